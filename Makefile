@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+UV := $(BIN)/uv pip install --quiet --python $(BIN)/python
+
+.PHONY: demo test lint
+
+demo: .venv/installed  ## Run the shipped migration study from design to audited result
+	$(BIN)/ledger demo
+
+test: .venv/installed-dev  ## Run the tests
+	$(BIN)/pytest -n auto
+
+lint: .venv/installed-dev  ## Check style, types and layers
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ledger needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+
+.venv/installed: pyproject.toml | $(BIN)/uv
+	$(UV) --editable .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/uv
+	$(UV) --editable '.[dev]'
+	@touch $@

@@ -1,0 +1,102 @@
+"""A whole log as one file to hand to a reviewer.
+
+A bundle is one xz stream. Inside is the line `ledger bundle 1`, then records, each a line
+`KIND LENGTH`, that many bytes and a newline: one checkpoint, the events in order, the blobs.
+
+It holds no paths, hashes, indexes or SQL: the reader derives them all, into a database of its own.
+"""
+
+import lzma
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+from typing import IO
+
+from ledger import events, files, limits, merkle, schema
+from ledger.errors import InputError, UnreadableError
+from ledger.store import Store, connect, newer_format, translated
+from ledger.verified import VerifiedLog
+
+_XZ_MAGIC = b"\xfd7zXZ\x00"
+_HEADER = re.compile(rb"ledger bundle ([1-9][0-9]{0,8})\n")
+_RECORD = re.compile(rb"(checkpoint|event|blob) (0|[1-9][0-9]{0,17})\n")
+_LIMITS = {"checkpoint": limits.NOTE_BYTES, "event": limits.EVENT_BYTES, "blob": limits.BLOB_BYTES}
+_SMALLEST_RECORD = 1024  # what a record counts as, so that a flood of tiny ones also hits the limit
+
+
+def export(log: VerifiedLog, path: Path) -> None:
+    with files.replacing(path) as file, lzma.open(file, "wb", preset=3) as stream:
+        stream.write(b"ledger bundle %d\n" % events.FORMAT)
+        for kind, content in _contents(log):
+            stream.write(b"%s %d\n%s\n" % (kind, len(content), content))
+
+
+def _contents(log: VerifiedLog) -> Iterator[tuple[bytes, bytes]]:
+    yield b"checkpoint", log.checkpoint.note.encode()
+    for body in log.bodies():
+        yield b"event", body
+    for digest in log.blob_digests():
+        if digest not in log.redacted:
+            with suppress(UnreadableError):
+                yield b"blob", log.blob(digest)
+
+
+def load(path: Path) -> Store:
+    """Unpack a bundle, unverified, into a temporary database that vanishes when it is closed."""
+    store = Store(connect(""), str(path))
+    try:
+        with path.open("rb") as file, translated(str(path)):
+            if file.read(len(_XZ_MAGIC)) != _XZ_MAGIC:
+                raise InputError(f"{path} is not a ledger bundle; `ledger export` makes one")
+            file.seek(0)
+            with lzma.open(file) as stream:
+                _fill(store, _records(stream, path))
+    except (lzma.LZMAError, EOFError) as error:
+        store.close()
+        raise InputError(f"{path} is damaged or cut short ({error}); get a new copy") from None
+    except BaseException:
+        store.close()
+        raise
+    return store
+
+
+def _records(stream: IO[bytes], path: Path) -> Iterator[tuple[str, bytes]]:
+    header = _HEADER.fullmatch(stream.readline(64))
+    if not header:
+        raise InputError(f"{path} is not a ledger bundle; `ledger export` makes one")
+    if int(header[1]) > events.FORMAT:
+        raise newer_format(str(path), int(header[1]))
+    room = limit = max(limits.BUNDLE_FLOOR_BYTES, limits.BUNDLE_RATIO * path.stat().st_size)
+    for number, line in enumerate(iter(lambda: stream.readline(64), b""), 1):
+        place, record = f"{path}, record {number}", _RECORD.fullmatch(line)
+        if not record:
+            raise InputError(f"{place}: expected a kind and a length, found {line!r}")
+        kind, length = record[1].decode(), int(record[2])
+        if length > _LIMITS[kind]:
+            raise InputError(f"{place}: {length:,} bytes, and the limit is {_LIMITS[kind]:,}")
+        if (room := room - max(length, _SMALLEST_RECORD)) < 0:
+            raise InputError(f"{path} expands past the limit of {limit:,} bytes")
+        content = stream.read(length)
+        if len(content) != length or stream.read(1) != b"\n":
+            raise InputError(f"{place}: it does not have the {length:,} bytes that it announces")
+        yield kind, content
+
+
+def _fill(store: Store, records: Iterator[tuple[str, bytes]]) -> None:
+    execute, tree = store.connection.execute, merkle.Frontier()
+    store.connection.executescript(schema.SQL)
+    execute("BEGIN")
+    for kind, content in records:
+        if kind == "event":
+            leaf = merkle.leaf_hash(content)
+            execute("INSERT INTO events VALUES (?, CAST(? AS TEXT), ?)", (tree.size, content, leaf))
+            for node in tree.push(leaf)[schema.STORED_LEVEL - 1 :]:
+                execute("INSERT INTO tree VALUES (?, ?, ?)", node)
+        elif kind == "blob":
+            execute("INSERT INTO blobs VALUES (?, ?)", (sha256(content).hexdigest(), content))
+        else:
+            execute("INSERT INTO checkpoint VALUES (0, CAST(? AS TEXT))", (content,))
+    execute("COMMIT")
+    execute("PRAGMA query_only = ON")

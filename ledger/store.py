@@ -1,0 +1,151 @@
+"""Reading the SQLite file. Nothing here is verified: `ledger.integrity` does that."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ledger import merkle, schema
+from ledger.errors import InputError, LedgerError, Problem, StorageError, VerificationError
+from ledger.notes import Checkpoint
+
+FILE_NAME = "ledger.db"
+_PAGE = 256  # events read at once; small enough that no reader holds up the WAL for long
+_KEY = "CASE WHEN json_valid(body) THEN json_extract(body, '$.key') END"
+
+
+class Store:
+    """One connection, which threads may share."""
+
+    def __init__(self, connection: sqlite3.Connection, name: str) -> None:
+        self.connection = connection
+        self.name = name
+        self.lock = threading.RLock()
+
+    @classmethod
+    def open(cls, path: Path) -> "Store":
+        """Open an existing log, for reading until a writer says otherwise."""
+        with translated(str(path)):
+            connection = connect(f"{path.resolve().as_uri()}?{_mode(path)}")
+            store = cls(connection, str(path))
+            try:
+                connection.execute("PRAGMA query_only = ON")
+                store._check_format()
+            except BaseException:
+                connection.close()
+                raise
+        return store
+
+    def close(self) -> None:
+        with self.lock:
+            self.connection.close()
+
+    def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
+        with self.lock, translated(self.name):
+            return self.connection.execute(sql, parameters).fetchall()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Make the reads inside see one state of the log, whatever is appended meanwhile."""
+        with self.lock:
+            self.query("SAVEPOINT snapshot")
+            try:
+                yield
+            finally:
+                if self.connection.in_transaction:
+                    self.query("RELEASE snapshot")
+
+    def size(self) -> int:
+        return int(self.query("SELECT coalesce(max(seq) + 1, 0) FROM events")[0][0])
+
+    def rows(self, start: int, stop: int) -> Iterator[tuple[int, bytes, bytes]]:
+        """The seq, body and stored hash of each event from `start` up to `stop`."""
+        while page := self.query(
+            "SELECT seq, CAST(body AS BLOB), CAST(hash AS BLOB) FROM events"
+            " WHERE seq >= ? AND seq < ? ORDER BY seq LIMIT ?",
+            (start, stop, _PAGE),
+        ):
+            yield from page
+            start = max(start, page[-1][0]) + 1
+
+    def body(self, seq: int) -> bytes | None:
+        found = self.query("SELECT CAST(body AS BLOB) FROM events WHERE seq = ?", (seq,))
+        return found[0][0] if found else None
+
+    def with_key(self, key: str) -> tuple[int, bytes] | None:
+        sql = f"SELECT seq, CAST(body AS BLOB) FROM events WHERE {_KEY} = ? LIMIT 1"
+        return next(iter(self.query(sql, (key,))), None)
+
+    def blob(self, digest: str) -> bytes | None:
+        found = self.query("SELECT CAST(content AS BLOB) FROM blobs WHERE digest = ?", (digest,))
+        return found[0][0] if found else None
+
+    def blob_digests(self) -> list[str]:
+        return [str(digest) for (digest,) in self.query("SELECT digest FROM blobs ORDER BY rowid")]
+
+    def node(self, level: int, position: int) -> bytes:
+        """A `merkle.NodeReader` over the stored hashes."""
+        if level >= schema.STORED_LEVEL:
+            sql = "SELECT CAST(hash AS BLOB) FROM tree WHERE level = ? AND position = ?"
+            rows = self.query(sql, (level, position))
+        else:
+            sql = "SELECT CAST(hash AS BLOB) FROM events WHERE seq >= ? AND seq < ? ORDER BY seq"
+            rows = self.query(sql, (position << level, (position + 1) << level))
+        return merkle.root_of([stored for (stored,) in rows])
+
+    def checkpoint(self) -> Checkpoint:
+        rows = self.query("SELECT CAST(note AS BLOB) FROM checkpoint")
+        try:
+            if len(rows) != 1:
+                raise InputError(f"expected one, found {len(rows)}")
+            return Checkpoint.parse(rows[0][0].decode("utf-8", "replace"))
+        except InputError as error:
+            problem = Problem(None, f"the log's checkpoint is unusable: {error}")
+            raise VerificationError([problem], self.size()) from None
+
+    def _check_format(self) -> None:
+        if self.query("PRAGMA application_id")[0][0] != schema.APPLICATION_ID:
+            raise InputError(f"{self.name} is not a ledger; `ledger init` makes one")
+        if (version := self.query("PRAGMA user_version")[0][0]) > schema.VERSION:
+            raise newer_format(self.name, version)
+
+
+def connect(uri: str) -> sqlite3.Connection:
+    return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False, timeout=60)
+
+
+def newer_format(name: str, version: object) -> InputError:
+    return InputError(
+        f"{name} is in format {version}, newer than this version of ledger reads; "
+        "upgrade prereg-ledger"
+    )
+
+
+@contextmanager
+def translated(name: str) -> Iterator[None]:
+    """Turn SQLite's errors into ours."""
+    try:
+        yield
+    except sqlite3.ProgrammingError:
+        raise  # a caller's bug, such as using a closed log
+    except (sqlite3.Error, UnicodeDecodeError) as error:
+        raise _translate(name, error) from error
+
+
+def _translate(name: str, error: Exception) -> LedgerError:
+    code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+    if code == sqlite3.SQLITE_NOTADB:
+        return InputError(f"{name} is not a ledger, or its first page is damaged")
+    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT):
+        return VerificationError([Problem(None, f"{name} is damaged ({error}); restore a copy")])
+    return StorageError(f"{name}: {error}. Every event acknowledged before this is safe")
+
+
+def _mode(path: Path) -> str:
+    if os.access(path, os.W_OK) and os.access(path.parent, os.W_OK):
+        return "mode=rw"  # so that the last one to close folds the WAL back into the file
+    # Without write access SQLite cannot make the WAL's index. With no WAL it needs none.
+    return "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"

@@ -1,0 +1,102 @@
+"""A log that has verified, and that hands out only the bytes which did."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from hashlib import sha256
+
+from ledger import events, merkle
+from ledger.blobs import Ref, digest_of
+from ledger.errors import InputError, Problem, UnreadableError, VerificationError
+from ledger.events import Event
+from ledger.notes import Checkpoint, VerifierKey
+from ledger.store import Store
+
+
+class VerifiedLog:
+    """The first `size` events of a log. Only `Log.verify` makes one.
+
+    Each read is hashed again and compared with what verification saw. So no lock is held, others
+    may go on appending, and a file that is edited after the check still cannot mislead.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        checkpoint: Checkpoint,
+        keys: Sequence[VerifierKey],
+        hashes: bytes,
+        redacted: Mapping[str, int],
+    ) -> None:
+        self.checkpoint = checkpoint
+        self.size = checkpoint.size
+        self.keys = tuple(keys)  # oldest first; the last one signs now
+        self.redacted = redacted  # the event that redacted each blob, by digest
+        self._store = store
+        self._hashes = hashes
+
+    def events(self, start: int = 0) -> Iterator[Event]:
+        for seq, body in enumerate(self.bodies(start), start):
+            yield events.parse(seq, body)
+
+    def event(self, seq: int) -> Event:
+        return events.parse(seq, self.body(seq))
+
+    def bodies(self, start: int = 0) -> Iterator[bytes]:
+        rows = self._store.rows(start, self.size)
+        for seq in range(start, self.size):
+            row = next(rows, None)
+            yield self._same(seq, row[1] if row else None)
+
+    def body(self, seq: int) -> bytes:
+        if not 0 <= seq < self.size:
+            raise InputError(f"there is no event {seq}: the log has events 0 to {self.size - 1}")
+        return self._same(seq, self._store.body(seq))
+
+    def hash(self, seq: int) -> bytes:
+        return self._hashes[32 * seq : 32 * seq + 32]
+
+    def blob(self, ref: Ref) -> bytes:
+        """The stored bytes, which for a sealed blob are ciphertext."""
+        digest = digest_of(ref)
+        content = self._store.blob(digest)
+        if content is None and digest in self.redacted:
+            raise UnreadableError(f"it was redacted by event {self.redacted[digest]}")
+        if content is None or sha256(content).hexdigest() != digest:
+            raise VerificationError([Problem(None, f"blob {digest} is missing or was changed")])
+        return content
+
+    def blob_digests(self) -> list[str]:
+        """Every blob that these events name, in order of first use."""
+        refs = (ref for event in self.events() for ref in event.blobs.values())
+        return list(dict.fromkeys(map(digest_of, refs)))
+
+    def inclusion_proof(self, seq: int) -> list[bytes]:
+        self.body(seq)
+        proof = merkle.prove_inclusion(seq, self.size, self._store.node)
+        if not merkle.check_inclusion(seq, self.size, self.hash(seq), proof, self.checkpoint.root):
+            raise VerificationError([Problem(seq, "the stored tree changed after verification")])
+        return proof
+
+    def why_not_extending(self, earlier: Checkpoint) -> str | None:
+        """None if this log grew from `earlier`, a checkpoint that one of its own keys signed."""
+        if earlier.origin != self.checkpoint.origin:
+            return f"it is a checkpoint of {earlier.origin}, and this is {self.checkpoint.origin}"
+        if not earlier.signed_by(self.keys):
+            return "no key of this log signed it: it was edited, or the log has another key"
+        if earlier.size > self.size:
+            return f"it covers {earlier.size:,} events and the log has {self.size:,}: rolled back"
+        if earlier.size == 0 and earlier.root == merkle.EMPTY_ROOT:
+            return None
+        if earlier.size and merkle.check_consistency(
+            earlier.size,
+            self.size,
+            merkle.prove_consistency(earlier.size, self.size, self._store.node),
+            earlier.root,
+            self.checkpoint.root,
+        ):
+            return None
+        return f"the log's first {earlier.size:,} events are not those that it signs: rewritten"
+
+    def _same(self, seq: int, body: bytes | None) -> bytes:
+        if body is None or merkle.leaf_hash(body) != self.hash(seq):
+            raise VerificationError([Problem(seq, "it changed after verification")], self.size)
+        return body

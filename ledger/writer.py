@@ -1,0 +1,241 @@
+"""Appending. One transaction holds the events, their blobs and the checkpoint that signs them.
+
+A writer signs only a tree that grows from the last signed one, so it can never be led to sign
+events that someone else put into the file.
+"""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from ledger import events, files, limits, merkle, schema
+from ledger.blobs import digest_of
+from ledger.errors import CheckError, InputError, Problem, StorageError, VerificationError
+from ledger.events import Created, Draft, Event, KeyRotated, Redacted, Restored
+from ledger.notes import Checkpoint, Signer, VerifierKey
+from ledger.store import FILE_NAME, Store, connect, translated
+from ledger.vault import Vault
+
+_REMEMBER_SECONDS = 1.0
+
+
+class Transaction:
+    """Events on their way into the log. They are durable once the `with` block has ended."""
+
+    def __init__(self, store: Store, tree: merkle.Frontier, prev: bytes, signer: Signer) -> None:
+        self.tree, self.prev, self.signer = tree, prev, signer
+        self._store = store
+        self._time = datetime.now(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+    def add(self, draft: Draft) -> Event:
+        if draft.key is not None and (found := self._store.with_key(draft.key)):
+            return _same_again(events.parse(*found), draft)
+        event, body = draft.place(self.tree.size, self.prev, self._time)
+        execute = self._store.connection.execute
+        for name, blob in draft.blobs.items():
+            if len(blob.stored) > limits.BLOB_BYTES:
+                raise InputError(
+                    f"{name} has {len(blob.stored):,} bytes, and the limit is {limits.BLOB_BYTES:,}"
+                )
+            execute("INSERT OR IGNORE INTO blobs VALUES (?, ?)", (digest_of(blob.ref), blob.stored))
+        self.prev = merkle.leaf_hash(body)
+        execute("INSERT INTO events VALUES (?, CAST(? AS TEXT), ?)", (event.seq, body, self.prev))
+        for node in self.tree.push(self.prev)[schema.STORED_LEVEL - 1 :]:
+            execute("INSERT INTO tree VALUES (?, ?, ?)", node)
+        return event
+
+    def sign(self) -> Checkpoint:
+        checkpoint = Checkpoint.sign(self.signer, self.tree.size, self.tree.root())
+        sql = "INSERT OR REPLACE INTO checkpoint VALUES (0, ?)"
+        self._store.connection.execute(sql, (checkpoint.note,))
+        return checkpoint
+
+
+class Writer:
+    """The tool's own door into a log. Unlike `Log.append`, it takes reserved types."""
+
+    def __init__(self, store: Store, folder: Path, vault: Vault) -> None:
+        files.require_local(folder)
+        vault.signers()  # a missing key is refused before anything is touched
+        if problems := schema.differences(store.connection):
+            raise VerificationError([Problem(None, problem) for problem in problems])
+        self._store, self._vault = store, vault
+        self._lock = files.FolderLock(folder)
+        self._head: Checkpoint | None = None  # as of our last commit, with the state that follows
+        self._state: tuple[merkle.Frontier, bytes, Signer]
+        self._data_version = -1
+        self._remembered_at = float("-inf")
+        self._unremembered = False
+        for pragma in "query_only = OFF", "synchronous = FULL", "fullfsync = ON":
+            store.query(f"PRAGMA {pragma}")
+        # Always on, or pages that split earlier would keep copies of what is redacted later.
+        store.query("PRAGMA secure_delete = ON")
+
+    @contextmanager
+    def transaction(self, *, restoring: bool = False) -> Iterator[Transaction]:
+        """Hold the log against every other writer. Reads inside see its very latest state."""
+        store = self._store
+        with store.lock, self._lock, translated(store.name):
+            store.connection.execute("BEGIN IMMEDIATE")
+            try:
+                head = self._catch_up()
+                due = time.monotonic() - self._remembered_at > _REMEMBER_SECONDS
+                if due and not restoring:
+                    self._refuse_if_restored(head)
+                transaction = Transaction(store, *self._state)
+                self._head = None  # the state is stale unless this commit succeeds
+                yield transaction
+                if transaction.tree.size > head.size:
+                    head = transaction.sign()
+                store.connection.execute("COMMIT")
+            finally:
+                if store.connection.in_transaction:
+                    store.connection.rollback()
+            self._head, self._unremembered = head, True
+            self._state = transaction.tree, transaction.prev, transaction.signer
+            if due or restoring:
+                self._remember(head)
+
+    def append(self, draft: Draft) -> Event:
+        with self.transaction() as transaction:
+            return transaction.add(draft)
+
+    def sign_again(self, size: int) -> Checkpoint:
+        """The checkpoint of an earlier size. Ed25519 gives the same bytes each time."""
+        with self.transaction() as transaction:
+            root = merkle.root_at(size, self._store.node)
+            if not merkle.check_consistency(
+                size,
+                transaction.tree.size,
+                merkle.prove_consistency(size, transaction.tree.size, self._store.node),
+                root,
+                transaction.tree.root(),
+            ):
+                raise VerificationError([Problem(None, "the stored tree has been altered")])
+            return Checkpoint.sign(transaction.signer, size, root)
+
+    def rotate_key(self) -> VerifierKey:
+        with self.transaction() as transaction:
+            new = self._vault.add_signer()  # on disk before the log depends on it
+            text = events.endorsement_text(transaction.prev.hex(), str(new.key))
+            transaction.add(Draft.of(KeyRotated(str(new.key), transaction.signer.sign(text))))
+            transaction.signer = new
+        return new.key
+
+    def record_restore(self, reason: str) -> Event:
+        with self.transaction(restoring=True) as transaction:
+            abandoned = self._abandoned(transaction.tree.size)
+            if abandoned is None:
+                raise InputError("this log extends the last one signed here: nothing to record")
+            return transaction.add(Draft.of(Restored(abandoned.note, reason)))
+
+    def redact(self, digests: list[str], reason: str) -> Event:
+        with self.transaction() as transaction:
+            event = transaction.add(Draft.of(Redacted(digests, reason)))
+            for digest in digests:
+                self._store.query("DELETE FROM blobs WHERE digest = ?", (digest,))
+        self.scrub()
+        return event
+
+    def scrub(self) -> None:
+        """Leave no deleted byte in the file or the WAL."""
+        with self._store.lock, self._lock:
+            self._store.query("VACUUM")
+            if self._store.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+                raise StorageError(
+                    f"another program is reading {self._store.name}, so its WAL still holds the "
+                    "redacted content; close that program and run the same command again"
+                )
+
+    def close(self) -> None:
+        try:
+            with self._store.lock, self._lock:
+                head = self._head
+                if head and self._unremembered and self._abandoned(self._store.size()) is None:
+                    self._remember(self._catch_up())
+                self._store.close()  # under the lock, since closing folds the WAL into the file
+        finally:
+            self._lock.close()
+
+    def _catch_up(self) -> Checkpoint:
+        """Take in what other writers have committed, having checked that it is signed."""
+        store = self._store
+        data_version = store.connection.execute("PRAGMA data_version").fetchone()[0]
+        if self._head and data_version == self._data_version:
+            return self._head
+        head, size = store.checkpoint(), store.size()
+        signer = next((s for s in self._vault.signers() if head.signed_by([s.key])), None)
+        if signer is None:
+            raise self._vault.missing_key()
+        tree = merkle.Frontier.load(size, store.node)
+        if (size, tree.root()) != (head.size, head.root):
+            problem = Problem(None, "its events are not the signed ones; run `ledger verify`")
+            raise VerificationError([problem], size)
+        self._head, self._data_version = head, data_version
+        self._state = tree, store.node(0, size - 1), signer
+        return head
+
+    def _abandoned(self, size: int) -> Checkpoint | None:
+        """The last checkpoint signed on this machine, if the log does not extend it."""
+        last = self._vault.last_signed()
+        if last and (last.size > size or merkle.root_at(last.size, self._store.node) != last.root):
+            return last
+        return None
+
+    def _refuse_if_restored(self, head: Checkpoint) -> None:
+        if last := self._abandoned(head.size):
+            raise CheckError(
+                f"{self._store.name} ({head.size:,} events) does not extend the last checkpoint "
+                f"signed on this machine ({last.size:,} events): it is an older or diverged copy. "
+                "Use the newer copy, or record that you go on from this one with "
+                "`ledger restore --reason TEXT`, which reports will show"
+            )
+
+    def _remember(self, head: Checkpoint) -> None:
+        # The events are committed, so a full disk here must not make the append look failed.
+        with suppress(StorageError):
+            self._vault.remember(head)
+            self._remembered_at, self._unremembered = time.monotonic(), False
+
+
+def create(folder: Path) -> bool:
+    """Start a log in `folder`, unless it has one. The file appears whole or not at all."""
+    path, partial = folder / FILE_NAME, folder / f".{FILE_NAME}.partial"
+    folder.mkdir(parents=True, exist_ok=True)
+    files.require_local(folder)
+    with files.locked(folder), translated(str(path)):
+        if path.exists():
+            return False
+        for stale in partial, Path(f"{partial}-journal"), Path(f"{path}-wal"), Path(f"{path}-shm"):
+            if stale.name.endswith("-wal") and stale.exists() and stale.stat().st_size:
+                raise InputError(f"{stale} may hold events of a log that was here; move it away")
+            stale.unlink(missing_ok=True)
+        with closing(connect(partial.resolve().as_uri())) as connection:
+            _begin(connection, Vault.create())
+        partial.replace(path)
+        files.sync_folder(folder)
+    return True
+
+
+def _begin(connection: sqlite3.Connection, vault: Vault) -> None:
+    schema.migrate(connection)
+    (signer,) = vault.signers()
+    connection.execute("BEGIN")
+    first = Transaction(Store(connection, FILE_NAME), merkle.Frontier(), events.NO_PREV, signer)
+    first.add(Draft.of(Created(events.FORMAT, vault.origin, str(signer.key))))
+    first.sign()
+    connection.execute("COMMIT")
+    connection.execute("PRAGMA journal_mode = WAL")
+
+
+def _same_again(earlier: Event, draft: Draft) -> Event:
+    again, _ = draft.place(earlier.seq, events.NO_PREV, earlier.time)
+    if (again.type, again.data) != (earlier.type, earlier.data):
+        raise InputError(
+            f"the key {draft.key!r} belongs to event {earlier.seq}, which has other content; "
+            "use a new key for a new event"
+        )
+    return earlier
