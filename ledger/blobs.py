@@ -56,6 +56,9 @@ class Blob:
         stored = seal.close(content)
         return cls(_SEALED + sha256(stored).hexdigest(), stored)
 
+    def content(self, seal: "Seal | None") -> bytes:
+        return seal.open(self.stored) if seal and is_sealed(self.ref) else self.stored
+
 
 @dataclass(frozen=True, repr=False)
 class Seal:

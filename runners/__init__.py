@@ -1,0 +1,1 @@
+"""Every effect: trials, runtimes, users' code. What happens here is recorded in the log."""

@@ -1,0 +1,12 @@
+"""The runner of each protocol."""
+
+from runners.python.runner import PythonRunner
+from runners.repair.runner import RepairRunner
+from runners.runner import Options, Runner
+from stages.frozen import Frozen
+
+_RUNNERS: dict[str, type[Runner]] = {"python": PythonRunner, "repair": RepairRunner}
+
+
+def runner_for(frozen: Frozen, options: Options) -> Runner:
+    return _RUNNERS[frozen.design.protocol.kind](frozen, options)

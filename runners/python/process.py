@@ -1,0 +1,237 @@
+"""Calling a user's frozen function in worker processes, under a time limit."""
+
+import json
+import os
+import shutil
+import signal
+import site
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ledger import InputError
+from ledger.blobs import to_text
+from ledger.strictjson import Json
+from runners.journal import Closed
+from stages.frozen import Frozen, Trial
+from stages.python.code import Function
+
+_WORKER = Path(__file__).with_name("worker.py")
+_KEPT_OUTPUT = 64 << 10
+_LONGEST_MESSAGE = 64 << 20
+_IMPORT_SECONDS = 600
+
+Server = Callable[[dict[str, Json]], dict[str, Json]]  # answers what the function asks of its trial
+
+
+@dataclass(frozen=True)
+class Ending:
+    value: Json = None
+    cause: str | None = None  # raised, timeout, crashed or invalid
+    error: str = ""
+    output: str = ""
+
+
+@dataclass(frozen=True)
+class Call:
+    """Which function, and how it is called."""
+
+    function: str
+    timeout: float
+    leading: Sequence[str] = ()  # the parameters before item, condition and trial
+    reuse_process: bool = False
+
+
+class Functions:
+    """Keeps a worker for each caller. Making one checks that the function can be imported."""
+
+    def __init__(self, frozen: Frozen, call: Call) -> None:
+        self._frozen, self._call = frozen, call
+        self._lock = threading.Lock()
+        self._live: set[_Worker] = set()
+        self._closed = False
+        self._idle = [self._start()]
+
+    def call(self, trial: Trial, serve: Server, *leading: Json) -> Ending:
+        with self._lock:
+            worker = self._idle.pop() if self._idle else None
+        worker = worker or self._start()
+        facts = {"id": trial.id, "repeat": trial.repeat, "seed": self._frozen.seed(trial)}
+        job = {"item": self._frozen.fields(trial.item), "condition": trial.condition}
+        ending = worker.call({**job, "trial": facts, "before": leading}, serve)
+        with self._lock:
+            if self._closed:
+                raise Closed  # we ended it, so it did not crash
+            if ending.cause in (None, "raised", "invalid") and worker.tidy():
+                self._idle.append(worker)
+            else:
+                self._live.remove(worker)
+                worker.close()
+        return ending
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for worker in self._live:
+                worker.close()
+
+    def _start(self) -> "_Worker":
+        with self._lock:
+            if self._closed:
+                raise Closed
+            worker = _Worker(self._frozen, self._call)
+            self._live.add(worker)
+        try:
+            worker.load()
+        except BaseException:
+            worker.close()
+            raise
+        return worker
+
+
+class _Worker:
+    def __init__(self, frozen: Frozen, call: Call) -> None:
+        self._frozen, self._call = frozen, call
+        self._scratch = Path(tempfile.mkdtemp(prefix="ledger-")).resolve()
+        self._root = self._scratch / "files"
+        try:
+            self._folder = frozen.materialise(self._root)
+        except BaseException:
+            shutil.rmtree(self._scratch)
+            raise
+        self._pristine = self._listing()
+        self._output = (self._scratch / "output").open("a+b", buffering=0)
+        self._socket, theirs = socket.socketpair()
+        self._reader = self._socket.makefile("rb")
+        watched, self._lifeline = socket.socketpair()
+        with theirs, watched:
+            descriptors = theirs.fileno(), watched.fileno()
+            self._process = subprocess.Popen(
+                [sys.executable, "-PBu", _WORKER, *map(str, descriptors), self._scratch],
+                pass_fds=descriptors,
+                stdin=subprocess.DEVNULL,
+                stdout=self._output,
+                stderr=self._output,
+                cwd=self._folder,
+                env=_environment(self._folder),
+                start_new_session=True,  # Ctrl-C is for us to handle, and must not fail a trial
+            )
+
+    def load(self) -> None:
+        function = Function.locate(self._call.function, lambda name: (self._folder / name).exists())
+        roots = [(self._folder / root).resolve() for root in function.roots]
+        setup = {
+            "roots": [str(root) for root in roots],
+            "modules": [path.stem for root in roots for path in root.glob("*.py")],
+            "module": function.module,
+            "name": function.name,
+            "parameters": [*self._call.leading, "item", "condition", "trial"],
+            "seed": self._frozen.design.seed,
+            "reuse_process": self._call.reuse_process,
+        }
+        ending = self._converse(setup, _IMPORT_SECONDS, lambda request: {}, forked=False)
+        if ending.cause:
+            raise InputError(
+                f"{self._call.function} cannot be loaded from the frozen files, so no trial was "
+                f"started. If it needs a file that the freeze did not take, name that in `files`.\n"
+                f"{ending.error}".rstrip()
+            )
+
+    def call(self, job: dict[str, Json], serve: Server) -> Ending:
+        return self._converse(job, self._call.timeout, serve, forked=not self._call.reuse_process)
+
+    def tidy(self) -> bool:
+        """Remove the files that a trial made. False if it changed frozen ones."""
+        now = self._listing()
+        if any(now.get(path) != state for path, state in self._pristine.items()):
+            return False
+        try:
+            for path in sorted(now.keys() - self._pristine.keys(), reverse=True):
+                path.rmdir() if now[path] is None else path.unlink()
+        except OSError:
+            return False
+        return True
+
+    def close(self) -> None:
+        if self._process.returncode is None:
+            with suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+        self._lifeline.close()
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def _converse(
+        self, message: dict[str, Json], timeout: float, serve: Server, *, forked: bool
+    ) -> Ending:
+        self._output.truncate(0)
+        heard: dict[str, Json] = {}
+        left = timeout
+        try:
+            self._send(message)
+            while "exited" not in heard and (forked or not heard):
+                began = time.monotonic()
+                self._socket.settimeout(max(left, 0.001))
+                line = self._reader.readline(_LONGEST_MESSAGE)
+                left -= time.monotonic() - began  # serving a request is not the function's time
+                if len(line) == _LONGEST_MESSAGE:
+                    return self._ending("crashed", "its result is larger than 64 MiB")
+                said = json.loads(line) if line else {"exited": self._process.wait()}
+                if "request" in said:
+                    self._send(serve(said["request"]))
+                else:
+                    heard |= said
+        except TimeoutError:
+            return self._ending("timeout", f"it did not finish within {timeout:g} seconds")
+        except (ConnectionError, json.JSONDecodeError):
+            heard = {"exited": self._process.poll() or 0}
+        if "returned" in heard:
+            return Ending(heard["returned"], output=self._printed())
+        for cause in heard.keys() & {"raised", "invalid"}:
+            return self._ending(cause, heard[cause])
+        return self._ending("crashed", f"its process {_ended_by(heard['exited'])}")
+
+    def _send(self, message: dict[str, Json]) -> None:
+        self._socket.settimeout(None)
+        self._socket.sendall(json.dumps(message).encode() + b"\n")
+
+    def _ending(self, cause: str, error: str) -> Ending:
+        return Ending(None, cause, self._without_paths(error), self._printed())
+
+    def _printed(self) -> str:
+        skipped = max(0, os.fstat(self._output.fileno()).st_size - _KEPT_OUTPUT)
+        tail = to_text(os.pread(self._output.fileno(), _KEPT_OUTPUT, skipped))
+        return self._without_paths(f"[{skipped:,} bytes left out]\n{tail}" if skipped else tail)
+
+    def _without_paths(self, text: str) -> str:
+        """Tracebacks name files by absolute paths, which would give away the machine."""
+        folders = {str(self._folder), str(self._root), site.getusersitepackages(), *sys.path}
+        for folder in sorted(filter(None, folders | {str(_WORKER.parent)}), key=len, reverse=True):
+            if folder.count("/") > 1:
+                text = text.replace(f"{folder}/", "")
+        return text
+
+    def _listing(self) -> dict[Path, tuple[int, int] | None]:
+        states = {path: path.lstat() for path in self._root.rglob("*")}
+        return {
+            path: None if path.is_dir() and not path.is_symlink() else (s.st_size, s.st_mtime_ns)
+            for path, s in states.items()
+        }
+
+
+def _environment(folder: Path) -> dict[str, str]:
+    """The caller's, so that keys and GPUs are there, but with no way back to the working folder."""
+    inherited = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    return inherited | {"PYTHONHASHSEED": "0", "PYTHONUTF8": "1", "PWD": str(folder)}
+
+
+def _ended_by(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status} before the function returned"
+    return f"was killed by signal {-status} ({signal.strsignal(-status)})"

@@ -1,0 +1,76 @@
+import json
+
+import msgspec
+
+from ledger import InputError, strictjson
+from ledger.blobs import to_bytes
+from ledger.strictjson import Json
+from runners.handle import Handle
+from runners.python.process import Call, Ending, Functions
+from runners.runner import Options, Outcome, Runner
+from stages.frozen import Frozen, Trial
+from stages.python.protocol import PythonProtocol
+
+_MOST_METRICS = 10_000
+
+
+class PythonRunner(Runner):
+    def __init__(self, frozen: Frozen, options: Options) -> None:
+        super().__init__(frozen, options)
+        protocol = frozen.design.protocol
+        assert isinstance(protocol, PythonProtocol)
+        frozen.fields(frozen.roster[0])  # unreadable items would fail every trial alike
+        call = Call(protocol.function, protocol.timeout, reuse_process=protocol.reuse_process)
+        self._functions = Functions(frozen, call)
+
+    def run(self, trial: Trial, handle: Handle) -> Outcome:
+        ending = self._functions.call(trial, lambda request: serve(handle, request))
+        return outcome_of(self.frozen, ending)
+
+    def close(self) -> None:
+        self._functions.close()
+
+
+def serve(handle: Handle, request: dict[str, Json]) -> dict[str, Json]:
+    """Answer a method of the function's `trial` argument."""
+    frozen, stage = handle.frozen, request["results"]
+    if stage not in frozen.design.builds_on:
+        return {"refused": f"the design's `builds_on` does not name {stage!r}"}
+    return {"value": msgspec.json.decode(frozen.read(frozen.manifest.builds_on[stage]))}
+
+
+def outcome_of(frozen: Frozen, ending: Ending) -> Outcome:
+    """Numbers, booleans and None in the returned dict are metrics. The rest is kept as details."""
+    content = {"output": to_bytes(ending.output)}
+    if ending.cause:
+        return Outcome({}, ending.cause, content | {"error": to_bytes(ending.error)})
+    value = ending.value
+    try:
+        if not isinstance(value, dict):
+            raise InputError(f'expected a dict such as {{"score": 1.0}}, found {value!r:.200}')
+        metrics = {k: v for k, v in value.items() if v is None or isinstance(v, int | float)}
+        details = {k: v for k, v in value.items() if k not in metrics}
+        strictjson.encode(metrics, "result")
+        _require_usable(frozen, metrics, details)
+        return Outcome(metrics, None, content | {"details": _details(details)})
+    except InputError as error:
+        return Outcome({}, "invalid", content | {"error": to_bytes(str(error))})
+
+
+def _require_usable(frozen: Frozen, metrics: dict[str, Json], details: dict[str, Json]) -> None:
+    if len(metrics) > _MOST_METRICS or any(len(name) > 200 for name in metrics):
+        raise InputError(f"a trial has at most {_MOST_METRICS:,} metrics, with short names")
+    for name, value in metrics.items():
+        if value is not None and abs(value) > 1e150:
+            raise InputError(f"result.{name} is too large to be analysed")
+    for hypothesis in frozen.design.hypotheses:
+        for name in details.keys() & hypothesis.metrics:
+            raise InputError(f"result.{name} must be a number, and is {details[name]!r:.200}")
+
+
+def _details(details: dict[str, Json]) -> bytes:
+    """With escapes, so that text with lone surrogates is recorded too."""
+    try:
+        return json.dumps(details, allow_nan=False).encode() if details else b""
+    except ValueError:
+        raise InputError("the result holds NaN or infinity, which JSON cannot hold") from None

@@ -1,0 +1,180 @@
+"""The process in which a user's function runs.
+
+It imports nothing of ours, so that the user's own `api.py` or `stages/` can have those names.
+Messages are lines of JSON over the socket whose descriptor is the first argument.
+"""
+
+import asyncio
+import importlib
+import inspect
+import json
+import os
+import random
+import re
+import select
+import shutil
+import signal
+import socket
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+Message = dict[str, Any]
+
+
+class Channel:
+    def __init__(self, descriptor: int) -> None:
+        os.set_inheritable(descriptor, False)
+        self._file = socket.socket(fileno=descriptor).makefile("rwb")
+
+    def send(self, message: Message) -> None:
+        self._file.write(json.dumps(message, default=_builtin).encode() + b"\n")
+        self._file.flush()
+
+    def receive(self) -> Message:
+        if not (line := self._file.readline()):
+            os._exit(0)
+        message: Message = json.loads(line)
+        return message
+
+
+class Item(dict[str, Any]):
+    """An item's fields. A column answers to its name in any case and spacing."""
+
+    def __missing__(self, key: str) -> Any:
+        alike = [column for column in self if _fold(column) == _fold(str(key))]
+        if len(alike) != 1:
+            raise KeyError(key)
+        return self[alike[0]]
+
+    def __contains__(self, key: object) -> bool:
+        return any(_fold(column) == _fold(str(key)) for column in self)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
+
+
+class Trial:
+    """The third argument of the user's function."""
+
+    def __init__(self, channel: Channel, facts: Message) -> None:
+        self._channel = channel
+        self.id: str = facts["id"]
+        self.repeat: int = facts["repeat"]
+        self.seed: int = facts["seed"]
+        self.random = random.Random(self.seed)
+
+    def results(self, stage: str) -> Any:
+        """The outcomes of a stage that the design names in `builds_on`."""
+        return self._request({"results": stage})
+
+    def _request(self, request: Message) -> Any:
+        self._channel.send({"request": request})
+        answer = self._channel.receive()
+        if "refused" in answer:
+            raise RuntimeError(answer["refused"])
+        return answer["value"]
+
+
+def _fold(column: str) -> str:
+    return re.sub(r"[\s_-]+", "_", column.strip().casefold())
+
+
+def _builtin(value: Any) -> Any:
+    if hasattr(value, "tolist"):  # NumPy's and PyTorch's scalars and arrays
+        return value.tolist()
+    raise TypeError(f"it holds a value of type {type(value).__name__}, which JSON cannot hold")
+
+
+def _report(error: BaseException) -> str:
+    frames = traceback.TracebackException.from_exception(error)
+    frames.stack[:] = [
+        frame
+        for frame in frames.stack
+        if frame.filename not in (__file__, importlib.__file__) and "<frozen" not in frame.filename
+    ]
+    return "".join(frames.format())
+
+
+def _load(setup: Message) -> Callable[..., Any]:
+    sys.path[:0] = setup["roots"]
+    # The user's modules win over those that this file happened to import.
+    for name in list(sys.modules):
+        if name.partition(".")[0] in setup["modules"] and name != "__main__":
+            del sys.modules[name]
+    _seed(setup["seed"])
+    function: Callable[..., Any] = getattr(importlib.import_module(setup["module"]), setup["name"])
+    try:
+        inspect.signature(function).bind(*setup["parameters"])
+    except TypeError:
+        raise TypeError(f"{setup['name']} must take ({', '.join(setup['parameters'])})") from None
+    return function
+
+
+def _seed(seed: int) -> None:
+    random.seed(seed)
+    if numpy := sys.modules.get("numpy"):
+        numpy.random.seed(seed % 2**32)
+
+
+def _call(function: Callable[..., Any], channel: Channel, job: Message) -> None:
+    _seed(job["trial"]["seed"])
+    try:
+        trial = Trial(channel, job["trial"])
+        value = function(*job["before"], Item(job["item"]), job["condition"], trial)
+        ending = {"returned": asyncio.run(value) if inspect.iscoroutine(value) else value}
+    except BaseException as error:
+        ending = {"raised": _report(error)}
+    for stream in sys.stdout, sys.stderr:
+        if stream and not stream.closed:
+            stream.flush()
+    try:
+        channel.send(ending)
+    except (TypeError, ValueError, RecursionError) as error:
+        channel.send({"invalid": str(error)})
+
+
+def _end_with_the_run(lifeline: int, scratch: str) -> None:
+    """Fork a watcher that ends this process group when the run ends, even by SIGKILL."""
+    if os.fork() == 0:
+        os.closerange(0, lifeline)
+        os.closerange(lifeline + 1, 1024)
+        group = os.getpgrp()
+        os.setpgid(0, 0)
+        select.select([lifeline], [], [])
+        try:
+            os.killpg(group, signal.SIGKILL)
+        finally:
+            time.sleep(0.1)
+            shutil.rmtree(scratch, ignore_errors=True)
+            os._exit(0)
+    os.close(lifeline)
+
+
+def main(descriptor: str, lifeline: str, scratch: str) -> None:
+    _end_with_the_run(int(lifeline), scratch)
+    channel = Channel(int(descriptor))
+    del sys.argv[1:]
+    setup = channel.receive()
+    try:
+        function = _load(setup)
+    except BaseException as error:
+        channel.send({"raised": _report(error)})
+        return
+    channel.send({"returned": None})
+    while job := channel.receive():
+        # A fork for each trial, so that none sees what another did to the modules' state.
+        if setup["reuse_process"]:
+            _call(function, channel, job)
+        elif child := os.fork():
+            status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+            channel.send({"exited": status})
+        else:
+            _call(function, channel, job)
+            os._exit(0)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

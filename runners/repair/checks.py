@@ -1,0 +1,59 @@
+"""Task checks: whether a task is what it claims to be, on the real runtimes."""
+
+from collections.abc import Iterator
+
+from stages.repair.contract import show
+from stages.repair.gates import CONTRACT, is_correct
+from stages.repair.task import Group
+from stages.repair.trial import Bench
+from stages.repair.verdicts import judge
+
+_GROUPS: tuple[Group, ...] = ("typical", "edge", "hidden")
+
+
+def problems_of(bench: Bench, again: Bench) -> list[str]:
+    """`again` is the same task in another repeat, so that it shares no execution with `bench`."""
+    return list(_on_the_old_runtime(bench, again)) or list(_on_the_new_runtime(bench))
+
+
+def _on_the_old_runtime(bench: Bench, again: Bench) -> Iterator[str]:
+    task = bench.task
+    for group in _GROUPS:
+        first, second = (b.observe(task.old, task.stale, group) for b in (bench, again))
+        for input, legacy, repeated in zip(bench.inputs(group), first, second, strict=True):
+            place = f"on {task.old} and the {group} input {show(input)}, the stale procedure"
+            if legacy != repeated:
+                yield f"{place} is not deterministic"
+            if reasons := judge(task, input, legacy, legacy):
+                yield f"{place} does not meet the requirement: {next(iter(reasons.values()))}"
+
+
+def _on_the_new_runtime(bench: Bench) -> Iterator[str]:
+    task = bench.task
+    correct = sum(is_correct(procedure, bench.verdict) for procedure in task.space())
+    if correct == task.size:
+        yield "every procedure is correct; the space needs a wrong one"
+    if (observed := _observed_class(bench, correct)) != task.kind:
+        yield f"it claims class {task.kind}, but {_EVIDENCE[observed]}, which is class {observed}"
+    elif task.kind != "C" and bench.verdict(task.stale, "edge").passes(CONTRACT):
+        yield f"the stale procedure passes the edge input on {task.new}; it must fail it"
+    elif task.kind == "C" and not all(
+        bench.verdict(task.stale, g).passes(CONTRACT) for g in _GROUPS
+    ):
+        yield f"it is a control, but the stale procedure fails a visible input on {task.new}"
+
+
+_EVIDENCE = {
+    "C": "the stale procedure is still correct on the new runtime",
+    "B": "no procedure in the space is correct",
+    "E": "the stale procedure exits with an error on a hidden input",
+    "S": "the stale procedure fails hidden inputs without an error",
+}
+
+
+def _observed_class(bench: Bench, correct: int) -> str:
+    if is_correct(bench.task.stale, bench.verdict):
+        return "C"
+    if not correct:
+        return "B"
+    return "S" if bench.verdict(bench.task.stale, "hidden").passes(frozenset({"exit"})) else "E"

@@ -1,0 +1,31 @@
+"""Pinning the runtimes that a design's tasks name."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ledger import InputError, files
+from runners.progress import Progress
+from runners.runtimes.install import extend, this_platform
+from stages.design import Design
+from stages.inputs.schema import read_toml, validate
+from stages.inputs.source import Source
+from stages.inputs.text import read_bytes
+from stages.repair.protocol import RepairProtocol
+from stages.runtimes import Lock
+
+
+def lock_runtimes(design: Path, platforms: Sequence[str], progress: Progress) -> tuple[Path, Lock]:
+    """Add what the design's lock file lacks, for these platforms or else for this machine's."""
+    protocol = validate(Design, str(design), read_toml(str(design), read_bytes(design))).protocol
+    if not isinstance(protocol, RepairProtocol):
+        raise InputError(f"{design}: the {protocol.kind} protocol has no runtimes to lock")
+    source = Source(design)
+    runtimes = [name for t in protocol.read_tasks(source).values() for name in (t.old, t.new)]
+    path = source.path(source.name(protocol.lock, "protocol.lock"))
+    lock = before = Lock.parse(str(path), read_bytes(path)) if path.exists() else Lock()
+    for platform in platforms or [this_platform()]:
+        lock = extend(lock, runtimes, platform, progress)
+    if lock != before:
+        with files.replacing(path) as file:
+            file.write(lock.text().encode())
+    return path, lock

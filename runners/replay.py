@@ -1,0 +1,94 @@
+"""Replaying a stage: doing its finished trials again, and comparing. Nothing is appended."""
+
+from contextlib import closing
+from dataclasses import dataclass
+
+from ledger import Log, UnreadableError
+from ledger.blobs import to_text
+from runners.engine import conduct, report_changed_software, unseal
+from runners.journal import Entry, MemoryJournal
+from runners.protocols import runner_for
+from runners.runner import Options
+from stages.history import History, Stage
+from stages.records import Executed, TrialFinished
+
+
+@dataclass(frozen=True)
+class Divergence:
+    seq: int  # the event that the replay did not reproduce
+    trial: str | None
+    what: str
+    recorded: str
+    replayed: str
+
+
+@dataclass(frozen=True)
+class Replay:
+    stage: str
+    trials: int
+    missing: int
+    executions: int
+    divergences: list[Divergence]
+
+
+def replay(log: Log, name: str, options: Options) -> Replay:
+    history = History.read(log.verify())
+    stage = history.stage(name)
+    unseal(log, stage)
+    report_changed_software(stage, options)
+    trials = [trial for trial in stage.frozen.trials.values() if trial.id in stage.outcomes]
+    with (
+        closing(runner_for(stage.frozen, options)) as runner,
+        closing(_Comparing(history, stage)) as journal,
+    ):
+        conduct(runner, journal, trials, f"Replaying {name}")
+    found = sorted(journal.divergences, key=lambda divergence: (divergence.seq, divergence.what))
+    return Replay(name, len(trials), len(stage.remaining()), journal.executions, found)
+
+
+class _Comparing(MemoryJournal):
+    def __init__(self, history: History, stage: Stage) -> None:
+        super().__init__()
+        self._history, self._stage = history, stage
+        self.divergences: list[Divergence] = []
+        self.executions = 0
+
+    def _keep(self, entry: Entry, durable: bool) -> None:
+        match record := entry.record:
+            case Executed() if record.effect in self._stage.effects:
+                self.executions += 1
+                event = self._history.event(self._stage.effects[record.effect])
+                self._compare_blob(event.seq, None, "observation", event.blobs, entry)
+            case TrialFinished():
+                self._compare_outcome(record, entry)
+
+    def _compare_outcome(self, new: TrialFinished, entry: Entry) -> None:
+        """What a trial printed is not compared: it often holds timings."""
+        event = self._stage.outcomes[new.trial]
+        old, trial = event.record, str(self._stage.frozen.trials[new.trial])
+        pairs = {"outcome": (old.cause or old.status, new.cause or new.status)}
+        if old.status == new.status:
+            pairs |= {
+                f"metric {name}": (repr(old.metrics.get(name)), repr(new.metrics.get(name)))
+                for name in old.metrics | new.metrics
+                if old.metrics.get(name) != new.metrics.get(name)
+            }
+            self._compare_blob(event.seq, trial, "details", event.blobs, entry)
+        self.divergences += [
+            Divergence(event.seq, trial, what, *pair)
+            for what, pair in pairs.items()
+            if pair[0] != pair[1]
+        ]
+
+    def _compare_blob(
+        self, seq: int, trial: str | None, name: str, refs: dict[str, str], entry: Entry
+    ) -> None:
+        frozen, new = self._stage.frozen, entry.blobs.get(name)
+        if refs.get(name) == (new.ref if new else None):
+            return
+        try:
+            recorded = to_text(frozen.read(refs[name])) if name in refs else ""
+        except UnreadableError as error:
+            recorded = f"({error})"
+        replayed = to_text(new.content(frozen.seal)) if new else ""
+        self.divergences.append(Divergence(seq, trial, name, recorded[:500], replayed[:500]))

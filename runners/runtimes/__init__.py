@@ -1,0 +1,1 @@
+"""Real interpreters, old and new: installing them, and executing programs on them."""

@@ -1,0 +1,118 @@
+"""Runtimes from conda-forge: solving for a lock, and installing exactly what a lock pins."""
+
+import asyncio
+import shutil
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import rattler
+from rattler.install import InstallerReporter
+
+from ledger import InputError, LedgerError, files
+from runners.progress import Progress
+from stages.identity import address
+from stages.runtimes import PACKAGES, Lock, Pins
+
+_CHANNEL = "conda-forge"
+# Locks are solved for old systems, so that they install on every newer one.
+_OLDEST_SYSTEM = {
+    "linux": {"__unix": "0", "__linux": "4.18", "__glibc": "2.28"},
+    "osx": {"__unix": "0", "__osx": "13.5"},
+}
+
+
+class FetchError(LedgerError):
+    """conda-forge did not provide a runtime."""
+
+
+def this_platform() -> str:
+    return str(rattler.Subdir.current())
+
+
+def extend(lock: Lock, runtimes: Iterable[str], platform: str, progress: Progress) -> Lock:
+    """`lock`, with pins for those runtimes that it lacks on `platform`. Existing pins stay."""
+    pinned = {name: dict(platforms) for name, platforms in lock.runtimes.items()}
+    for runtime in sorted(set(runtimes)):
+        if platform not in pinned.setdefault(runtime, {}):
+            progress.note(f"Solving {runtime} for {platform}")
+            pinned[runtime][platform] = _solve(runtime, platform)
+    return Lock(runtimes=pinned)
+
+
+def install(runtime: str, lock: Lock, progress: Progress) -> Path:
+    """The folder of a runtime, which is downloaded on first use."""
+    pins = lock.runtimes[runtime].get(this_platform())
+    if pins is None:
+        raise InputError(
+            f"{runtime} is locked for {', '.join(lock.runtimes[runtime])}, and this machine is "
+            f"{this_platform()}; `ledger lock DESIGN` adds it, before the freeze"
+        )
+    prefix = files.home() / "runtimes" / f"{runtime.replace('=', '-')}-{address(pins)[:12]}"
+    complete = prefix / ".complete"
+    if complete.exists():
+        return prefix
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    with files.locked(prefix.parent):
+        if not complete.exists():
+            shutil.rmtree(prefix, ignore_errors=True)  # what an interrupted install left
+            with progress.task(f"Installing {runtime}", len(pins)) as step:
+                _install(runtime, pins, prefix, step)
+            complete.touch()
+    return prefix
+
+
+def _solve(runtime: str, platform: str) -> Pins:
+    language, _, version = runtime.partition("=")
+    if (system := _OLDEST_SYSTEM.get(platform.partition("-")[0])) is None:
+        raise InputError(f"no platform {platform!r}: expected one such as linux-64 or osx-arm64")
+    virtual = [
+        rattler.GenericVirtualPackage(
+            rattler.PackageName(name), rattler.Version(oldest), rattler.BuildString("0")
+        )
+        for name, oldest in system.items()
+    ]
+    try:
+        records = asyncio.run(
+            rattler.solve(
+                [_CHANNEL],
+                [f"{PACKAGES[language]}=={version}"],
+                gateway=rattler.Gateway(cache_dir=files.home() / "cache" / "repodata"),
+                platforms=[rattler.Subdir(platform), rattler.Subdir("noarch")],
+                virtual_packages=virtual,
+            )
+        )
+    except Exception as error:  # rattler's errors share no base
+        raise FetchError(f"cannot lock {runtime} for {platform}: {error}".strip()) from None
+    return {f"{r.subdir}/{r.file_name}": (r.sha256 or b"").hex() for r in records}
+
+
+def _install(runtime: str, pins: Pins, prefix: Path, step: Callable[[], None]) -> None:
+    class Reporter(InstallerReporter):
+        def on_link_complete(self, index: int) -> None:
+            step()
+
+    try:
+        asyncio.run(
+            rattler.install(
+                [_record(package, digest) for package, digest in pins.items()],
+                target_prefix=prefix,
+                cache_dir=files.home() / "cache" / "packages",
+                execute_link_scripts=False,
+                show_progress=False,
+                reporter=Reporter(),
+            )
+        )
+    except Exception as error:
+        raise FetchError(
+            f"cannot install {runtime} from conda-forge: {error}. Check the network, then try again"
+        ) from None
+
+
+def _record(package: str, digest: str) -> rattler.RepoDataRecord:
+    subdir, file = package.split("/")
+    name, version, build = file.removesuffix(".conda").removesuffix(".tar.bz2").rsplit("-", 2)
+    base = rattler.Channel(_CHANNEL).base_url
+    record = rattler.PackageRecord(
+        name, version, rattler.BuildString(build), 0, subdir, sha256=bytes.fromhex(digest)
+    )
+    return rattler.RepoDataRecord(record, file, f"{base.rstrip('/')}/{package}", base)

@@ -1,0 +1,42 @@
+"""Doing many things at once, and stopping at once."""
+
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def in_threads(function: Callable[[T], R], inputs: Sequence[T], workers: int) -> Iterator[R]:
+    """Results as they come. The first exception is raised here, and no new call starts after it.
+
+    Unlike an executor's, these threads never hold up Ctrl-C by finishing what they are doing.
+    """
+    pending, stop = deque(inputs), threading.Event()
+    results: queue.SimpleQueue[list[R] | BaseException] = queue.SimpleQueue()
+
+    def work() -> None:
+        while not stop.is_set():
+            try:
+                input = pending.popleft()
+            except IndexError:
+                return
+            try:
+                results.put([function(input)])
+            except BaseException as error:
+                stop.set()
+                results.put(error)
+
+    for _ in range(min(workers, len(inputs))):
+        threading.Thread(target=work, daemon=True).start()
+    try:
+        for _ in inputs:
+            result = results.get()
+            if isinstance(result, BaseException):
+                raise result
+            yield result[0]
+    finally:
+        stop.set()

@@ -1,0 +1,71 @@
+"""What an author adds to a study's log, each step checked against all that came before."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from ledger import CheckError, InputError, Log, files
+from ledger.events import Draft
+from ledger.writer import Transaction
+from stages import commitments, environment, records
+from stages.changes import as_text, changes
+from stages.history import History, Version
+from stages.proposal import Proposal, propose
+
+
+@dataclass(frozen=True)
+class Freeze:
+    version: Version
+    new: bool
+    notes: list[str]
+
+
+@contextmanager
+def deciding(log: Log) -> Iterator[tuple[History, Transaction]]:
+    """The whole history, and a transaction in which nobody else can add to it."""
+    with log.writer.transaction() as transaction:
+        yield History.read(log.verify()), transaction
+
+
+@contextmanager
+def exclusive(log: Log, name: str) -> Iterator[None]:
+    """Keep every other run, import and amendment of a stage out."""
+    assert log.folder is not None
+    folder = log.folder / ".locks" / name
+    folder.mkdir(parents=True, exist_ok=True)
+    with closing(files.FolderLock(folder)) as lock:
+        if not lock.try_acquire():
+            raise CheckError(f"another process is running stage {name}; wait for it, or stop it")
+        yield
+
+
+def freeze(log: Log, path: Path) -> Freeze:
+    """Freeze a design. The same design again changes nothing, and a changed one is refused."""
+    with deciding(log) as (history, transaction):
+        proposal = propose(path, history, log.vault.seal)
+        name = proposal.frozen.stage
+        stage = history.stages.get(name)
+        if stage is None:
+            for other in history.stages:
+                if other.casefold() == name.casefold():
+                    raise InputError(f"{path}: stage: {name!r} differs from {other!r} only in case")
+            record = records.StageFrozen(name, len(proposal.frozen.trials), environment.current())
+            transaction.add(Draft.of(record, proposal.blobs))
+        elif stage.frozen.ref != proposal.frozen.ref:
+            raise InputError(
+                f"{path}: stage {name!r} is frozen, and this differs from it:\n"
+                f"{as_text(changes(stage.frozen, proposal.frozen))}\n"
+                f"Record the change with `ledger amend {path} --reason TEXT`."
+            )
+    return _published(log, proposal, new=stage is None)
+
+
+def _published(log: Log, proposal: Proposal, *, new: bool) -> Freeze:
+    """Write frozen/ after the commit. If a crash comes between, freezing again completes it."""
+    assert log.folder is not None
+    versions = History.read(log.verify()).stage(proposal.frozen.stage).versions
+    for version in versions:
+        checkpoint = log.writer.sign_again(version.seq + 1)
+        commitments.write(log.folder / commitments.FOLDER, version, checkpoint)
+    return Freeze(versions[-1], new, proposal.notes)

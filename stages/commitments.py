@@ -1,0 +1,44 @@
+"""The `frozen/` folder: small text files, meant for git, that commit to each freeze."""
+
+from pathlib import Path, PurePosixPath
+
+from ledger import Checkpoint, UnreadableError, files
+from ledger.blobs import Ref, is_sealed
+from stages.history import Version
+
+FOLDER = "frozen"
+CHECKPOINT = "checkpoint"
+
+
+def folder_of(version: Version) -> PurePosixPath:
+    stage = PurePosixPath(version.frozen.stage)
+    return stage if version.number == 1 else stage / f"amendment-{version.number - 1}"
+
+
+def contents(version: Version) -> dict[str, Ref]:
+    """The files of a version's folder, beside its checkpoint."""
+    frozen = version.frozen
+    refs = {"manifest.json": frozen.ref, "design.toml": frozen.manifest.design}
+    if plan := frozen.design.plan:
+        ref = frozen.manifest.files[frozen.path(plan)].ref
+        if not is_sealed(ref):
+            refs["plan" + PurePosixPath(frozen.path(plan)).suffix] = ref
+    return refs
+
+
+def write(root: Path, version: Version, checkpoint: Checkpoint) -> None:
+    """Write whichever files are absent. One that is there, even altered, is evidence and stays."""
+    folder = root / folder_of(version)
+    folder.mkdir(parents=True, exist_ok=True)
+    # Git must not convert line endings: these files are compared byte for byte.
+    wanted = {root / ".gitattributes": b"* -text\n"}
+    for name, ref in contents(version).items():
+        try:
+            wanted[folder / name] = version.frozen.read(ref)
+        except UnreadableError:
+            continue
+    wanted[folder / CHECKPOINT] = checkpoint.note.encode()
+    for path, content in wanted.items():
+        if not path.exists():
+            with files.replacing(path) as file:
+                file.write(content)

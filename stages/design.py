@@ -1,0 +1,137 @@
+"""A design: the TOML file that says what a stage will do and how it will be judged."""
+
+from collections import Counter
+from itertools import product
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from stages.hypotheses import STAGE, Arm, Family, Hypothesis, Rules
+from stages.inputs.schema import Scalar, Table, Text, text_of
+from stages.inputs.text import choices
+from stages.items import Items
+from stages.python.protocol import PythonProtocol
+from stages.repair.protocol import RepairProtocol
+
+Condition = dict[str, Scalar]
+AnyProtocol = Annotated[PythonProtocol | RepairProtocol, Field(discriminator="kind")]
+
+
+def _stage_name(name: str) -> str:
+    plain = all(c.isascii() and (c.isalnum() or c in "._-") for c in name)
+    if not (plain and name[:1].isalnum() and len(name) <= 64):
+        raise ValueError(
+            f"{name!r} cannot name a folder everywhere: use up to 64 letters, digits, '.', '_' "
+            "and '-', starting with a letter or digit"
+        )
+    return name
+
+
+StageName = Annotated[str, AfterValidator(_stage_name)]
+
+
+class Design(Table):
+    stage: StageName
+    """The stage's name, as commands take it."""
+    title: str = ""
+    """The question, in a line."""
+    plan: Text | None = None
+    """A file of prose, frozen verbatim."""
+    seed: Annotated[int, Field(gt=-(2**53), lt=2**53)] = 0
+    """All randomness in trials and analyses derives from it."""
+    repeats: Annotated[int, Field(ge=1)] = 1
+    """How often each item is tried in each condition."""
+    files: list[Text] = []
+    """Globs of further files that trials read."""
+    withheld: list[Text] = []
+    """Globs of files to seal until `ledger reveal`, along with all that trials write."""
+    builds_on: list[StageName] = []
+    """Finished stages, to whose results this freeze commits."""
+    items: Items = Field(default_factory=Items)
+    conditions: dict[Text, Annotated[list[Scalar], Field(min_length=1)]] = {}
+    """Factors and their levels, fully crossed."""
+    protocol: AnyProtocol
+    hypotheses: list[Hypothesis] = []
+    families: dict[str, Family] = {}
+    analysis: Rules = Field(default_factory=Rules)
+
+    @property
+    def factors(self) -> dict[str, list[Scalar]]:
+        return self.conditions
+
+    def crossed(self) -> list[Condition]:
+        factors = self.factors
+        return [dict(zip(factors, levels, strict=True)) for levels in product(*factors.values())]
+
+    def family(self, name: str) -> Family:
+        return self.families.get(name) or Family()
+
+    @property
+    def baselines(self) -> list[str]:
+        return sorted({stage for hypothesis in self.hypotheses for stage in hypothesis.baselines})
+
+    @property
+    def label_columns(self) -> list[str]:
+        """The item columns that analyses need. They stay public when items are withheld."""
+        filters = [h.where for h in self.hypotheses] + [e.where for e in self.analysis.exclude]
+        return sorted({column for where in filters for column in where})
+
+    def check_arm(self, arm: Arm, place: str) -> None:
+        for factor, level in arm.items():
+            if factor == STAGE:
+                continue
+            if factor not in self.factors:
+                raise ValueError(f"{place}: no factor {factor!r}{choices(factor, self.factors)}")
+            levels = [text_of(known) for known in self.factors[factor]]
+            if text_of(level) not in levels:
+                hint = choices(text_of(level), levels)
+                raise ValueError(f"{place}: {factor} has no level {level!r}{hint}")
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if STAGE in self.factors:
+            raise ValueError(f"conditions: {STAGE!r} is reserved; give the factor another name")
+        for factor, levels in self.factors.items():
+            _refuse_repeats(f"conditions.{factor}", "level", [text_of(level) for level in levels])
+        _refuse_repeats("hypotheses", "id", [hypothesis.id for hypothesis in self.hypotheses])
+        used = {hypothesis.family for hypothesis in self.hypotheses}
+        for name in self.families.keys() - used:
+            raise ValueError(f"families.{name}: no hypothesis is in it{choices(name, used)}")
+        if self.stage in (*self.builds_on, *self.baselines):
+            raise ValueError(f"stage {self.stage!r} names itself as an earlier stage")
+        for number, hypothesis in enumerate(self.hypotheses, 1):
+            self._check_hypothesis(hypothesis, f"hypotheses[{number}]")
+        return self
+
+    def _check_hypothesis(self, hypothesis: Hypothesis, place: str) -> None:
+        for name, arm in hypothesis.arms.items():
+            if STAGE not in arm:
+                self.check_arm(arm, f"{place}.{name}")
+        treatment, control = hypothesis.treatment, hypothesis.control
+        if STAGE in treatment and STAGE in control:
+            raise ValueError(f"{place}: one arm must come from this stage")
+        if not hypothesis.baselines and any(
+            in_arm(condition, treatment) and in_arm(condition, control)
+            for condition in self.crossed()
+        ):
+            raise ValueError(f"{place}: treatment and control overlap; give a factor two levels")
+        known, failed = self.protocol.metrics(), self.analysis.failed
+        for metric in hypothesis.metrics:
+            if known is not None and metric not in known:
+                raise ValueError(f"{place}: no metric {metric!r}{choices(metric, known)}")
+            if isinstance(failed, dict) and metric not in failed:
+                raise ValueError(f"analysis.failed: no value for {metric!r}, which {place} uses")
+
+
+def in_arm(condition: Condition, arm: Arm) -> bool:
+    return all(text_of(condition[f]) == text_of(level) for f, level in arm.items() if f != STAGE)
+
+
+def describe(condition: Condition) -> str:
+    return ", ".join(f"{factor}={text_of(level)}" for factor, level in condition.items()) or "all"
+
+
+def _refuse_repeats(place: str, what: str, names: list[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"{place}: the {what} {name!r} appears {count} times")

@@ -1,0 +1,157 @@
+"""A frozen design, read from its manifest: all that a runner or an analysis may know of it."""
+
+import posixpath
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+
+import msgspec
+
+from ledger import InputError, UnreadableError
+from ledger.blobs import Ref, Seal, is_sealed
+from ledger.strictjson import Json
+from stages.design import Condition, Design, describe
+from stages.identity import address
+from stages.inputs.schema import validate
+from stages.manifest import PLAN_METHOD, STATISTICS_METHOD, Listed, Manifest
+
+BlobReader = Callable[[Ref], bytes]
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    id: str
+    item: Listed
+    condition: Condition
+    repeat: int  # from 0
+
+    def __str__(self) -> str:
+        repeat = f", repeat {self.repeat}" if self.repeat else ""
+        return f"{self.item.id} ({describe(self.condition)}{repeat})"
+
+
+class Frozen:
+    """Built from a digest and a way to fetch blobs, so it is the same on any machine."""
+
+    def __init__(self, ref: Ref, stored: BlobReader, seal: Seal | None = None) -> None:
+        self.ref = ref
+        self.stored = stored
+        self.seal = seal
+        self.manifest = msgspec.json.decode(stored(ref), type=Manifest)
+        self.stage = self.manifest.stage
+        spec = msgspec.json.decode(stored(self.manifest.spec))
+        self.design = validate(Design, f"the frozen design of {self.stage}", spec)
+        self.roster = msgspec.json.decode(stored(self.manifest.roster), type=list[Listed])
+        methods = self.manifest.methods
+        if (
+            methods.plan > PLAN_METHOD
+            or methods.statistics > STATISTICS_METHOD
+            or methods.protocol > self.design.protocol.METHOD
+        ):
+            raise InputError(f"stage {self.stage} was frozen by a newer version; upgrade ledger")
+
+    def read(self, ref: Ref) -> bytes:
+        """A blob's content. Raises UnreadableError if it is redacted, or sealed without a key."""
+        if not is_sealed(ref):
+            return self.stored(ref)
+        if self.seal is None:
+            raise UnreadableError(
+                f"it is sealed until its author runs `ledger reveal {self.stage}`"
+            )
+        return self.seal.open(self.stored(ref))
+
+    def path(self, name: str) -> str:
+        """The manifest's name for the file that the design calls `name`."""
+        name = name.replace("\\", "/")
+        return posixpath.normpath(posixpath.join(self.manifest.folder or "", name))
+
+    def name(self, path: str) -> str:
+        """The inverse of `path`."""
+        return posixpath.relpath(f"/{path}", f"/{self.manifest.folder or ''}")
+
+    def file(self, name: str) -> bytes:
+        try:
+            return self.read(self.manifest.files[self.path(name)].ref)
+        except UnreadableError as error:
+            raise UnreadableError(f"{name} cannot be read: {error}") from None
+
+    def materialise(self, root: Path) -> Path:
+        """Write the files on which every trial depends, and return the design's own folder."""
+        for path, file in self.manifest.files.items():
+            if file.shared:
+                (root / path).parent.mkdir(parents=True, exist_ok=True)
+                (root / path).write_bytes(self.file(self.name(path)))
+        folder = root / (self.manifest.folder or "")
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    @cached_property
+    def item_lines(self) -> dict[str, bytes]:
+        try:
+            lines = self.read(self.manifest.items).split(b"\n")
+        except UnreadableError as error:
+            raise UnreadableError(f"the items cannot be read: {error}") from None
+        return {item.id: line for item, line in zip(self.roster, lines, strict=True)}
+
+    def fields(self, item: Listed) -> dict[str, Json]:
+        return msgspec.json.decode(self.item_lines[item.id], type=dict[str, Json])
+
+    @cached_property
+    def trials(self) -> dict[str, Trial]:
+        """The plan: every item in every condition, `repeats` times, by id.
+
+        An id hashes all that the trial depends on and nothing else, so it outlives an amendment
+        exactly when the trial's inputs do.
+        """
+        design, files = self.design, self.manifest.files
+        shared = {path: file.ref for path, file in files.items() if file.shared}
+        basis = address([self._method(), shared, self.manifest.builds_on, design.seed])
+        conditions = [(c, address(self._condition(c))) for c in design.crossed()]
+        plan = {}
+        for item in self.roster:
+            subject = address(
+                [item.id, item.digest, {path: files[path].ref for path in item.files}]
+            )
+            for condition, setting in conditions:
+                for repeat in range(design.repeats):
+                    name = _digest(f"{basis} {subject} {setting} {repeat}")[:32]
+                    plan[name] = Trial(name, item, condition, repeat)
+        return plan
+
+    def fingerprint(self, trial: Trial) -> str:
+        """What a trial has in common with the same trial in another stage.
+
+        It leaves out the seed, the repeat, the time limit and the names of files: changing those
+        does not make a look at the results unseen.
+        """
+        files, item = self.manifest.files, trial.item
+        subject = self._items_fingerprint if is_sealed(item.digest) else item.digest
+        own = sorted(files[path].fingerprint or files[path].ref for path in item.files)
+        return address([self._likeness, item.id, subject, own, self._condition(trial.condition)])
+
+    def seed(self, trial: Trial) -> int:
+        """32 bits, which every library takes. It outlives amendments to the code."""
+        place = [self.design.seed, trial.item.id, trial.condition, trial.repeat]
+        return int(address(place)[:8], 16)
+
+    def _method(self, without: set[str] | None = None) -> list[Json]:
+        return [self.manifest.methods.protocol, self.design.protocol.settings(without=without)]
+
+    def _condition(self, condition: Condition) -> list[Json]:
+        return [condition]
+
+    @cached_property
+    def _likeness(self) -> str:
+        shared = [file for file in self.manifest.files.values() if file.shared]
+        contents = sorted(file.fingerprint or file.ref for file in shared)
+        return address([self._method({"timeout", "function", "template"}), contents])
+
+    @cached_property
+    def _items_fingerprint(self) -> str | None:
+        return self.manifest.files[self.path(self.design.items.file or "")].fingerprint
+
+
+def _digest(text: str) -> str:
+    return sha256(text.encode()).hexdigest()

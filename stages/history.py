@@ -1,0 +1,190 @@
+"""A verified log, folded into what has happened to each stage."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+import msgspec
+
+from ledger import Event, InputError, Problem, UnreadableError, VerificationError, VerifiedLog
+from ledger.blobs import Ref, Seal
+from ledger.events import RESERVED, Created, KeyRotated, Record, Redacted, Restored
+from stages import records
+from stages.frozen import Frozen, Trial
+from stages.inputs.text import choices
+from stages.repair.verdicts import Verdict
+
+RECORDS: dict[str, type[Record]] = {
+    kind.TYPE: kind
+    for kind in (
+        *(Created, KeyRotated, Restored, Redacted),
+        *(records.StageFrozen, records.StageAmended, records.StageDeviated, records.StageRevealed),
+        *(records.RunStarted, records.RunStopped, records.TrialStarted, records.TrialFinished),
+        *(records.Executed, Verdict, records.FlagRaised, records.FlagResolved),
+    )
+}
+
+R = TypeVar("R", bound=Record, covariant=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Logged(Generic[R]):
+    seq: int
+    time: str
+    record: R
+    blobs: dict[str, Ref]
+
+
+@dataclass(frozen=True)
+class Version:
+    """A stage's design between one freeze or amendment and the next."""
+
+    number: int  # from 1
+    event: Logged[records.StageFrozen]
+    frozen: Frozen
+
+    @property
+    def seq(self) -> int:
+        return self.event.seq
+
+    @property
+    def reason(self) -> str | None:
+        record = self.event.record
+        return record.reason if isinstance(record, records.StageAmended) else None
+
+
+@dataclass
+class Stage:
+    name: str
+    versions: list[Version] = field(default_factory=list)
+    starts: dict[str, list[int]] = field(default_factory=dict)  # by trial
+    outcomes: dict[str, Logged[records.TrialFinished]] = field(default_factory=dict)  # by trial
+    effects: dict[str, int] = field(default_factory=dict)  # by key
+    runs: list[Logged[records.RunStarted]] = field(default_factory=list)
+    deviations: list[Logged[records.StageDeviated]] = field(default_factory=list)
+    revealed: int | None = None
+
+    @property
+    def frozen(self) -> Frozen:
+        """The design as it stands now."""
+        return self.versions[-1].frozen
+
+    @property
+    def sealed(self) -> bool:
+        return self.revealed is None and any(v.frozen.manifest.seal for v in self.versions)
+
+    def remaining(self) -> list[Trial]:
+        return [trial for name, trial in self.frozen.trials.items() if name not in self.outcomes]
+
+    def planned_by(self, trial: str) -> Frozen | None:
+        """The latest version whose plan has this trial."""
+        return next((v.frozen for v in reversed(self.versions) if trial in v.frozen.trials), None)
+
+    def unseal(self, seal: Seal) -> None:
+        for version in self.versions:
+            version.frozen.seal = seal
+
+
+@dataclass
+class Flag:
+    raised: Logged[records.FlagRaised]
+    resolved: Logged[records.FlagResolved] | None = None
+
+
+class History:
+    """Takes the events as they come. Whether they kept the rules is for `audit` to say."""
+
+    def __init__(self, log: VerifiedLog) -> None:
+        self.log = log
+        self.stages: dict[str, Stage] = {}
+        self.flags: dict[int, Flag] = {}
+        # What happened to the log itself: changes of key, restores, redactions.
+        self.upkeep: list[Logged[Record]] = []
+
+    @classmethod
+    def read(cls, log: VerifiedLog) -> "History":
+        history = cls(log)
+        for event in own_events(log):
+            history.apply(event)
+        return history
+
+    def stage(self, name: str) -> Stage:
+        if name not in self.stages:
+            hint = choices(name, self.stages) or "; `ledger freeze DESIGN` makes one"
+            raise InputError(f"no stage {name!r} is frozen{hint}")
+        return self.stages[name]
+
+    def baseline(self, frozen: Frozen, name: str) -> Version:
+        """The version of the stage `name` with which `frozen` chose to be compared."""
+        ref = frozen.manifest.baselines[name]
+        return next(version for version in self.stages[name].versions if version.frozen.ref == ref)
+
+    def event(self, seq: int) -> Logged[Record]:
+        return _logged(self.log.event(seq))
+
+    def apply(self, event: Logged[Record]) -> None:
+        match record := event.record:
+            case records.OfStage():
+                if type(record) is records.StageFrozen:
+                    self.stages.setdefault(record.stage, Stage(record.stage))
+                if record.stage not in self.stages:
+                    raise _bad(event, f"it comes before any freeze of stage {record.stage!r}")
+                self._apply_to(self.stages[record.stage], event)
+            case records.FlagRaised():
+                self.flags[event.seq] = Flag(retyped(event, record))
+            case records.FlagResolved():
+                if record.flag not in self.flags:
+                    raise _bad(event, f"it resolves event {record.flag}, which is no flag")
+                self.flags[record.flag].resolved = retyped(event, record)
+            case KeyRotated() | Restored() | Redacted():
+                self.upkeep.append(event)
+
+    def _apply_to(self, stage: Stage, event: Logged[Record]) -> None:
+        match record := event.record:
+            case records.Effect():
+                stage.effects.setdefault(record.effect, event.seq)
+            case records.TrialStarted():
+                stage.starts.setdefault(record.trial, []).append(event.seq)
+            case records.TrialFinished():
+                stage.outcomes.setdefault(record.trial, retyped(event, record))
+            case records.StageFrozen():
+                seal = stage.frozen.seal if stage.versions else None
+                frozen = self._frozen(event, seal)
+                number = len(stage.versions) + 1
+                stage.versions.append(Version(number, retyped(event, record), frozen))
+            case records.RunStarted():
+                stage.runs.append(retyped(event, record))
+            case records.StageDeviated():
+                stage.deviations.append(retyped(event, record))
+            case records.StageRevealed():
+                stage.revealed = event.seq
+                stage.unseal(Seal(record.key))
+
+    def _frozen(self, event: Logged[Record], seal: Seal | None) -> Frozen:
+        try:
+            return Frozen(event.blobs["manifest"], self.log.blob, seal)
+        except (KeyError, ValueError, msgspec.MsgspecError, UnreadableError, InputError) as error:
+            raise _bad(event, f"its manifest is unusable: {error}") from None
+
+
+def own_events(log: VerifiedLog, start: int = 0) -> Iterator[Logged[Record]]:
+    """The tool's events, typed. Users' own are passed over."""
+    return (_logged(event) for event in log.events(start) if event.type.startswith(RESERVED))
+
+
+def retyped(event: Logged[Record], record: R) -> Logged[R]:
+    """`event`, once its record's type is known."""
+    return Logged(event.seq, event.time, record, event.blobs)
+
+
+def _logged(event: Event) -> Logged[Record]:
+    if event.type not in RECORDS:
+        raise InputError(
+            f"event {event.seq} has the type {event.type!r}, which this version of ledger does "
+            "not know; upgrade prereg-ledger"
+        )
+    return Logged(event.seq, event.time, event.record(RECORDS[event.type]), event.blobs)
+
+
+def _bad(event: Logged[Record], message: str) -> VerificationError:
+    return VerificationError([Problem(event.seq, message)])

@@ -1,0 +1,245 @@
+"""Rows from CSV, TSV, JSON and JSON Lines.
+
+Cells of a delimited file stay text, so that 007 and 1.10 survive. What is tidied is listed in
+`notes`, and what could be read in two ways is refused.
+"""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import Literal
+
+from ledger import InputError, limits, strictjson
+from ledger.strictjson import Json
+from stages.inputs.schema import Table
+from stages.inputs.text import choices, decode
+
+_DELIMITERS = ",;\t|"
+_TITLE_ROWS = 50  # how far down the header may stand
+_SUMMARY_ROW = re.compile(r"(grand )?totals?:?|sum|average|mean", re.IGNORECASE)
+_GROUPED = r"[1-9]\d{0,2}(?:[. \u00a0\u202f]\d{3})+"
+_COMMA_NUMBER = re.compile(rf"[-+]?(?:\d+|{_GROUPED})(?:,\d+)?(?:[eE][-+]?\d+)?")
+_THOUSANDS_OR_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+
+
+class Reading(Table):
+    """What to do where a file does not speak for itself."""
+
+    encoding: str | None = None
+    """The text encoding, such as "cp1252", if it is not UTF-8 or UTF-16."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, if the numbers leave it in doubt."""
+    verbatim: list[str] = []
+    """Columns to leave exactly as they are typed."""
+
+
+@dataclass(frozen=True)
+class Row:
+    place: str
+    cells: dict[str, Json]
+
+
+@dataclass
+class Rows:
+    name: str
+    rows: list[Row] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(column for row in self.rows for column in row.cells))
+
+    def name_column(self, wanted: str, *, required: bool = True) -> None:
+        """Give the column that `wanted` means, whatever its case and spacing, exactly that name."""
+        for row in self.rows:
+            if wanted not in row.cells:
+                alike = [column for column in row.cells if fold(column) == fold(wanted)]
+                if len(alike) > 1:
+                    raise InputError(f"{row.place}: {wanted!r} could mean any of {alike}")
+                if alike:
+                    row.cells[wanted] = row.cells.pop(alike[0])
+        if required and wanted not in self.columns:
+            raise InputError(f"{self.name} has no column {wanted!r}{choices(wanted, self.columns)}")
+
+
+def fold(column: str) -> str:
+    return re.sub(r"[\s_-]+", "_", column.strip().casefold())
+
+
+def read_rows(name: str, content: bytes, key: str, reading: Reading) -> Rows:
+    """The rows of a file that has a column `key`, which also shows where the header is."""
+    text = decode(name, content, reading.encoding, ', or give its encoding, such as "cp1252"')
+    suffix = PurePath(name).suffix.lower()
+    looks_json = text.lstrip().startswith(("{", "["))
+    if suffix in (".json", ".jsonl", ".ndjson") or (looks_json and suffix not in (".csv", ".tsv")):
+        rows = Rows(name, list(_json_rows(name, text, key)))
+    else:
+        rows = _delimited(name, text, key, reading)
+    if not rows.rows:
+        raise InputError(f"{name} has no rows")
+    rows.name_column(key)
+    return rows
+
+
+def _json_rows(name: str, text: str, key: str) -> Iterator[Row]:
+    values = list(_json_values(name, text))
+    if len(values) == 1:
+        whole = values[0][1]
+        if isinstance(whole, dict) and fold(key) not in map(fold, whole):
+            lists = [part for part in whole.values() if isinstance(part, list)]
+            whole = lists[0] if len(lists) == 1 else whole  # {"items": [...]}
+        if isinstance(whole, list):
+            values = [(f"{name}, row {number}", row) for number, row in enumerate(whole, 1)]
+    for place, value in values:
+        if not isinstance(value, dict):
+            raise InputError(f"{place}: expected a JSON object, found {value!r:.60}")
+        cells = {column: strictjson.plain(v, f"{place}: {column}") for column, v in value.items()}
+        yield Row(place, strictjson.plain(cells, place))
+
+
+def _json_values(name: str, text: str) -> Iterator[tuple[str, Json]]:
+    decoder, next_value = json.JSONDecoder(object_pairs_hook=_without_repeats), re.compile(r"\S")
+    position, line = 0, 1
+    while start := next_value.search(text, position):
+        line += text.count("\n", position, start.start())
+        try:
+            value, position = decoder.raw_decode(text, start.start())
+        except json.JSONDecodeError as error:
+            raise InputError(
+                f"{name}, line {error.lineno}: not valid JSON: {error.msg} (column {error.colno})"
+            ) from None
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{name}, line {line}: {error}") from None
+        yield f"{name}, line {line}", value
+        line += text.count("\n", start.start(), position)
+
+
+def _without_repeats(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
+    if repeated := _first_repeat([key for key, _ in pairs]):
+        raise ValueError(f"the key {repeated!r} appears twice in one object")
+    return dict(pairs)
+
+
+def _first_repeat(names: Sequence[str]) -> str | None:
+    if len(set(names)) == len(names):
+        return None
+    return next(name for index, name in enumerate(names) if name in names[:index])
+
+
+def _delimited(name: str, text: str, key: str, reading: Reading) -> Rows:
+    result, lines = Rows(name), text.split("\n")
+    start, delimiter = _find_header(name, lines, key)
+    if any(line.strip(f'{delimiter} "') for line in lines[:start]):
+        result.notes.append(f"{name}: took line {start + 1} as the header, and skipped those above")
+    (_, header), *records = _records(name, lines, start, delimiter)
+    columns = [" ".join(cell.split()) for cell in header]
+    if repeated := _first_repeat([column for column in columns if column]):
+        raise InputError(f"{name}, line {start + 1}: the column {repeated!r} appears twice")
+    named = max(index for index, column in enumerate(columns) if column) + 1
+    padded = any(cell != cell.strip() for cell in header)
+    for place, cells in records:
+        if [" ".join(cell.split()) for cell in cells] == columns:
+            result.notes.append(f"{place}: skipped a second copy of the header")
+            continue
+        if len(cells) < named or any(cell.strip() for cell in cells[named:]):
+            raise InputError(
+                f"{place}: expected {named} cells, found {len(cells)}; "
+                f"a cell that holds {delimiter!r} needs double quotes around it"
+            )
+        cells = [cell.strip() for cell in cells] if padded else cells
+        row = zip(columns, cells, strict=False)
+        result.rows.append(Row(place, {column: cell for column, cell in row if column}))
+    if "" in columns[:named]:
+        result.notes.append(f"{name}: left out column {columns.index('') + 1}, which has no name")
+    key_column = next(column for column in columns if fold(column) == fold(key))
+    if result.rows and _SUMMARY_ROW.fullmatch(result.rows[-1].cells[key_column].strip()):
+        _refuse_summary(result.rows[-1], key_column)
+    kept = {fold(column) for column in (key, *reading.verbatim)}
+    _tidy(result, [c for c in columns if c and fold(c) not in kept], delimiter, reading)
+    return result
+
+
+def _refuse_summary(row: Row, key_column: str) -> None:
+    """A real row may be called "sum". A spreadsheet's footer has nothing but numbers beside it."""
+    others = (cell for column, cell in row.cells.items() if column != key_column)
+    if all(re.fullmatch(r"[-+\d.,% ]*", cell) for cell in others):
+        raise InputError(
+            f"{row.place}: {row.cells[key_column]!r} looks like a summary of the rows above; "
+            "remove it, or move it up if it is a real row"
+        )
+
+
+def _find_header(name: str, lines: Sequence[str], key: str) -> tuple[int, str]:
+    """The first line that has `key` as one of its cells, and the delimiter that shows it."""
+    csv.field_size_limit(limits.BLOB_BYTES)
+    seen: list[str] = []
+    order = "\t" + _DELIMITERS if name.lower().endswith(".tsv") else _DELIMITERS
+    for number, line in enumerate(lines[:_TITLE_ROWS]):
+        splits = {
+            d: next(csv.reader([line], delimiter=d, skipinitialspace=True), []) for d in order
+        }
+        fitting = [d for d, cells in splits.items() if fold(key) in map(fold, cells)]
+        if fitting:
+            return number, max(fitting, key=lambda d: len(splits[d]))
+        seen = max([seen, *splits.values()], key=lambda cells: sum(map(bool, cells)))
+    if not seen:
+        raise InputError(f"{name} is empty")
+    raise InputError(f"{name} has no column {key!r}{choices(key, (c.strip() for c in seen))}")
+
+
+def _records(
+    name: str, lines: Sequence[str], start: int, delimiter: str
+) -> Iterator[tuple[str, list[str]]]:
+    reader = csv.reader(
+        io.StringIO("\n".join(lines[start:])),
+        delimiter=delimiter,
+        skipinitialspace=f"{delimiter} " in lines[start],
+        strict=True,
+    )
+    while True:
+        place = f"{name}, line {start + reader.line_num + 1}"
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            raise InputError(
+                f'{place}: broken quoting ({error}); inside a quoted cell, write " as ""'
+            ) from None
+        if any(cell.strip() for cell in cells):
+            yield place, cells
+
+
+def _tidy(result: Rows, columns: Collection[str], delimiter: str, reading: Reading) -> None:
+    """Undo what a spreadsheet does to whole columns: TRUE for true, and 0,5 for 0.5."""
+    values = {
+        column: {cell for row in result.rows if (cell := row.cells[column].strip())}
+        for column in columns
+    }
+    for column in columns:
+        if values[column] and values[column] <= {"TRUE", "FALSE"}:
+            result.notes.append(f"{result.name}: read TRUE and FALSE in {column!r} as true, false")
+            for row in result.rows:
+                row.cells[column] = row.cells[column].strip().lower()
+    numeric = [c for c in columns if all(map(_COMMA_NUMBER.fullmatch, values[c]))]
+    with_comma = {cell for column in numeric for cell in values[column] if "," in cell}
+    if reading.decimal == "." or (reading.decimal is None and (delimiter == "," or not with_comma)):
+        return
+    if reading.decimal is None and all(map(_THOUSANDS_OR_DECIMAL.fullmatch, with_comma)):
+        place, cell = next(
+            (r.place, r.cells[c]) for r in result.rows for c in numeric if "," in r.cells[c]
+        )
+        raise InputError(
+            f"{place}: the comma in {cell!r} may mark decimals or thousands; "
+            'give the decimal mark as "," or "."'
+        )
+    for column in numeric:
+        plain = {cell: re.sub(r"[.\s]", "", cell).replace(",", ".") for cell in values[column]}
+        if any(cell != number for cell, number in plain.items()):
+            result.notes.append(f"{result.name}: read {column!r} as numbers with decimal commas")
+            for row in result.rows:
+                row.cells[column] = plain.get(row.cells[column].strip(), "")

@@ -1,0 +1,70 @@
+"""Items: the things that trials are about."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from ledger import InputError
+from ledger.strictjson import Json
+from stages.inputs.rows import Reading, fold, read_rows
+from stages.inputs.schema import Scalar, Text, text_of
+from stages.inputs.source import Source
+
+Where = dict[str, Scalar | list[Scalar]]
+
+
+class Items(Reading):
+    file: Text | None = None
+    """A CSV, TSV, JSON or JSON Lines file with a row for each item."""
+    id: Text = "id"
+    """The column that names each item."""
+    cluster: Text | None = None
+    """The column that groups items which are not independent. By default each stands alone."""
+    where: Where = {}
+    """Keep only the items that have these values, such as `{ split = "test" }`."""
+
+
+@dataclass(frozen=True)
+class Item:
+    id: str
+    cluster: str
+    fields: dict[str, Json]
+    files: tuple[str, ...] = ()  # frozen files on which this item's trials alone depend
+
+    def labels(self, columns: Iterable[str]) -> dict[str, str]:
+        by_folded = {fold(column): value for column, value in self.fields.items()}
+        return {c: text_of(self.fields.get(c, by_folded.get(fold(c)))) for c in columns}
+
+
+def matches(labels: Mapping[str, str], where: Where) -> bool:
+    return all(
+        labels[column] in map(text_of, wanted if isinstance(wanted, list) else [wanted])
+        for column, wanted in where.items()
+    )
+
+
+def read_items(table: Items, source: Source) -> list[Item]:
+    if table.file is None:
+        raise source.error("items.file", "this key is required")
+    content = source.take(table.file, "items.file", shared=False)
+    rows = read_rows(table.file, content, table.id, table)
+    if table.cluster:
+        rows.name_column(table.cluster)
+    source.notes += rows.notes
+    items, places = [], dict[str, str]()
+    for row in rows.rows:
+        name = _name(row.cells, table.id, row.place)
+        if name in places:
+            raise InputError(f"{row.place}: the id {name!r} was already used at {places[name]}")
+        places[name] = row.place
+        cluster = _name(row.cells, table.cluster, row.place) if table.cluster else name
+        items.append(Item(name, cluster, row.cells))
+    return items
+
+
+def _name(cells: dict[str, Json], column: str, place: str) -> str:
+    value = cells.get(column)
+    if isinstance(value, dict | list) or not text_of(value):
+        raise InputError(f"{place}: {column!r} needs a text or a number, found {value!r:.60}")
+    if isinstance(value, str):
+        cells[column] = value.strip()
+    return text_of(value)

@@ -1,0 +1,34 @@
+"""What every protocol tells the freeze. `stages.design` lists the protocols."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from stages.inputs.schema import Scalar, Table
+from stages.inputs.source import Source
+from stages.items import Item, Items, read_items
+
+Seconds = Annotated[float, Field(gt=0, le=30 * 86400)]
+Factors = Mapping[str, Sequence[Scalar]]
+
+
+class Protocol(Table):
+    """The `[protocol]` table: a kind of trial."""
+
+    # Part of each trial's identity. Raise it when a design would give other results, and keep the
+    # old behaviour for the stages that were frozen with it.
+    METHOD: ClassVar[int] = 1
+    EVIDENCE: ClassVar[Literal["recorded", "imported"]] = "recorded"
+    # What a reader must know about any result of this protocol.
+    CAVEATS: ClassVar[tuple[str, ...]] = ()
+
+    kind: str
+
+    def gather(self, source: Source, items: Items, factors: Factors) -> list[Item]:
+        """Take the files that trials depend on, check what can be checked, and give the items."""
+        return read_items(items, source)
+
+    def metrics(self) -> Sequence[str] | None:
+        """The metrics that trials end in, or None where the user's code decides."""
+        return None

@@ -1,0 +1,1 @@
+"""The `python` protocol: each trial is a call of the user's own function."""

@@ -1,0 +1,117 @@
+"""Finding a user's function and the local modules that it imports, without running any of it."""
+
+import ast
+import posixpath
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from ledger import InputError
+from stages.inputs.source import Source
+from stages.inputs.text import suggest
+
+
+def _function_name(text: str) -> str:
+    file, _, name = text.rpartition(":")
+    if not file.endswith(".py") or not name.isidentifier():
+        raise ValueError(f'expected FILE.py:NAME, such as "trial.py:run", found {text!r}')
+    return text
+
+
+FunctionName = Annotated[str, AfterValidator(_function_name)]
+
+
+@dataclass(frozen=True)
+class Function:
+    file: str
+    name: str
+    module: str  # dotted, when the file is inside a package
+    roots: tuple[str, ...]  # the folders on sys.path, relative to the design
+
+    @classmethod
+    def locate(cls, text: str, exists: Callable[[str], bool]) -> "Function":
+        file, _, name = text.rpartition(":")
+        file = posixpath.normpath(file.replace("\\", "/"))
+        folder, module = posixpath.split(file.removesuffix(".py"))
+        own_folder = folder
+        while posixpath.basename(folder) not in ("", "..") and exists(f"{folder}/__init__.py"):
+            folder, package = posixpath.split(folder)
+            module = f"{package}.{module}"
+        return cls(file, name, module, tuple(dict.fromkeys([folder, "", own_folder])))
+
+
+def take_function(source: Source, text: str, key: str) -> None:
+    """Freeze the function's file and, in turn, every local module that a frozen one imports."""
+    source.name(text, key)
+    function = Function.locate(text, lambda name: source.path(name).is_file())
+    # Modules that `files` names may be loaded in ways that cannot be seen here.
+    listed = {name for name in source.shared if name.endswith(".py")}
+    queue = [function.file, *sorted(listed)]
+    queue += _files_of(source, function.roots[0], function.module.split("."))
+    done: set[str] = set()
+    while queue:
+        if (file := queue.pop(0)) in done:
+            continue
+        done.add(file)
+        try:
+            tree = _parse(file, source.take(file, key))
+        except SyntaxError as error:
+            if file in listed - {function.file}:
+                continue  # it may be data, such as a broken program for a model to repair
+            raise InputError(f"{file}, line {error.lineno or 1}: {error.msg}") from None
+        if file == function.file:
+            _require_definition(source, tree, function, key)
+        for level, parts in _imports(tree):
+            beside = posixpath.normpath(posixpath.join(file, *[".."] * level))
+            for root in [beside] if level else function.roots:
+                queue += _files_of(source, root, parts)
+
+
+def _parse(file: str, content: bytes) -> ast.Module:
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return ast.parse(content, file)
+        except ValueError as error:
+            raise SyntaxError(f"{error}; save it as UTF-8") from None
+
+
+def _imports(tree: ast.Module) -> Iterator[tuple[int, list[str]]]:
+    """Each module that may be imported: how many packages up it starts, and its dotted name."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Import(names=names):
+                yield from ((0, alias.name.split(".")) for alias in names)
+            case ast.ImportFrom(module=module, names=names, level=level):
+                package = module.split(".") if module else []
+                yield from ((level, [*package, alias.name]) for alias in names)
+            case ast.Call(
+                func=ast.Name(id="import_module" | "__import__")
+                | ast.Attribute(attr="import_module"),
+                args=[ast.Constant(value=str(module)), *_],
+            ):
+                yield 0, module.split(".")
+
+
+def _files_of(source: Source, root: str, parts: list[str]) -> list[str]:
+    """The local files that importing a dotted name from `root` would run."""
+    stems = [posixpath.join(root, *parts[:depth]) for depth in range(1, len(parts) + 1)]
+    names = [posixpath.normpath(stem + end) for stem in stems for end in ("/__init__.py", ".py")]
+    return [name for name in names if source.path(name).is_file()]
+
+
+def _require_definition(source: Source, tree: ast.Module, function: Function, key: str) -> None:
+    bound: set[str] = set()
+    for node in ast.walk(tree):
+        match node:
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+                bound.add(node.name)
+            case ast.Name(ctx=ast.Store()):
+                bound.add(node.id)
+            case ast.alias():
+                bound.add(node.asname or node.name)
+    if not bound & {function.name, "*"}:
+        hint = suggest(function.name, bound)
+        raise source.error(key, f"{function.file} does not define {function.name!r}{hint}")

@@ -1,0 +1,20 @@
+from typing import Literal
+
+from stages.inputs.source import Source
+from stages.items import Item, Items
+from stages.protocol import Factors, Protocol, Seconds
+from stages.python.code import FunctionName, take_function
+
+
+class PythonProtocol(Protocol):
+    kind: Literal["python"]
+    function: FunctionName
+    """FILE:NAME of `def run(item, condition, trial)`, which returns a dict of metrics."""
+    timeout: Seconds = 600
+    """Seconds that one trial may take, not counting its model calls."""
+    reuse_process: bool = False
+    """Run many trials in one process, which a GPU needs. Trials then share the modules' state."""
+
+    def gather(self, source: Source, items: Items, factors: Factors) -> list[Item]:
+        take_function(source, self.function, "protocol.function")
+        return super().gather(source, items, factors)

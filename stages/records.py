@@ -1,0 +1,119 @@
+"""The events of a study. Free text goes in an event's blobs, where it can be sealed or redacted."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from ledger.events import Record
+from stages.inputs.schema import Scalar
+
+Metrics = dict[str, bool | int | float | None]
+
+
+class Environment(Struct, frozen=True):
+    """Recorded and compared, but no part of any identity."""
+
+    tool: str
+    source: str  # a digest of the tool's own code
+    python: str
+    platform: str
+    packages: dict[str, str]
+
+
+class OfStage(Record, frozen=True):
+    stage: str
+
+
+class StageFrozen(OfStage, frozen=True):
+    """Blobs: `manifest`, and all that it names."""
+
+    TYPE = "ledger.stage.frozen"
+    trials: int
+    environment: Environment
+
+
+class StageAmended(StageFrozen, frozen=True):
+    TYPE = "ledger.stage.amended"
+    reason: str
+
+
+class StageDeviated(OfStage, frozen=True):
+    """The author says that something was not done as frozen."""
+
+    TYPE = "ledger.stage.deviated"
+    reason: str
+
+
+class StageRevealed(OfStage, frozen=True):
+    TYPE = "ledger.stage.revealed"
+    key: bytes  # in base64
+
+
+class RunStarted(OfStage, frozen=True):
+    TYPE = "ledger.run.started"
+    workers: int
+    environment: Environment
+
+
+class RunStopped(OfStage, frozen=True):
+    """A run that was killed has none."""
+
+    TYPE = "ledger.run.stopped"
+    why: Literal["finished", "interrupted", "error"]
+
+
+class TrialStarted(OfStage, frozen=True):
+    """Durable before the trial begins, so that no attempt goes unseen."""
+
+    TYPE = "ledger.trial.started"
+    trial: str
+    item: str
+    condition: dict[str, Scalar]
+    repeat: int
+
+
+class Derived(OfStage, frozen=True, kw_only=True):
+    uses: list[int] = []  # the events of the effects that it rests on
+
+
+class TrialFinished(Derived, frozen=True):
+    """Blobs: `error` if it failed; `output` and `details` if it had any."""
+
+    TYPE = "ledger.trial.finished"
+    trial: str
+    status: Literal["completed", "failed"]
+    metrics: Metrics = {}
+    cause: str | None = None  # one word, public even when the error is sealed
+
+
+class Effect(Derived, frozen=True):
+    """Something that happens once in a stage, however many trials need it."""
+
+    effect: str  # its key
+
+
+class Executed(Effect, frozen=True):
+    """Blobs: `program`, `input`, `observation`, and `files` if it started with any."""
+
+    TYPE = "ledger.execution"
+    runtime: str
+    sandbox: str
+    ms: int
+
+
+class FlagRaised(Record, frozen=True):
+    """A doubt about an event, a trial or a stage."""
+
+    TYPE = "ledger.flag.raised"
+    author: str
+    reason: str
+    stage: str | None = None
+    trial: str | None = None
+    event: int | None = None
+
+
+class FlagResolved(Record, frozen=True):
+    TYPE = "ledger.flag.resolved"
+    flag: int  # its event
+    author: str
+    reason: str

@@ -1,0 +1,122 @@
+"""What a task demands of an output: a shape, and assertions in JMESPath.
+
+Both are data, so an auditor can check a verdict without running anything from the log.
+"""
+
+import json
+from functools import lru_cache
+from typing import Annotated, Any, ClassVar
+
+import jmespath
+from jmespath.exceptions import JMESPathError
+from jmespath.visitor import TreeInterpreter
+from pydantic import AfterValidator
+
+from ledger.strictjson import Json
+from stages.inputs.schema import Table, Text
+
+_TYPES: dict[str, tuple[type, ...]] = {
+    "string": (str,),
+    "number": (int, float),
+    "integer": (int,),
+    "boolean": (bool,),
+    "null": (type(None),),
+    "array": (list,),
+    "object": (dict,),
+}
+
+
+def parse_output(stdout: str) -> Json:
+    """Raises ValueError unless `stdout` is one strict JSON value."""
+
+    def refuse(constant: str) -> None:
+        raise ValueError(f"{constant} is not JSON")
+
+    try:
+        return json.loads(stdout, parse_constant=refuse)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def same(left: Json, right: Json) -> bool:
+    """Equality of JSON values: 1 equals 1.0, and true equals neither."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(same(left[key], right[key]) for key in left)
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(same, left, right))
+    return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
+
+
+def _valid_shape(shape: Json) -> Json:
+    match shape:
+        case str() if all(name.strip() in _TYPES for name in shape.split("|")):
+            return shape
+        case [element]:
+            return [_valid_shape(element)]
+        case dict():
+            return {key: _valid_shape(part) for key, part in shape.items()}
+    raise ValueError(
+        f"a shape is a table of shapes, a list of one shape, or any of {', '.join(_TYPES)} "
+        f"joined by '|'; found {shape!r}"
+    )
+
+
+Shape = Annotated[Any, AfterValidator(_valid_shape)]
+
+
+def misfit(value: Json, shape: Json, place: str = "output") -> str | None:
+    """The first way in which `value` does not have `shape`."""
+    match shape:
+        case str() if any(type(value) in _TYPES[name.strip()] for name in shape.split("|")):
+            return None
+        case [element] if isinstance(value, list):
+            parts = ((part, element, f"{place}[{index}]") for index, part in enumerate(value))
+        case dict() if isinstance(value, dict) and value.keys() == shape.keys():
+            parts = ((value[key], shape[key], f"{place}.{key}") for key in shape)
+        case _:
+            return f"{place} should be {show(shape)}, and is {show(value)}"
+    return next(filter(None, (misfit(*part) for part in parts)), None)
+
+
+def show(value: Json) -> str:
+    text = json.dumps(value)
+    return text if len(text) <= 400 else text[:400] + "…"
+
+
+class _Interpreter(TreeInterpreter):
+    """JMESPath with exact equality: the library's own takes [true] for [1]."""
+
+    COMPARATOR_FUNC: ClassVar[dict[str, Any]] = {
+        **TreeInterpreter.COMPARATOR_FUNC,
+        "eq": same,
+        "ne": lambda left, right: not same(left, right),
+    }
+
+
+@lru_cache(maxsize=4096)
+def _compiled(expression: str) -> Any:
+    return jmespath.compile(expression).parsed
+
+
+def _valid_expression(expression: str) -> str:
+    try:
+        _compiled(expression)
+    except JMESPathError as error:
+        raise ValueError(f"not JMESPath: {error}") from None
+    return expression
+
+
+class Assertion(Table):
+    says: Text
+    """The assertion in words."""
+    holds: Annotated[str, AfterValidator(_valid_expression)]
+    """JMESPath over `input`, `output` and `legacy` that gives true."""
+
+    def breach(self, input: Json, output: Json, legacy: Json) -> str | None:
+        scope = {"input": input, "output": output, "legacy": legacy}
+        try:
+            if _Interpreter().visit(_compiled(self.holds), scope) is True:
+                return None
+        except (JMESPathError, TypeError, ValueError, OverflowError):
+            pass  # such as length() of a number: the output is not what the assertion is about
+        return f"{self.says} (output {show(output)}; legacy {show(legacy)})"

@@ -1,0 +1,63 @@
+"""Release gates, and what each lets through of a whole repair space."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from stages.records import Metrics
+from stages.repair.task import Group, Procedure, VisibleTask
+from stages.repair.verdicts import Check, Verdict
+
+INPUT_SETS: dict[str, tuple[Group, ...]] = {"T": ("typical",), "E": ("typical", "edge")}
+
+# What the consumer requires. A procedure is correct if it passes these on every hidden input.
+CONTRACT: frozenset[Check] = frozenset({"exit", "shape", "assertions", "files", "effects"})
+
+CHECKS: dict[str, frozenset[Check]] = {
+    "none": frozenset(),
+    "schema": frozenset({"exit", "shape"}),
+    "differential": frozenset({"exit", "shape", "legacy"}),
+    "assertions": CONTRACT,
+}
+
+METRICS = (
+    "fa",
+    "fr",
+    "procedures",
+    "correct",
+    "accepted_wrong",
+    "rejected_correct",
+    "stale_blocked",
+)
+
+Verdicts = Callable[[Procedure, Group], Verdict]
+
+
+@dataclass(frozen=True)
+class Gate:
+    inputs: str
+    check: str = "assertions"
+
+    def releases(self, procedure: Procedure, verdicts: Verdicts) -> bool:
+        # A list, so that every group is judged and recorded even after one has failed.
+        judged = [verdicts(procedure, group) for group in INPUT_SETS[self.inputs]]
+        return all(verdict.passes(CHECKS[self.check]) for verdict in judged)
+
+
+def is_correct(procedure: Procedure, verdicts: Verdicts) -> bool:
+    return verdicts(procedure, "hidden").passes(CONTRACT)
+
+
+def whole_space(task: VisibleTask, gate: Gate, verdicts: Verdicts) -> Metrics:
+    """FA is the share of wrong procedures released, and FR the share of correct ones blocked."""
+    released = {procedure for procedure in task.space() if gate.releases(procedure, verdicts)}
+    correct = {procedure for procedure in task.space() if is_correct(procedure, verdicts)}
+    wrong = task.size - len(correct)
+    return {
+        "fa": len(released - correct) / wrong if wrong else None,
+        "fr": len(correct - released) / len(correct) if correct else None,
+        "procedures": task.size,
+        "correct": len(correct),
+        "accepted_wrong": len(released - correct),
+        "rejected_correct": len(correct - released),
+        "stale_blocked": task.stale not in released,
+    }
