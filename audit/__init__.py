@@ -1,0 +1,1 @@
+"""Pure functions of a verified log: protocol checks, statistics, tables and reports."""

@@ -81,6 +81,13 @@ class Seal:
         padded = content + b"\x80" + bytes(-(len(content) + 1) % _PADDING)
         return AESSIV(self.key).encrypt(padded, None)
 
+    def opens(self, stored: bytes) -> bool:
+        try:
+            self.open(stored)
+        except UnreadableError:
+            return False
+        return True
+
     def open(self, stored: bytes) -> bytes:
         try:
             return AESSIV(self.key).decrypt(stored, None).rstrip(b"\x00")[:-1]

@@ -15,6 +15,10 @@ class InputError(LedgerError):
     """A file, value or request cannot be used. Nothing was appended."""
 
 
+class NewerError(InputError):
+    """A later version wrote this. It is not known to be damaged."""
+
+
 class StorageError(LedgerError):
     """The disk refused a read or a write. Whatever was acknowledged earlier is safe."""
 

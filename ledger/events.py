@@ -1,5 +1,6 @@
 """An event's bytes: how they are written once, and how they are read."""
 
+import builtins
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -67,14 +68,14 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fa
     time: str
     type: str
     key: str | None = None
-    blobs: dict[str, Ref] = {}  # noqa: RUF012 (msgspec copies it)
+    blobs: dict[str, Ref] = {}
     raw_data: msgspec.Raw = msgspec.field(name="data")
 
     @property
     def data(self) -> Json:
         return msgspec.json.decode(self.raw_data)
 
-    def record(self, kind: "type[R]") -> R:  # type: ignore[valid-type]
+    def record(self, kind: builtins.type[R]) -> R:
         try:
             return msgspec.json.decode(self.raw_data, type=kind)
         except (msgspec.MsgspecError, ValueError, RecursionError) as error:

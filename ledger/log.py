@@ -55,6 +55,11 @@ class Log:
         for seq, body, _ in self.store.rows(start, self.store.size()):
             yield events.parse(seq, body)
 
+    def is_ours(self) -> bool:
+        """Whether a key on this machine signed the log as it stands."""
+        vault = self.vault
+        return vault.exists() and self.store.checkpoint().signed_by(s.key for s in vault.signers())
+
     @property
     def vault(self) -> Vault:
         body = self.store.body(0)

@@ -9,7 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from ledger import merkle, schema
-from ledger.errors import InputError, LedgerError, Problem, StorageError, VerificationError
+from ledger.errors import (
+    InputError,
+    LedgerError,
+    NewerError,
+    Problem,
+    StorageError,
+    VerificationError,
+)
 from ledger.notes import Checkpoint
 
 FILE_NAME = "ledger.db"
@@ -117,8 +124,8 @@ def connect(uri: str) -> sqlite3.Connection:
     return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False, timeout=60)
 
 
-def newer_format(name: str, version: object) -> InputError:
-    return InputError(
+def newer_format(name: str, version: object) -> NewerError:
+    return NewerError(
         f"{name} is in format {version}, newer than this version of ledger reads; "
         "upgrade prereg-ledger"
     )

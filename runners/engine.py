@@ -65,7 +65,7 @@ def unseal(log: Log, stage: Stage) -> None:
     """Let the stage's withheld content be read, if it is not public yet."""
     if not stage.sealed:
         return
-    if not log.vault.exists():
+    if not log.is_ours():
         raise InputError(
             f"stage {stage.name} cannot run here: its withheld files are sealed, and the key is "
             f"not on this machine. Ask its author to run `ledger reveal {stage.name}`"

@@ -3,7 +3,7 @@
 from contextlib import closing
 from dataclasses import dataclass
 
-from ledger import Log, UnreadableError
+from ledger import InputError, Log, UnreadableError
 from ledger.blobs import to_text
 from runners.engine import conduct, report_changed_software, unseal
 from runners.journal import Entry, MemoryJournal
@@ -35,6 +35,12 @@ def replay(log: Log, name: str, options: Options) -> Replay:
     history = History.read(log.verify())
     stage = history.stage(name)
     unseal(log, stage)
+    if not (options.trust or log.is_ours()):
+        raise InputError(
+            "replaying runs this study's code with your rights, and it is someone else's: its key "
+            "is not on this machine. Read the code (`ledger log SEQ` shows a freeze), then pass "
+            "--trust"
+        )
     report_changed_software(stage, options)
     trials = [trial for trial in stage.frozen.trials.values() if trial.id in stage.outcomes]
     with (

@@ -25,6 +25,7 @@ class Options:
 
     workers: int | None = None
     progress: Progress = field(default_factory=Progress)
+    trust: bool = False  # run code that came from someone else, with no isolation
 
 
 class Runner(ABC):

@@ -12,6 +12,7 @@ from stages import commitments, environment, records
 from stages.changes import as_text, changes
 from stages.history import History, Version
 from stages.proposal import Proposal, propose
+from stages.working import place_in_study
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,9 @@ def freeze(log: Log, path: Path) -> Freeze:
             for other in history.stages:
                 if other.casefold() == name.casefold():
                     raise InputError(f"{path}: stage: {name!r} differs from {other!r} only in case")
-            record = records.StageFrozen(name, len(proposal.frozen.trials), environment.current())
+            _refuse_foreign_commitment(log, name)
+            facts = proposal.frozen.planned, place_in_study(log, path), environment.current()
+            record = records.StageFrozen(name, *facts)
             transaction.add(Draft.of(record, proposal.blobs))
         elif stage.frozen.ref != proposal.frozen.ref:
             raise InputError(
@@ -69,3 +72,13 @@ def _published(log: Log, proposal: Proposal, *, new: bool) -> Freeze:
         checkpoint = log.writer.sign_again(version.seq + 1)
         commitments.write(log.folder / commitments.FOLDER, version, checkpoint)
     return Freeze(versions[-1], new, proposal.notes)
+
+
+def _refuse_foreign_commitment(log: Log, name: str) -> None:
+    assert log.folder is not None
+    folder = log.folder / commitments.FOLDER / name
+    if (folder / commitments.CHECKPOINT).exists():
+        raise InputError(
+            f"{folder} records a freeze that this log does not have. Put that study's ledger.db "
+            "back, or choose another name for the stage"
+        )

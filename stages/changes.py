@@ -13,7 +13,7 @@ _LONGEST_DIFFED = 2 << 20
 @dataclass(frozen=True)
 class Change:
     name: str
-    how: str  # added, removed or changed
+    how: str  # such as added, removed or changed
     diff: str  # unified; empty where the content is withheld, binary or very long
 
 

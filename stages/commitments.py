@@ -2,9 +2,10 @@
 
 from pathlib import Path, PurePosixPath
 
-from ledger import Checkpoint, UnreadableError, files
+from ledger import Checkpoint, InputError, UnreadableError, files
 from ledger.blobs import Ref, is_sealed
 from stages.history import Version
+from stages.inputs.text import decode, read_bytes
 
 FOLDER = "frozen"
 CHECKPOINT = "checkpoint"
@@ -24,6 +25,21 @@ def contents(version: Version) -> dict[str, Ref]:
         if not is_sealed(ref):
             refs["plan" + PurePosixPath(frozen.path(plan)).suffix] = ref
     return refs
+
+
+def checkpoints(root: Path) -> list[Path]:
+    """Every checkpoint below `root`, but for those that a recorded restore set aside."""
+    found = (*root.glob(f"*/{CHECKPOINT}"), *root.glob(f"*/amendment-*/{CHECKPOINT}"))
+    return sorted(path for path in found if not path.relative_to(root).parts[0].startswith("."))
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    """Mail and editors change line endings, and the signed text has only one kind."""
+    text = decode(str(path), read_bytes(path))
+    try:
+        return Checkpoint.parse(text.strip() + "\n")
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 def write(root: Path, version: Version, checkpoint: Checkpoint) -> None:

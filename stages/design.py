@@ -2,16 +2,20 @@
 
 from collections import Counter
 from itertools import product
+from math import prod
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from ledger import InputError
 from stages.hypotheses import STAGE, Arm, Family, Hypothesis, Rules
 from stages.inputs.schema import Scalar, Table, Text, text_of
 from stages.inputs.text import choices
 from stages.items import Items
 from stages.python.protocol import PythonProtocol
 from stages.repair.protocol import RepairProtocol
+
+MOST_TRIALS = 5_000_000
 
 Condition = dict[str, Scalar]
 AnyProtocol = Annotated[PythonProtocol | RepairProtocol, Field(discriminator="kind")]
@@ -63,6 +67,12 @@ class Design(Table):
         factors = self.factors
         return [dict(zip(factors, levels, strict=True)) for levels in product(*factors.values())]
 
+    def trials_for(self, items: int) -> int:
+        count = items * self.repeats * prod(map(len, self.factors.values()))
+        if count > MOST_TRIALS:
+            raise InputError(f"{count:,} trials are planned, and the limit is {MOST_TRIALS:,}")
+        return count
+
     def family(self, name: str) -> Family:
         return self.families.get(name) or Family()
 
@@ -89,6 +99,8 @@ class Design(Table):
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
+        if prod(map(len, self.factors.values())) > MOST_TRIALS:
+            raise ValueError(f"conditions: crossing them gives more than {MOST_TRIALS:,} trials")
         if STAGE in self.factors:
             raise ValueError(f"conditions: {STAGE!r} is reserved; give the factor another name")
         for factor, levels in self.factors.items():

@@ -11,6 +11,7 @@ import msgspec
 
 from ledger import InputError, UnreadableError
 from ledger.blobs import Ref, Seal, is_sealed
+from ledger.errors import NewerError
 from ledger.strictjson import Json
 from stages.design import Condition, Design, describe
 from stages.identity import address
@@ -50,7 +51,9 @@ class Frozen:
             or methods.statistics > STATISTICS_METHOD
             or methods.protocol > self.design.protocol.METHOD
         ):
-            raise InputError(f"stage {self.stage} was frozen by a newer version; upgrade ledger")
+            raise NewerError(f"stage {self.stage} was frozen by a newer version; upgrade ledger")
+        self.planned = self.design.trials_for(len(self.roster))
+        self._require_whole()
 
     def read(self, ref: Ref) -> bytes:
         """A blob's content. Raises UnreadableError if it is redacted, or sealed without a key."""
@@ -135,6 +138,17 @@ class Frozen:
         """32 bits, which every library takes. It outlives amendments to the code."""
         place = [self.design.seed, trial.item.id, trial.condition, trial.repeat]
         return int(address(place)[:8], 16)
+
+    def _require_whole(self) -> None:
+        """A stranger's freeze is checked here, so that no later step trips over it."""
+        files, design = self.manifest.files, self.design
+        named = [self.path(name) for name in (design.plan, design.items.file) if name]
+        if not {*named, *(path for item in self.roster for path in item.files)} <= files.keys():
+            raise InputError("it lacks a file that the design or the roster names")
+        if not self.roster or len({item.id for item in self.roster}) < len(self.roster):
+            raise InputError("its roster is empty, or lists an item twice")
+        if any(item.labels.keys() != set(design.label_columns) for item in self.roster):
+            raise InputError("its roster lacks a column that the analysis needs")
 
     def _method(self, without: set[str] | None = None) -> list[Json]:
         return [self.manifest.methods.protocol, self.design.protocol.settings(without=without)]

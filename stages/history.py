@@ -8,6 +8,7 @@ import msgspec
 
 from ledger import Event, InputError, Problem, UnreadableError, VerificationError, VerifiedLog
 from ledger.blobs import Ref, Seal
+from ledger.errors import NewerError
 from ledger.events import RESERVED, Created, KeyRotated, Record, Redacted, Restored
 from stages import records
 from stages.frozen import Frozen, Trial
@@ -25,6 +26,7 @@ RECORDS: dict[str, type[Record]] = {
 }
 
 R = TypeVar("R", bound=Record, covariant=True)
+Known = TypeVar("Known", bound=Record)
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,6 +121,19 @@ class History:
         ref = frozen.manifest.baselines[name]
         return next(version for version in self.stages[name].versions if version.frozen.ref == ref)
 
+    def flags_on(self, stage: str) -> list[Flag]:
+        """Those on the stage, its trials and its events, and those on events of no stage."""
+        return [flag for flag in self.flags.values() if flag.raised.record.stage in (stage, None)]
+
+    def require_target(self, flag: records.FlagRaised, size: int) -> None:
+        """Raise unless what `flag` is about was among the log's first `size` events."""
+        if flag.event is not None and not 0 <= flag.event < size:
+            raise InputError(f"there is no event {flag.event}: the log has events 0 to {size - 1}")
+        if flag.event is None or flag.stage is not None:
+            stage = self.stage(flag.stage or "")
+            if flag.trial is not None and stage.planned_by(flag.trial) is None:
+                raise InputError(f"stage {stage.name} has no trial {flag.trial}")
+
     def event(self, seq: int) -> Logged[Record]:
         return _logged(self.log.event(seq))
 
@@ -163,6 +178,8 @@ class History:
     def _frozen(self, event: Logged[Record], seal: Seal | None) -> Frozen:
         try:
             return Frozen(event.blobs["manifest"], self.log.blob, seal)
+        except NewerError:
+            raise
         except (KeyError, ValueError, msgspec.MsgspecError, UnreadableError, InputError) as error:
             raise _bad(event, f"its manifest is unusable: {error}") from None
 
@@ -172,14 +189,14 @@ def own_events(log: VerifiedLog, start: int = 0) -> Iterator[Logged[Record]]:
     return (_logged(event) for event in log.events(start) if event.type.startswith(RESERVED))
 
 
-def retyped(event: Logged[Record], record: R) -> Logged[R]:
+def retyped(event: Logged[Record], record: Known) -> Logged[Known]:
     """`event`, once its record's type is known."""
     return Logged(event.seq, event.time, record, event.blobs)
 
 
 def _logged(event: Event) -> Logged[Record]:
     if event.type not in RECORDS:
-        raise InputError(
+        raise NewerError(
             f"event {event.seq} has the type {event.type!r}, which this version of ledger does "
             "not know; upgrade prereg-ledger"
         )

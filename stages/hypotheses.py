@@ -1,5 +1,6 @@
 """The parts of a design that say how its results will be judged."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -106,6 +107,11 @@ class Exclusion(Table):
         if not self.where and self.unless is None:
             raise ValueError("give where, unless or both")
         return self
+
+    def drops(self, metrics: Mapping[str, float | None]) -> bool:
+        """Whether a trial's metric is outside the bounds. An undefined one is not."""
+        value = metrics.get(self.unless.metric) if self.unless else None
+        return self.unless is not None and value is not None and not self.unless.holds(value, value)
 
 
 class Rules(Table):

@@ -3,7 +3,6 @@
 import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import prod
 from pathlib import Path
 
 import msgspec
@@ -21,8 +20,6 @@ from stages.inputs.source import Source
 from stages.inputs.text import choices, read_bytes
 from stages.items import Item, Where, matches
 from stages.manifest import PLAN_METHOD, STATISTICS_METHOD, File, Listed, Manifest, Methods
-
-MOST_TRIALS = 5_000_000
 
 # Gives the study's seal for a label: `Vault.seal`, or a throwaway for a dry run.
 Sealer = Callable[[str], Seal]
@@ -93,7 +90,10 @@ def propose(path: Path, history: History | None, sealer: Sealer) -> Proposal:
         baselines=_baselines(design, source, history, items),
     )
     refs = {"manifest": store(manifest.encode())} | manifest.refs()
-    frozen = Frozen(refs["manifest"], lambda ref: stored[ref].stored, seal)
+    try:
+        frozen = Frozen(refs["manifest"], lambda ref: stored[ref].stored, seal)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
     return Proposal(frozen, {name: stored[ref] for name, ref in refs.items()}, source.notes)
 
 
@@ -123,9 +123,6 @@ def _gather(design: Design, source: Source) -> list[Item]:
         _selected(source, f"hypotheses[{number}].where", hypothesis.where, items)
     for number, exclusion in enumerate(design.analysis.exclude, 1):
         _selected(source, f"analysis.exclude[{number}].where", exclusion.where, items)
-    count = len(items) * design.repeats * prod(map(len, design.factors.values()))
-    if count > MOST_TRIALS:
-        raise source.error("repeats", f"{count:,} trials are planned; the limit is {MOST_TRIALS:,}")
     return items
 
 

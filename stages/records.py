@@ -8,6 +8,7 @@ from ledger.events import Record
 from stages.inputs.schema import Scalar
 
 Metrics = dict[str, bool | int | float | None]
+LARGEST_METRIC = 1e150  # so that its square is still a number
 
 
 class Environment(Struct, frozen=True):
@@ -29,6 +30,7 @@ class StageFrozen(OfStage, frozen=True):
 
     TYPE = "ledger.stage.frozen"
     trials: int
+    source: str | None  # the design's file, relative to the study
     environment: Environment
 
 

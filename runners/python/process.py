@@ -182,7 +182,7 @@ class _Worker:
                 left -= time.monotonic() - began  # serving a request is not the function's time
                 if len(line) == _LONGEST_MESSAGE:
                     return self._ending("crashed", "its result is larger than 64 MiB")
-                said = json.loads(line) if line else {"exited": self._process.wait()}
+                said: Json = json.loads(line) if line else {"exited": self._process.wait()}
                 if "request" in said:
                     self._send(serve(said["request"]))
                 else:

@@ -10,6 +10,7 @@ from runners.python.process import Call, Ending, Functions
 from runners.runner import Options, Outcome, Runner
 from stages.frozen import Frozen, Trial
 from stages.python.protocol import PythonProtocol
+from stages.records import LARGEST_METRIC
 
 _MOST_METRICS = 10_000
 
@@ -61,7 +62,7 @@ def _require_usable(frozen: Frozen, metrics: dict[str, Json], details: dict[str,
     if len(metrics) > _MOST_METRICS or any(len(name) > 200 for name in metrics):
         raise InputError(f"a trial has at most {_MOST_METRICS:,} metrics, with short names")
     for name, value in metrics.items():
-        if value is not None and abs(value) > 1e150:
+        if value is not None and abs(value) > LARGEST_METRIC:
             raise InputError(f"result.{name} is too large to be analysed")
     for hypothesis in frozen.design.hypotheses:
         for name in details.keys() & hypothesis.metrics:

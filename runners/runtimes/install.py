@@ -47,7 +47,9 @@ def install(runtime: str, lock: Lock, progress: Progress) -> Path:
             f"{runtime} is locked for {', '.join(lock.runtimes[runtime])}, and this machine is "
             f"{this_platform()}; `ledger lock DESIGN` adds it, before the freeze"
         )
-    prefix = files.home() / "runtimes" / f"{runtime.replace('=', '-')}-{address(pins)[:12]}"
+    prefix = (
+        files.home() / "runtimes"
+    ).resolve() / f"{runtime.replace('=', '-')}-{address(pins)[:12]}"
     complete = prefix / ".complete"
     if complete.exists():
         return prefix
@@ -99,7 +101,7 @@ def _install(runtime: str, pins: Pins, prefix: Path, step: Callable[[], None]) -
                 cache_dir=files.home() / "cache" / "packages",
                 execute_link_scripts=False,
                 show_progress=False,
-                reporter=Reporter(),
+                reporter=Reporter(),  # type: ignore[abstract]
             )
         )
     except Exception as error:

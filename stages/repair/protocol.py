@@ -15,7 +15,7 @@ from stages.repair.gates import CHECKS, INPUT_SETS, METRICS
 from stages.repair.task import Task
 from stages.runtimes import Lock, language_of
 
-_FACTORS = {"gate": INPUT_SETS, "check": CHECKS}
+_FACTORS = {"gate": list(INPUT_SETS), "check": list(CHECKS)}
 
 
 class RepairProtocol(Protocol):

@@ -1,0 +1,71 @@
+"""The `ledger` command.
+
+Commands import what they need when they run, so that `--help` does not wait for SciPy.
+"""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from api.cli import commit, prove, read, run, start
+from api.cli.terminal import printable
+from ledger import CheckError, LedgerError
+
+app = typer.Typer(
+    name="ledger",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for group in start, commit, run, read, prove:
+    app.add_typer(group.app)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("prereg-ledger"))
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    context: typer.Context,
+    place: Annotated[
+        Path | None,
+        typer.Option("-C", metavar="PATH", help="The study's folder, or an exported bundle."),
+    ] = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Freeze an experiment's design, run it, and let anyone check the result.
+
+    Commands work on the study in the current folder or above it. Exit status: 0 done; 1 a check
+    said no, or work remains; 2 bad input or usage.
+    """
+    context.obj = place
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as cleanly as for Ctrl-C
+    try:
+        app()
+    except LedgerError as error:
+        _fail(str(error), 1 if isinstance(error, CheckError) else 2)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        _fail(f"{error.filename or 'the system'}: {error.strerror}", 2)
+
+
+def _fail(message: str, status: int) -> None:
+    print(f"error: {printable(message)}", file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,137 @@
+"""Commands that commit to a design."""
+
+import os
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from api.cli.place import AsJson, DesignFile, find, input_path, open_study
+from api.cli.terminal import note, one_line, say, say_json, say_list
+
+if TYPE_CHECKING:
+    from stages.authoring import Freeze
+    from stages.frozen import Frozen
+
+app = typer.Typer()
+_FILES_LISTED = 12
+
+
+@app.command()
+def check(context: typer.Context, design: DesignFile, as_json: AsJson = False) -> None:
+    """Try a design out, without freezing it or starting a trial.
+
+    It reads every file, imports your function, and runs the task checks of a repair design.
+
+    Example: ledger check design.toml
+    """
+    from api.cli.progress import TerminalProgress
+    from runners.check import check
+    from runners.runner import Options
+
+    log = open_study(context) if find(context) else None
+    dry = check(input_path(context, design), log, Options(progress=TerminalProgress()))
+    frozen, warnings = dry.proposal.frozen, dry.proposal.notes
+    if as_json:
+        say_json(
+            {
+                "ok": not dry.problems,
+                **_facts(frozen),
+                "problems": dry.problems,
+                "warnings": warnings,
+            }
+        )
+    else:
+        _say_plan(frozen)
+        say_list("Warnings", warnings)
+        say_list("Problems", dry.problems)
+        if not dry.problems:
+            say(f"\nNo problem found. Next: ledger freeze {design}")
+    raise typer.Exit(1 if dry.problems else 0)
+
+
+@app.command()
+def lock(
+    context: typer.Context,
+    design: DesignFile,
+    platforms: Annotated[
+        list[str] | None,
+        typer.Option("--platform", help="Such as osx-arm64; by default this one. Repeatable."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Pin the runtimes that a design's tasks name to exact conda-forge packages.
+
+    Example: ledger lock base.toml --platform linux-64 --platform osx-arm64
+    """
+    from api.cli.progress import TerminalProgress
+    from runners.repair.lock import lock_runtimes
+
+    path, pins = lock_runtimes(input_path(context, design), platforms or [], TerminalProgress())
+    locked = {runtime: sorted(found) for runtime, found in sorted(pins.runtimes.items())}
+    if as_json:
+        say_json({"runtimes": locked})
+    else:
+        say_list(f"{path} pins", (f"{name} on {', '.join(on)}" for name, on in locked.items()))
+
+
+@app.command()
+def freeze(context: typer.Context, design: DesignFile, as_json: AsJson = False) -> None:
+    """Store a design and every byte that its trials depend on, and write frozen/STAGE/.
+
+    The same design again changes nothing. A changed one is refused, with the difference.
+
+    Example: ledger freeze design.toml
+    """
+    from stages import authoring
+
+    log = open_study(context)
+    _say_freeze(authoring.freeze(log, input_path(context, design)), log.folder, as_json)
+
+
+def _say_freeze(freeze: "Freeze", study: os.PathLike[str] | None, as_json: bool) -> None:
+    from stages import commitments
+
+    version, frozen = freeze.version, freeze.version.frozen
+    for text in freeze.notes:
+        note(text)
+    if as_json:
+        facts = {"new": freeze.new, "event": version.seq, "version": version.number}
+        say_json(_facts(frozen) | facts | {"manifest": frozen.ref})
+    elif not freeze.new:
+        say(f"Stage {frozen.stage} was frozen like this as event {version.seq}. Nothing changed.")
+    else:
+        _say_plan(frozen)
+        folder = os.path.join(study or "", commitments.FOLDER, commitments.folder_of(version))
+        say(f"\nFrozen as event {version.seq}. Publish {os.path.relpath(folder)}/ before you run.")
+        say(f"Next: ledger run {frozen.stage}")
+
+
+def _facts(frozen: "Frozen") -> dict[str, object]:
+    return {
+        "stage": frozen.stage,
+        "trials": frozen.planned,
+        "items": len(frozen.roster),
+        "clusters": len({item.cluster for item in frozen.roster}),
+        "conditions": len(frozen.design.crossed()),
+        "repeats": frozen.design.repeats,
+        "files": sorted(map(frozen.name, frozen.manifest.files)),
+    }
+
+
+def _say_plan(frozen: "Frozen") -> None:
+    from audit.tables import count
+
+    design, items = frozen.design, frozen.roster
+    say(
+        f"Stage {frozen.stage}: {count(frozen.planned, 'trial')}, from {count(len(items), 'item')} "
+        f"in {count(len({item.cluster for item in items}), 'cluster')}, "
+        f"{count(len(design.crossed()), 'condition')} and {count(design.repeats, 'repeat')}; "
+        f"{count(len(design.hypotheses), 'hypothesis', 'hypotheses')}."
+    )
+    names = [
+        one_line(frozen.name(path)) + (" (sealed)" if file.fingerprint else "")
+        for path, file in frozen.manifest.files.items()
+    ]
+    if len(names) > _FILES_LISTED:
+        names[_FILES_LISTED:] = [f"and {len(names) - _FILES_LISTED} more, which --json lists"]
+    say_list("Files, beside the design itself", names)

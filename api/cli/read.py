@@ -1,0 +1,157 @@
+"""Commands that read a study. None of them runs anything that the log contains."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from api.cli.place import AsJson, StageName, input_path, open_study
+from api.cli.terminal import note, say, say_analysis, say_json, say_table
+
+app = typer.Typer()
+
+
+@app.command()
+def status(context: typer.Context, as_json: AsJson = False) -> None:
+    """Show each stage and how far it has come.
+
+    Example: ledger status
+    """
+    from audit.accounting import account
+    from audit.tables import Cell, Table, count
+    from stages.history import History
+
+    history = History.read(open_study(context).verify())
+    stages, rows = [], list[list[Cell]]()
+    for stage in history.stages.values():
+        trials, design = account(stage), stage.frozen.design
+        state = "finished" if not trials.missing else "started" if stage.starts else "frozen"
+        amendments = len(stage.versions) - 1
+        stages.append(
+            {"stage": stage.name, "title": design.title, "protocol": design.protocol.kind}
+            | {"state": state, "trials": trials, "amendments": amendments, "sealed": stage.sealed}
+        )
+        state += ", amended" * bool(amendments) + ", sealed" * stage.sealed
+        counts = trials.planned, trials.completed, trials.failed, trials.missing
+        rows.append([stage.name, design.protocol.kind, state, *counts])
+    flags = sum(flag.resolved is None for flag in history.flags.values())
+    if as_json:
+        say_json({"stages": stages, "size": history.log.size, "open_flags": flags})
+        return
+    say(f"{count(history.log.size, 'event')}, {count(flags, 'open flag')}.")
+    if rows:
+        columns = ["Stage", "Protocol", "State", "Planned", "Completed", "Failed", "Missing"]
+        say_table(Table("stages", "Stages", columns, rows))
+    else:
+        say("No stage yet: `ledger freeze DESIGN` makes one.")
+
+
+@app.command()
+def log(
+    context: typer.Context,
+    seq: Annotated[
+        int | None,
+        typer.Argument(metavar="[SEQ]", min=0, max=2**62, help="Show one event, with its blobs."),
+    ] = None,
+    stage: Annotated[str | None, typer.Option(help="Only the events of this stage.")] = None,
+    kind: Annotated[
+        str | None, typer.Option("--type", help="Only types that contain this, such as 'trial'.")
+    ] = None,
+    last: Annotated[
+        int | None, typer.Option("--last", "-n", min=1, help="Only the last N.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the events as they are stored, without verifying them.
+
+    Example: ledger log --stage pilot --type trial.finished -n 20
+    """
+    from api.cli import events
+
+    if seq is None:
+        events.list_events(open_study(context), stage, kind, last, as_json)
+    else:
+        events.show_event(open_study(context), seq, as_json)
+
+
+@app.command()
+def diff(
+    context: typer.Context,
+    design: Annotated[
+        Path | None,
+        typer.Argument(metavar="[DESIGN]", help="A design file or a stage; by default all stages."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show how the working files differ from what is frozen.
+
+    Example: ledger diff design.toml
+    """
+    from stages.changes import as_text
+    from stages.working import working_changes
+
+    path = design and input_path(context, design)
+    found = working_changes(open_study(context), path)
+    if as_json:
+        say_json(
+            {"stages": [{"stage": name, "changes": changes} for name, changes in found.items()]}
+        )
+        return
+    for name, changes in found.items():
+        say(
+            f"Stage {name} differs:\n{as_text(changes)}"
+            if changes
+            else f"Stage {name} is as frozen."
+        )
+    if not found:
+        say("No stage is frozen yet.")
+
+
+@app.command()
+def analyze(
+    context: typer.Context,
+    stage: StageName,
+    detail: Annotated[bool, typer.Option("--all", help="Show the long tables too.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Verify the log, then account for a stage's trials and decide its hypotheses.
+
+    Example: ledger analyze pilot
+    """
+    from audit.analysis import analyze
+    from audit.study import verify
+
+    analysis = analyze(verify(open_study(context)), stage)
+    say_json(analysis) if as_json else say_analysis(analysis, detail=detail)
+
+
+@app.command()
+def serve(
+    context: typer.Context,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8001,
+) -> None:
+    """Browse the study in Datasette, read-only, on this machine.
+
+    Example: ledger serve --port 8001
+    """
+    import socket
+    import tempfile
+    from contextlib import suppress
+
+    import uvicorn
+
+    from api.web.app import create_app
+    from ledger import InputError
+
+    study = open_study(context)
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise InputError(f"cannot listen on port {port}: {error.strerror}; try --port 0") from None
+    with listener, tempfile.TemporaryDirectory(prefix="ledger-") as scratch:
+        site, verification = create_app(study, Path(scratch))
+        if not verification.ok:
+            note(f"The log does not verify, so results are withheld: {verification.problems[0]}")
+        print(f"Serving http://127.0.0.1:{listener.getsockname()[1]}/ until Ctrl-C", flush=True)
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(uvicorn.Config(site, log_level="warning")).run([listener])

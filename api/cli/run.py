@@ -1,0 +1,99 @@
+"""Commands that run trials."""
+
+from typing import Annotated
+
+import typer
+
+from api.cli.place import AsJson, StageName, open_study
+from api.cli.terminal import note, one_line, say, say_json
+
+app = typer.Typer()
+
+Workers = Annotated[
+    int | None, typer.Option(min=1, max=1024, help="Trials at once; by default one for each core.")
+]
+_DIVERGENCES_SHOWN = 20
+
+
+@app.command()
+def run(
+    context: typer.Context, stage: StageName, workers: Workers = None, as_json: AsJson = False
+) -> None:
+    """Run the trials of a stage that have not finished, from the frozen bytes alone.
+
+    After Ctrl-C or a kill, the same command resumes. A finished trial is never run again.
+
+    Example: ledger run pilot
+    """
+    from api.cli.progress import TerminalProgress
+    from audit.accounting import account
+    from ledger import UnreadableError
+    from ledger.blobs import to_text
+    from runners import engine
+    from runners.runner import Options
+    from stages.history import History
+
+    log = open_study(context)
+    try:
+        engine.run(log, stage, Options(workers, TerminalProgress()))
+    except KeyboardInterrupt:
+        note(f"Interrupted. What finished is kept, and `ledger run {stage}` resumes.")
+    state = History.read(log.verify()).stage(stage)
+    trials = account(state)
+    failures = (
+        o for t, o in state.outcomes.items() if "error" in o.blobs and t in state.frozen.trials
+    )
+    if failure := next(failures, None):
+        try:
+            error = to_text(state.frozen.read(failure.blobs["error"]))
+        except UnreadableError as unreadable:
+            error = f"({unreadable})"
+        trial = state.frozen.trials[failure.record.trial]
+        note(f"The first failed trial was {trial}, at event {failure.seq}:\n{error.rstrip()}")
+    if as_json:
+        say_json({"stage": stage, "trials": trials})
+    else:
+        say(
+            f"{stage}: {trials.completed:,} of {trials.planned:,} trials completed, "
+            f"{trials.failed:,} failed, {trials.missing:,} missing."
+            + ("" if trials.missing else f" Next: ledger analyze {stage}")
+        )
+    raise typer.Exit(1 if trials.missing else 0)
+
+
+@app.command()
+def replay(
+    context: typer.Context,
+    stage: StageName,
+    workers: Workers = None,
+    trust: Annotated[
+        bool, typer.Option("--trust", help="Run someone else's code with no isolation.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run a stage's finished trials again, and report any divergence. Nothing is appended.
+
+    Example: ledger replay pilot
+    """
+    from api.cli.progress import TerminalProgress
+    from audit.tables import count
+    from runners.replay import replay
+    from runners.runner import Options
+
+    result = replay(open_study(context), stage, Options(workers, TerminalProgress(), trust))
+    found = result.divergences
+    if as_json:
+        say_json({"ok": not found, **vars(result)})
+    else:
+        for divergence in found[:_DIVERGENCES_SHOWN]:
+            trial = f" of {divergence.trial}" if divergence.trial else ""
+            say(one_line(f"event {divergence.seq}: {divergence.what}{trial}"))
+            say(f"    recorded: {one_line(divergence.recorded)}")
+            say(f"    replayed: {one_line(divergence.replayed)}")
+        executions = f" and {count(result.executions, 'execution')}" if result.executions else ""
+        say(
+            f"Replayed {count(result.trials, 'trial')}{executions}: "
+            f"{count(len(found), 'divergence') if found else 'no divergence'}."
+            + (f" {count(result.missing, 'trial')} never finished." if result.missing else "")
+        )
+    raise typer.Exit(1 if found else 0)

@@ -1,0 +1,98 @@
+"""Writing to a terminal. Text from users, models and programs never acts as a control sequence."""
+
+import re
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import msgspec
+
+if TYPE_CHECKING:
+    from audit.analysis import Analysis
+    from audit.tables import Table
+
+# C0 and C1 controls but tab and newline, overrides of text direction, and lone surrogates.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str, encoding: str = "utf-8") -> str:
+    escaped = _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+    return escaped.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def say(text: str = "") -> None:
+    """A result, on standard output."""
+    print(printable(text, sys.stdout.encoding))
+
+
+def note(text: str) -> None:
+    """Progress or a warning, on standard error."""
+    print(printable(text), file=sys.stderr)
+
+
+def emit(text: str) -> None:
+    """Exact bytes, such as a signed note, whatever the terminal's encoding."""
+    sys.stdout.flush()
+    sys.stdout.buffer.write(text.encode())
+    sys.stdout.buffer.flush()
+
+
+def say_json(value: object) -> None:
+    text = msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
+    emit(_CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n")
+
+
+def say_wrapped(text: str, first: str = "") -> None:
+    width = min(shutil.get_terminal_size().columns, 100) if sys.stdout.isatty() else 100
+    wrapper = textwrap.TextWrapper(
+        width, first, " " * len(first), break_long_words=False, break_on_hyphens=False
+    )
+    say(wrapper.fill(one_line(text)))
+
+
+def say_list(title: str, lines: Iterable[str]) -> None:
+    if lines := list(lines):
+        say(f"\n{title}")
+        for line in lines:
+            say_wrapped(line, "  - ")
+
+
+def say_table(table: "Table") -> None:
+    from rich.cells import cell_len
+
+    from audit.tables import text_of_cell
+
+    rows = [[one_line(text_of_cell(cell)) for cell in row] for row in table.rows]
+    rows.insert(0, [one_line(column) for column in table.columns])
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * width for width in widths])
+    numeric = [table.numeric(index) for index in range(len(widths))]
+    if table.title:
+        say(f"\n{one_line(table.title)}")
+    for row in rows:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        cells = zip(row, gaps, numeric, strict=True)
+        say(("  " + "  ".join(g + c if right else c + g for c, g, right in cells)).rstrip())
+    if table.note:
+        say_wrapped(table.note, "  ")
+
+
+def say_analysis(analysis: "Analysis", *, detail: bool = False) -> None:
+    from audit import summary
+
+    say(one_line(f"{analysis.stage}: {analysis.title}" if analysis.title else analysis.stage))
+    say_table(summary.accounting_table(analysis))
+    for table in analysis.tables:
+        if table.rows and (detail or not table.detail):
+            say_table(table)
+    if analysis.hypotheses:
+        say_table(summary.decisions_table(analysis.hypotheses))
+    for result in analysis.hypotheses:
+        say_list(one_line(summary.headline(result)), summary.explanation(result))
+    say_list("Keep in mind", analysis.caveats)

@@ -1,0 +1,63 @@
+"""Every planned trial, accounted for exactly once."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+from stages.design import Condition, describe
+from stages.frozen import Trial
+from stages.history import Stage
+
+Status = Literal["completed", "failed", "missing"]
+
+
+class Account(Struct, frozen=True):
+    planned: int
+    completed: int
+    failed: int
+    missing: int
+    restarted: int  # trials that were started more than once
+    causes: dict[str, int]  # of the failures
+
+
+class ConditionAccount(Account, frozen=True):
+    condition: Condition
+
+
+class StageAccount(Account, frozen=True):
+    superseded: int  # finished under an earlier version, and no longer in the plan
+
+
+def status_of(stage: Stage, trial: str) -> Status:
+    return stage.outcomes[trial].record.status if trial in stage.outcomes else "missing"
+
+
+def account(stage: Stage) -> StageAccount:
+    plan = stage.frozen.trials
+    return StageAccount(*_tally(stage, plan.values()), len(stage.outcomes.keys() - plan.keys()))
+
+
+def by_condition(stage: Stage) -> list[list[Trial]]:
+    groups: dict[str, list[Trial]] = {}
+    for trial in stage.frozen.trials.values():
+        groups.setdefault(describe(trial.condition), []).append(trial)
+    return list(groups.values())
+
+
+def accounts_by_condition(stage: Stage) -> list[ConditionAccount]:
+    return [ConditionAccount(*_tally(stage, ts), ts[0].condition) for ts in by_condition(stage)]
+
+
+def _tally(stage: Stage, trials: Iterable[Trial]) -> tuple[int, int, int, int, int, dict[str, int]]:
+    names = [trial.id for trial in trials]
+    statuses = Counter(status_of(stage, name) for name in names)
+    restarted = sum(len(stage.starts.get(name, ())) > 1 for name in names)
+    causes = Counter(
+        stage.outcomes[name].record.cause or "unknown"
+        for name in names
+        if status_of(stage, name) == "failed"
+    )
+    counts = statuses["completed"], statuses["failed"], statuses["missing"]
+    return len(names), *counts, restarted, dict(sorted(causes.items()))

@@ -1,0 +1,105 @@
+"""A stage's analysis: a pure function of the verified log."""
+
+from msgspec import Struct
+
+from audit import accounting
+from audit.accounting import ConditionAccount, StageAccount
+from audit.decisions import Result, decide
+from audit.protocols import auditor_of
+from audit.sample import Sample, cluster_means
+from audit.statistics.intervals import estimate
+from audit.study import VerifiedStudy
+from audit.tables import Cell, Table, count, interval
+from ledger.events import Restored
+from stages.design import Condition, describe
+from stages.environment import differences
+from stages.history import History, Stage
+
+_MOST_METRICS_SHOWN = 12
+
+
+class Mean(Struct, frozen=True):
+    condition: Condition
+    metric: str
+    mean: float | None
+    ci: tuple[float | None, float | None]
+    clusters: int
+    excluded: int  # trials, by the frozen rules
+
+
+class Analysis(Struct, frozen=True):
+    stage: str
+    title: str
+    protocol: str
+    trials: StageAccount
+    conditions: list[ConditionAccount]
+    means: list[Mean]
+    tables: list[Table]
+    hypotheses: list[Result]
+    caveats: list[str]
+
+
+def analyze(study: VerifiedStudy, name: str) -> Analysis:
+    history, stage = study.history, study.history.stage(name)
+    design, means, own_tables = stage.frozen.design, _means(stage), auditor_of(stage).tables
+    return Analysis(
+        name,
+        design.title,
+        design.protocol.kind,
+        accounting.account(stage),
+        accounting.accounts_by_condition(stage),
+        means,
+        own_tables(history, stage) if own_tables else [_means_table(means)],
+        decide(history, stage),
+        [*design.protocol.CAVEATS, *_caveats(history, stage)],
+    )
+
+
+def _means(stage: Stage) -> list[Mean]:
+    frozen, design = stage.frozen, stage.frozen.design
+    tested = [metric for hypothesis in design.hypotheses for metric in hypothesis.metrics]
+    reported = {name for outcome in stage.outcomes.values() for name in outcome.record.metrics}
+    others = sorted(reported.difference(tested))[:_MOST_METRICS_SHOWN]
+    samples = [
+        (ts[0].condition, Sample.of(frozen, stage, ts)) for ts in accounting.by_condition(stage)
+    ]
+    means = []
+    for metric in dict.fromkeys([*tested, *others]):
+        for condition, sample in samples:
+            values = cluster_means(frozen, sample.item_means(metric))
+            found = estimate(values, f"{design.seed} bootstrap", design.analysis.interval)
+            bounds = found.low, found.high
+            means.append(Mean(condition, metric, found.value, bounds, len(values), sample.excluded))
+    return means
+
+
+def _means_table(means: list[Mean]) -> Table:
+    rows: list[list[Cell]] = [
+        [mean.metric, describe(mean.condition), mean.mean, interval(*mean.ci), mean.clusters]
+        for mean in means
+    ]
+    excluded = sum(mean.excluded for mean in means if mean.metric == means[0].metric)
+    note = f"The frozen rules exclude {count(excluded, 'trial')}." if excluded else ""
+    columns = ["Metric", "Condition", "Mean", "95% interval", "Clusters"]
+    return Table("means", "Means over clusters", columns, rows, note)
+
+
+def _caveats(history: History, stage: Stage) -> list[str]:
+    """What else happened that a reader of these numbers must know."""
+    caveats = []
+    for run in stage.runs:
+        version = next(v for v in reversed(stage.versions) if v.seq < run.seq)
+        if changed := differences(version.event.record.environment, run.record.environment):
+            more = f", and {len(changed) - 5} more" if len(changed) > 5 else ""
+            caveats.append(f"Software changed after the freeze: {'; '.join(changed[:5])}{more}.")
+    caveats += [
+        f"The log was restored from an older copy at event {event.seq}: {event.record.reason}"
+        for event in history.upkeep
+        if isinstance(event.record, Restored)
+    ]
+    caveats += [
+        f"Open flag {flag.raised.seq}, by {flag.raised.record.author}: {flag.raised.record.reason}"
+        for flag in history.flags_on(stage.name)
+        if flag.resolved is None
+    ]
+    return list(dict.fromkeys(caveats))

@@ -1,0 +1,161 @@
+"""Which hypotheses a stage must report, and which of them are confirmatory.
+
+The log decides, not the author. Going through the versions of a design in order:
+
+- A hypothesis that is added or changed once any of its trials has started is late.
+- One that is changed or dropped by then is still reported, in its family as first frozen.
+- Late hypotheses never join that family: they are corrected among themselves.
+- A hypothesis whose trials repeat another stage's is not confirmatory either.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from ledger.strictjson import Json
+from stages.design import in_arm
+from stages.frozen import Trial
+from stages.history import History, Stage, Version
+from stages.hypotheses import STAGE, Arm, Hypothesis
+from stages.items import matches
+
+
+@dataclass(frozen=True)
+class Side:
+    """The trials of one arm, and the stage that has their outcomes."""
+
+    stage: Stage
+    version: Version
+    trials: list[Trial]
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A hypothesis as one version of the design has it."""
+
+    stage: Stage
+    version: Version
+    hypothesis: Hypothesis
+    treatment: Side
+    control: Side
+    late: str | None = None  # why
+    superseded: bool = False
+
+    @classmethod
+    def of(cls, history: History, stage: Stage, version: Version, h: Hypothesis) -> "Claim":
+        items = {item.id for item in version.frozen.roster if matches(item.labels, h.where)}
+
+        def side(arm: Arm) -> Side:
+            source, plan = stage, version
+            if STAGE in arm:
+                source = history.stages[str(arm[STAGE])]
+                plan = history.baseline(version.frozen, source.name)
+            trials = plan.frozen.trials.values()
+            return Side(
+                source, plan, [t for t in trials if t.item.id in items and in_arm(t.condition, arm)]
+            )
+
+        return cls(stage, version, h, side(h.treatment), side(h.control))
+
+    @cached_property
+    def trials(self) -> list[Trial]:
+        """Those of its own stage. A baseline's are disclosed, and do not count against it."""
+        sides = (side for side in (self.treatment, self.control) if side.stage is self.stage)
+        return [trial for side in sides for trial in side.trials]
+
+    @cached_property
+    def terms(self) -> dict[str, Json]:
+        """All that its result depends on, under the names by which a change is reported."""
+        design = self.version.frozen.design
+        return {
+            "test": self.hypothesis.settings(without={"statement"}),
+            "family": design.family(self.hypothesis.family).settings(),
+            "analysis rules": design.analysis.settings(),
+            "items": {trial.item.id for trial in self.trials},
+            "clusters": {trial.item.id: trial.item.cluster for trial in self.trials},
+            "repeats": design.repeats,
+            "seed": design.seed,
+            "trial inputs": [
+                {t.id for t in side.trials} for side in (self.treatment, self.control)
+            ],
+        }
+
+    def started_before(self, seq: int) -> bool:
+        starts = self.stage.starts
+        return any(starts[trial.id][0] < seq for trial in self.trials if trial.id in starts)
+
+
+def claims_of(history: History, stage: Stage) -> list[Claim]:
+    """The current hypotheses in the design's order, then those that were replaced too late."""
+    current: dict[str, Claim] = {}
+    replaced: list[Claim] = []
+    for version in stage.versions:
+        previous, current = current, {}
+        for hypothesis in version.frozen.design.hypotheses:
+            new, old = Claim.of(history, stage, version, hypothesis), previous.get(hypothesis.id)
+            if old and old.terms == new.terms:
+                current[hypothesis.id] = replace(new, late=old.late)
+                del previous[hypothesis.id]
+            elif late := _why_late(new, old):
+                current[hypothesis.id] = replace(new, late=late)
+            else:
+                current[hypothesis.id] = new
+        replaced += _kept(list(previous.values()), current, version)
+    return [*current.values(), *replaced]
+
+
+def _why_late(new: Claim, old: Claim | None) -> str | None:
+    seq, amendment = new.version.seq, f"amendment {new.version.number - 1}"
+    if not (new.started_before(seq) or (old and old.started_before(seq)) or _items_seen(new)):
+        return old.late if old else None
+    if old is None:
+        return f"{amendment} added it after its trials had started"
+    changed = [name for name in new.terms if new.terms[name] != old.terms[name]]
+    if "items" in changed:
+        changed = [name for name in changed if name not in ("clusters", "trial inputs")]
+    return f"{amendment} changed its {' and '.join(changed)} after its trials had started"
+
+
+def _items_seen(claim: Claim) -> bool:
+    """Whether trials on its items were run and then superseded: the same look under new names."""
+    stage, version, items = claim.stage, claim.version, claim.terms["items"]
+    return any(
+        trial.item.id in items and name not in version.frozen.trials
+        for earlier in stage.versions[: version.number - 1]
+        for name, trial in earlier.frozen.trials.items()
+        if name in stage.starts and stage.starts[name][0] < version.seq
+    )
+
+
+def _kept(gone: list[Claim], current: dict[str, Claim], version: Version) -> Iterator[Claim]:
+    """Once any of a family's trials has started it cannot shrink, which would ease Holm."""
+    everyone = [*gone, *current.values()]
+    begun = {claim.hypothesis.family for claim in everyone if claim.started_before(version.seq)}
+    for claim in gone:
+        family, heir = claim.hypothesis.family, current.get(claim.hypothesis.id)
+        if family in begun and not (heir and not heir.late and heir.hypothesis.family == family):
+            yield replace(claim, superseded=True)
+
+
+def repeated_stage(history: History, claim: Claim) -> str | None:
+    """Another stage that ran some of the same trials, and was frozen or ran them first."""
+    stage, frozen = claim.stage, claim.version.frozen
+    exempt = {stage.name, *claim.hypothesis.baselines}
+    others = [
+        other for other in history.stages.values() if other.name not in exempt and other.starts
+    ]
+    if not others:
+        return None
+    own_start = {
+        frozen.fingerprint(trial): stage.starts.get(trial.id, [history.log.size])[0]
+        for trial in claim.trials
+    }
+    for other in others:
+        earlier = other.versions[0].seq < stage.versions[0].seq
+        for name, starts in other.starts.items():
+            plan = other.planned_by(name)
+            assert plan is not None
+            ours = own_start.get(plan.fingerprint(plan.trials[name]))
+            if ours is not None and (earlier or starts[0] < ours):
+                return other.name
+    return None

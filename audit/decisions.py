@@ -1,0 +1,181 @@
+"""Deciding a stage's hypotheses."""
+
+from collections import defaultdict
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from audit.claims import Claim, claims_of, repeated_stage
+from audit.sample import Paired, Sample
+from audit.statistics.decision import directed_test, holm
+from audit.statistics.exact import tidy
+from audit.statistics.intervals import estimate, mean
+from audit.tables import count, interval, number
+from stages.history import History, Stage
+from stages.hypotheses import Arm, SideCondition
+
+
+class Part(Struct, frozen=True):
+    """One of the things that must hold for a hypothesis to be supported."""
+
+    requires: str
+    found: str
+    holds: bool
+
+
+class Result(Struct, frozen=True, kw_only=True):
+    id: str
+    statement: str
+    family: str
+    metric: str
+    treatment: Arm
+    control: Arm
+    direction: str
+    margin: float | None
+    estimate: float | None
+    ci: tuple[float | None, float | None]
+    ci_method: str | None
+    treatment_mean: float | None
+    control_mean: float | None
+    p: float
+    p_method: str
+    p_adjusted: float = 1.0
+    alpha: float
+    clusters: int
+    discordant: int
+    items: int
+    items_dropped: int
+    decision: Literal["supported", "not_supported", "incomplete"]
+    incomplete_because: list[str]
+    parts: list[Part]
+    confirmatory: bool
+    not_confirmatory_because: list[str]
+    evidence: Literal["recorded", "imported"]
+    baselines: list[str]
+    version: int  # of the design that states it
+    superseded: bool
+
+
+def decide(history: History, stage: Stage) -> list[Result]:
+    claims = claims_of(history, stage)
+    results = [measure(claim, _doubts(history, claim)) for claim in claims]
+    families = defaultdict(list)
+    for index, claim in enumerate(claims):
+        families[claim.hypothesis.family, bool(claim.late)].append(index)
+    for members in families.values():
+        for index, result in zip(members, conclude([results[i] for i in members]), strict=True):
+            results[index] = result
+    return _with_distinct_ids(results)
+
+
+def measure(claim: Claim, doubts: list[str]) -> Result:
+    """All of a result that does not depend on the rest of its family."""
+    hypothesis, frozen = claim.hypothesis, claim.version.frozen
+    design, sides = frozen.design, (claim.treatment, claim.control)
+    treatment, control = (Sample.of(frozen, side.stage, side.trials) for side in sides)
+    paired = Paired.of(frozen, treatment, control, hypothesis.metric)
+    effect = estimate(paired.difference, f"{design.seed} bootstrap", design.analysis.interval)
+    test, pointing = directed_test(
+        hypothesis, paired.difference, f"{design.seed} flips", paired.scale
+    )
+    gaps = _gaps(treatment, "treatment") + _gaps(control, "control")
+    if not gaps and not paired.items:
+        gaps = [f"no item has a value of {hypothesis.metric!r} in both arms"]
+    imported = any(s.version.frozen.design.protocol.EVIDENCE == "imported" for s in sides)
+    return Result(
+        id=hypothesis.id,
+        statement=hypothesis.statement,
+        family=hypothesis.family,
+        metric=hypothesis.metric,
+        treatment=hypothesis.treatment,
+        control=hypothesis.control,
+        direction=hypothesis.direction,
+        margin=hypothesis.margin,
+        estimate=effect.value,
+        ci=(effect.low, effect.high),
+        ci_method=effect.method,
+        treatment_mean=tidy(mean(paired.treatment)) if paired.items else None,
+        control_mean=tidy(mean(paired.control)) if paired.items else None,
+        p=test.p,
+        p_method=test.method,
+        alpha=design.family(hypothesis.family).alpha,
+        clusters=len(paired.treatment),
+        discordant=test.discordant,
+        items=paired.items,
+        items_dropped=paired.dropped,
+        decision="incomplete" if gaps else "not_supported",
+        incomplete_because=gaps,
+        parts=[
+            Part(f"difference {_direction(claim)}", number(effect.value), pointing),
+            *(
+                _side_condition(claim, side, treatment, control)
+                for side in hypothesis.side_conditions
+            ),
+        ],
+        confirmatory=not doubts,
+        not_confirmatory_because=doubts,
+        evidence="imported" if imported else "recorded",
+        baselines=hypothesis.baselines,
+        version=claim.version.number,
+        superseded=claim.superseded,
+    )
+
+
+def conclude(family: list[Result]) -> list[Result]:
+    """Correct one family and decide. An incomplete member enters with p = 1: its p is a peek."""
+    adjusted = holm([1.0 if result.decision == "incomplete" else result.p for result in family])
+    concluded = []
+    for result, p in zip(family, adjusted, strict=True):
+        parts = [Part(f"adjusted p < {result.alpha:g}", number(p), p < result.alpha), *result.parts]
+        decision = "supported" if all(part.holds for part in parts) else result.decision
+        concluded.append(replace(result, p_adjusted=p, parts=parts, decision=decision))
+    return concluded
+
+
+def _doubts(history: History, claim: Claim) -> list[str]:
+    doubts = [claim.late] if claim.late else []
+    if not claim.version.frozen.design.family(claim.hypothesis.family).confirmatory:
+        doubts.append("its family was frozen as descriptive")
+    if other := repeated_stage(history, claim):
+        doubts.append(f"it repeats trials of stage {other}")
+    return doubts
+
+
+def _gaps(sample: Sample, arm: str) -> list[str]:
+    if sample.complete:
+        return []
+    if sample.missing:
+        return [f"{count(sample.missing, f'{arm} trial')} missing"]
+    return [f"{count(sample.failed, f'{arm} trial')} failed, with no frozen rule for failures"]
+
+
+def _direction(claim: Claim) -> str:
+    margin = claim.hypothesis.margin or 0
+    wording = {"greater": "> 0", "less": "< 0", "different": "≠ 0"}
+    return (wording | {"not_less": f"> -{margin:g}", "not_greater": f"< {margin:g}"})[
+        claim.hypothesis.direction
+    ]
+
+
+def _side_condition(claim: Claim, side: SideCondition, treatment: Sample, control: Sample) -> Part:
+    frozen = claim.version.frozen
+    values = getattr(Paired.of(frozen, treatment, control, side.metric), side.of)
+    found = estimate(values, f"{frozen.design.seed} bootstrap", frozen.design.analysis.interval)
+    low, high = (found.low, found.high) if side.on == "bound" else (found.value, found.value)
+    return Part(
+        f"{side.of} {side.metric} {side.limits()}, on the {side.on}",
+        number(found.value) + (f" {interval(low, high)}" if side.on == "bound" else ""),
+        low is not None and high is not None and side.holds(low, high),
+    )
+
+
+def _with_distinct_ids(results: list[Result]) -> list[Result]:
+    """A replaced hypothesis whose id is taken is named after its version, as in H1@1."""
+    taken: set[str] = set()
+    distinct = []
+    for result in results:
+        name = f"{result.id}@{result.version}" if result.id in taken else result.id
+        distinct.append(replace(result, id=name))
+        taken.add(name)
+    return distinct

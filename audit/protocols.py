@@ -1,0 +1,33 @@
+"""What the audit knows of each protocol."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from audit.findings import Recheck
+from audit.repair import recheck as repair_recheck
+from audit.repair import tables as repair_tables
+from audit.tables import Table
+from stages.history import History, Stage
+
+
+def _user_code(history: History, stage: Stage) -> Recheck:
+    what = "outcomes come from the author's own code; only `ledger replay` can check them"
+    return Recheck(unchecked=Counter({what: len(stage.outcomes)}))
+
+
+@dataclass(frozen=True)
+class Auditor:
+    recheck: Callable[[History, Stage], Recheck]
+    # Its own tables, which stand in for the general table of means.
+    tables: Callable[[History, Stage], list[Table]] | None = None
+
+
+_AUDITORS = {
+    "python": Auditor(_user_code),
+    "repair": Auditor(repair_recheck.recheck, repair_tables.tables),
+}
+
+
+def auditor_of(stage: Stage) -> Auditor:
+    return _AUDITORS[stage.frozen.design.protocol.kind]

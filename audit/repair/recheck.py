@@ -1,0 +1,85 @@
+"""Recomputing a repair stage's verdicts and metrics from its recorded executions."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from audit.findings import Recheck
+from ledger import InputError, Problem, UnreadableError
+from stages.effects import Job, Made, Observation, execution_key
+from stages.frozen import Frozen
+from stages.history import History, Stage
+from stages.records import Effect, Executed
+from stages.repair import trial as repair
+from stages.repair.verdicts import Verdict
+
+
+class _ContradictionError(Exception):
+    """Carries the event at fault, if it is not the outcome itself, and the cause."""
+
+
+def recheck(history: History, stage: Stage) -> Recheck:
+    result, verdicts = Recheck(), dict[str, Effect]()
+    for name, outcome in stage.outcomes.items():
+        frozen = stage.planned_by(name)
+        assert frozen is not None
+        trial = frozen.trials[name]
+        lab = _Recorded(history, stage, frozen, trial.repeat, verdicts, result)
+        try:
+            if repair.run(frozen, trial, lab) != outcome.record.metrics:
+                raise _ContradictionError(None, "its metrics do not follow from its verdicts")
+            result.checked += 1
+        except UnreadableError:
+            result.unchecked["outcomes are of redacted tasks"] += 1
+        except _ContradictionError as error:
+            result.problems.append(Problem(error.args[0] or outcome.seq, error.args[1]))
+        except (InputError, KeyError, IndexError, msgspec.MsgspecError) as error:
+            result.problems.append(Problem(outcome.seq, f"its evidence is unusable: {error}"))
+    return result
+
+
+class _Recorded:
+    """A lab that executes nothing: it finds each effect in the log, and checks it."""
+
+    def __init__(
+        self,
+        history: History,
+        stage: Stage,
+        frozen: Frozen,
+        repeat: int,
+        seen: dict[str, Effect],
+        result: Recheck,
+    ) -> None:
+        self._history, self._stage, self._frozen = history, stage, frozen
+        self._repeat, self._seen, self._result = repeat, seen, result
+        self._lock = repair.lock_of(frozen)
+
+    def execute(self, job: Job, *, withheld: bool = False) -> Observation:
+        blobs = job.blobs(self._frozen.seal if withheld else None)
+        event = self._history.event(self._seq(execution_key(job, blobs, self._lock, self._repeat)))
+        same_job = all(event.blobs.get(name) == blob.ref for name, blob in blobs.items())
+        record = event.record
+        if not (isinstance(record, Executed) and record.runtime == job.runtime and same_job):
+            raise _ContradictionError(event.seq, "it is not the execution that its key names")
+        observed = self._frozen.read(event.blobs["observation"])
+        return msgspec.json.decode(observed, type=Observation)
+
+    def once(self, key: str, make: Callable[[], Made]) -> Effect:
+        if key not in self._seen:
+            event = self._history.event(self._seq(key))
+            if not isinstance(event.record, Verdict):
+                raise _ContradictionError(event.seq, "it is not the verdict that its key names")
+            try:
+                if make().record != msgspec.structs.replace(event.record, uses=[]):
+                    message = "this verdict does not follow from the recorded executions"
+                    raise _ContradictionError(event.seq, message)
+            except UnreadableError:
+                why = "sealed" if self._stage.sealed else "redacted"
+                self._result.unchecked[f"verdicts rest on content that is {why}"] += 1
+            self._seen[key] = event.record
+        return self._seen[key]
+
+    def _seq(self, key: str) -> int:
+        if key not in self._stage.effects:
+            raise _ContradictionError(None, "an execution or verdict that it needs is not recorded")
+        return self._stage.effects[key]

@@ -1,0 +1,96 @@
+"""From trials to one value for each cluster, under a design's frozen rules."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from audit.statistics.intervals import mean
+from stages.frozen import Frozen, Trial
+from stages.history import Stage
+from stages.items import matches
+from stages.records import Metrics
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The trials of one arm that count."""
+
+    by_item: dict[str, list[Metrics]]
+    missing: int
+    failed: int
+    excluded: int
+    complete: bool
+
+    @classmethod
+    def of(cls, frozen: Frozen, stage: Stage, trials: Iterable[Trial]) -> "Sample":
+        """`frozen` gives the rules and the items' labels; `stage`, which may be a baseline, the
+        outcomes."""
+        rules, labels = frozen.design.analysis, {item.id: item.labels for item in frozen.roster}
+        by_item: dict[str, list[Metrics]] = {}
+        missing = failed = excluded = 0
+        for trial in trials:
+            applying = [
+                rule for rule in rules.exclude if matches(labels[trial.item.id], rule.where)
+            ]
+            if any(rule.unless is None for rule in applying):
+                excluded += 1
+                continue
+            counted = by_item.setdefault(trial.item.id, [])
+            outcome = stage.outcomes.get(trial.id)
+            if outcome is None:
+                missing += 1
+            elif outcome.record.status == "failed":
+                failed += 1
+                counted += [dict(rules.failed)] if isinstance(rules.failed, dict) else []
+            elif any(rule.drops(outcome.record.metrics) for rule in applying):
+                excluded += 1
+            else:
+                counted.append(outcome.record.metrics)
+        complete = not missing and not (failed and rules.failed == "incomplete")
+        return cls(by_item, missing, failed, excluded, complete)
+
+    def item_means(self, metric: str) -> dict[str, float]:
+        """An item with no defined value has no entry."""
+        values = {
+            item: [float(value) for metrics in trials if (value := metrics.get(metric)) is not None]
+            for item, trials in self.by_item.items()
+        }
+        return {item: mean(defined) for item, defined in values.items() if defined}
+
+
+@dataclass(frozen=True)
+class Paired:
+    """Cluster means of two arms, over the items that have a value in both."""
+
+    treatment: list[float]
+    control: list[float]
+    items: int
+    dropped: int
+
+    @classmethod
+    def of(cls, frozen: Frozen, treatment: Sample, control: Sample, metric: str) -> "Paired":
+        left, right = treatment.item_means(metric), control.item_means(metric)
+        both = left.keys() & right.keys()
+        return cls(
+            cluster_means(frozen, {item: left[item] for item in both}),
+            cluster_means(frozen, {item: right[item] for item in both}),
+            len(both),
+            len(treatment.by_item.keys() | control.by_item.keys()) - len(both),
+        )
+
+    @property
+    def difference(self) -> list[float]:
+        return [left - right for left, right in zip(self.treatment, self.control, strict=True)]
+
+    @property
+    def scale(self) -> float:
+        return max(map(abs, [*self.treatment, *self.control]), default=0.0)
+
+
+def cluster_means(frozen: Frozen, item_means: dict[str, float]) -> list[float]:
+    """In the order of the clusters' names, so that the order of a file's rows changes nothing."""
+    clusters = defaultdict(list)
+    for item in frozen.roster:
+        if item.id in item_means:
+            clusters[item.cluster].append(item_means[item.id])
+    return [mean(clusters[name]) for name in sorted(clusters)]

@@ -1,0 +1,35 @@
+"""From cluster differences to a decision: the directed test, then Holm's correction."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from audit.statistics.intervals import mean
+from audit.statistics.signflip import Significance, sign_flip
+from stages.hypotheses import Hypothesis
+
+_SIGNS = {"greater": 1, "not_less": 1, "less": -1, "not_greater": -1, "different": 0}
+
+
+def directed_test(
+    hypothesis: Hypothesis, differences: Sequence[float], seed: str, scale: float = 0.0
+) -> tuple[Significance, bool]:
+    """The p-value, and whether the differences point the frozen way.
+
+    With a margin they are shifted by it, and only the claimed side counts: p is twice that tail,
+    which agrees with a 95% interval, and 1 on the other side.
+    """
+    sign, margin = _SIGNS[hypothesis.direction], hypothesis.margin or 0.0
+    shifted = [difference + sign * margin for difference in differences]
+    result = sign_flip(shifted, seed, max(scale, margin))
+    centre = mean(shifted) if result.discordant else 0.0
+    pointing = centre * sign > 0 if sign else centre != 0
+    return (replace(result, p=1.0) if margin and not pointing else result), pointing
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Strict Holm: every hypothesis of the family counts, even one that enters with p = 1."""
+    count, floor = len(p_values), 0.0
+    adjusted = [1.0] * count
+    for rank, index in enumerate(sorted(range(count), key=p_values.__getitem__)):
+        floor = adjusted[index] = max(floor, min(1.0, (count - rank) * p_values[index]))
+    return adjusted

@@ -1,0 +1,100 @@
+"""The two-sided sign-flip test: how often random signs give a sum as far from zero as ours."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from math import lcm
+
+import numpy as np
+
+from audit.statistics.exact import Integers, quantise, random_rows
+
+ENUMERATED = 20
+FLIPS = 200_000
+_FINEST_LATTICE = 10_000  # the largest denominator that is looked for
+_MOST_LATTICE_STEPS = 4_000_000_000
+_WIDEST_LATTICE = 2_000_000
+
+
+@dataclass(frozen=True)
+class Significance:
+    p: float
+    method: str
+    discordant: int  # differences that are not zero
+
+
+def sign_flip(differences: Sequence[float], seed: str, scale: float = 0.0) -> Significance:
+    """`scale` is the largest magnitude from which the differences were computed."""
+    units, _ = quantise(differences, scale)
+    units = units[units != 0]
+    count = len(units)
+    if count == 0:
+        return Significance(1.0, "no discordant cluster", 0)
+    # Each term is off by at most one unit, so a sum this close to ours is a tie.
+    threshold = abs(int(units.sum())) - count
+    if count <= ENUMERATED:
+        return Significance(_enumerate(units, threshold), "exact sign-flip", count)
+    if (steps := _on_lattice(units)) is not None:
+        return Significance(_convolve(steps), "exact sign-flip on a lattice", count)
+    return Significance(_sample(units, threshold, seed), f"{FLIPS:,} seeded sign flips", count)
+
+
+def smallest_p(clusters: int) -> float:
+    """The p-value when every one of `clusters` differences points the same way."""
+    return min(1.0, 2.0 ** (1 - clusters))
+
+
+def _signed_sums(units: Integers) -> Integers:
+    sums = np.zeros(1, np.int64)
+    for unit in units:
+        sums = np.concatenate([sums + unit, sums - unit])
+    return sums
+
+
+def _enumerate(units: Integers, threshold: int) -> float:
+    """Every assignment of signs, counted by meeting in the middle."""
+    if threshold <= 0:
+        return 1.0
+    half = len(units) // 2
+    left, right = _signed_sums(units[:half]), np.sort(_signed_sums(units[half:]))
+    above = int((len(right) - np.searchsorted(right, threshold - left)).sum())
+    return 2 * above / (len(left) * len(right))
+
+
+def _on_lattice(units: Integers) -> Integers | None:
+    """The differences as small whole multiples of one step, if they are that."""
+    sizes = np.unique(np.abs(units))
+    largest, denominator = int(sizes[-1]), 1
+    for size in map(int, sizes):
+        ratio = Fraction(size, largest).limit_denominator(_FINEST_LATTICE)
+        denominator = lcm(denominator, ratio.denominator)
+        if abs(ratio * largest - size) > 2 or denominator > _WIDEST_LATTICE // 2:
+            return None
+    steps = np.rint(units / largest * denominator).astype(np.int64)
+    width = int(np.abs(steps).sum())
+    fits = width <= _WIDEST_LATTICE and width * len(steps) <= _MOST_LATTICE_STEPS
+    return steps if fits else None
+
+
+def _convolve(steps: Integers) -> float:
+    """By dynamic programming over the total of the terms that get a plus."""
+    sizes = np.sort(np.abs(steps))
+    tail = (int(sizes.sum()) - abs(int(steps.sum()))) // 2
+    chances = np.zeros(tail + 1)
+    chances[0] = 1.0
+    for size in sizes:
+        chances[size:] += chances[: max(0, tail + 1 - size)]
+        chances *= 0.5
+    # cumsum adds in order, where sum's order depends on the processor.
+    return min(1.0, max(2 * float(np.cumsum(chances)[-1]), np.finfo(float).tiny.item()))
+
+
+def _sample(units: Integers, threshold: int, seed: str) -> float:
+    """Each random byte gives eight signs, whose sum is looked up."""
+    tables = [_signed_sums(eight) for eight in np.pad(units, (0, -len(units) % 8)).reshape(-1, 8)]
+    lookup, offsets = np.concatenate(tables), 256 * np.arange(len(tables))
+    extreme = sum(
+        int((np.abs(lookup[block + offsets].sum(axis=1)) >= threshold).sum())
+        for block in random_rows(seed, FLIPS, len(tables))
+    )
+    return (extreme + 1) / (FLIPS + 1)

@@ -1,0 +1,113 @@
+"""Verifying a study. This alone makes the type that analyses take."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from audit.commitments import check_folder
+from audit.conduct import replay_rules
+from audit.findings import Findings
+from audit.protocols import auditor_of
+from audit.tables import count
+from ledger import Checkpoint, Log, Problem, VerificationError
+from ledger.events import Restored
+from ledger.notes import VerifierKey
+from stages.history import History, Stage
+
+_VERIFIED = object()
+
+
+@dataclass(frozen=True)
+class Outside:
+    """What a reviewer holds that did not come with the log."""
+
+    checkpoints: Sequence[Checkpoint] = ()
+    key: VerifierKey | None = None
+
+
+@dataclass(frozen=True)
+class VerifiedStudy:
+    """A log that is whole, is signed, and kept the protocol."""
+
+    history: History
+    established: list[str]
+    not_established: list[str]
+    _proof: object = field(repr=False)
+
+    def __post_init__(self) -> None:
+        if self._proof is not _VERIFIED:
+            raise RuntimeError("only audit.study.verify makes a VerifiedStudy")
+
+
+def verify(log: Log, outside: Outside | None = None) -> VerifiedStudy:
+    """Raises VerificationError, with the first bad event first. Runs nothing that the log holds."""
+    history = replay_rules(log.verify())
+    verified, findings = history.log, Findings()
+    findings.established += [
+        f"The chain, tree and blobs of {count(verified.size, 'event')} are whole, and signed by "
+        f"{verified.keys[-1]}.",
+        "Every trial came after its freeze, is in its plan, and finished at most once.",
+    ]
+    if log.folder is not None:
+        check_folder(history, log.folder, findings)
+    for stage in history.stages.values():
+        _recheck(history, stage, findings)
+    _check_outside(history, outside or Outside(), findings)
+    _disclose(history, findings)
+    if findings.problems:
+        raise VerificationError(list(dict.fromkeys(findings.problems))[:20], verified.size)
+    return VerifiedStudy(history, findings.established, findings.not_established, _VERIFIED)
+
+
+def _recheck(history: History, stage: Stage, findings: Findings) -> None:
+    recheck = auditor_of(stage).recheck(history, stage)
+    findings.problems += recheck.problems
+    if recheck.checked:
+        outcomes = count(recheck.checked, "outcome")
+        findings.established.append(f"{stage.name}: {outcomes} recomputed from what was recorded.")
+    findings.not_established += [
+        f"{stage.name}: {amount:,} {what}." for what, amount in recheck.unchecked.items() if amount
+    ]
+    if stage.sealed:
+        findings.not_established.append(f"{stage.name}: its withheld files are still sealed.")
+    elif stage.revealed is not None:
+        findings.established.append(f"{stage.name}: the revealed files are those that were frozen.")
+
+
+def _check_outside(history: History, outside: Outside, findings: Findings) -> None:
+    log = history.log
+    if outside.key is None:
+        findings.not_established.append("Whose key that is: compare it, or pass --key.")
+    elif outside.key in log.keys:
+        handed = "" if outside.key == log.keys[-1] else ", which handed over to its present one"
+        findings.established.append(f"The key that you gave is the log's{handed}.")
+    else:
+        findings.problems.append(Problem(None, f"the log is not signed by the key {outside.key}"))
+    for checkpoint in outside.checkpoints:
+        if reason := log.why_not_extending(checkpoint):
+            findings.problems.append(Problem(None, f"the checkpoint that you gave: {reason}"))
+    if not outside.checkpoints:
+        findings.not_established.append(
+            "That the key holder did not cut or rewrite the log: pass a checkpoint that was kept "
+            "elsewhere, with --checkpoint."
+        )
+        return
+    covered = max(checkpoint.size for checkpoint in outside.checkpoints)
+    findings.established.append(f"The log extends your checkpoint of {count(covered, 'event')}.")
+    if covered < log.size:
+        outcomes = (event for stage in history.stages.values() for event in stage.outcomes.values())
+        trials = count(sum(event.seq >= covered for event in outcomes), "trial")
+        findings.not_established.append(
+            f"{count(log.size - covered, 'event')}, with {trials}, lie beyond your checkpoint: the "
+            "key holder could have rewritten those."
+        )
+
+
+def _disclose(history: History, findings: Findings) -> None:
+    if redacted := len(history.log.redacted):
+        findings.not_established.append(f"What {count(redacted, 'redacted blob')} held.")
+    findings.not_established += [
+        f"What was given up when an older copy was restored, at event {event.seq}."
+        for event in history.upkeep
+        if isinstance(event.record, Restored)
+    ]
+    findings.not_established.append("That no pilot was run in another ledger, or in none.")

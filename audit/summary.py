@@ -1,0 +1,75 @@
+"""An analysis as tables and sentences, which the terminal and the reports both show."""
+
+from audit.analysis import Analysis
+from audit.decisions import Result
+from audit.tables import Cell, Table, count, interval, number
+from stages.design import describe
+
+
+def accounting_table(analysis: Analysis) -> Table:
+    total = analysis.trials
+    accounts = [(describe(account.condition), account) for account in analysis.conditions]
+    rows: list[list[Cell]] = [
+        [name, account.planned, account.completed, account.failed, account.missing]
+        for name, account in [*accounts, *([("all", total)] if len(accounts) > 1 else [])]
+    ]
+    causes = ", ".join(f"{amount:,} {cause}" for cause, amount in total.causes.items())
+    notes = [
+        f"Failures: {causes}." if causes else "",
+        f"{count(total.restarted, 'trial')} restarted after an interruption."
+        * bool(total.restarted),
+        f"{count(total.superseded, 'finished trial')} superseded by amendment."
+        * bool(total.superseded),
+    ]
+    columns = ["Condition", "Planned", "Completed", "Failed", "Missing"]
+    return Table("trials", "Trials", columns, rows, " ".join(filter(None, notes)))
+
+
+def decisions_table(results: list[Result], title: str = "Hypotheses") -> Table:
+    rows: list[list[Cell]] = [
+        [r.id, r.estimate, interval(*r.ci), r.p, r.p_adjusted, r.clusters, verdict(r)]
+        for r in results
+    ]
+    columns = ["Id", "Estimate", "95% interval", "p", "Holm p", "Clusters", "Decision"]
+    return Table("hypotheses", title, columns, rows)
+
+
+def verdict(result: Result) -> str:
+    labels = [
+        *(["not confirmatory"] if not result.confirmatory else []),
+        *(["as replaced"] if result.superseded else []),
+        *(["imported"] if result.evidence == "imported" else []),
+    ]
+    return result.decision.replace("_", " ") + (f" ({', '.join(labels)})" if labels else "")
+
+
+def headline(result: Result) -> str:
+    contrast = f"{result.metric} of {describe(result.treatment)} minus {describe(result.control)}"
+    return f"{result.id}: {contrast}, in family {result.family}"
+
+
+def explanation(result: Result) -> list[str]:
+    """Why a hypothesis was decided as it was, a line for each part."""
+    lines = [result.statement] if result.statement else []
+    if result.items:
+        dropped = f"; {count(result.items_dropped, 'item')} dropped for want of a value in one arm"
+        lines.append(
+            f"{number(result.treatment_mean)} against {number(result.control_mean)} on "
+            f"{count(result.items, 'item')}; {result.p_method}"
+            + (f"; {result.ci_method} interval" if result.ci_method else "")
+            + (dropped if result.items_dropped else "")
+        )
+    if result.incomplete_because:
+        lines += [f"incomplete: {reason}" for reason in result.incomplete_because]
+    else:
+        lines += [
+            f"{'holds' if part.holds else 'FAILS'}: {part.requires} (found {part.found})"
+            for part in result.parts
+        ]
+    lines += [f"not confirmatory: {reason}" for reason in result.not_confirmatory_because]
+    lines += [
+        f"baseline: stage {name}, whose results may have been known" for name in result.baselines
+    ]
+    if result.superseded:
+        lines.append(f"as version {result.version} of the design had it, before an amendment")
+    return lines

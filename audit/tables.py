@@ -1,0 +1,39 @@
+"""What analyses and reports are made of, before any one format is chosen."""
+
+from msgspec import Struct
+
+Cell = str | int | float | None  # None is "not defined" or "not run", which is never shown as 0
+
+
+class Table(Struct, frozen=True):
+    name: str
+    title: str
+    columns: list[str]
+    rows: list[list[Cell]]
+    note: str = ""
+    detail: bool = False  # too long for a summary: shown in reports and on request
+
+    def numeric(self, column: int) -> bool:
+        cells = [row[column] for row in self.rows if row[column] is not None]
+        return bool(cells) and all(isinstance(cell, int | float) for cell in cells)
+
+
+def number(value: float | None) -> str:
+    """Three decimals, or three significant digits where those would hide the value."""
+    if value is None:
+        return "n/a"
+    if isinstance(value, int):
+        return f"{value:,}"
+    return f"{value:,.3f}" if value == 0 or 0.001 <= abs(value) < 1e9 else f"{value:.2e}"
+
+
+def text_of_cell(cell: Cell) -> str:
+    return cell if isinstance(cell, str) else number(cell)
+
+
+def interval(low: float | None, high: float | None) -> str:
+    return "n/a" if low is None else f"[{number(low)}, {number(high)}]"
+
+
+def count(amount: int, noun: str, plural: str | None = None) -> str:
+    return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"

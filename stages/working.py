@@ -1,0 +1,38 @@
+"""Comparing a study's working files with its freezes."""
+
+import os
+from pathlib import Path
+
+from ledger import InputError, Log
+from stages.changes import Change, changes
+from stages.history import History
+from stages.proposal import propose
+
+
+def working_changes(log: Log, design: Path | None) -> dict[str, list[Change]]:
+    """By stage: for the one that `design` describes or names, or else for all."""
+    history = History.read(log.verify())
+    if design is not None and (design.is_file() or str(design) not in history.stages):
+        now = propose(design, history, log.vault.seal).frozen
+        return {now.stage: changes(history.stage(now.stage).frozen, now)}
+    if log.folder is None:
+        raise InputError("a bundle has no working files; name a design file to compare it with")
+    found = {}
+    for name in [str(design)] if design else history.stages:
+        version = history.stages[name].versions[-1]
+        source = version.event.record.source
+        if source and (path := Path(os.path.relpath(log.folder / source))).is_file():
+            try:
+                found[name] = changes(version.frozen, propose(path, history, log.vault.seal).frozen)
+            except InputError as error:
+                found[name] = [Change(source, "unusable", str(error))]
+        else:
+            found[name] = [Change(source or "the design", "not in the study's folder", "")]
+    return found
+
+
+def place_in_study(log: Log, design: Path) -> str | None:
+    """Where a design file is, if it is inside the study. Any other path would name the machine."""
+    assert log.folder is not None
+    folder, path = log.folder.resolve(), design.parent.resolve() / design.name
+    return path.relative_to(folder).as_posix() if path.is_relative_to(folder) else None

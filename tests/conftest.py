@@ -1,0 +1,50 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from runners.progress import Progress
+from runners.runtimes import install
+from stages.runtimes import Lock
+from tests.study import MIGRATION, Study, missing
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def home(tmp_path_factory, pytestconfig):
+    """A data directory for the tests' keys. Only downloads outlive the run."""
+    folder = tmp_path_factory.mktemp("home")
+    for name in "runtimes", "cache":
+        (folder / name).symlink_to(pytestconfig.cache.mkdir(name))
+    os.environ["LEDGER_HOME"] = str(folder)
+    return folder
+
+
+@pytest.fixture
+def study(tmp_path):
+    """A new study with a small, unfrozen design in it."""
+    return Study.create(tmp_path / "study")
+
+
+@pytest.fixture
+def finished(study):
+    """`study`, with its stage `pilot` frozen and run."""
+    study.ledger("freeze", "design.toml")
+    study.ledger("run", "pilot")
+    return study
+
+
+@pytest.fixture(scope="session")
+def runtimes(home):
+    """The folders of the migration study's real runtimes, by name."""
+    lock = Lock.parse("runtimes.lock", (MIGRATION / "runtimes.lock").read_bytes())
+    if any(install.this_platform() not in platforms for platforms in lock.runtimes.values()):
+        missing(f"the shipped runtimes are not locked for {install.this_platform()}")
+    try:
+        return {name: install.install(name, lock, Progress()) for name in lock.runtimes}
+    except install.FetchError as error:
+        missing(str(error))
