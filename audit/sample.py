@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from audit.statistics.exact import INPUT_BITS, denoise, finite
 from audit.statistics.intervals import mean
 from stages.frozen import Frozen, Trial
 from stages.history import Stage
@@ -49,13 +50,13 @@ class Sample:
         complete = not missing and not (failed and rules.failed == "incomplete")
         return cls(by_item, missing, failed, excluded, complete)
 
+    def values(self, item: str, metric: str) -> list[float]:
+        found = (metrics.get(metric) for metrics in self.by_item[item])
+        return [float(value) for value in found if value is not None]
+
     def item_means(self, metric: str) -> dict[str, float]:
         """An item with no defined value has no entry."""
-        values = {
-            item: [float(value) for metrics in trials if (value := metrics.get(metric)) is not None]
-            for item, trials in self.by_item.items()
-        }
-        return {item: mean(defined) for item, defined in values.items() if defined}
+        return {item: mean(found) for item in self.by_item if (found := self.values(item, metric))}
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ class Paired:
 
     treatment: list[float]
     control: list[float]
+    scales: list[float]  # each cluster's largest trial value: means can cancel, their noise cannot
     items: int
     dropped: int
 
@@ -71,26 +73,38 @@ class Paired:
     def of(cls, frozen: Frozen, treatment: Sample, control: Sample, metric: str) -> "Paired":
         left, right = treatment.item_means(metric), control.item_means(metric)
         both = left.keys() & right.keys()
+        largest = {
+            item: max(map(abs, treatment.values(item, metric) + control.values(item, metric)))
+            for item in both
+        }
         return cls(
             cluster_means(frozen, {item: left[item] for item in both}),
             cluster_means(frozen, {item: right[item] for item in both}),
+            [max(values) for values in _by_cluster(frozen, largest)],
             len(both),
             len(treatment.by_item.keys() | control.by_item.keys()) - len(both),
         )
 
     @property
     def difference(self) -> list[float]:
-        return [left - right for left, right in zip(self.treatment, self.control, strict=True)]
+        clusters = zip(self.treatment, self.control, self.scales, strict=True)
+        return [denoise(finite(left - right), scale, INPUT_BITS) for left, right, scale in clusters]
 
     @property
     def scale(self) -> float:
-        return max(map(abs, [*self.treatment, *self.control]), default=0.0)
+        """Of the discordant clusters only, so that a huge tied one does not drown the rest."""
+        clusters = zip(self.scales, self.difference, strict=True)
+        return max((scale for scale, difference in clusters if difference), default=0.0)
 
 
 def cluster_means(frozen: Frozen, item_means: dict[str, float]) -> list[float]:
+    return [mean(values) for values in _by_cluster(frozen, item_means)]
+
+
+def _by_cluster(frozen: Frozen, by_item: dict[str, float]) -> list[list[float]]:
     """In the order of the clusters' names, so that the order of a file's rows changes nothing."""
     clusters = defaultdict(list)
     for item in frozen.roster:
-        if item.id in item_means:
-            clusters[item.cluster].append(item_means[item.id])
-    return [mean(clusters[name]) for name in sorted(clusters)]
+        if item.id in by_item:
+            clusters[item.cluster].append(by_item[item.id])
+    return [clusters[name] for name in sorted(clusters)]

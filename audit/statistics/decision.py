@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from audit.statistics.intervals import mean
+from audit.statistics.exact import finite, quantise
 from audit.statistics.signflip import Significance, sign_flip
 from stages.hypotheses import Hypothesis
 
@@ -19,10 +19,12 @@ def directed_test(
     which agrees with a 95% interval, and 1 on the other side.
     """
     sign, margin = _SIGNS[hypothesis.direction], hypothesis.margin or 0.0
-    shifted = [difference + sign * margin for difference in differences]
-    result = sign_flip(shifted, seed, max(scale, margin))
-    centre = mean(shifted) if result.discordant else 0.0
-    pointing = centre * sign > 0 if sign else centre != 0
+    shifted = [finite(difference + sign * margin) for difference in differences]
+    scale = max(scale, margin)
+    result = sign_flip(shifted, seed, scale)
+    # A sum that the test ties with zero points nowhere.
+    total = int(quantise(shifted, scale)[0].sum())
+    pointing = (total * sign if sign else abs(total)) > result.discordant
     return (replace(result, p=1.0) if margin and not pointing else result), pointing
 
 

@@ -1,5 +1,7 @@
 """What makes the statistics repeatable: integer arithmetic, and a specified random stream."""
 
+import math
+import sys
 from collections.abc import Iterator, Sequence
 from hashlib import shake_128
 
@@ -8,17 +10,40 @@ from numpy.typing import NDArray
 
 Integers = NDArray[np.int64]
 
+# Of a double's 53 bits, so many are taken for signal and the rest for rounding noise. Inputs keep
+# more than results do, since a large offset leaves a difference only their last few.
+RESULT_BITS = 44
+INPUT_BITS = 48
 _BLOCK_BYTES = 1 << 22
 
 
-def quantise(values: Sequence[float], scale: float) -> tuple[Integers, float]:
-    """`values` in whole units, and the unit: at most 44 bits below `scale`, the largest magnitude
-    that went into them. Rounding noise lies below that, and sums of integers do not depend on the
-    order in which a processor adds them."""
-    bits = min(44, 60 - len(values).bit_length())
-    exponent = int(np.frexp(max([scale, *map(abs, values)]))[1])
-    unit = 2.0 ** max(exponent - bits, -1074)
+def resolution(magnitude: float, bits: int) -> float:
+    """The power of two that lies `bits` bits below the first one above `magnitude`."""
+    return math.ldexp(1.0, max(math.frexp(magnitude)[1] - bits, -1074) if magnitude else -1074)
+
+
+def quantise(
+    values: Sequence[float], scale: float, bits: int = RESULT_BITS
+) -> tuple[Integers, float]:
+    """`values` in whole units, and the unit. `scale` is the largest magnitude that went into them.
+
+    Rounding noise lies below the unit, and sums of integers do not depend on the order in which a
+    processor adds them.
+    """
+    bits = min(bits, 60 - len(values).bit_length())  # no sum may overflow
+    largest = max(map(abs, values), default=0.0)
+    unit = max(resolution(largest, bits), resolution(scale, INPUT_BITS))
     return np.rint(np.asarray(values, dtype=float) / unit).astype(np.int64), unit
+
+
+def denoise(value: float, scale: float, bits: int) -> float:
+    """Zero, if `value` is only what rounding left over from numbers as large as `scale`."""
+    return 0.0 if 2 * abs(value) <= resolution(scale, bits) else value
+
+
+def finite(value: float) -> float:
+    """An overflow becomes the largest double: JSON has no infinity."""
+    return max(-sys.float_info.max, min(sys.float_info.max, value))
 
 
 def random_rows(seed: str, rows: int, width: int) -> Iterator[NDArray[np.uint8]]:
@@ -34,4 +59,4 @@ def random_rows(seed: str, rows: int, width: int) -> Iterator[NDArray[np.uint8]]
 
 def tidy(value: float) -> float:
     """To 12 significant digits, past which mathematical libraries disagree."""
-    return float(f"{value:.12g}") + 0.0
+    return float(f"{finite(value):.12g}") + 0.0

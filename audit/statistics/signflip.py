@@ -11,7 +11,7 @@ from audit.statistics.exact import Integers, quantise, random_rows
 
 ENUMERATED = 20
 FLIPS = 200_000
-_FINEST_LATTICE = 10_000  # the largest denominator that is looked for
+_DENOMINATORS = [10**power for power in range(1, 7)]
 _MOST_LATTICE_STEPS = 4_000_000_000
 _WIDEST_LATTICE = 2_000_000
 
@@ -35,7 +35,9 @@ def sign_flip(differences: Sequence[float], seed: str, scale: float = 0.0) -> Si
     if count <= ENUMERATED:
         return Significance(_enumerate(units, threshold), "exact sign-flip", count)
     if (steps := _on_lattice(units)) is not None:
-        return Significance(_convolve(steps), "exact sign-flip on a lattice", count)
+        # The same allowance for ties, in steps. It is 0 unless a step is close to the noise.
+        slack = count * int(np.abs(steps).max()) // int(np.abs(units).max())
+        return Significance(_convolve(steps, slack), "exact sign-flip on a lattice", count)
     return Significance(_sample(units, threshold, seed), f"{FLIPS:,} seeded sign flips", count)
 
 
@@ -66,9 +68,13 @@ def _on_lattice(units: Integers) -> Integers | None:
     sizes = np.unique(np.abs(units))
     largest, denominator = int(sizes[-1]), 1
     for size in map(int, sizes):
-        ratio = Fraction(size, largest).limit_denominator(_FINEST_LATTICE)
+        # Coarsest first: a finer fraction that is closer would be fitting the noise.
+        ratios = map(Fraction(size, largest).limit_denominator, _DENOMINATORS)
+        ratio = next((ratio for ratio in ratios if abs(ratio * largest - size) <= 2), None)
+        if ratio is None:
+            return None
         denominator = lcm(denominator, ratio.denominator)
-        if abs(ratio * largest - size) > 2 or denominator > _WIDEST_LATTICE // 2:
+        if denominator > _WIDEST_LATTICE // 2:
             return None
     steps = np.rint(units / largest * denominator).astype(np.int64)
     width = int(np.abs(steps).sum())
@@ -76,10 +82,12 @@ def _on_lattice(units: Integers) -> Integers | None:
     return steps if fits else None
 
 
-def _convolve(steps: Integers) -> float:
+def _convolve(steps: Integers, slack: int) -> float:
     """By dynamic programming over the total of the terms that get a plus."""
-    sizes = np.sort(np.abs(steps))
-    tail = (int(sizes.sum()) - abs(int(steps.sum()))) // 2
+    sizes, threshold = np.sort(np.abs(steps)), abs(int(steps.sum())) - slack
+    if threshold <= 0:
+        return 1.0
+    tail = (int(sizes.sum()) - threshold) // 2
     chances = np.zeros(tail + 1)
     chances[0] = 1.0
     for size in sizes:
