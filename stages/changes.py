@@ -60,7 +60,7 @@ def _text(frozen: Frozen, ref: Ref | None) -> str | None:
 
 
 def _diff(name: str, old: str | None, new: str | None) -> str:
-    if old is None or new is None:
+    if old is None or new is None or old == new:
         return ""
     lines = difflib.unified_diff(
         old.splitlines(), new.splitlines(), f"{name} (before)", f"{name} (now)", lineterm="", n=2

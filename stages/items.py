@@ -1,5 +1,6 @@
 """Items: the things that trials are about."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
@@ -58,7 +59,31 @@ def read_items(table: Items, source: Source) -> list[Item]:
         places[name] = row.place
         cluster = _name(row.cells, table.cluster, row.place) if table.cluster else name
         items.append(Item(name, cluster, row.cells))
+    if table.cluster:
+        source.notes += _clusters_alike(items, places)
     return items
+
+
+def _clusters_alike(items: Iterable[Item], places: Mapping[str, str]) -> list[str]:
+    """A cluster spelled in two ways would count as two, and overstate the evidence.
+
+    Names that differ in case may be meant, so they get a warning. Those that look the same cannot.
+    """
+    first: dict[str, str] = {}
+    for item in items:
+        first.setdefault(item.cluster, places[item.id])
+    notes, by_look, by_word = [], dict[str, str](), dict[str, str]()
+    for name, place in first.items():
+        look = unicodedata.normalize("NFC", name).replace("\u00a0", " ")
+        word = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
+        if (other := by_look.setdefault(look, name)) != name:
+            raise InputError(
+                f"{place}: the cluster {name!a} only looks like {other!a} at {first[other]}; "
+                "copy one spelling over the other"
+            )
+        if (other := by_word.setdefault(word, name)) != name:
+            notes.append(f"{place}: {name!r} and {other!r} count as two clusters")
+    return notes
 
 
 def _name(cells: dict[str, Json], column: str, place: str) -> str:

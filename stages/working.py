@@ -6,19 +6,22 @@ from pathlib import Path
 from ledger import InputError, Log
 from stages.changes import Change, changes
 from stages.history import History
+from stages.inputs.text import suggest
 from stages.proposal import propose
 
 
 def working_changes(log: Log, design: Path | None) -> dict[str, list[Change]]:
     """By stage: for the one that `design` describes or names, or else for all."""
     history = History.read(log.verify())
-    if design is not None and (design.is_file() or str(design) not in history.stages):
+    if design is not None and (design.is_file() or design.name not in history.stages):
+        if not design.exists() and (hint := suggest(str(design), history.stages)):
+            raise InputError(f"{design} is neither a file nor a stage{hint}")
         now = propose(design, history, log.vault.seal).frozen
         return {now.stage: changes(history.stage(now.stage).frozen, now)}
     if log.folder is None:
         raise InputError("a bundle has no working files; name a design file to compare it with")
     found = {}
-    for name in [str(design)] if design else history.stages:
+    for name in [design.name] if design else history.stages:
         version = history.stages[name].versions[-1]
         source = version.event.record.source
         if source and (path := Path(os.path.relpath(log.folder / source))).is_file():

@@ -1,12 +1,13 @@
 """Showing raw events."""
 
+import sys
 import textwrap
 from collections import deque
 from collections.abc import Iterable
 
 import msgspec
 
-from api.cli.terminal import one_line, say, say_json
+from api.cli.terminal import note, one_line, say, say_json
 from ledger import Event, InputError, Log
 from ledger.blobs import digest_of, is_sealed, to_text
 from ledger.events import RESERVED, parse
@@ -25,13 +26,16 @@ def list_events(
         if (kind is None or kind in event.type) and (stage is None or _stage_of(event) == stage)
     )
     if last is not None:
-        events = deque(events, maxlen=last)
+        events = deque(events, maxlen=min(last, sys.maxsize))
     if as_json:
         say_json({"events": list(events)})
         return
+    line = ""
     for event in events:
         line = one_line(f"{event.seq:>6}  {event.time[:19]}Z  {event.type:<22}  {_gist(event)}")
         say(line if len(line) <= _LINE else line[: _LINE - 1] + "…")
+    if not line:
+        note("No event matches. `ledger status` lists the stages, and `ledger log` every event.")
 
 
 def show_event(log: Log, seq: int, as_json: bool) -> None:

@@ -139,6 +139,9 @@ def _delimited(name: str, text: str, key: str, reading: Reading) -> Rows:
     columns = [" ".join(cell.split()) for cell in header]
     if repeated := _first_repeat([column for column in columns if column]):
         raise InputError(f"{name}, line {start + 1}: the column {repeated!r} appears twice")
+    key_column = next((column for column in columns if column and fold(column) == fold(key)), None)
+    if key_column is None:
+        raise InputError(f"{name} has no column {key!r}{choices(key, filter(None, columns))}")
     named = max(index for index, column in enumerate(columns) if column) + 1
     padded = any(cell != cell.strip() for cell in header)
     for place, cells in records:
@@ -146,16 +149,17 @@ def _delimited(name: str, text: str, key: str, reading: Reading) -> Rows:
             result.notes.append(f"{place}: skipped a second copy of the header")
             continue
         if len(cells) < named or any(cell.strip() for cell in cells[named:]):
-            raise InputError(
-                f"{place}: expected {named} cells, found {len(cells)}; "
-                f"a cell that holds {delimiter!r} needs double quotes around it"
+            remedy = (
+                f"an empty cell still needs its {delimiter!r}"
+                if len(cells) < named
+                else f"a cell that holds {delimiter!r} needs double quotes around it"
             )
+            raise InputError(f"{place}: expected {named} cells, found {len(cells)}; {remedy}")
         cells = [cell.strip() for cell in cells] if padded else cells
         row = zip(columns, cells, strict=False)
         result.rows.append(Row(place, {column: cell for column, cell in row if column}))
     if "" in columns[:named]:
         result.notes.append(f"{name}: left out column {columns.index('') + 1}, which has no name")
-    key_column = next(column for column in columns if fold(column) == fold(key))
     if result.rows and _SUMMARY_ROW.fullmatch(result.rows[-1].cells[key_column].strip()):
         _refuse_summary(result.rows[-1], key_column)
     kept = {fold(column) for column in (key, *reading.verbatim)}
@@ -174,21 +178,46 @@ def _refuse_summary(row: Row, key_column: str) -> None:
 
 
 def _find_header(name: str, lines: Sequence[str], key: str) -> tuple[int, str]:
-    """The first line that has `key` as one of its cells, and the delimiter that shows it."""
+    """The line of the first row that has `key` as a cell, and the delimiter that shows it."""
     csv.field_size_limit(limits.BLOB_BYTES)
-    seen: list[str] = []
     order = "\t" + _DELIMITERS if name.lower().endswith(".tsv") else _DELIMITERS
-    for number, line in enumerate(lines[:_TITLE_ROWS]):
-        splits = {
-            d: next(csv.reader([line], delimiter=d, skipinitialspace=True), []) for d in order
-        }
-        fitting = [d for d, cells in splits.items() if fold(key) in map(fold, cells)]
-        if fitting:
-            return number, max(fitting, key=lambda d: len(splits[d]))
-        seen = max([seen, *splits.values()], key=lambda cells: sum(map(bool, cells)))
-    if not seen:
-        raise InputError(f"{name} is empty")
-    raise InputError(f"{name} has no column {key!r}{choices(key, (c.strip() for c in seen))}")
+    tops = {delimiter: _top_rows(lines, delimiter) for delimiter in order}
+    fitting = [
+        (number, delimiter)
+        for delimiter, rows in tops.items()
+        for number, cells in rows.items()
+        if fold(key) in map(fold, cells)
+    ]
+    if not fitting:
+        every = (cells for rows in tops.values() for cells in rows.values())
+        if not (seen := max(every, key=lambda cells: sum(map(bool, cells)), default=[])):
+            raise InputError(f"{name} is empty")
+        raise InputError(f"{name} has no column {key!r}{choices(key, filter(None, seen))}")
+    start, delimiter = min(fitting, key=lambda at: (at[0], -len(tops[at[1]][at[0]])))
+    # A value may be spelled like the key, as Indonesian's code is "id". Taking its row for the
+    # header would drop every row above it. A title is narrower than its table; a header is not.
+    width = sum(map(bool, tops[delimiter][start]))
+    gap = max((n for n in range(start) if not lines[n].strip(f'{delimiter} "')), default=-1)
+    for number, cells in tops[delimiter].items():
+        if gap < number < start and sum(map(bool, cells)) >= max(width, 2):
+            raise InputError(
+                f"{name}, line {number + 1} has no column {key!r}{choices(key, cells)} "
+                f"(if the header is line {start + 1}, put an empty line above it)"
+            )
+    return start, delimiter
+
+
+def _top_rows(lines: Sequence[str], delimiter: str) -> dict[int, list[str]]:
+    """The first rows that are not empty, by the line on which each starts."""
+    reader = csv.reader(
+        (f"{line}\n" for line in lines[:_TITLE_ROWS]), delimiter=delimiter, skipinitialspace=True
+    )
+    rows, start = {}, 0
+    for cells in reader:
+        if any(stripped := [cell.strip() for cell in cells]):
+            rows[start] = stripped
+        start = reader.line_num
+    return rows
 
 
 def _records(
@@ -197,7 +226,7 @@ def _records(
     reader = csv.reader(
         io.StringIO("\n".join(lines[start:])),
         delimiter=delimiter,
-        skipinitialspace=f"{delimiter} " in lines[start],
+        skipinitialspace=f"{delimiter} " in delimiter + lines[start],
         strict=True,
     )
     while True:

@@ -51,6 +51,7 @@ def read_toml(name: str, content: bytes) -> dict[str, Json]:
         at = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(at[1]) - 1] if at else ""
         hint = "; use straight quotes" if re.search("[\u2018\u2019\u201c\u201d]", line) else ""
+        hint += "; replace the no-break space with a plain one" * ("\u00a0" in line)
         shown = f"\n    {line.strip()[:200]}" if line.strip() else ""
         raise InputError(f"{name} is not valid TOML: {error}{hint}{shown}") from None
     except (InputError, RecursionError, ValueError) as error:

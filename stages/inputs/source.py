@@ -1,10 +1,11 @@
 """The working folder, as one freeze sees it. Each file is read once, and what is read is kept."""
 
 import glob
+import os
 import posixpath
 from pathlib import Path, PureWindowsPath
 
-from ledger import InputError
+from ledger import InputError, files
 from ledger.store import FILE_NAME
 from stages.inputs.text import read_bytes
 
@@ -31,6 +32,10 @@ class Source:
         """The bytes of the file that the design's `key` names."""
         name = self.name(path, key)
         if name not in self.taken:
+            if self._is_key(name):
+                raise self.error(
+                    key, f"{name} is among your private keys; name fewer files, or move LEDGER_HOME"
+                )
             try:
                 name.encode()
                 self.taken[name] = read_bytes(self.path(name), name)
@@ -52,9 +57,10 @@ class Source:
             if self.path(pattern).is_file():
                 found = [pattern]
             else:
+                wild = glob.escape(pattern) if self.path(pattern).is_dir() else pattern
                 found = [
                     posixpath.normpath(name)
-                    for wanted in (pattern, f"{pattern}/**")
+                    for wanted in (wild, f"{wild}/**")
                     for name in glob.glob(wanted, root_dir=self.design.parent, recursive=True)
                 ]
             found = [name for name in found if self._is_input(name)]
@@ -65,6 +71,11 @@ class Source:
 
     def error(self, key: str, cause: str) -> InputError:
         return InputError(f"{self.design}: {key}: {cause}")
+
+    def _is_key(self, name: str) -> bool:
+        """The data directory may be inside the study, as it often is in CI."""
+        keys = os.path.realpath(files.home() / "keys")
+        return Path(os.path.realpath(self.path(name))).is_relative_to(keys)
 
     def _is_input(self, name: str) -> bool:
         """What the tool or Python writes is left out, or one freeze would change the next."""

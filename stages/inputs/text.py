@@ -46,14 +46,17 @@ def decode(name: str, content: bytes, encoding: str | None = None, remedy: str =
     codec = marked or encoding or _unmarked(content)
     try:
         text = content.decode(codec)
-    except LookupError:
-        raise InputError(f"{name}: there is no text encoding called {codec!r}") from None
+        text.encode()  # codecs such as UTF-7 can give lone surrogates
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise InputError(
             f"{name}, line {line}: the byte {content[error.start]:#04x} is not {codec.upper()}; "
             f"save the file as UTF-8{remedy}"
         ) from None
+    except LookupError:
+        raise InputError(f"{name}: there is no text encoding called {codec!r}") from None
+    except ValueError:
+        raise InputError(f"{name} cannot be read as {codec!r}; save the file as UTF-8") from None
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -47,6 +47,8 @@ def take_function(source: Source, text: str, key: str) -> None:
     """Freeze the function's file and, in turn, every local module that a frozen one imports."""
     source.name(text, key)
     function = Function.locate(text, lambda name: source.path(name).is_file())
+    if "." in function.file.removeprefix(function.roots[0]).removesuffix(".py"):
+        raise source.error(key, f"Python cannot import {function.file}; rename it without the dot")
     # Modules that `files` names may be loaded in ways that cannot be seen here.
     listed = {name for name in source.shared if name.endswith(".py")}
     queue = [function.file, *sorted(listed)]
@@ -64,7 +66,7 @@ def take_function(source: Source, text: str, key: str) -> None:
             raise InputError(f"{file}, line {error.lineno or 1}: {error.msg}") from None
         if file == function.file:
             _require_definition(source, tree, function, key)
-        for level, parts in _imports(tree):
+        for level, parts in _imports(tree, is_package=posixpath.basename(file) == "__init__.py"):
             beside = posixpath.normpath(posixpath.join(file, *[".."] * level))
             for root in [beside] if level else function.roots:
                 queue += _files_of(source, root, parts)
@@ -73,12 +75,15 @@ def take_function(source: Source, text: str, key: str) -> None:
 def _parse(file: str, content: bytes) -> ast.Module:
     with warnings.catch_warnings(action="ignore"):
         try:
+            compile(content, file, "exec", dont_inherit=True)  # finds more than parsing does
             return ast.parse(content, file)
+        except (RecursionError, MemoryError):
+            raise SyntaxError("it is nested too deeply for Python to compile") from None
         except ValueError as error:
             raise SyntaxError(f"{error}; save it as UTF-8") from None
 
 
-def _imports(tree: ast.Module) -> Iterator[tuple[int, list[str]]]:
+def _imports(tree: ast.Module, *, is_package: bool) -> Iterator[tuple[int, list[str]]]:
     """Each module that may be imported: how many packages up it starts, and its dotted name."""
     for node in ast.walk(tree):
         match node:
@@ -92,26 +97,47 @@ def _imports(tree: ast.Module) -> Iterator[tuple[int, list[str]]]:
                 | ast.Attribute(attr="import_module"),
                 args=[ast.Constant(value=str(module)), *_],
             ):
-                yield 0, module.split(".")
+                name = module.lstrip(".")
+                yield len(module) - len(name), name.split(".")
+            case (
+                ast.Assign(targets=[ast.Name(id="__all__")], value=ast.expr() as exported)
+                | ast.AnnAssign(target=ast.Name(id="__all__"), value=ast.expr() as exported)
+                | ast.AugAssign(target=ast.Name(id="__all__"), value=exported)
+            ) if is_package:  # `from package import *` imports the modules that are listed
+                for part in ast.walk(exported):
+                    if isinstance(part, ast.Constant) and isinstance(part.value, str):
+                        yield 1, [part.value]
 
 
 def _files_of(source: Source, root: str, parts: list[str]) -> list[str]:
     """The local files that importing a dotted name from `root` would run."""
+    if not all(parts):
+        return []
     stems = [posixpath.join(root, *parts[:depth]) for depth in range(1, len(parts) + 1)]
     names = [posixpath.normpath(stem + end) for stem in stems for end in ("/__init__.py", ".py")]
     return [name for name in names if source.path(name).is_file()]
 
 
 def _require_definition(source: Source, tree: ast.Module, function: Function, key: str) -> None:
-    bound: set[str] = set()
-    for node in ast.walk(tree):
-        match node:
-            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
-                bound.add(node.name)
-            case ast.Name(ctx=ast.Store()):
-                bound.add(node.id)
-            case ast.alias():
-                bound.add(node.asname or node.name)
-    if not bound & {function.name, "*"}:
+    bound = set(_module_names(tree))
+    if not bound & {function.name, "*", "__getattr__"}:
         hint = suggest(function.name, bound)
-        raise source.error(key, f"{function.file} does not define {function.name!r}{hint}")
+        raise source.error(
+            key, f"{function.file} does not define {function.name!r} at its top level{hint}"
+        )
+
+
+def _module_names(tree: ast.Module) -> Iterator[str]:
+    """The names that a module may bind. Methods and local names are not among them."""
+    yield from (n for node in ast.walk(tree) if isinstance(node, ast.Global) for n in node.names)
+    nodes: list[ast.AST] = [tree]
+    while nodes:
+        match node := nodes.pop():
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+                yield node.name
+            case ast.Name(ctx=ast.Store()):
+                yield node.id
+            case ast.alias():
+                yield node.asname or node.name
+            case _:
+                nodes += ast.iter_child_nodes(node)
