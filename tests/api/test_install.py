@@ -1,0 +1,63 @@
+"""The tool as a user gets it: installed, outside the checkout, among files of their own."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.study import ROOT, missing, program
+
+
+def run(*command, cwd):
+    done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def install(tmp_path):
+    """Installs a requirement into a new environment, and gives that environment's bin folder."""
+    uv = shutil.which("uv", path=Path(sys.executable).parent) or missing("uv is not installed")
+
+    def install(requirement):
+        run(uv, "venv", "--python", sys.executable, "env", cwd=tmp_path)
+        run(uv, "pip", "install", "--python", "env", requirement, cwd=tmp_path)
+        return tmp_path / "env" / "bin"
+
+    install.uv = uv
+    return install
+
+
+@pytest.fixture
+def crowded(tmp_path):
+    """A user's folder whose modules have the same names as our packages."""
+    folder = tmp_path / "work"
+    (folder / "stages").mkdir(parents=True)
+    for name in "api.py", "audit.py", "stages/__init__.py":
+        (folder / name).write_text("raise SystemExit('the wrong module was imported')")
+    return folder
+
+
+def test_the_demo_runs_from_a_wheel(install, crowded, tmp_path, runtimes):
+    run(install.uv, "build", "--wheel", "--out-dir", tmp_path, cwd=ROOT)
+    scripts = install(next(tmp_path.glob("prereg_ledger-*.whl")))
+    shown = run(scripts / "ledger", "demo", cwd=crowded)
+    assert "FA(T) = 0." in shown
+    assert "-C ledger-demo serve" in shown
+    again = json.loads(run(scripts / "prereg-ledger", "demo", "--json", cwd=crowded))
+    assert again["trials"]["completed"] == again["trials"]["planned"] > 0
+    assert f"FA(T) = {again['tables'][0]['rows'][0][3]:.3f}" in shown
+
+
+def test_it_installs_from_a_git_url(install, crowded):
+    program("git")
+    if not (ROOT / ".git").exists():
+        missing("this is not a git checkout")
+    scripts = install(f"git+{ROOT.as_uri()}")
+    run(scripts / "ledger", "init", cwd=crowded)
+    assert run(scripts / "ledger", "verify", cwd=crowded).startswith("Verified.")
+    loaded = "import sys, ledger; print({'api', 'audit', 'runners', 'stages'} & set(sys.modules))"
+    assert run(scripts / "python", "-c", loaded, cwd=crowded) == "set()\n"

@@ -1,0 +1,61 @@
+import re
+import signal
+
+import httpx2 as httpx
+import pytest
+from fastapi.testclient import TestClient
+
+import ledger
+from api.web.app import create_app
+
+
+@pytest.fixture
+def site(tmp_path):
+    def open_site(study):
+        with ledger.open(study.folder) as log:
+            return TestClient(create_app(log, tmp_path)[0], base_url="http://127.0.0.1")
+
+    return open_site
+
+
+def test_serve_shows_projections_until_interrupted(finished):
+    with finished.start("serve", "--port", "0") as server:
+        try:
+            address = re.search(r"http://127\.0\.0\.1:\d+", server.stdout.readline())[0]
+            with httpx.Client(base_url=address, trust_env=False, timeout=60) as client:
+                for table in "events", "stages", "trials", "executions", "hypotheses":
+                    assert client.get(f"/study/{table}").status_code == 200
+                (row,) = client.get("/study/hypotheses.json?_shape=array").json()
+                assert (row["estimate"], row["decision"]) == (2.5, "supported")
+                assert client.get("/api/stages/pilot/analysis").json() == finished.analysis()
+        finally:
+            server.send_signal(signal.SIGINT)
+        assert server.wait(60) == 0
+
+
+def test_the_site_cannot_write(finished, site):
+    client = site(finished)
+    assert client.get("/study.json", params={"sql": "delete from trials"}).status_code == 400
+    assert len(client.get("/study/trials.json?_shape=array").json()) == 32
+
+
+def test_another_host_name_is_refused(finished, site):
+    assert site(finished).get("/study", headers={"Host": "other.example"}).status_code == 400
+
+
+def test_users_text_stays_text(study, site):
+    study.edit("design.toml", "Does a worked", "<script>alert(1)</script>")
+    study.ledger("freeze", "design.toml")
+    page = site(study).get("/study/stages").text
+    assert "&lt;script&gt;alert(1)" in page
+    assert "<script>alert(1)" not in page
+
+
+def test_results_are_withheld_when_the_log_does_not_verify(finished, site):
+    with finished.database() as db:
+        db.execute("UPDATE events SET body = body || ' ' WHERE seq = 5")
+    client = site(finished)
+    assert "DOES NOT VERIFY" in client.get("/").text
+    assert client.get("/study/events/5").status_code == 200
+    assert client.get("/study/hypotheses").status_code == 404
+    assert client.get("/api/stages/pilot/analysis").status_code == 409
