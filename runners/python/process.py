@@ -25,6 +25,7 @@ from stages.python.code import Function
 
 _WORKER = Path(__file__).with_name("worker.py")
 _KEPT_OUTPUT = 64 << 10
+_MOST_OUTPUT = 1 << 30
 _LONGEST_MESSAGE = 64 << 20
 _IMPORT_SECONDS = 600
 
@@ -107,14 +108,16 @@ class _Worker:
             shutil.rmtree(self._scratch)
             raise
         self._pristine = self._listing()
+        self._kept = set(self._pristine)
         self._output = (self._scratch / "output").open("a+b", buffering=0)
         self._socket, theirs = socket.socketpair()
         self._reader = self._socket.makefile("rb")
         watched, self._lifeline = socket.socketpair()
         with theirs, watched:
             descriptors = theirs.fileno(), watched.fileno()
+            arguments = map(str, [*descriptors, self._scratch, _MOST_OUTPUT])
             self._process = subprocess.Popen(
-                [sys.executable, "-PBu", _WORKER, *map(str, descriptors), self._scratch],
+                [sys.executable, "-PBu", _WORKER, *arguments],
                 pass_fds=descriptors,
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
@@ -129,7 +132,8 @@ class _Worker:
         roots = [(self._folder / root).resolve() for root in function.roots]
         setup = {
             "roots": [str(root) for root in roots],
-            "modules": [path.stem for root in roots for path in root.glob("*.py")],
+            "modules": [path.stem for root in roots for path in root.glob("*.py")]
+            + [path.parent.name for root in roots for path in root.glob("*/__init__.py")],
             "module": function.module,
             "name": function.name,
             "parameters": [*self._call.leading, "item", "condition", "trial"],
@@ -143,6 +147,12 @@ class _Worker:
                 f"started. If it needs a file that the freeze did not take, name that in `files`.\n"
                 f"{ending.error}".rstrip()
             )
+        # Files that the import made are there for every trial. Trials that share a process may
+        # also change them, as when they append to a log.
+        loaded = self._listing()
+        self._kept = set(loaded)
+        watched = self._pristine if self._call.reuse_process else loaded
+        self._pristine = {path: state for path, state in loaded.items() if path in watched}
 
     def call(self, job: dict[str, Json], serve: Server) -> Ending:
         return self._converse(job, self._call.timeout, serve, forked=not self._call.reuse_process)
@@ -150,16 +160,21 @@ class _Worker:
     def tidy(self) -> bool:
         """Remove the files that a trial made. False if it changed frozen ones."""
         now = self._listing()
-        if any(now.get(path) != state for path, state in self._pristine.items()):
+        if not self._pristine.items() <= now.items():
             return False
         try:
-            for path in sorted(now.keys() - self._pristine.keys(), reverse=True):
+            for path in sorted(now.keys() - self._kept, reverse=True):
                 path.rmdir() if now[path] is None else path.unlink()
         except OSError:
             return False
         return True
 
     def close(self) -> None:
+        with suppress(OSError):
+            # The watcher knows the trial's process group, and hangs up when it has ended that.
+            self._lifeline.shutdown(socket.SHUT_WR)
+            self._lifeline.settimeout(1)
+            self._lifeline.recv(1)
         if self._process.returncode is None:
             with suppress(OSError):
                 os.killpg(self._process.pid, signal.SIGKILL)
@@ -189,8 +204,12 @@ class _Worker:
                     heard |= said
         except TimeoutError:
             return self._ending("timeout", f"it did not finish within {timeout:g} seconds")
+        except RecursionError:
+            return self._ending("crashed", "its result is nested too deeply")
         except (ConnectionError, json.JSONDecodeError):
             heard = {"exited": self._process.poll() or 0}
+        if os.fstat(self._output.fileno()).st_size > _MOST_OUTPUT:
+            return self._ending("crashed", "it printed more than 1 GiB")
         if "returned" in heard:
             return Ending(heard["returned"], output=self._printed())
         for cause in heard.keys() & {"raised", "invalid"}:
@@ -215,7 +234,8 @@ class _Worker:
         for folder in sorted(filter(None, folders | {str(_WORKER.parent)}), key=len, reverse=True):
             if folder.count("/") > 1:
                 text = text.replace(f"{folder}/", "")
-        return text
+        text = text.replace(str(self._folder), ".").replace(str(self._scratch), "..")
+        return text.replace(sys.executable, "python")
 
     def _listing(self) -> dict[Path, tuple[int, int] | None]:
         states = {path: path.lstat() for path in self._root.rglob("*")}

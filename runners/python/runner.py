@@ -1,4 +1,5 @@
 import json
+import math
 
 import msgspec
 
@@ -51,8 +52,8 @@ def outcome_of(frozen: Frozen, ending: Ending) -> Outcome:
             raise InputError(f'expected a dict such as {{"score": 1.0}}, found {value!r:.200}')
         metrics = {k: v for k, v in value.items() if v is None or isinstance(v, int | float)}
         details = {k: v for k, v in value.items() if k not in metrics}
-        strictjson.encode(metrics, "result")
         _require_usable(frozen, metrics, details)
+        strictjson.encode(metrics, "result")
         return Outcome(metrics, None, content | {"details": _details(details)})
     except InputError as error:
         return Outcome({}, "invalid", content | {"error": to_bytes(str(error))})
@@ -62,6 +63,8 @@ def _require_usable(frozen: Frozen, metrics: dict[str, Json], details: dict[str,
     if len(metrics) > _MOST_METRICS or any(len(name) > 200 for name in metrics):
         raise InputError(f"a trial has at most {_MOST_METRICS:,} metrics, with short names")
     for name, value in metrics.items():
+        if isinstance(value, float) and math.isnan(value):
+            raise InputError(f"result.{name} is NaN. Return None for a metric that is undefined")
         if value is not None and abs(value) > LARGEST_METRIC:
             raise InputError(f"result.{name} is too large to be analysed")
     for hypothesis in frozen.design.hypotheses:

@@ -8,6 +8,7 @@ import asyncio
 import importlib
 import inspect
 import json
+import mmap
 import os
 import random
 import re
@@ -19,9 +20,14 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
 from typing import Any
 
 Message = dict[str, Any]
+
+_OUR_PACKAGES = "api", "audit", "runners", "stages"
 
 
 class Channel:
@@ -104,6 +110,13 @@ def _load(setup: Message) -> Callable[..., Any]:
     for name in list(sys.modules):
         if name.partition(".")[0] in setup["modules"] and name != "__main__":
             del sys.modules[name]
+    # A folder with no __init__.py would lose to our installed package of the same name.
+    for name in set(_OUR_PACKAGES) - set(setup["modules"]):
+        spec = ModuleSpec(name, None, is_package=True)
+        folders = (os.path.join(root, name) for root in setup["roots"])
+        spec.submodule_search_locations = list(filter(os.path.isdir, folders))
+        if spec.submodule_search_locations:
+            sys.modules[name] = module_from_spec(spec)
     _seed(setup["seed"])
     function: Callable[..., Any] = getattr(importlib.import_module(setup["module"]), setup["name"])
     try:
@@ -128,7 +141,7 @@ def _call(function: Callable[..., Any], channel: Channel, job: Message) -> None:
     except BaseException as error:
         ending = {"raised": _report(error)}
     for stream in sys.stdout, sys.stderr:
-        if stream and not stream.closed:
+        with suppress(Exception):  # the function may have closed or replaced it
             stream.flush()
     try:
         channel.send(ending)
@@ -136,25 +149,42 @@ def _call(function: Callable[..., Any], channel: Channel, job: Message) -> None:
         channel.send({"invalid": str(error)})
 
 
-def _end_with_the_run(lifeline: int, scratch: str) -> None:
-    """Fork a watcher that ends this process group when the run ends, even by SIGKILL."""
+def _end_with_the_run(lifeline: int, scratch: str, most_output: int) -> memoryview:
+    """Fork a watcher that ends this process group when the run ends, even by SIGKILL.
+
+    It also ends the group whose id is in the shared cell that this returns, unless that is 0.
+    It does the same to a function whose printing would otherwise fill the disk.
+    """
+    trial_group = memoryview(mmap.mmap(-1, 8)).cast("q")
     if os.fork() == 0:
         os.closerange(0, lifeline)
         os.closerange(lifeline + 1, 1024)
         group = os.getpgrp()
         os.setpgid(0, 0)
-        select.select([lifeline], [], [])
         try:
-            os.killpg(group, signal.SIGKILL)
+            with suppress(OSError):
+                while os.path.getsize(os.path.join(scratch, "output")) <= most_output:
+                    if select.select([lifeline], [], [], 0.2)[0]:
+                        break
+            _end_group(group)
+            _end_group(trial_group[0])  # read last, when no new trial can start
         finally:
+            os.close(lifeline)
             time.sleep(0.1)
             shutil.rmtree(scratch, ignore_errors=True)
             os._exit(0)
     os.close(lifeline)
+    return trial_group
 
 
-def main(descriptor: str, lifeline: str, scratch: str) -> None:
-    _end_with_the_run(int(lifeline), scratch)
+def _end_group(group: int) -> None:
+    if group:
+        with suppress(OSError):
+            os.killpg(group, signal.SIGKILL)
+
+
+def main(descriptor: str, lifeline: str, scratch: str, most_output: str) -> None:
+    trial_group = _end_with_the_run(int(lifeline), scratch, int(most_output))
     channel = Channel(int(descriptor))
     del sys.argv[1:]
     setup = channel.receive()
@@ -170,8 +200,12 @@ def main(descriptor: str, lifeline: str, scratch: str) -> None:
             _call(function, channel, job)
         elif child := os.fork():
             status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+            _end_group(child)  # what it started could print or write in a later trial
+            trial_group[0] = 0
             channel.send({"exited": status})
         else:
+            trial_group[0] = os.getpid()
+            os.setpgid(0, 0)
             _call(function, channel, job)
             os._exit(0)
 
