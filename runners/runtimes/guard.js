@@ -24,6 +24,8 @@ function guard(owner, name, check) {
 }
 
 function mustBeInside(target) {
+  if (Buffer.isBuffer(target)) target = target.toString();
+  if (target?.protocol === "file:") target = require("url").fileURLToPath(target);
   if (typeof target !== "string" || target === "/dev/null" || target === "/dev/stdout") return;
   if (!path.resolve(target).startsWith(root)) refuse("write outside");
 }
@@ -74,4 +76,6 @@ Module._load = function (request, ...rest) {
 };
 
 guardFiles(fs, ["", "Sync"]);
+const promises = Object.getOwnPropertyDescriptor(fs, "promises");
+Object.defineProperty(fs, "promises", { ...promises, get: () => require("fs/promises") });
 guard(globalThis, "fetch", () => refuse("network"));

@@ -105,6 +105,12 @@ def _install(runtime: str, pins: Pins, prefix: Path, step: Callable[[], None]) -
             )
         )
     except Exception as error:
+        if "hash mismatch" in str(error):
+            raise FetchError(
+                f"cannot install {runtime}: a package does not have the SHA-256 that the lock "
+                f"pins. Either the lock was edited or the download was altered; compare the lock "
+                f"with its original.\n{error}"
+            ) from None
         raise FetchError(
             f"cannot install {runtime} from conda-forge: {error}. Check the network, then try again"
         ) from None

@@ -23,9 +23,11 @@ import json  # noqa: E402
 import os  # noqa: E402
 import re  # noqa: E402
 import resource  # noqa: E402
+import select  # noqa: E402
 import shutil  # noqa: E402
 import signal  # noqa: E402
 import tempfile  # noqa: E402
+import time  # noqa: E402
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -100,7 +102,7 @@ class Worker:
         child = os.fork()
         if child == 0:
             self.become_program()
-        status = _wait(child, job["timeout"])
+        status = _wait(child, job["timeout"], self.requests)
         stdout, stderr, effects = (_read(stream) for stream in self.streams[1:])
         files = self.files_left()
         if (
@@ -272,26 +274,37 @@ def _load_sqlite(library: str) -> Callable[[bytes, bytes], int]:
     return run
 
 
-def _wait(child: int, timeout: float) -> int | str:
-    """How the child ended. Whatever it started ends with it."""
-    expired = []
+def _wait(child: int, timeout: float, requests: BinaryIO) -> int | str:
+    """How the child ended. Whatever it started ends with it, and it ends with the caller."""
+    expired: list[bool] = []
+    deadline = time.monotonic() + timeout
+
+    def caller_is_gone() -> bool:
+        return bool(select.select([requests], [], [], 0)[0])  # it says nothing during a job
 
     def expire(*_: object) -> None:
-        expired.append(True)
-        os.kill(child, signal.SIGKILL)
+        if not expired and (time.monotonic() >= deadline or caller_is_gone()):
+            expired.append(True)
+            _kill(os.kill, child)
 
     signal.signal(signal.SIGALRM, expire)
-    signal.setitimer(signal.ITIMER_REAL, timeout)
+    signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
     status = os.waitpid(child, 0)[1]
     signal.setitimer(signal.ITIMER_REAL, 0)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    try:  # noqa: SIM105
-        os.killpg(child, signal.SIGKILL)
-    except OSError:
-        pass
+    _kill(os.killpg, child)
+    if caller_is_gone():
+        raise EOFError  # an observation would blame the program for it
     if expired:
         return "timeout"
     return os.WEXITSTATUS(status) if os.WIFEXITED(status) else -os.WTERMSIG(status)
+
+
+def _kill(send: Callable[[int, int], None], target: int) -> None:
+    try:  # noqa: SIM105
+        send(target, signal.SIGKILL)
+    except OSError:
+        pass  # it has ended already
 
 
 def _write(path: str, text: str) -> None:
