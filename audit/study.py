@@ -1,27 +1,18 @@
 """Verifying a study. This alone makes the type that analyses take."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from audit.commitments import check_folder
 from audit.conduct import replay_rules
 from audit.findings import Findings
+from audit.outside import Outside, check_outside
 from audit.protocols import auditor_of
 from audit.tables import count
-from ledger import Checkpoint, Log, Problem, VerificationError
+from ledger import Log, VerificationError
 from ledger.events import Restored
-from ledger.notes import VerifierKey
 from stages.history import History, Stage
 
 _VERIFIED = object()
-
-
-@dataclass(frozen=True)
-class Outside:
-    """What a reviewer holds that did not come with the log."""
-
-    checkpoints: Sequence[Checkpoint] = ()
-    key: VerifierKey | None = None
 
 
 @dataclass(frozen=True)
@@ -51,7 +42,7 @@ def verify(log: Log, outside: Outside | None = None) -> VerifiedStudy:
         check_folder(history, log.folder, findings)
     for stage in history.stages.values():
         _recheck(history, stage, findings)
-    _check_outside(history, outside or Outside(), findings)
+    check_outside(history, outside or Outside(), findings)
     _disclose(history, findings)
     if findings.problems:
         raise VerificationError(list(dict.fromkeys(findings.problems))[:20], verified.size)
@@ -71,35 +62,6 @@ def _recheck(history: History, stage: Stage, findings: Findings) -> None:
         findings.not_established.append(f"{stage.name}: its withheld files are still sealed.")
     elif stage.revealed is not None:
         findings.established.append(f"{stage.name}: the revealed files are those that were frozen.")
-
-
-def _check_outside(history: History, outside: Outside, findings: Findings) -> None:
-    log = history.log
-    if outside.key is None:
-        findings.not_established.append("Whose key that is: compare it, or pass --key.")
-    elif outside.key in log.keys:
-        handed = "" if outside.key == log.keys[-1] else ", which handed over to its present one"
-        findings.established.append(f"The key that you gave is the log's{handed}.")
-    else:
-        findings.problems.append(Problem(None, f"the log is not signed by the key {outside.key}"))
-    for checkpoint in outside.checkpoints:
-        if reason := log.why_not_extending(checkpoint):
-            findings.problems.append(Problem(None, f"the checkpoint that you gave: {reason}"))
-    if not outside.checkpoints:
-        findings.not_established.append(
-            "That the key holder did not cut or rewrite the log: pass a checkpoint that was kept "
-            "elsewhere, with --checkpoint."
-        )
-        return
-    covered = max(checkpoint.size for checkpoint in outside.checkpoints)
-    findings.established.append(f"The log extends your checkpoint of {count(covered, 'event')}.")
-    if covered < log.size:
-        outcomes = (event for stage in history.stages.values() for event in stage.outcomes.values())
-        trials = count(sum(event.seq >= covered for event in outcomes), "trial")
-        findings.not_established.append(
-            f"{count(log.size - covered, 'event')}, with {trials}, lie beyond your checkpoint: the "
-            "key holder could have rewritten those."
-        )
 
 
 def _disclose(history: History, findings: Findings) -> None:

@@ -9,13 +9,12 @@ It holds no paths, hashes, indexes or SQL: the reader derives them all, into a d
 import lzma
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import IO
 
 from ledger import events, files, limits, merkle, schema
-from ledger.errors import InputError, UnreadableError
+from ledger.errors import InputError
 from ledger.store import Store, connect, newer_format, translated
 from ledger.verified import VerifiedLog
 
@@ -39,8 +38,15 @@ def _contents(log: VerifiedLog) -> Iterator[tuple[bytes, bytes]]:
         yield b"event", body
     for digest in log.blob_digests():
         if digest not in log.redacted:
-            with suppress(UnreadableError):
-                yield b"blob", log.blob(digest)
+            yield b"blob", log.blob(digest)
+
+
+def looks_like_one(path: Path) -> bool:
+    try:
+        with lzma.open(path, format=lzma.FORMAT_XZ) as stream:
+            return bool(_HEADER.fullmatch(stream.readline(64)))
+    except (OSError, EOFError, lzma.LZMAError):
+        return False
 
 
 def load(path: Path) -> Store:

@@ -59,6 +59,13 @@ class Redacted(Record, frozen=True):
     reason: str
 
 
+class Stamped(Record, frozen=True):
+    """Blob: `token`, an RFC 3161 reply whose message is the note `checkpoint`."""
+
+    TYPE = "ledger.stamped"
+    checkpoint: str
+
+
 R = TypeVar("R", bound=Record)
 
 

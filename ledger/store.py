@@ -22,6 +22,8 @@ from ledger.notes import Checkpoint
 FILE_NAME = "ledger.db"
 _PAGE = 256  # events read at once; small enough that no reader holds up the WAL for long
 _KEY = "CASE WHEN json_valid(body) THEN json_extract(body, '$.key') END"
+# A redacted blob's row is empty.
+_HAS_CONTENT = f"(length(content) > 0 OR digest = '{merkle.EMPTY_ROOT.hex()}')"
 
 
 class Store:
@@ -87,11 +89,13 @@ class Store:
         return next(iter(self.query(sql, (key,))), None)
 
     def blob(self, digest: str) -> bytes | None:
-        found = self.query("SELECT CAST(content AS BLOB) FROM blobs WHERE digest = ?", (digest,))
+        sql = f"SELECT CAST(content AS BLOB) FROM blobs WHERE digest = ? AND {_HAS_CONTENT}"
+        found = self.query(sql, (digest,))
         return found[0][0] if found else None
 
     def blob_digests(self) -> list[str]:
-        return [str(digest) for (digest,) in self.query("SELECT digest FROM blobs ORDER BY rowid")]
+        rows = self.query(f"SELECT digest FROM blobs WHERE {_HAS_CONTENT} ORDER BY rowid")
+        return [str(digest) for (digest,) in rows]
 
     def node(self, level: int, position: int) -> bytes:
         """A `merkle.NodeReader` over the stored hashes."""

@@ -136,7 +136,8 @@ class Writer:
         with self.transaction() as transaction:
             event = transaction.add(Draft.of(Redacted(digests, reason)))
             for digest in digests:
-                self._store.query("DELETE FROM blobs WHERE digest = ?", (digest,))
+                # The row stays, empty, so that the same content is never stored again.
+                self._store.query("UPDATE blobs SET content = x'' WHERE digest = ?", (digest,))
         self.scrub()
         return event
 

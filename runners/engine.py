@@ -4,19 +4,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Literal
 
-from ledger import InputError, LedgerError, Log
+from ledger import InputError, LedgerError, Log, UnreadableError
 from ledger.blobs import Blob
 from ledger.events import Draft
 from runners.journal import Closed, Entry, Journal, LogJournal
 from runners.protocols import runner_for
-from runners.runner import Options, Runner
+from runners.runner import Options, Outcome, Runner
 from runners.threads import in_threads
 from stages import environment
 from stages.authoring import exclusive
 from stages.frozen import Trial
 from stages.history import History, Stage
 from stages.proposal import seal_label
-from stages.records import RunStarted, RunStopped, TrialFinished, TrialStarted
+from stages.records import REDACTED, RunStarted, RunStopped, TrialFinished, TrialStarted
 
 
 def run(log: Log, name: str, options: Options) -> int:
@@ -47,7 +47,12 @@ def conduct(runner: Runner, journal: Journal, trials: Sequence[Trial], title: st
         with suppress(Closed):
             journal.record(Entry(started), durable=True)
             handle = runner.handle(journal, trial.repeat)
-            outcome = runner.run(trial, handle)
+            try:
+                outcome = runner.run(trial, handle)
+            except UnreadableError as error:
+                outcome = Outcome(
+                    {}, REDACTED, {"error": f"what it needs is gone: {error}".encode()}
+                )
             status: Literal["failed", "completed"] = "failed" if outcome.cause else "completed"
             finished = TrialFinished(frozen.stage, trial.id, status, outcome.metrics, outcome.cause)
             seal = frozen.seal if frozen.manifest.seal else None

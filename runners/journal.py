@@ -8,7 +8,7 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from ledger import Log, Problem, VerificationError
+from ledger import Log, Problem, UnreadableError, VerificationError
 from ledger.blobs import Blob, digest_of
 from ledger.events import Draft, Record
 from stages.history import History, Stage
@@ -138,7 +138,9 @@ class LogJournal(MemoryJournal):
 
     def _own_blob(self, ref: str) -> Blob:
         stored = self._log.store.blob(digest_of(ref))
-        if stored is None or Blob.of(stored).ref != digest_of(ref):
+        if stored is None:
+            raise UnreadableError("it was redacted")
+        if Blob.of(stored).ref != digest_of(ref):
             raise VerificationError([Problem(None, f"blob {ref} changed during the run")])
         return Blob(ref, stored)
 

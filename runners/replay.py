@@ -10,7 +10,7 @@ from runners.journal import Entry, MemoryJournal
 from runners.protocols import runner_for
 from runners.runner import Options
 from stages.history import History, Stage
-from stages.records import Executed, TrialFinished
+from stages.records import REDACTED, Executed, TrialFinished
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Replay:
     stage: str
     trials: int
     missing: int
+    redacted: int  # trials that could not be replayed for that reason
     executions: int
     divergences: list[Divergence]
 
@@ -49,7 +50,8 @@ def replay(log: Log, name: str, options: Options) -> Replay:
     ):
         conduct(runner, journal, trials, f"Replaying {name}")
     found = sorted(journal.divergences, key=lambda divergence: (divergence.seq, divergence.what))
-    return Replay(name, len(trials), len(stage.remaining()), journal.executions, found)
+    replayed, missing = len(trials) - journal.redacted, len(stage.remaining())
+    return Replay(name, replayed, missing, journal.redacted, journal.executions, found)
 
 
 class _Comparing(MemoryJournal):
@@ -57,7 +59,7 @@ class _Comparing(MemoryJournal):
         super().__init__()
         self._history, self._stage = history, stage
         self.divergences: list[Divergence] = []
-        self.executions = 0
+        self.executions = self.redacted = 0
 
     def _keep(self, entry: Entry, durable: bool) -> None:
         match record := entry.record:
@@ -65,6 +67,8 @@ class _Comparing(MemoryJournal):
                 self.executions += 1
                 event = self._history.event(self._stage.effects[record.effect])
                 self._compare_blob(event.seq, None, "observation", event.blobs, entry)
+            case TrialFinished() if record.cause == REDACTED:
+                self.redacted += 1
             case TrialFinished():
                 self._compare_outcome(record, entry)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ledger import CheckError, InputError, Log, files
+from ledger.blobs import digest_of
 from ledger.events import Draft
 from ledger.writer import Transaction
 from stages import commitments, environment, records
@@ -41,6 +42,12 @@ def exclusive(log: Log, name: str) -> Iterator[None]:
         yield
 
 
+def required_text(text: str, option: str) -> str:
+    if not text.strip():
+        raise InputError(f"{option} must not be empty")
+    return text
+
+
 def freeze(log: Log, path: Path) -> Freeze:
     """Freeze a design. The same design again changes nothing, and a changed one is refused."""
     with deciding(log) as (history, transaction):
@@ -52,6 +59,7 @@ def freeze(log: Log, path: Path) -> Freeze:
                 if other.casefold() == name.casefold():
                     raise InputError(f"{path}: stage: {name!r} differs from {other!r} only in case")
             _refuse_foreign_commitment(log, name)
+            _refuse_redacted(history, proposal)
             facts = proposal.frozen.planned, place_in_study(log, path), environment.current()
             record = records.StageFrozen(name, *facts)
             transaction.add(Draft.of(record, proposal.blobs))
@@ -82,3 +90,12 @@ def _refuse_foreign_commitment(log: Log, name: str) -> None:
             f"{folder} records a freeze that this log does not have. Put that study's ledger.db "
             "back, or choose another name for the stage"
         )
+
+
+def _refuse_redacted(history: History, proposal: Proposal) -> None:
+    for name, blob in proposal.blobs.items():
+        if seq := history.log.redacted.get(digest_of(blob.ref)):
+            raise InputError(
+                f"{name.removeprefix('file:')}: event {seq} redacted this very content; "
+                "take the secret out of it first"
+            )

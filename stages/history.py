@@ -9,7 +9,7 @@ import msgspec
 from ledger import Event, InputError, Problem, UnreadableError, VerificationError, VerifiedLog
 from ledger.blobs import Ref, Seal
 from ledger.errors import NewerError
-from ledger.events import RESERVED, Created, KeyRotated, Record, Redacted, Restored
+from ledger.events import RESERVED, Created, KeyRotated, Record, Redacted, Restored, Stamped
 from stages import records
 from stages.frozen import Frozen, Trial
 from stages.inputs.text import choices
@@ -18,7 +18,7 @@ from stages.repair.verdicts import Verdict
 RECORDS: dict[str, type[Record]] = {
     kind.TYPE: kind
     for kind in (
-        *(Created, KeyRotated, Restored, Redacted),
+        *(Created, KeyRotated, Restored, Redacted, Stamped),
         *(records.StageFrozen, records.StageAmended, records.StageDeviated, records.StageRevealed),
         *(records.RunStarted, records.RunStopped, records.TrialStarted, records.TrialFinished),
         *(records.Executed, Verdict, records.FlagRaised, records.FlagResolved),
@@ -100,7 +100,7 @@ class History:
         self.log = log
         self.stages: dict[str, Stage] = {}
         self.flags: dict[int, Flag] = {}
-        # What happened to the log itself: changes of key, restores, redactions.
+        # What happened to the log itself: changes of key, restores, redactions, stamps.
         self.upkeep: list[Logged[Record]] = []
 
     @classmethod
@@ -137,6 +137,12 @@ class History:
     def event(self, seq: int) -> Logged[Record]:
         return _logged(self.log.event(seq))
 
+    def read_blob(self, event: Logged[Record], ref: Ref) -> bytes:
+        """The content of one of an event's blobs. Raises UnreadableError if sealed or redacted."""
+        if isinstance(event.record, records.OfStage):
+            return self.stages[event.record.stage].frozen.read(ref)
+        return self.log.blob(ref)
+
     def apply(self, event: Logged[Record]) -> None:
         match record := event.record:
             case records.OfStage():
@@ -151,7 +157,7 @@ class History:
                 if record.flag not in self.flags:
                     raise _bad(event, f"it resolves event {record.flag}, which is no flag")
                 self.flags[record.flag].resolved = retyped(event, record)
-            case KeyRotated() | Restored() | Redacted():
+            case KeyRotated() | Restored() | Redacted() | Stamped():
                 self.upkeep.append(event)
 
     def _apply_to(self, stage: Stage, event: Logged[Record]) -> None:

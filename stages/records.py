@@ -8,6 +8,7 @@ from ledger.events import Record
 from stages.inputs.schema import Scalar
 
 Metrics = dict[str, bool | int | float | None]
+REDACTED = "redacted"  # the cause of a trial's failure, when what it needs has been removed
 LARGEST_METRIC = 1e150  # so that its square is still a number
 
 

@@ -1,12 +1,15 @@
 """Commands that commit to a design."""
 
 import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from api.cli.place import AsJson, DesignFile, find, input_path, open_study
+from api.cli.prove import stamped
 from api.cli.terminal import note, one_line, say, say_json, say_list
+from ledger import Log
 
 if TYPE_CHECKING:
     from stages.authoring import Freeze
@@ -14,6 +17,11 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 _FILES_LISTED = 12
+
+Authority = Annotated[
+    str | None,
+    typer.Option("--stamp", "--tsa", metavar="URL", help="Also get this authority's time stamp."),
+]
 
 
 @app.command()
@@ -75,7 +83,9 @@ def lock(
 
 
 @app.command()
-def freeze(context: typer.Context, design: DesignFile, as_json: AsJson = False) -> None:
+def freeze(
+    context: typer.Context, design: DesignFile, tsa: Authority = None, as_json: AsJson = False
+) -> None:
     """Store a design and every byte that its trials depend on, and write frozen/STAGE/.
 
     The same design again changes nothing. A changed one is refused, with the difference.
@@ -84,26 +94,36 @@ def freeze(context: typer.Context, design: DesignFile, as_json: AsJson = False) 
     """
     from stages import authoring
 
-    log = open_study(context)
-    _say_freeze(authoring.freeze(log, input_path(context, design)), log.folder, as_json)
+    _commit(context, lambda log: authoring.freeze(log, input_path(context, design)), tsa, as_json)
 
 
-def _say_freeze(freeze: "Freeze", study: os.PathLike[str] | None, as_json: bool) -> None:
+def _commit(
+    context: typer.Context, act: Callable[[Log], "Freeze"], tsa: str | None, as_json: bool
+) -> None:
     from stages import commitments
 
+    if tsa is not None:
+        from runners.stamp import require_address
+
+        require_address(tsa)
+    log = open_study(context)
+    freeze = act(log)
     version, frozen = freeze.version, freeze.version.frozen
     for text in freeze.notes:
         note(text)
-    if as_json:
-        facts = {"new": freeze.new, "event": version.seq, "version": version.number}
-        say_json(_facts(frozen) | facts | {"manifest": frozen.ref})
-    elif not freeze.new:
+    facts = {"new": freeze.new, "event": version.seq, "version": version.number}
+    if not as_json and not freeze.new:
         say(f"Stage {frozen.stage} was frozen like this as event {version.seq}. Nothing changed.")
-    else:
+    elif not as_json:
         _say_plan(frozen)
-        folder = os.path.join(study or "", commitments.FOLDER, commitments.folder_of(version))
+        folder = os.path.join(log.folder or "", commitments.FOLDER, commitments.folder_of(version))
         say(f"\nFrozen as event {version.seq}. Publish {os.path.relpath(folder)}/ before you run.")
         say(f"Next: ledger run {frozen.stage}")
+    stamp, sentence = stamped(log, tsa) if tsa is not None else (None, "")
+    if as_json:
+        say_json(_facts(frozen) | facts | {"manifest": frozen.ref, "stamp": stamp})
+    elif stamp:
+        say(sentence)
 
 
 def _facts(frozen: "Frozen") -> dict[str, object]:

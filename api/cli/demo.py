@@ -16,7 +16,7 @@ from runners import engine
 from runners.check import check
 from runners.repair.lock import lock_runtimes
 from runners.runner import Options
-from stages import authoring, shipped
+from stages import authoring, review, shipped
 from stages.history import History
 
 
@@ -33,6 +33,7 @@ def run_demo(folder: Path) -> tuple[Analysis, int]:
         stage = version.frozen.stage
         note(f"Froze {stage} as event {version.seq}")
         engine.run(log, stage, options)
+        review.reveal(log, stage)
         study = verify(log)
         return analyze(study, stage), study.history.log.size
 

@@ -11,6 +11,7 @@ from ledger.store import FILE_NAME
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 DesignFile = Annotated[Path, typer.Argument(metavar="DESIGN", help="A design file, in TOML.")]
+Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. It is recorded for good.")]
 StageName = Annotated[str, typer.Argument(metavar="STAGE", help="The name of a frozen stage.")]
 
 

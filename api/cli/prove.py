@@ -1,25 +1,56 @@
 """Commands that prove things about the log."""
 
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
-from api.cli.place import AsJson, open_study
-from api.cli.terminal import say, say_json, say_list
+from api.cli.place import AsJson, input_path, open_study
+from api.cli.terminal import emit, note, say, say_json, say_list
+from ledger import InputError, VerificationError
+from ledger.notes import VerifierKey
+
+if TYPE_CHECKING:
+    from api.verification import Verification
+    from ledger import Log
 
 app = typer.Typer()
 
 
 @app.command()
-def verify(context: typer.Context, as_json: AsJson = False) -> None:
-    """Check the chain, tree, signature, blobs, frozen/ and protocol, and say what that shows.
+def verify(
+    context: typer.Context,
+    checkpoints: Annotated[
+        list[Path] | None,
+        typer.Option("--checkpoint", metavar="FILE", help="One kept elsewhere. Repeatable."),
+    ] = None,
+    key: Annotated[
+        str | None, typer.Option(metavar="VKEY", help="The author's verifier key, or its file.")
+    ] = None,
+    roots: Annotated[
+        list[Path] | None,
+        typer.Option("--tsa-root", metavar="FILE", help="A time-stamping authority's root."),
+    ] = None,
+    proof: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Check this inclusion proof, with --key and no study."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check the log and the protocol, and say what that does and does not establish.
 
-    Example: ledger verify
+    Example: ledger -C study.ledger verify --checkpoint published.txt --key VKEY
     """
     from api.verification import Verification
-    from audit.study import verify
-    from ledger import VerificationError
 
     try:
-        result = Verification.passed(verify(open_study(context)))
+        if proof is None:
+            result = _verify_study(context, _read_key(key), checkpoints or [], roots or [])
+        elif checkpoints or roots:
+            raise InputError("--proof goes with --key alone")
+        else:
+            result = _verify_proof(input_path(context, proof), _read_key(key))
     except VerificationError as error:
         result = Verification.failed(error)
     if as_json:
@@ -30,3 +61,143 @@ def verify(context: typer.Context, as_json: AsJson = False) -> None:
         say_list("Established", result.established)
         say_list("Not established", result.not_established)
     raise typer.Exit(0 if result.ok else 1)
+
+
+@app.command()
+def checkpoint(context: typer.Context, as_json: AsJson = False) -> None:
+    """Print the signed checkpoint. Whoever keeps it can later detect a rewrite.
+
+    Example: ledger checkpoint > checkpoint.txt
+    """
+    head = open_study(context).verify().checkpoint
+    say_json(head) if as_json else emit(head.note)
+
+
+@app.command()
+def prove(
+    context: typer.Context,
+    seq: Annotated[int, typer.Argument(metavar="SEQ", help="The event's number.")],
+    as_json: AsJson = False,
+) -> None:
+    """Print a proof that an event is in the log, which `verify --proof` checks without it.
+
+    Example: ledger prove 1 > freeze.proof
+    """
+    from ledger.proofs import Proof
+
+    proof = Proof.of(open_study(context).verify(), seq)
+    say_json({"seq": seq, "proof": str(proof)}) if as_json else emit(str(proof))
+
+
+@app.command()
+def stamp(
+    context: typer.Context,
+    tsa: Annotated[
+        str, typer.Option(metavar="URL", envvar="LEDGER_TSA", help="An RFC 3161 authority.")
+    ],
+    as_json: AsJson = False,
+) -> None:
+    """Record an authority's time stamp of the current checkpoint. It is sent only a hash.
+
+    Example: ledger stamp --tsa https://tsa.example.org/
+    """
+    facts, sentence = stamped(open_study(context), tsa)
+    say_json(facts) if as_json else say(sentence)
+
+
+@app.command()
+def export(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Such as study.ledger.")],
+    as_json: AsJson = False,
+) -> None:
+    """Write the whole study as one file, which a reviewer opens with `ledger -C FILE`.
+
+    Example: ledger export study.ledger
+    """
+    from audit.exposure import exposures
+    from audit.study import verify
+    from ledger import bundle
+
+    if file.exists() and not bundle.looks_like_one(file):
+        raise InputError(f"{file} exists and is not a bundle; choose another name")
+    history = verify(open_study(context)).history
+    bundle.export(history.log, file)
+    warnings = exposures(history, _private_values())
+    note("Warning: a bundle holds all recorded content that is not sealed. Read it before sharing.")
+    for warning in warnings:
+        note(f"Warning: {warning}; see `ledger redact --help`.")
+    sealed = [stage.name for stage in history.stages.values() if stage.sealed]
+    size, length = history.log.size, file.stat().st_size
+    if as_json:
+        say_json({"size": size, "bytes": length, "sealed": sealed, "warnings": warnings})
+    else:
+        still = f" Still sealed: {', '.join(sealed)}." if sealed else ""
+        say(f"Wrote {size:,} events to {file} ({length:,} bytes).{still}")
+
+
+def stamped(log: "Log", url: str) -> tuple[dict[str, object], str]:
+    """Stamp the log, and give the result as JSON and as a sentence."""
+    from runners.stamp import stamp
+
+    size, found = stamp(log, url)
+    sentence = f"Stamped: events 0 to {size - 1} existed by {found.time:%Y-%m-%d %H:%M:%S} UTC."
+    return {"size": size, "time": found.time}, sentence
+
+
+def _verify_study(
+    context: typer.Context, key: VerifierKey | None, checkpoints: list[Path], roots: list[Path]
+) -> "Verification":
+    from api.verification import Verification
+    from audit.outside import Outside
+    from audit.study import verify
+    from stages.commitments import read_checkpoint
+    from stages.inputs.text import read_bytes
+
+    held = [read_checkpoint(input_path(context, path)) for path in checkpoints]
+    certificates = []
+    for path in roots:
+        from ledger.stamps import read_roots
+
+        certificates += read_roots(str(path), read_bytes(input_path(context, path)))
+    return Verification.passed(verify(open_study(context), Outside(key, held, certificates)))
+
+
+def _verify_proof(path: Path, key: VerifierKey | None) -> "Verification":
+    from api.verification import Verification
+    from ledger.proofs import Proof
+    from stages.inputs.text import decode, read_bytes
+
+    if key is None:
+        raise InputError("a proof shows nothing without the key that signed it: pass --key")
+    text = decode(str(path), read_bytes(path))
+    try:
+        proof = Proof.parse(text.strip() + "\n")
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    event, head = proof.verify(key), proof.checkpoint
+    established = f"Event {proof.seq} ({event.type}) is among {head.size:,} that this key signed."
+    return Verification(
+        True, head.size, (), [established], ["Anything about the others."], head.note
+    )
+
+
+def _read_key(text: str | None) -> VerifierKey | None:
+    from stages.inputs.text import decode, read_bytes
+
+    if text is not None and os.path.isfile(text):
+        text = decode(text, read_bytes(Path(text)))
+    return None if text is None else VerifierKey.parse(text.strip())
+
+
+def _private_values() -> dict[str, bytes]:
+    """The secrets in this process's environment, and the name of this machine."""
+    import socket
+
+    values = {
+        f"the value of ${name}": value
+        for name, value in os.environ.items()
+        if any(word in name.upper() for word in ("KEY", "TOKEN", "SECRET", "PASSWORD"))
+    }
+    values["this machine's name"] = socket.gethostname()
+    return {what: os.fsencode(value) for what, value in values.items() if len(value) >= 8}

@@ -95,5 +95,9 @@ def replay(
             f"Replayed {count(result.trials, 'trial')}{executions}: "
             f"{count(len(found), 'divergence') if found else 'no divergence'}."
             + (f" {count(result.missing, 'trial')} never finished." if result.missing else "")
+            + (
+                f" {count(result.redacted, 'trial')} rest on redacted content."
+                * bool(result.redacted)
+            )
         )
     raise typer.Exit(1 if found else 0)

@@ -9,7 +9,7 @@ from ledger import InputError, Problem, UnreadableError
 from stages.effects import Job, Made, Observation, execution_key
 from stages.frozen import Frozen
 from stages.history import History, Stage
-from stages.records import Effect, Executed
+from stages.records import REDACTED, Effect, Executed
 from stages.repair import trial as repair
 from stages.repair.verdicts import Verdict
 
@@ -23,6 +23,8 @@ def recheck(history: History, stage: Stage) -> Recheck:
     for name, outcome in stage.outcomes.items():
         frozen = stage.planned_by(name)
         assert frozen is not None
+        if outcome.record.cause == REDACTED and history.log.redacted:
+            continue
         trial = frozen.trials[name]
         lab = _Recorded(history, stage, frozen, trial.repeat, verdicts, result)
         try:

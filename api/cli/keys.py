@@ -1,0 +1,65 @@
+"""The `key` commands."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from api.cli.place import AsJson, open_study
+from api.cli.terminal import emit, note, say, say_json
+from ledger import InputError
+
+app = typer.Typer(
+    name="key", no_args_is_help=True, help="Show, rotate, back up or restore the key."
+)
+
+KeyFile = Annotated[Path, typer.Argument(metavar="FILE", help="The backup, which is secret.")]
+
+
+@app.command("show")
+def show_key(context: typer.Context, as_json: AsJson = False) -> None:
+    """Print the verifier key, which is public.
+
+    Example: ledger key show
+    """
+    *earlier, key = map(str, open_study(context).verify().keys)
+    say_json({"key": key, "earlier": earlier}) if as_json else emit(f"{key}\n")
+
+
+@app.command("rotate")
+def rotate_key(context: typer.Context, as_json: AsJson = False) -> None:
+    """Change to a new signing key, by an event that the old one signs.
+
+    Example: ledger key rotate
+    """
+    key = str(open_study(context).writer.rotate_key())
+    note("Backups made before now lack the new key: run `ledger key backup FILE` again.")
+    say_json({"key": key}) if as_json else emit(f"{key}\n")
+
+
+@app.command("backup")
+def back_up_key(context: typer.Context, file: KeyFile) -> None:
+    """Save the private keys to a file that only you can read.
+
+    Example: ledger key backup ~/secrets/my-study.key
+    """
+    log = open_study(context)
+    if log.folder and file.resolve().is_relative_to(log.folder.resolve()):
+        raise InputError(f"{file} is inside the study, which you may share; keep keys elsewhere")
+    if file.exists():
+        raise InputError(f"{file} exists; choose another name")
+    log.vault.back_up(file)
+    say(f"Saved to {file}. Whoever holds it can sign for this study and open what is sealed.")
+
+
+@app.command("restore")
+def restore_key(context: typer.Context, file: KeyFile) -> None:
+    """Put the keys from a backup on this machine.
+
+    Example: ledger key restore ~/secrets/my-study.key
+    """
+    log = open_study(context)
+    log.vault.restore(file)
+    if not log.is_ours():
+        raise InputError(f"{file} is from before the last rotation, and lacks the present key")
+    say("Restored. This machine can now write to the study.")

@@ -1,0 +1,133 @@
+"""Commands for auditing a study and for setting its record straight."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from api.cli.place import AsJson, Reason, StageName, open_study
+from api.cli.terminal import note, say, say_json, say_list
+from ledger import CheckError, InputError
+
+app = typer.Typer()
+
+Author = Annotated[
+    str, typer.Option(metavar="NAME", envvar="LEDGER_AUTHOR", help="Who says so. It is recorded.")
+]
+
+
+@app.command()
+def flag(
+    context: typer.Context,
+    author: Author,
+    reason: Reason,
+    event: Annotated[int | None, typer.Option(metavar="SEQ", help="The event to flag.")] = None,
+    trial: Annotated[
+        str | None, typer.Option(metavar="ID", help="The trial, or its start.")
+    ] = None,
+    stage: Annotated[str | None, typer.Option(metavar="NAME", help="The stage to flag.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Record a doubt about an event, a trial or a stage. Analyses show it until it is resolved.
+
+    Example: ledger flag --stage pilot --author auditor --reason "Two items are duplicates"
+    """
+    from stages import review
+
+    seq = review.flag(open_study(context), author, reason, stage, trial, event).seq
+    say_json({"flag": seq}) if as_json else say(f"Raised flag {seq}.")
+
+
+@app.command()
+def resolve(
+    context: typer.Context,
+    flag: Annotated[int, typer.Argument(metavar="FLAG", help="The flag's event number.")],
+    author: Author,
+    reason: Reason,
+    as_json: AsJson = False,
+) -> None:
+    """Answer a flag. Both stay in the log.
+
+    Example: ledger resolve 42 --author author --reason "They differ in their units"
+    """
+    from stages import review
+
+    seq = review.resolve(open_study(context), flag, author, reason).seq
+    say_json({"flag": flag, "event": seq}) if as_json else say(f"Resolved flag {flag}.")
+
+
+@app.command()
+def reveal(context: typer.Context, stage: StageName, as_json: AsJson = False) -> None:
+    """Publish the key to a stage's withheld files and to all that was computed from them.
+
+    This cannot be undone. It is refused while a stage that has these files is unfinished.
+
+    Example: ledger reveal pilot
+    """
+    from audit.study import verify
+    from audit.tables import count
+    from stages import review
+
+    log = open_study(context)
+    seq, files = review.reveal(log, stage)
+    verify(log)
+    if as_json:
+        say_json({"stage": stage, "event": seq, "files": files})
+    else:
+        say(f"Event {seq} reveals {stage}: {count(len(files), 'file')}, exactly as frozen.")
+
+
+@app.command()
+def redact(
+    context: typer.Context,
+    reason: Reason,
+    target: Annotated[
+        str | None, typer.Argument(metavar="[BLOB]", help="SEQ, SEQ:NAME or a blob's digest.")
+    ] = None,
+    containing: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Every blob with this file's text; - is standard input."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Remove leaked content from the log's file and its WAL. An event says so, and it verifies.
+
+    Copies and bundles made earlier still have it, so revoke the secret too.
+
+    Example: printenv API_KEY | ledger redact --containing - --reason "A trial printed a key"
+    """
+    from stages.redaction import redact
+
+    if (target is None) == (containing is None):
+        raise InputError("name one blob, or give --containing")
+    text = None
+    if containing is not None:
+        text = (
+            sys.stdin.buffer.read() if str(containing) == "-" else containing.read_bytes()
+        ).strip()
+        if len(text) < 4:
+            raise InputError("--containing needs a text of at least 4 bytes")
+    result = redact(open_study(context), reason, target, text)
+    if as_json:
+        say_json(result)
+    else:
+        say(f"Recorded as event {result.event}." if result.event else "No blob is left to redact.")
+        say_list("Removed", [*result.places, *result.removed_files])
+    if result.removed_files:
+        note("Git's history may still have those files.")
+    if result.bodies:
+        events = ", ".join(map(str, result.bodies[:10]))
+        raise CheckError(f"the text is also in the hashed bytes of event {events}, and stays there")
+
+
+@app.command()
+def restore(context: typer.Context, reason: Reason, as_json: AsJson = False) -> None:
+    """Record that the study goes on from an older copy of its log. Analyses will say so.
+
+    Example: ledger restore --reason "The disk failed; this is Monday's backup"
+    """
+    from stages import review
+
+    seq = review.restore(open_study(context), reason).seq
+    say_json({"event": seq}) if as_json else say(f"Recorded the restore as event {seq}.")

@@ -1,0 +1,96 @@
+"""What is added to a study once it is under way: flags, reveals and restores."""
+
+from ledger import CheckError, Event, InputError, Log
+from ledger.events import Draft
+from stages import commitments, records
+from stages.authoring import deciding, required_text
+from stages.history import History, Stage
+from stages.proposal import seal_label
+
+
+def flag(
+    log: Log, author: str, reason: str, stage: str | None, trial: str | None, event: int | None
+) -> Event:
+    """`trial` may be the start of an id. The stage of a trial or event is filled in."""
+    author, reason = required_text(author, "--author"), required_text(reason, "--reason")
+    if stage is None and trial is None and event is None:
+        raise InputError("say what to flag, with --event, --trial or --stage")
+    with deciding(log) as (history, transaction):
+        if trial is not None:
+            stage, trial = _find_trial(history, stage, trial)
+        elif event is not None and stage is None:
+            about = history.log.event(event)
+            owner = about.data.get("stage") if isinstance(about.data, dict) else None
+            stage = owner if isinstance(owner, str) and owner in history.stages else None
+        record = records.FlagRaised(author, reason, stage, trial, event)
+        history.require_target(record, history.log.size)
+        return transaction.add(Draft.of(record))
+
+
+def resolve(log: Log, seq: int, author: str, reason: str) -> Event:
+    author, reason = required_text(author, "--author"), required_text(reason, "--reason")
+    with deciding(log) as (history, transaction):
+        if seq not in history.flags:
+            still_open = [str(seq) for seq, found in history.flags.items() if not found.resolved]
+            raise InputError(
+                f"event {seq} is no flag; open flags: {', '.join(still_open) or 'none'}"
+            )
+        if earlier := history.flags[seq].resolved:
+            raise InputError(f"flag {seq} was resolved by event {earlier.seq}")
+        return transaction.add(Draft.of(records.FlagResolved(seq, author, reason)))
+
+
+def reveal(log: Log, name: str) -> tuple[int, list[str]]:
+    """Publish a stage's key. Gives the event that did, and the files that it opens."""
+    with deciding(log) as (history, transaction):
+        stage = history.stage(name)
+        withheld = [p for p, file in stage.frozen.manifest.files.items() if file.fingerprint]
+        names = [stage.frozen.name(path) for path in withheld]
+        if stage.revealed is not None:
+            return stage.revealed, names
+        if not stage.sealed:
+            raise InputError(f"stage {name} withholds nothing")
+        for other in history.stages.values():
+            if _withheld(other) & _withheld(stage) and (left := len(other.remaining())):
+                raise CheckError(
+                    f"stage {other.name} has these withheld files too, and {left:,} of its trials "
+                    f"have not run; finish it with `ledger run {other.name}` first"
+                )
+        seal = log.vault.seal(seal_label(name))
+        if {v.frozen.manifest.seal for v in stage.versions} - {None} != {seal.commitment}:
+            raise CheckError(f"the key on this machine is not the one to which {name} committed")
+        return transaction.add(Draft.of(records.StageRevealed(name, seal.key))).seq, names
+
+
+def restore(log: Log, reason: str) -> Event:
+    """Go on from an older copy. Commitments that it cannot honour move to frozen/.abandoned-SEQ."""
+    reason, verified = required_text(reason, "--reason"), log.verify()
+    event = log.writer.record_restore(reason)
+    assert log.folder is not None
+    root = log.folder / commitments.FOLDER
+    for path in sorted(commitments.checkpoints(root), key=lambda path: len(path.parts)):
+        if path.exists() and verified.why_not_extending(commitments.read_checkpoint(path)):
+            aside = root / f".abandoned-{event.seq}" / path.parent.relative_to(root)
+            aside.parent.mkdir(parents=True, exist_ok=True)
+            path.parent.rename(aside)
+    return event
+
+
+def _find_trial(history: History, stage: str | None, prefix: str) -> tuple[str, str]:
+    stages = [history.stage(stage)] if stage else history.stages.values()
+    found = {
+        (candidate.name, name)
+        for candidate in stages
+        for version in candidate.versions
+        for name in version.frozen.trials
+        if name.startswith(prefix)
+    }
+    if len(found) != 1:
+        advice = "give more of its id, or --stage" if found else "`ledger log` shows their ids"
+        raise InputError(f"{len(found) or 'no'} trials have an id that starts {prefix!r}; {advice}")
+    return found.pop()
+
+
+def _withheld(stage: Stage) -> set[str]:
+    files = (file for version in stage.versions for file in version.frozen.manifest.files.values())
+    return {file.fingerprint for file in files if file.fingerprint}
