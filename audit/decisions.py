@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from audit.claims import Claim, claims_of, repeated_stage
-from audit.sample import Paired, Sample
+from audit.sample import Paired, Sample, cluster_means
 from audit.statistics.decision import directed_test, holm
 from audit.statistics.exact import tidy
 from audit.statistics.intervals import estimate, mean
@@ -160,7 +160,11 @@ def _direction(claim: Claim) -> str:
 
 def _side_condition(claim: Claim, side: SideCondition, treatment: Sample, control: Sample) -> Part:
     frozen = claim.version.frozen
-    values = getattr(Paired.of(frozen, treatment, control, side.metric), side.of)
+    if side.of == "difference":
+        values = Paired.of(frozen, treatment, control, side.metric).difference
+    else:
+        arm = treatment if side.of == "treatment" else control
+        values = cluster_means(frozen, arm.item_means(side.metric))
     found = estimate(values, f"{frozen.design.seed} bootstrap", frozen.design.analysis.interval)
     low, high = (found.low, found.high) if side.on == "bound" else (found.value, found.value)
     return Part(

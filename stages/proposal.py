@@ -56,6 +56,8 @@ def propose(path: Path, history: History | None, sealer: Sealer) -> Proposal:
 
     folder = "/".join("_" * max((n.split("/").count("..") for n in source.taken), default=0))
     paths = {name: posixpath.normpath(posixpath.join(folder, name)) for name in source.taken}
+    if len(set(paths.values())) < len(paths):
+        raise source.error("files", "a folder named '_' above the design cannot be frozen")
     files = {}
     for name, content in source.taken.items():
         withheld = name in source.withheld
@@ -137,6 +139,10 @@ def _selected(source: Source, key: str, where: Where, items: list[Item]) -> list
             if not any(matches({column: label}, {column: value}) for label in present):
                 hint = choices(str(value), present)
                 raise source.error(key, f"no item has {column} = {value!r}{hint}")
+        chosen = {label for label in present if matches({column: label}, {column: wanted})}
+        for label in set(present) - chosen:
+            if fold(label) in map(fold, chosen):
+                raise source.error(key, f"{column} is also spelled {label!r}; spell it one way")
     kept = [item for item in items if matches(item.labels(where), where)]
     if not kept:
         raise source.error(key, "no item has all of these values")

@@ -143,8 +143,8 @@ class _Worker:
         ending = self._converse(setup, _IMPORT_SECONDS, lambda request: {}, forked=False)
         if ending.cause:
             raise InputError(
-                f"{self._call.function} cannot be loaded from the frozen files, so no trial was "
-                f"started. If it needs a file that the freeze did not take, name that in `files`.\n"
+                f"{self._call.function} cannot be loaded from the frozen files. "
+                f"If it needs a file that the freeze did not take, name that in `files`.\n"
                 f"{ending.error}".rstrip()
             )
         # Files that the import made are there for every trial. Trials that share a process may
