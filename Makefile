@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: demo test lint
+.PHONY: demo test crash-test lint
 
 demo: .venv/installed  ## Run the shipped migration study from design to audited result
 	$(BIN)/ledger demo
 
 test: .venv/installed-dev  ## Run the tests
 	$(BIN)/pytest -n auto
+
+crash-test: .venv/installed-dev  ## Kill a writer at 200 seeded points (needs strace)
+	CI=true LEDGER_KILL_POINTS=200 $(BIN)/pytest tests/ledger/test_crashes.py -k kill
 
 lint: .venv/installed-dev  ## Check style, types and layers
 	$(BIN)/ruff check .

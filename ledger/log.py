@@ -8,7 +8,7 @@ from typing import Self
 from ledger import events, integrity
 from ledger.errors import InputError, Problem, VerificationError
 from ledger.events import Created, Draft, Event
-from ledger.store import FILE_NAME, Store
+from ledger.store import FILE_NAME, Store, is_writable
 from ledger.strictjson import Json
 from ledger.vault import Vault
 from ledger.verified import VerifiedLog
@@ -73,8 +73,8 @@ class Log:
             if self._writer is None:
                 if self.folder is None:
                     raise InputError(f"{self.store.name} is a bundle, which cannot be written to")
-                if not os.access(self.folder / FILE_NAME, os.W_OK):
-                    raise InputError(f"{self.store.name} is read-only")
+                if not is_writable(self.folder / FILE_NAME):
+                    raise InputError(f"{self.store.name} or its folder is read-only")
                 self._writer = Writer(self.store, self.folder, self.vault)
             return self._writer
 

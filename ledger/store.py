@@ -21,6 +21,8 @@ from ledger.notes import Checkpoint
 
 FILE_NAME = "ledger.db"
 _PAGE = 256  # events read at once; small enough that no reader holds up the WAL for long
+# With no locks and exclusive locking mode, SQLite keeps the WAL's index in its own memory.
+_PRIVATE_INDEX = "mode=ro&vfs=unix-none"
 _KEY = "CASE WHEN json_valid(body) THEN json_extract(body, '$.key') END"
 # A redacted blob's row is empty.
 _HAS_CONTENT = f"(length(content) > 0 OR digest = '{merkle.EMPTY_ROOT.hex()}')"
@@ -38,9 +40,12 @@ class Store:
     def open(cls, path: Path) -> "Store":
         """Open an existing log, for reading until a writer says otherwise."""
         with translated(str(path)):
-            connection = connect(f"{path.resolve().as_uri()}?{_mode(path)}")
+            mode = _mode(path.resolve())
+            connection = connect(f"{path.resolve().as_uri()}?{mode}")
             store = cls(connection, str(path))
             try:
+                if mode == _PRIVATE_INDEX:
+                    connection.execute("PRAGMA locking_mode = EXCLUSIVE")
                 connection.execute("PRAGMA query_only = ON")
                 store._check_format()
             except BaseException:
@@ -155,8 +160,16 @@ def _translate(name: str, error: Exception) -> LedgerError:
     return StorageError(f"{name}: {error}. Every event acknowledged before this is safe")
 
 
+def is_writable(path: Path) -> bool:
+    """SQLite writes beside the file as well as in it."""
+    return os.access(path, os.W_OK) and os.access(path.resolve().parent, os.W_OK)
+
+
 def _mode(path: Path) -> str:
-    if os.access(path, os.W_OK) and os.access(path.parent, os.W_OK):
+    if is_writable(path):
         return "mode=rw"  # so that the last one to close folds the WAL back into the file
     # Without write access SQLite cannot make the WAL's index. With no WAL it needs none.
-    return "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
+    if not Path(f"{path}-wal").exists():
+        return "immutable=1"
+    # A WAL without its index has no writer: it is a copy, and backups often leave the index out.
+    return "mode=ro" if Path(f"{path}-shm").exists() else _PRIVATE_INDEX

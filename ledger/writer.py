@@ -78,9 +78,9 @@ class Writer:
     def transaction(self, *, restoring: bool = False) -> Iterator[Transaction]:
         """Hold the log against every other writer. Reads inside see its very latest state."""
         store = self._store
-        with store.lock, self._lock, translated(store.name):
-            store.connection.execute("BEGIN IMMEDIATE")
+        with self._alone(), translated(store.name):
             try:
+                store.connection.execute("BEGIN IMMEDIATE")
                 head = self._catch_up()
                 due = time.monotonic() - self._remembered_at > _REMEMBER_SECONDS
                 if due and not restoring:
@@ -90,12 +90,13 @@ class Writer:
                 yield transaction
                 if transaction.tree.size > head.size:
                     head = transaction.sign()
+                self._unremembered = True
                 store.connection.execute("COMMIT")
             finally:
                 if store.connection.in_transaction:
                     store.connection.rollback()
-            self._head, self._unremembered = head, True
             self._state = transaction.tree, transaction.prev, transaction.signer
+            self._head = head
             if due or restoring:
                 self._remember(head)
 
@@ -143,7 +144,7 @@ class Writer:
 
     def scrub(self) -> None:
         """Leave no deleted byte in the file or the WAL."""
-        with self._store.lock, self._lock:
+        with self._alone():
             self._store.query("VACUUM")
             if self._store.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
                 raise StorageError(
@@ -154,12 +155,21 @@ class Writer:
     def close(self) -> None:
         try:
             with self._store.lock, self._lock:
-                head = self._head
-                if head and self._unremembered and self._abandoned(self._store.size()) is None:
-                    self._remember(self._catch_up())
+                # As in `_remember`: a failure here must not make the appends look failed.
+                with suppress(StorageError), translated(self._store.name):
+                    if self._unremembered and self._abandoned(self._store.size()) is None:
+                        self._remember(self._catch_up())
                 self._store.close()  # under the lock, since closing folds the WAL into the file
         finally:
             self._lock.close()
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        with self._store.lock:
+            if self._store.connection.in_transaction:
+                raise RuntimeError("this thread is already in a transaction on this log")
+            with self._lock:
+                yield
 
     def _catch_up(self) -> Checkpoint:
         """Take in what other writers have committed, having checked that it is signed."""
@@ -175,8 +185,9 @@ class Writer:
         if (size, tree.root()) != (head.size, head.root):
             problem = Problem(None, "its events are not the signed ones; run `ledger verify`")
             raise VerificationError([problem], size)
-        self._head, self._data_version = head, data_version
         self._state = tree, store.node(0, size - 1), signer
+        # Last, or an interrupt above would leave a stale state looking current.
+        self._head, self._data_version = head, data_version
         return head
 
     def _abandoned(self, size: int) -> Checkpoint | None:
@@ -205,9 +216,9 @@ class Writer:
 def create(folder: Path) -> bool:
     """Start a log in `folder`, unless it has one. The file appears whole or not at all."""
     path, partial = folder / FILE_NAME, folder / f".{FILE_NAME}.partial"
-    folder.mkdir(parents=True, exist_ok=True)
     files.require_local(folder)
-    with files.locked(folder), translated(str(path)):
+    files.make_folder(folder)
+    with files.writing(path), files.locked(folder), translated(str(path)):
         if path.exists():
             return False
         for stale in partial, Path(f"{partial}-journal"), Path(f"{path}-wal"), Path(f"{path}-shm"):
