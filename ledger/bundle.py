@@ -21,7 +21,6 @@ from ledger.verified import VerifiedLog
 _XZ_MAGIC = b"\xfd7zXZ\x00"
 _HEADER = re.compile(rb"ledger bundle ([1-9][0-9]{0,8})\n")
 _RECORD = re.compile(rb"(checkpoint|event|blob) (0|[1-9][0-9]{0,17})\n")
-_LIMITS = {"checkpoint": limits.NOTE_BYTES, "event": limits.EVENT_BYTES, "blob": limits.BLOB_BYTES}
 _SMALLEST_RECORD = 1024  # what a record counts as, so that a flood of tiny ones also hits the limit
 
 
@@ -62,6 +61,9 @@ def load(path: Path) -> Store:
     except (lzma.LZMAError, EOFError) as error:
         store.close()
         raise InputError(f"{path} is damaged or cut short ({error}); get a new copy") from None
+    except OSError as error:
+        store.close()
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
     except BaseException:
         store.close()
         raise
@@ -74,14 +76,15 @@ def _records(stream: IO[bytes], path: Path) -> Iterator[tuple[str, bytes]]:
         raise InputError(f"{path} is not a ledger bundle; `ledger export` makes one")
     if int(header[1]) > events.FORMAT:
         raise newer_format(str(path), int(header[1]))
+    most = {"checkpoint": limits.NOTE_BYTES, "event": limits.EVENT_BYTES, "blob": limits.BLOB_BYTES}
     room = limit = max(limits.BUNDLE_FLOOR_BYTES, limits.BUNDLE_RATIO * path.stat().st_size)
     for number, line in enumerate(iter(lambda: stream.readline(64), b""), 1):
         place, record = f"{path}, record {number}", _RECORD.fullmatch(line)
         if not record:
             raise InputError(f"{place}: expected a kind and a length, found {line!r}")
         kind, length = record[1].decode(), int(record[2])
-        if length > _LIMITS[kind]:
-            raise InputError(f"{place}: {length:,} bytes, and the limit is {_LIMITS[kind]:,}")
+        if length > most[kind]:
+            raise InputError(f"{place}: {length:,} bytes, and the limit is {most[kind]:,}")
         if (room := room - max(length, _SMALLEST_RECORD)) < 0:
             raise InputError(f"{path} expands past the limit of {limit:,} bytes")
         content = stream.read(length)

@@ -80,7 +80,12 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fa
 
     @property
     def data(self) -> Json:
-        return msgspec.json.decode(self.raw_data)
+        # Parsing an event only skips over its data, so 1e999 or bad UTF-8 first shows here.
+        try:
+            return msgspec.json.decode(self.raw_data)
+        except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+            problem = Problem(self.seq, f"its data cannot be read: {error}")
+            raise VerificationError([problem]) from None
 
     def record(self, kind: builtins.type[R]) -> R:
         try:

@@ -11,7 +11,7 @@ from ledger.blobs import digest_of
 from ledger.errors import InputError, Problem, VerificationError
 from ledger.events import Created, Event, KeyRotated, Redacted
 from ledger.notes import Checkpoint, Note, VerifierKey
-from ledger.store import Store, newer_format
+from ledger.store import Store, newer_format, translated
 from ledger.verified import VerifiedLog
 
 _MOST_PROBLEMS = 20
@@ -21,8 +21,9 @@ def verify(store: Store) -> VerifiedLog:
     with store.snapshot():
         scan = _Scan(store)
         try:
-            scan.problems += [Problem(None, text) for text in schema.differences(store.connection)]
+            scan.tables()
             scan.chain()
+            scan.pages()
             checkpoint = store.checkpoint()
             scan.signature(checkpoint)
             scan.blobs()
@@ -42,6 +43,19 @@ class _Scan:
         self.keys: list[VerifierKey] = []
         self.first_use: dict[str, int] = {}  # of each blob, by digest
         self.redacted: dict[str, int] = {}
+
+    def tables(self) -> None:
+        """Nothing is read through a schema that is not ours: a view could run for ever."""
+        with translated(self.store.name):
+            differences = schema.differences(self.store.connection)
+        if differences:
+            raise VerificationError([Problem(None, text) for text in differences])
+
+    def pages(self) -> None:
+        """An index that disagrees with its table would show a query other rows than we hashed."""
+        ((verdict,),) = self.store.query("PRAGMA integrity_check(1)")
+        if verdict != "ok":
+            raise _bad(None, f"the database is damaged ({verdict.splitlines()[-1]})")
 
     def chain(self) -> None:
         """Stops at the first bad event, since nothing after it can be judged."""
@@ -67,6 +81,8 @@ class _Scan:
             nodes.update(self.tree.push(leaf)[schema.STORED_LEVEL - 1 :])
             self.hashes += leaf
             prev = leaf
+        if self.store.size() > self.tree.size:  # a range cannot reach SQLite's largest number
+            raise _bad(self.tree.size, "it is missing: the next row has a higher number")
         if not self.keys:
             raise _bad(0, "it is missing: the log is empty")
         if nodes != stored_nodes:
@@ -107,8 +123,10 @@ class _Scan:
             self.redacted |= dict.fromkeys(event.record(Redacted).digests, event.seq)
         elif event.type == Created.TYPE:
             created = event.record(Created)
-            if created.format != events.FORMAT:
+            if created.format > events.FORMAT:
                 raise newer_format(self.store.name, created.format)
+            if created.format < 1:
+                raise _bad(0, f"there is no format {created.format}")
             self._adopt(event, created.key, created.origin)
         else:
             rotated = event.record(KeyRotated)

@@ -87,7 +87,7 @@ class Note:
 
     @classmethod
     def parse(cls, note: str) -> "Note":
-        if len(note) > limits.NOTE_BYTES:
+        if len(note.encode("utf-8", "replace")) > limits.NOTE_BYTES:
             raise InputError(f"a signed note holds at most {limits.NOTE_BYTES:,} bytes")
         text, gap, lines = note.rpartition("\n\n")
         if not gap or not lines.endswith("\n") or _FORBIDDEN.search(note):
@@ -97,7 +97,10 @@ class Note:
             match = _SIGNATURE_LINE.fullmatch(line)
             if not match:
                 raise InputError("not a signed note: a signature line reads '— NAME SIGNATURE'")
-            signatures.append((match[1], from_base64(match[2], "a signature")))
+            signature = from_base64(match[2], "a signature")
+            if len(signature) <= 4:
+                raise InputError("not a signed note: a signature is no longer than its key id")
+            signatures.append((match[1], signature))
         return cls(text + "\n", tuple(signatures))
 
     def signed_by(self, key: VerifierKey) -> bool:

@@ -56,6 +56,8 @@ class Proof:
             self.seq, checkpoint.size, leaf, self.path, checkpoint.root
         ):
             fault = "the proof does not lead from this event to the signed root"
+        elif (event := events.parse(self.seq, self.body)).seq != self.seq:
+            fault = f"it says that it is event {event.seq}: events were moved"
         else:
-            return events.parse(self.seq, self.body)
+            return event
         raise VerificationError([Problem(self.seq, fault)], checkpoint.size)

@@ -51,19 +51,21 @@ def differences(connection: sqlite3.Connection) -> list[str]:
 
 
 @cache
-def _expected() -> dict[tuple[str, str], str]:
+def _expected() -> dict[tuple[str, str], list[bytes]]:
     with closing(sqlite3.connect(":memory:")) as connection:
         connection.executescript(SQL)
         return _objects(connection)
 
 
-def _objects(connection: sqlite3.Connection) -> dict[tuple[str, str], str]:
-    rows = connection.execute("SELECT type, name, tbl_name, sql FROM sqlite_master")
-    return {
-        (kind, name): " ".join(sql.rstrip("; \n").split())
-        for kind, name, table, sql in rows
-        if sql and not (kind in ("table", "index") and _is_bookkeeping(table))
-    }
+def _objects(connection: sqlite3.Connection) -> dict[tuple[str, str], list[bytes]]:
+    """The words of each definition. A damaged file may hold a value of any type in any column."""
+    columns = (f"CAST(ifnull({name}, '') AS BLOB)" for name in ("type", "name", "tbl_name", "sql"))
+    found = {}
+    for *names, sql in connection.execute(f"SELECT {', '.join(columns)} FROM sqlite_master"):
+        kind, name, table = (raw.decode("utf-8", "replace") for raw in names)
+        if sql and not (kind in ("table", "index") and _is_bookkeeping(table)):
+            found[kind, name] = sql.rstrip(b"; \n").split()
+    return found
 
 
 def _is_bookkeeping(table: str) -> bool:

@@ -41,6 +41,8 @@ class VerifiedLog:
         return events.parse(seq, self.body(seq))
 
     def bodies(self, start: int = 0) -> Iterator[bytes]:
+        if start < 0:
+            raise InputError(f"there is no event {start}: events are numbered from 0")
         rows = self._store.rows(start, self.size)
         for seq in range(start, self.size):
             row = next(rows, None)
