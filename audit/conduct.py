@@ -6,7 +6,8 @@ The rules:
   manifest names, and those parts agree with each other.
 - A trial starts and finishes only while it is in the stage's plan, and finishes once.
 - An effect happens once in a stage, and before anything that rests on it.
-- A revealed key is the one to which the freeze committed.
+- A revealed key is the one to which the freeze committed, and no unfinished stage has its files.
+- A flag is about something in the log, and is resolved once.
 """
 
 from collections.abc import Iterator
@@ -23,6 +24,7 @@ from stages.history import History, Logged, Stage, Version, own_events
 from stages.inputs.schema import read_toml, text_of
 from stages.items import Item
 from stages.proposal import results_of
+from stages.review import unfinished_sharing
 
 _MOST_PROBLEMS = 20
 
@@ -33,7 +35,11 @@ def replay_rules(log: VerifiedLog) -> History:
     effect_events: dict[int, str] = {}  # the stage of each
 
     def found(event: Logged[Record], messages: Iterator[str]) -> None:
-        problems.extend(Problem(event.seq, message) for message in messages)
+        try:
+            for message in messages:
+                problems.append(Problem(event.seq, message))
+        except (UnreadableError, ValueError, RecursionError, msgspec.MsgspecError) as error:
+            problems.append(Problem(event.seq, f"what it carries is unusable: {error}"))
 
     try:
         for event in own_events(log):
@@ -62,6 +68,10 @@ def _before(history: History, event: Logged[Record], effects: dict[int, str]) ->
             history.require_target(record, event.seq)
             return
         yield "it flags something that is not in the log"
+    if isinstance(record, records.FlagResolved):
+        flag = history.flags.get(record.flag)
+        if flag and flag.resolved:
+            yield f"flag {record.flag} had already been resolved, by event {flag.resolved.seq}"
     if not isinstance(record, records.OfStage) or record.stage not in history.stages:
         return
     stage = history.stages[record.stage]
@@ -78,6 +88,8 @@ def _before(history: History, event: Logged[Record], effects: dict[int, str]) ->
         commitments = {version.frozen.manifest.seal for version in stage.versions} - {None}
         if commitments != {Seal(record.key).commitment}:
             yield "the revealed key is not the one to which the freeze committed"
+        for other in unfinished_sharing(history, stage):
+            yield f"it reveals files of stage {other.name!r}, which has trials left"
 
 
 def _trial(stage: Stage, record: records.TrialStarted | records.TrialFinished) -> Iterator[str]:
@@ -94,6 +106,8 @@ def _trial(stage: Stage, record: records.TrialStarted | records.TrialFinished) -
         yield f"trial {trial} finishes without having started"
     elif record.status == "failed" and record.metrics:
         yield f"trial {trial} failed, yet has metrics"
+    elif record.status == "completed" and record.cause is not None:
+        yield f"trial {trial} completed, yet has a cause of failure"
     elif any(abs(value or 0) > records.LARGEST_METRIC for value in record.metrics.values()):
         yield f"trial {trial} has a metric too large to be analysed"
 
@@ -136,6 +150,8 @@ def _contents(frozen: Frozen) -> Iterator[str]:
             stated = None
         if stated != msgspec.json.decode(frozen.read(manifest.spec)):
             yield "the design's text does not say what was frozen as its values"
+    if frozen.seal and manifest.seal not in (None, frozen.seal.commitment):
+        return  # a wrong key is the fault of its reveal, and not of this freeze
     if frozen.seal:
         for name, ref in manifest.refs().items():
             with suppress(UnreadableError):  # redacted

@@ -24,7 +24,8 @@ class Stamp:
         try:
             response = tsp.decode_timestamp_response(reply)
             if response.status != tsp.PKIStatus.GRANTED:
-                raise InputError(f"the authority refused: {' '.join(response.status_string)}")
+                why = " ".join(response.status_string) or f"status {response.status}"
+                raise InputError(f"the authority refused: {why}")
             info = response.tst_info
         except ValueError:
             raise InputError("it is not an RFC 3161 time stamp") from None

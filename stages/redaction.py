@@ -1,11 +1,12 @@
 """Removing leaked content from a study. Blobs can be removed; an event's own bytes never can."""
 
+import json
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from ledger import InputError, Log, UnreadableError
-from ledger.blobs import Ref, digest_of
+from ledger.blobs import Ref, digest_of, to_bytes, to_text
 from ledger.events import Stamped
 from stages import commitments
 from stages.authoring import required_text
@@ -21,6 +22,15 @@ class Redaction:
     bodies: list[int]  # events whose own bytes hold the text, which nothing can remove
 
 
+def spellings(text: bytes) -> set[bytes]:
+    """`text` as it is, and as JSON escapes it: items, details and observations are kept as JSON,
+    and what a program printed into one may have been JSON already."""
+    found = {to_text(text)}
+    for _ in range(2):
+        found |= {json.dumps(s, ensure_ascii=only)[1:-1] for s in found for only in (True, False)}
+    return {text, *map(to_bytes, found)}
+
+
 def redact(log: Log, reason: str, target: str | None, text: bytes | None) -> Redaction:
     """Remove the blobs that `target` names (SEQ, SEQ:NAME or a digest), or that hold `text`."""
     reason = required_text(reason, "--reason")
@@ -30,8 +40,9 @@ def redact(log: Log, reason: str, target: str | None, text: bytes | None) -> Red
     for stage in history.stages.values():
         if stage.sealed:
             stage.unseal(log.vault.seal(seal_label(stage.name)))
-    places = _named(history, target) if text is None else _holding(history, text)
-    bodies = [seq for seq, body in enumerate(history.log.bodies()) if text and text in body]
+    forms = spellings(text) if text else set()
+    places = _holding(history, forms) if forms else _named(history, target)
+    bodies = [seq for seq, body in enumerate(history.log.bodies()) if _holds(body, forms)]
     for digest in places.keys() & _structure(history):
         raise InputError(
             f"{places[digest]} cannot be redacted: without it the log could not be verified. "
@@ -42,7 +53,8 @@ def redact(log: Log, reason: str, target: str | None, text: bytes | None) -> Red
     else:
         event = None
         log.writer.scrub()  # an earlier attempt may have been cut short
-    return Redaction(event, list(places.values()), _remove_copies(log, history, places), bodies)
+    removed = _remove_copies(log, history, {*places, *history.log.redacted})
+    return Redaction(event, list(places.values()), removed, bodies)
 
 
 def _named(history: History, target: str | None) -> dict[str, str]:
@@ -63,13 +75,17 @@ def _named(history: History, target: str | None) -> dict[str, str]:
     return {digest: f"blob {digest}"}
 
 
-def _holding(history: History, text: bytes) -> dict[str, str]:
+def _holds(content: bytes, forms: set[bytes]) -> bool:
+    return any(form in content for form in forms)
+
+
+def _holding(history: History, forms: set[bytes]) -> dict[str, str]:
     places: dict[str, str] = {}
     seen: set[Ref] = set()
     for event in own_events(history.log):
         for name, ref in event.blobs.items():
             with suppress(UnreadableError):
-                if ref not in seen and text in history.read_blob(event, ref):
+                if ref not in seen and _holds(history.read_blob(event, ref), forms):
                     places[digest_of(ref)] = f"event {event.seq}'s {name}"
             seen.add(ref)
     return places
@@ -86,7 +102,7 @@ def _structure(history: History) -> set[str]:
     return needed
 
 
-def _remove_copies(log: Log, history: History, digests: dict[str, str]) -> list[str]:
+def _remove_copies(log: Log, history: History, digests: set[str]) -> list[str]:
     assert log.folder is not None
     copies = [
         Path(commitments.FOLDER, commitments.folder_of(version), name)

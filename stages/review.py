@@ -18,10 +18,13 @@ def flag(
     with deciding(log) as (history, transaction):
         if trial is not None:
             stage, trial = _find_trial(history, stage, trial)
-        elif event is not None and stage is None:
+        if event is not None:
             about = history.log.event(event)
             owner = about.data.get("stage") if isinstance(about.data, dict) else None
-            stage = owner if isinstance(owner, str) and owner in history.stages else None
+            if isinstance(owner, str) and owner in history.stages:
+                if stage not in (None, owner):  # the flag would be missing from its analysis
+                    raise InputError(f"event {event} belongs to stage {owner}, not to {stage}")
+                stage = owner
         record = records.FlagRaised(author, reason, stage, trial, event)
         history.require_target(record, history.log.size)
         return transaction.add(Draft.of(record))
@@ -50,16 +53,21 @@ def reveal(log: Log, name: str) -> tuple[int, list[str]]:
             return stage.revealed, names
         if not stage.sealed:
             raise InputError(f"stage {name} withholds nothing")
-        for other in history.stages.values():
-            if _withheld(other) & _withheld(stage) and (left := len(other.remaining())):
-                raise CheckError(
-                    f"stage {other.name} has these withheld files too, and {left:,} of its trials "
-                    f"have not run; finish it with `ledger run {other.name}` first"
-                )
+        for other in unfinished_sharing(history, stage):
+            raise CheckError(
+                f"stage {other.name} has these withheld files, and {len(other.remaining()):,} of "
+                f"its trials have not run; finish it with `ledger run {other.name}` first"
+            )
         seal = log.vault.seal(seal_label(name))
         if {v.frozen.manifest.seal for v in stage.versions} - {None} != {seal.commitment}:
             raise CheckError(f"the key on this machine is not the one to which {name} committed")
         return transaction.add(Draft.of(records.StageRevealed(name, seal.key))).seq, names
+
+
+def unfinished_sharing(history: History, stage: Stage) -> list[Stage]:
+    """The stages, this one included, that have trials left and any of its withheld files."""
+    withheld = _withheld(stage)
+    return [s for s in history.stages.values() if _withheld(s) & withheld and s.remaining()]
 
 
 def restore(log: Log, reason: str) -> Event:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from api.cli.place import AsJson, Reason, StageName, open_study
+from api.cli.place import AsJson, Reason, StageName, input_path, open_study
 from api.cli.terminal import note, say, say_json, say_list
 from ledger import CheckError, InputError
 
@@ -103,9 +103,9 @@ def redact(
         raise InputError("name one blob, or give --containing")
     text = None
     if containing is not None:
-        text = (
-            sys.stdin.buffer.read() if str(containing) == "-" else containing.read_bytes()
-        ).strip()
+        piped = str(containing) == "-"
+        text = sys.stdin.buffer.read() if piped else input_path(context, containing).read_bytes()
+        text = text.strip()
         if len(text) < 4:
             raise InputError("--containing needs a text of at least 4 bytes")
     result = redact(open_study(context), reason, target, text)

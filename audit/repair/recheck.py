@@ -6,8 +6,9 @@ import msgspec
 
 from audit.findings import Recheck
 from ledger import InputError, Problem, UnreadableError
+from ledger.blobs import digest_of
 from stages.effects import Job, Made, Observation, execution_key
-from stages.frozen import Frozen
+from stages.frozen import Frozen, Trial
 from stages.history import History, Stage
 from stages.records import REDACTED, Effect, Executed
 from stages.repair import trial as repair
@@ -20,12 +21,23 @@ class _ContradictionError(Exception):
 
 def recheck(history: History, stage: Stage) -> Recheck:
     result, verdicts = Recheck(), dict[str, Effect]()
+    carried: set[str] | None = None  # read only if a trial blames a redaction
     for name, outcome in stage.outcomes.items():
         frozen = stage.planned_by(name)
         assert frozen is not None
-        if outcome.record.cause == REDACTED and history.log.redacted:
-            continue
         trial = frozen.trials[name]
+        if outcome.record.cause == REDACTED:
+            if carried is None:
+                carried = _carried(history, stage)
+            needed = carried | _frozen_for(frozen, trial)
+            if any(
+                history.log.redacted.get(digest, outcome.seq) < outcome.seq for digest in needed
+            ):
+                result.unchecked["trials failed for want of redacted content"] += 1
+            else:
+                message = "it blames a redaction, but nothing that it needs had been redacted"
+                result.problems.append(Problem(outcome.seq, message))
+            continue
         lab = _Recorded(history, stage, frozen, trial.repeat, verdicts, result)
         try:
             if repair.run(frozen, trial, lab) != outcome.record.metrics:
@@ -38,6 +50,17 @@ def recheck(history: History, stage: Stage) -> Recheck:
         except (InputError, KeyError, IndexError, msgspec.MsgspecError) as error:
             result.problems.append(Problem(outcome.seq, f"its evidence is unusable: {error}"))
     return result
+
+
+def _frozen_for(frozen: Frozen, trial: Trial) -> set[str]:
+    files = (frozen.manifest.files[path].ref for path in trial.item.files)
+    return set(map(digest_of, [frozen.manifest.items, repair.lock_of(frozen), *files]))
+
+
+def _carried(history: History, stage: Stage) -> set[str]:
+    """All that the stage's effects carry: a resumed run reads them back."""
+    events = map(history.event, stage.effects.values())
+    return {digest_of(ref) for event in events for ref in event.blobs.values()}
 
 
 class _Recorded:
@@ -76,7 +99,8 @@ class _Recorded:
                     message = "this verdict does not follow from the recorded executions"
                     raise _ContradictionError(event.seq, message)
             except UnreadableError:
-                why = "sealed" if self._stage.sealed else "redacted"
+                hidden = self._stage.sealed and event.record.inputs == "hidden"
+                why = "sealed" if hidden else "redacted"
                 self._result.unchecked[f"verdicts rest on content that is {why}"] += 1
             self._seen[key] = event.record
         return self._seen[key]
