@@ -98,10 +98,10 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fa
 _decode = msgspec.json.Decoder(Event).decode
 
 
-def parse(seq: int, body: bytes) -> Event:
-    """The event whose stored bytes are `body`."""
+def parse(seq: int, body: bytes | None) -> Event:
+    """The event whose stored bytes are `body`. A damaged row may have none."""
     try:
-        return _decode(body)
+        return _decode(body or b"")
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:
         raise VerificationError([Problem(seq, f"its bytes are not an event: {error}")]) from None
 

@@ -308,3 +308,12 @@ def test_a_file_changed_after_verification_cannot_mislead(small, script, read):
             db.execute(script)
         with pytest.raises(VerificationError, match="changed"):
             read(verified)
+
+
+def test_browsing_a_row_that_lost_its_body_names_the_event(small):
+    edit = "UPDATE sqlite_master SET sql = replace(sql, 'body TEXT NOT NULL', 'body TEXT')"
+    for script in f"PRAGMA writable_schema = ON; {edit}", "UPDATE events SET body = NULL":
+        with small.database() as db:
+            db.executescript(script)
+    with ledger.open(small.folder) as log, pytest.raises(VerificationError, match="event 7"):
+        list(log.browse(7))
