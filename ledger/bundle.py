@@ -25,10 +25,22 @@ _SMALLEST_RECORD = 1024  # what a record counts as, so that a flood of tiny ones
 
 
 def export(log: VerifiedLog, path: Path) -> None:
-    with files.replacing(path) as file, lzma.open(file, "wb", preset=3) as stream:
-        stream.write(b"ledger bundle %d\n" % events.FORMAT)
-        for kind, content in _contents(log):
-            stream.write(b"%s %d\n%s\n" % (kind, len(content), content))
+    with files.replacing(path) as file:
+        expanded = 0
+        with lzma.open(file, "wb", preset=3) as stream:
+            stream.write(b"ledger bundle %d\n" % events.FORMAT)
+            for kind, content in _contents(log):
+                stream.write(b"%s %d\n%s\n" % (kind, len(content), content))
+                expanded += max(len(content), _SMALLEST_RECORD)
+        if expanded > (limit := _room(file.tell())):
+            raise InputError(
+                f"{path} would expand past the limit of {limit:,} bytes, so nobody could open it; "
+                "share the study's folder instead"
+            )
+
+
+def _room(size: int) -> int:
+    return max(limits.BUNDLE_FLOOR_BYTES, limits.BUNDLE_RATIO * size)
 
 
 def _contents(log: VerifiedLog) -> Iterator[tuple[bytes, bytes]]:
@@ -77,7 +89,7 @@ def _records(stream: IO[bytes], path: Path) -> Iterator[tuple[str, bytes]]:
     if int(header[1]) > events.FORMAT:
         raise newer_format(str(path), int(header[1]))
     most = {"checkpoint": limits.NOTE_BYTES, "event": limits.EVENT_BYTES, "blob": limits.BLOB_BYTES}
-    room = limit = max(limits.BUNDLE_FLOOR_BYTES, limits.BUNDLE_RATIO * path.stat().st_size)
+    room = limit = _room(path.stat().st_size)
     for number, line in enumerate(iter(lambda: stream.readline(64), b""), 1):
         place, record = f"{path}, record {number}", _RECORD.fullmatch(line)
         if not record:

@@ -117,7 +117,7 @@ class Store:
         try:
             if len(rows) != 1:
                 raise InputError(f"expected one, found {len(rows)}")
-            return Checkpoint.parse(rows[0][0].decode("utf-8", "replace"))
+            return Checkpoint.parse((rows[0][0] or b"").decode("utf-8", "replace"))
         except InputError as error:
             problem = Problem(None, f"the log's checkpoint is unusable: {error}")
             raise VerificationError([problem], self.size()) from None

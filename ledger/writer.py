@@ -11,6 +11,8 @@ from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
+import msgspec
+
 from ledger import events, files, limits, merkle, schema
 from ledger.blobs import digest_of
 from ledger.errors import CheckError, InputError, Problem, StorageError, VerificationError
@@ -126,9 +128,10 @@ class Writer:
             transaction.signer = new
         return new.key
 
-    def record_restore(self, reason: str) -> Event:
+    def record_restore(self, reason: str, known: Checkpoint | None = None) -> Event:
+        """`known` is a later checkpoint from elsewhere, in case this machine remembers none."""
         with self.transaction(restoring=True) as transaction:
-            abandoned = self._abandoned(transaction.tree.size)
+            abandoned = self._abandoned(transaction.tree.size) or known
             if abandoned is None:
                 raise InputError("this log extends the last one signed here: nothing to record")
             return transaction.add(Draft.of(Restored(abandoned.note, reason)))
@@ -245,7 +248,9 @@ def _begin(connection: sqlite3.Connection, vault: Vault) -> None:
 
 def _same_again(earlier: Event, draft: Draft) -> Event:
     again, _ = draft.place(earlier.seq, events.NO_PREV, earlier.time)
-    if (again.type, again.data) != (earlier.type, earlier.data):
+    # As JSON, since Python takes true for 1. The order of keys does not matter.
+    new, old = (msgspec.json.encode([e.type, e.data], order="sorted") for e in (again, earlier))
+    if new != old:
         raise InputError(
             f"the key {draft.key!r} belongs to event {earlier.seq}, which has other content; "
             "use a new key for a new event"

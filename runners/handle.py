@@ -58,17 +58,17 @@ class Handle:
         return msgspec.json.decode(observed, type=Observation)
 
     def _once(self, key: str, make: Callable[[], Made], *, durable: bool = False) -> Entry:
+        entry = self._journal.claim(key)
+        if entry is None:
+            self._uses.append({})
+            try:
+                made = make()
+                entry = Entry(made.record, made.blobs, list(self._uses[-1]))
+                self._journal.record(entry, durable=durable)
+            except BaseException:
+                self._journal.release(key)
+                raise
+            finally:
+                self._uses.pop()
         self._uses[-1][key] = None
-        if entry := self._journal.claim(key):
-            return entry
-        self._uses.append({})
-        try:
-            made = make()
-            entry = Entry(made.record, made.blobs, list(self._uses[-1]))
-            self._journal.record(entry, durable=durable)
-        except BaseException:
-            self._journal.release(key)
-            raise
-        finally:
-            self._uses.pop()
         return entry

@@ -73,14 +73,21 @@ def unfinished_sharing(history: History, stage: Stage) -> list[Stage]:
 def restore(log: Log, reason: str) -> Event:
     """Go on from an older copy. Commitments that it cannot honour move to frozen/.abandoned-SEQ."""
     reason, verified = required_text(reason, "--reason"), log.verify()
-    event = log.writer.record_restore(reason)
+    writer = log.writer
     assert log.folder is not None
     root = log.folder / commitments.FOLDER
-    for path in sorted(commitments.checkpoints(root), key=lambda path: len(path.parts)):
-        if path.exists() and verified.why_not_extending(commitments.read_checkpoint(path)):
-            aside = root / f".abandoned-{event.seq}" / path.parent.relative_to(root)
+    lost = {
+        path.parent: found
+        for path in commitments.checkpoints(root)
+        if (found := commitments.read_checkpoint(path)).origin == verified.checkpoint.origin
+        if verified.why_not_extending(found)
+    }
+    event = writer.record_restore(reason, max(lost.values(), key=lambda c: c.size, default=None))
+    for folder in sorted(lost):  # a stage's folder takes its amendments with it
+        if folder.exists():
+            aside = root / f".abandoned-{event.seq}" / folder.relative_to(root)
             aside.parent.mkdir(parents=True, exist_ok=True)
-            path.parent.rename(aside)
+            folder.rename(aside)
     return event
 
 

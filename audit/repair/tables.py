@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from audit.accounting import status_of
 from audit.statistics.exact import tidy
 from audit.statistics.intervals import mean
 from audit.tables import Cell, Table, count
@@ -43,7 +44,7 @@ def results_of(stage: Stage) -> list[Result]:
     """Repeats add nothing to a whole space, so only the first is taken."""
     results = []
     for name, trial in stage.frozen.trials.items():
-        if name in stage.outcomes and trial.repeat == 0:
+        if status_of(stage, name) == "completed" and trial.repeat == 0:
             fields = stage.frozen.fields(trial.item)
             labels = fields["runtime"], fields["class"], fields["split"]
             metrics = stage.outcomes[name].record.metrics

@@ -1,5 +1,7 @@
+import contextlib
 import re
 import signal
+import sqlite3
 
 import httpx2 as httpx
 import pytest
@@ -59,3 +61,10 @@ def test_results_are_withheld_when_the_log_does_not_verify(finished, site):
     assert client.get("/study/events/5").status_code == 200
     assert client.get("/study/hypotheses").status_code == 404
     assert client.get("/api/stages/pilot/analysis").status_code == 409
+
+
+def test_a_database_that_came_with_the_study_is_never_served(finished, site):
+    with contextlib.closing(sqlite3.connect(finished / "study.db")) as doctored:
+        doctored.execute("CREATE TABLE hypotheses AS SELECT 99 AS estimate")
+    (row,) = site(finished).get("/study/hypotheses.json?_shape=array").json()
+    assert row["estimate"] == 2.5

@@ -123,3 +123,10 @@ def test_a_foreign_or_newer_database_is_refused_and_left_alone(study, pragma, me
         with pytest.raises(InputError, match=message):
             door(study.folder)
     assert (study / "ledger.db").read_bytes() == before
+
+
+def test_a_key_does_not_take_true_for_one(study):
+    with ledger.open(study.folder) as log:
+        log.append("lab.n", 1, key="k")
+        with pytest.raises(ledger.InputError, match="other content"):
+            log.append("lab.n", True, key="k")

@@ -128,3 +128,14 @@ def test_a_damaged_saved_checkpoint_stops_writes_and_names_the_way_on(older):
         (log.vault.folder / "checkpoint").write_text("torn")
     assert "move that file away" in older.ledger("run", "pilot", status=2).err
     older.ledger("verify")
+
+
+def test_a_restore_that_was_cut_short_can_be_finished(study):
+    older = (study / "ledger.db").read_bytes()
+    study.ledger("freeze", "design.toml")
+    study.write("ledger.db", older)
+    with ledger.open(study.folder) as log:
+        log.writer.record_restore("The disk failed")  # and frozen/ is not yet set aside
+    study.ledger("verify", status=1)
+    study.ledger("restore", "--reason", "The disk failed")
+    study.ledger("verify")

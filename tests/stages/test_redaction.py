@@ -107,3 +107,11 @@ def test_what_cannot_be_removed_is_said(study):
     quoted = study.ledger("redact", "--containing", "secret", "--reason", MARKER, status=2)
     assert "the reason holds the text" in quoted.err
     assert study.events("ledger.redacted") == []
+
+
+def test_trials_of_a_redacted_task_fail_and_are_accounted_for(study, runtimes):
+    prepare(study, {"size": TASK}).ledger("freeze", "design.toml")
+    study.ledger("redact", "1:file:tasks/size.toml", "--reason", "It leaked")
+    study.ledger("run", "pilot")
+    trials = study.analysis()["trials"]
+    assert trials["causes"] == {"redacted": trials["planned"]}
