@@ -30,6 +30,35 @@ class StageAccount(Account, frozen=True):
     superseded: int  # finished under an earlier version, and no longer in the plan
 
 
+class ModelUse(Struct, frozen=True):
+    model: str
+    answered_by: list[str]  # as the server named it
+    requests: int
+    retries: int
+    replies: dict[str, int]  # by how they finished
+    errors: dict[str, int]  # by cause
+    in_flight: int  # sent and never answered, as after a kill
+    input_tokens: int | None  # None where a server did not report them
+    output_tokens: int | None
+
+
+def model_use(stage: Stage) -> list[ModelUse]:
+    return [
+        ModelUse(
+            name,
+            sorted(usage.answered_by),
+            usage.requests,
+            usage.retries,
+            dict(sorted(usage.finishes.items())),
+            dict(sorted(usage.errors.items())),
+            usage.unanswered,
+            None if usage.unmetered else usage.input_tokens,
+            None if usage.unmetered else usage.output_tokens,
+        )
+        for name, usage in sorted(stage.calls.usage.items())
+    ]
+
+
 def status_of(stage: Stage, trial: str) -> Status:
     return stage.outcomes[trial].record.status if trial in stage.outcomes else "missing"
 

@@ -2,14 +2,15 @@
 
 from msgspec import Struct
 
-from audit import accounting
-from audit.accounting import ConditionAccount, StageAccount
+from audit import accounting, timeline
+from audit.accounting import ConditionAccount, ModelUse, StageAccount
 from audit.decisions import Result, decide
 from audit.protocols import auditor_of
 from audit.sample import Sample, cluster_means
 from audit.statistics.intervals import estimate
 from audit.study import VerifiedStudy
 from audit.tables import Cell, Table, count, interval
+from audit.timeline import Amendment, Departure
 from ledger.events import Restored
 from stages.design import Condition, describe
 from stages.environment import differences
@@ -36,6 +37,9 @@ class Analysis(Struct, frozen=True):
     means: list[Mean]
     tables: list[Table]
     hypotheses: list[Result]
+    models: list[ModelUse]
+    amendments: list[Amendment]
+    deviations: list[Departure]
     caveats: list[str]
 
 
@@ -51,7 +55,10 @@ def analyze(study: VerifiedStudy, name: str) -> Analysis:
         means,
         own_tables(history, stage) if own_tables else [_means_table(means)],
         decide(history, stage),
-        [*design.protocol.CAVEATS, *_caveats(history, stage)],
+        accounting.model_use(stage),
+        timeline.amendments(stage),
+        timeline.deviations(stage),
+        [*design.protocol.caveats(), *_caveats(history, stage)],
     )
 
 
@@ -88,7 +95,7 @@ def _caveats(history: History, stage: Stage) -> list[str]:
     """What else happened that a reader of these numbers must know."""
     caveats = []
     for run in stage.runs:
-        version = next(v for v in reversed(stage.versions) if v.seq < run.seq)
+        version = stage.version_at(run.seq)
         if changed := differences(version.event.record.environment, run.record.environment):
             more = f", and {len(changed) - 5} more" if len(changed) > 5 else ""
             caveats.append(f"Software changed after the freeze: {'; '.join(changed[:5])}{more}.")

@@ -10,6 +10,7 @@ The log decides, not the author. Going through the versions of a design in order
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cached_property
 
 from ledger.strictjson import Json
@@ -38,6 +39,7 @@ class Claim:
     hypothesis: Hypothesis
     treatment: Side
     control: Side
+    since: Version  # the first that had these terms
     late: str | None = None  # why
     superseded: bool = False
 
@@ -55,7 +57,7 @@ class Claim:
                 source, plan, [t for t in trials if t.item.id in items and in_arm(t.condition, arm)]
             )
 
-        return cls(stage, version, h, side(h.treatment), side(h.control))
+        return cls(stage, version, h, side(h.treatment), side(h.control), version)
 
     @cached_property
     def trials(self) -> list[Trial]:
@@ -94,7 +96,7 @@ def claims_of(history: History, stage: Stage) -> list[Claim]:
         for hypothesis in version.frozen.design.hypotheses:
             new, old = Claim.of(history, stage, version, hypothesis), previous.get(hypothesis.id)
             if old and old.terms == new.terms:
-                current[hypothesis.id] = replace(new, late=old.late)
+                current[hypothesis.id] = replace(new, late=old.late, since=old.since)
                 del previous[hypothesis.id]
             elif late := _why_late(new, old):
                 current[hypothesis.id] = replace(new, late=late)
@@ -159,3 +161,13 @@ def repeated_stage(history: History, claim: Claim) -> str | None:
             if ours is not None and (earlier or starts[0] < ours):
                 return other.name
     return None
+
+
+def predates_its_plan(claim: Claim) -> str | None:
+    """The earliest time that an imported result gives for itself, if it is before the freeze."""
+    outcomes = (claim.stage.outcomes.get(trial.id) for trial in claim.trials)
+    times = [outcome.record.source_time for outcome in outcomes if outcome]
+    earliest = min(filter(None, times), key=datetime.fromisoformat, default=None)
+    # Sources often keep whole seconds only.
+    frozen_at = datetime.fromisoformat(claim.since.event.time).replace(microsecond=0)
+    return earliest if earliest and datetime.fromisoformat(earliest) < frozen_at else None

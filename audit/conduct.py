@@ -5,6 +5,7 @@ The rules:
 - A stage is frozen once, and each later version is an amendment. A freeze carries all that its
   manifest names, and those parts agree with each other.
 - A trial starts and finishes only while it is in the stage's plan, and finishes once.
+- A reply answers a request, which a running trial made within the budget.
 - An effect happens once in a stage, and before anything that rests on it.
 - A revealed key is the one to which the freeze committed, and no unfinished stage has its files.
 - A flag is about something in the log, and is resolved once.
@@ -23,6 +24,7 @@ from stages.frozen import Frozen
 from stages.history import History, Logged, Stage, Version, own_events
 from stages.inputs.schema import read_toml, text_of
 from stages.items import Item
+from stages.models.calls import ModelFailed, ModelReplied, ModelRequested
 from stages.proposal import results_of
 from stages.review import unfinished_sharing
 
@@ -79,6 +81,8 @@ def _before(history: History, event: Logged[Record], effects: dict[int, str]) ->
         yield f"stage {stage.name!r} is frozen a second time, with no amendment"
     if isinstance(record, records.TrialStarted | records.TrialFinished):
         yield from _trial(stage, record)
+    if isinstance(record, ModelRequested | ModelReplied | ModelFailed):
+        yield from _call(stage, record)
     if isinstance(record, records.Effect) and record.effect in stage.effects:
         yield f"it repeats the effect of event {stage.effects[record.effect]}"
     if isinstance(record, records.Derived):
@@ -112,11 +116,28 @@ def _trial(stage: Stage, record: records.TrialStarted | records.TrialFinished) -
         yield f"trial {trial} has a metric too large to be analysed"
 
 
+def _call(stage: Stage, record: ModelRequested | ModelReplied | ModelFailed) -> Iterator[str]:
+    design, trial = stage.frozen.design, stage.frozen.trials.get(record.trial)
+    if trial is None or record.trial not in stage.starts or record.trial in stage.outcomes:
+        yield f"it calls a model for trial {record.trial}, which is not under way"
+    elif record.model not in design.models_for(trial.condition):
+        yield f"trial {trial} may not call the model {record.model!r}"
+    elif not isinstance(record, ModelRequested):
+        if record.effect not in stage.calls.awaited:
+            yield "it answers no request"
+    elif record.effect in stage.effects:
+        yield f"it asks again what event {stage.effects[record.effect]} answered"
+    elif reason := stage.calls.why_not(design.budget):
+        yield f"it calls a model though {reason}"
+
+
 def _freeze(history: History, stage: Stage) -> Iterator[str]:
     version = stage.versions[-1]
     frozen, manifest = version.frozen, version.frozen.manifest
     if not stage.name == manifest.stage == frozen.design.stage:
         yield f"it freezes {stage.name!r} with the design of another stage"
+    if frozen.design.protocol.kind != stage.versions[0].frozen.design.protocol.kind:
+        yield "it changes the stage's protocol"
     if version.event.blobs != {"manifest": frozen.ref} | manifest.refs():
         yield "it does not carry the files that its manifest names"
     if manifest.encode() != frozen.stored(frozen.ref):

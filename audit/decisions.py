@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from audit.claims import Claim, claims_of, repeated_stage
+from audit.claims import Claim, claims_of, predates_its_plan, repeated_stage
 from audit.sample import Paired, Sample, cluster_means
 from audit.statistics.decision import directed_test, holm
 from audit.statistics.exact import tidy
@@ -139,6 +139,8 @@ def _doubts(history: History, claim: Claim) -> list[str]:
         doubts.append("its family was frozen as descriptive")
     if other := repeated_stage(history, claim):
         doubts.append(f"it repeats trials of stage {other}")
+    if time := predates_its_plan(claim):
+        doubts.append(f"a result is dated {time}, before the hypothesis was frozen")
     return doubts
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from audit.findings import Recheck
+from audit.prompt import recheck as prompt_recheck
 from audit.repair import recheck as repair_recheck
 from audit.repair import tables as repair_tables
 from audit.tables import Table
@@ -13,6 +14,11 @@ from stages.history import History, Stage
 
 def _user_code(history: History, stage: Stage) -> Recheck:
     what = "outcomes come from the author's own code; only `ledger replay` can check them"
+    return Recheck(unchecked=Counter({what: len(stage.outcomes)}))
+
+
+def _imported(history: History, stage: Stage) -> Recheck:
+    what = "outcomes were imported; nothing shows how or when they were produced"
     return Recheck(unchecked=Counter({what: len(stage.outcomes)}))
 
 
@@ -25,6 +31,8 @@ class Auditor:
 
 _AUDITORS = {
     "python": Auditor(_user_code),
+    "prompt": Auditor(prompt_recheck.recheck),
+    "external": Auditor(_imported),
     "repair": Auditor(repair_recheck.recheck, repair_tables.tables),
 }
 

@@ -5,6 +5,8 @@ from audit.decisions import Result
 from audit.tables import Cell, Table, count, interval, number
 from stages.design import describe
 
+_USUAL = ("stop", "tool_calls")
+
 
 def accounting_table(analysis: Analysis) -> Table:
     total = analysis.trials
@@ -23,6 +25,38 @@ def accounting_table(analysis: Analysis) -> Table:
     ]
     columns = ["Condition", "Planned", "Completed", "Failed", "Missing"]
     return Table("trials", "Trials", columns, rows, " ".join(filter(None, notes)))
+
+
+def models_table(analysis: Analysis) -> Table:
+    rows: list[list[Cell]] = []
+    notes = []
+    for use in analysis.models:
+        counts = use.requests, sum(use.replies.values()), use.input_tokens, use.output_tokens
+        rows.append([use.model, ", ".join(use.answered_by) or None, *counts])
+        odd = {f"{kind} replies": n for kind, n in use.replies.items() if kind not in _USUAL}
+        odd |= use.errors | {"retries": use.retries, "requests left in flight": use.in_flight}
+        if found := ", ".join(f"{what} {amount:,}" for what, amount in odd.items() if amount):
+            notes.append(f"{use.model}: {found}.")
+    columns = ["Model", "Answered as", "Requests", "Replies", "Tokens in", "Tokens out"]
+    return Table("models", "Models", columns, rows, " ".join(notes))
+
+
+def departures(analysis: Analysis) -> list[str]:
+    """A sentence for each amendment and deviation, in the order in which they came."""
+    lines = {
+        a.event: f"Amendment {number}, {a.timing} ({a.known}), changed {', '.join(a.changed)}"
+        + (
+            f"; it kept {a.kept:,} and superseded {a.superseded:,}"
+            if a.kept or a.superseded
+            else ""
+        )
+        + f". Reason: {a.reason}"
+        for number, a in enumerate(analysis.amendments, 1)
+    }
+    lines |= {
+        d.event: f"Deviation, {d.timing} ({d.known}): {d.reason}" for d in analysis.deviations
+    }
+    return [lines[event] for event in sorted(lines)]
 
 
 def decisions_table(results: list[Result], title: str = "Hypotheses") -> Table:

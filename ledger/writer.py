@@ -64,6 +64,7 @@ class Writer:
         vault.signers()  # a missing key is refused before anything is touched
         if problems := schema.differences(store.connection):
             raise VerificationError([Problem(None, problem) for problem in problems])
+        self.folder = folder
         self._store, self._vault = store, vault
         self._lock = files.FolderLock(folder)
         self._head: Checkpoint | None = None  # as of our last commit, with the state that follows

@@ -6,25 +6,55 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from ledger import Log
+from ledger import InputError, Log
 from ledger.blobs import Seal
+from runners.models.client import Client, Failure
 from runners.protocols import runner_for
-from runners.runner import Options
+from runners.runner import Options, Preview
+from stages.design import Design
 from stages.history import History
+from stages.models.dialects import DIALECTS
+from stages.models.messages import Request
 from stages.proposal import Proposal, propose
 
 
 @dataclass(frozen=True)
 class DryRun:
     proposal: Proposal
-    history: History | None
+    preview: Preview
     problems: list[str]
+    warnings: list[str]
+
+
+def draft(design: Path, log: Log | None) -> Proposal:
+    """What a freeze would store. Needs no study, unless the design names earlier stages."""
+    history = History.read(log.verify()) if log else None
+    throwaway = partial(Seal.derive, secrets.token_bytes(32))
+    return propose(design, history, log.vault.seal if log and log.is_ours() else throwaway)
 
 
 def check(design: Path, log: Log | None, options: Options) -> DryRun:
-    """Needs no study, unless the design names earlier stages."""
-    history = History.read(log.verify()) if log else None
-    throwaway = partial(Seal.derive, secrets.token_bytes(32))
-    proposal = propose(design, history, log.vault.seal if log and log.vault.exists() else throwaway)
+    proposal = draft(design, log)
     with closing(runner_for(proposal.frozen, options)) as runner:
-        return DryRun(proposal, history, runner.check())
+        preview, problems = runner.preview(), runner.check()
+    warnings, plan = [*proposal.notes, *preview.warnings], proposal.frozen.design
+    if plan.budget.calls is not None and plan.budget.calls < (preview.calls or 0):
+        warnings.append(f"The budget of {plan.budget.calls:,} calls will stop the run early.")
+    for name in plan.in_use:
+        try:
+            Client(name, plan.models[name]).close()
+        except InputError as error:
+            warnings.append(f"To run, {error}.")
+    return DryRun(proposal, preview, problems, warnings)
+
+
+def ping(design: Design) -> list[str]:
+    """Whether each model answers at all. It is told nothing of the study."""
+    problems = []
+    for name in design.in_use:
+        model = design.models[name]
+        with closing(Client(name, model)) as client:
+            result = client.send(DIALECTS[model.api].encode(model, Request.asking("Say OK.")))
+        if isinstance(result, Failure):
+            problems.append(f"model {name} at {client.url}: {result}")
+    return problems

@@ -5,65 +5,116 @@ from contextlib import closing, contextmanager, suppress
 from typing import Literal
 
 from ledger import InputError, LedgerError, Log, UnreadableError
-from ledger.blobs import Blob
+from ledger.blobs import Blob, to_bytes
 from ledger.events import Draft
-from runners.journal import Closed, Entry, Journal, LogJournal
+from runners.journal import Closed, Entry, Journal, LogJournal, StopError
 from runners.protocols import runner_for
 from runners.runner import Options, Outcome, Runner
+from runners.suspects import Suspects
 from runners.threads import in_threads
 from stages import environment
 from stages.authoring import exclusive
 from stages.frozen import Trial
 from stages.history import History, Stage
+from stages.models.calls import MODEL_FAILURE
+from stages.models.messages import ModelError
 from stages.proposal import seal_label
 from stages.records import REDACTED, RunStarted, RunStopped, TrialFinished, TrialStarted
 
 
-def run(log: Log, name: str, options: Options) -> int:
-    """Returns how many trials it finished. After any interruption, call it again."""
-    History.read(log.verify()).stage(name)
+def run(log: Log, name: str, options: Options) -> None:
+    """After any interruption, or a StopError, call it again."""
+    require_runnable(History.read(log.verify()).stage(name))
     writer = log.writer
     with exclusive(log, name):
         history = History.read(log.verify())
         stage = history.stage(name)
         if not (trials := stage.remaining()):
-            return 0
+            return
         unseal(log, stage)
         report_changed_software(stage, options)
-        if restarts := sum(trial.id in stage.starts for trial in trials):
-            options.progress.note(f"Restarting {restarts:,} that an earlier run left unfinished")
+        _report_leftovers(stage, trials, options)
         with closing(runner_for(stage.frozen, options)) as runner:
+            runner.means.caller.connect()
             writer.append(Draft.of(RunStarted(name, runner.workers, environment.current())))
             with _stop_recorded(log, name), closing(LogJournal(log, history, stage)) as journal:
-                conduct(runner, journal, trials, f"Running {name}")
-    return len(trials)
+                answered = [model for model, usage in stage.calls.usage.items() if usage.finishes]
+                suspects = None if options.keep_going else Suspects(journal, answered)
+                conduct(runner, journal, trials, f"Running {name}", suspects)
+                if journal.stopped:
+                    raise journal.stopped
+                if suspects:
+                    suspects.settle()
 
 
-def conduct(runner: Runner, journal: Journal, trials: Sequence[Trial], title: str) -> None:
-    frozen, planned = runner.frozen, len(runner.frozen.trials)
-
-    def attempt(trial: Trial) -> None:
-        started = TrialStarted(frozen.stage, trial.id, trial.item.id, trial.condition, trial.repeat)
-        with suppress(Closed):
-            journal.record(Entry(started), durable=True)
-            handle = runner.handle(journal, trial.repeat)
-            try:
-                outcome = runner.run(trial, handle)
-            except UnreadableError as error:
-                outcome = Outcome(
-                    {}, REDACTED, {"error": f"what it needs is gone: {error}".encode()}
-                )
-            status: Literal["failed", "completed"] = "failed" if outcome.cause else "completed"
-            finished = TrialFinished(frozen.stage, trial.id, status, outcome.metrics, outcome.cause)
-            seal = frozen.seal if frozen.manifest.seal else None
-            blobs = {name: Blob.of(text, seal) for name, text in outcome.content.items() if text}
-            journal.record(Entry(finished, blobs, handle.uses), durable=True)
+def conduct(
+    runner: Runner,
+    journal: Journal,
+    trials: Sequence[Trial],
+    title: str,
+    suspects: Suspects | None = None,
+) -> None:
+    def step(trial: Trial) -> bool:
+        try:
+            _attempt(runner, journal, trial, suspects)
+        except StopError as error:
+            journal.stop(error)
+            return False
+        except Closed:
+            return False
+        return True
 
     # Ids are hashes, so this order is random: a drift in time cannot favour one arm.
-    shuffled = sorted(trials, key=lambda trial: trial.id)
-    with runner.options.progress.task(title, planned, planned - len(trials)) as step:
-        for _ in in_threads(attempt, shuffled, runner.workers):
-            step()
+    shuffled, planned = sorted(trials, key=lambda trial: trial.id), runner.frozen.planned
+    with runner.options.progress.task(title, planned, planned - len(trials)) as advance:
+        for done in in_threads(step, shuffled, runner.workers):
+            if done:
+                advance()
+
+
+def _attempt(runner: Runner, journal: Journal, trial: Trial, suspects: Suspects | None) -> None:
+    frozen, unanswered = runner.frozen, None
+    started = TrialStarted(frozen.stage, trial.id, trial.item.id, trial.condition, trial.repeat)
+    journal.record(Entry(started), durable=True)
+    handle = runner.handle(journal, trial.repeat)
+    try:
+        outcome = runner.run(trial, handle)
+    except UnreadableError as error:
+        outcome = Outcome({}, REDACTED, {"error": to_bytes(f"what it needs is gone: {error}")})
+    except ModelError as error:
+        outcome, unanswered = Outcome({}, MODEL_FAILURE, {"error": to_bytes(str(error))}), error
+    status: Literal["failed", "completed"] = "failed" if outcome.cause else "completed"
+    blobs = {
+        name: Blob.of(runner.means.caller.without_keys(content), frozen.text_seal)
+        for name, content in outcome.content.items()
+        if content
+    }
+    record = TrialFinished(frozen.stage, trial.id, status, outcome.metrics, outcome.cause)
+    finished = Entry(record, blobs, handle.uses)
+    if suspects:
+        suspects.clear(handle.answered)
+    if suspects and unanswered:
+        suspects.hold(finished, unanswered)
+    else:
+        journal.record(finished, durable=True)
+
+
+def require_runnable(stage: Stage) -> None:
+    if stage.frozen.design.protocol.EVIDENCE == "imported":
+        raise InputError(
+            f"stage {stage.name} has nothing to run: its results come from another harness, "
+            f"through `ledger import {stage.name} FILE`"
+        )
+
+
+def _report_leftovers(stage: Stage, trials: Sequence[Trial], options: Options) -> None:
+    if restarts := sum(trial.id in stage.starts for trial in trials):
+        options.progress.note(f"Restarting {restarts:,} that an earlier run left unfinished")
+    if in_flight := len(stage.calls.awaited):
+        options.progress.note(
+            f"Requests left in flight by an earlier run: {in_flight:,}. They may have been paid "
+            "for, and are sent again"
+        )
 
 
 def unseal(log: Log, stage: Stage) -> None:

@@ -1,23 +1,32 @@
 """The one handle through which a trial has effects."""
 
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import msgspec
 
+from ledger import InputError
 from ledger.blobs import Blob
 from runners.journal import Entry, Journal
+from runners.models.caller import Call, Caller
 from runners.runtimes.pool import Pool
+from stages.design import MODEL
 from stages.effects import Job, Made, Observation, execution_key
-from stages.frozen import Frozen
+from stages.frozen import Frozen, Trial
+from stages.inputs.text import choices
+from stages.models.calls import call_key
+from stages.models.dialects import DIALECTS
+from stages.models.messages import Reply, Request
 from stages.records import Effect, Executed
 
 
-@dataclass(frozen=True)
+@dataclass
 class Means:
     """What a machine needs to perform a stage's effects."""
 
+    caller: Caller
     pool: Pool = field(default_factory=lambda: Pool({}))
     lock: str = ""  # the reference of the lock from which the pool's runtimes came
 
@@ -32,6 +41,8 @@ class Handle:
         self.frozen = frozen
         self._journal, self._means, self._repeat = journal, means, repeat
         self._uses: list[dict[str, None]] = [{}]  # the trial's, then each effect's in the making
+        self._asked: Counter[str] = Counter()
+        self.answered: set[str] = set()  # the models that have really replied to it, just now
 
     @property
     def uses(self) -> list[str]:
@@ -56,6 +67,32 @@ class Handle:
 
         observed = self._once(key, perform).blobs["observation"].content(seal)
         return msgspec.json.decode(observed, type=Observation)
+
+    def call(self, trial: Trial, request: Request, name: str | None = None) -> Reply:
+        """Ask the trial's own model, or the helper `name`. Raises ModelError if it cannot reply."""
+        allowed, seal = self.frozen.design.models_for(trial.condition), self.frozen.text_seal
+        name = name or str(trial.condition.get(MODEL, next(iter(allowed), "")))
+        if name not in allowed:
+            known = choices(name, allowed) or "; add a [models.NAME] table to the design"
+            raise InputError(f"this trial has no model {name!r}{known}")
+        model, caller = allowed[name], self._means.caller
+        dialect = DIALECTS[model.api]
+        try:
+            body = Blob.of(caller.without_keys(dialect.encode(model, request)), seal)
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise InputError(
+                f"the messages or tools are not in the usual shape: {error!r}"
+            ) from None
+        place = model, body.ref, trial.item.id, trial.condition, trial.repeat
+        self._asked[call_key(*place, 0)] += 1
+        key = call_key(*place, self._asked[call_key(*place, 0)] - 1)
+
+        def perform() -> Made:
+            made = caller.call(Call(key, trial.id, name, body), self._journal)
+            self.answered.add(name)
+            return made
+
+        return dialect.decode(self._once(key, perform, durable=True).blobs["reply"].content(seal))
 
     def _once(self, key: str, make: Callable[[], Made], *, durable: bool = False) -> Entry:
         entry = self._journal.claim(key)

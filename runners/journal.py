@@ -3,16 +3,18 @@
 import threading
 import time
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from msgspec.structs import replace
 
-from ledger import Log, Problem, UnreadableError, VerificationError
+from ledger import CheckError, Log, Problem, UnreadableError, VerificationError
 from ledger.blobs import Blob, digest_of
 from ledger.events import Draft, Record
 from stages.history import History, Stage
-from stages.records import Derived, Effect
+from stages.models.calls import ModelFailed, ModelReplied, ModelRequested
+from stages.records import Derived, Effect, TrialStarted
 
 _LONGEST_UNSAVED = 0.5  # seconds for which finished executions may wait to share a commit
 
@@ -30,6 +32,10 @@ class Closed(BaseException):
     """The run is over. This unwinds a trial that was still going, which then stays unfinished."""
 
 
+class StopError(CheckError):
+    """Something outside any one trial ends the run. Calls under way finish, and it can resume."""
+
+
 class Journal(Protocol):
     def claim(self, key: str) -> Entry | None:
         """The effect `key`, or None if it now falls to the caller to perform and record it.
@@ -41,7 +47,16 @@ class Journal(Protocol):
         """Give up a claim without a result."""
 
     def record(self, entry: Entry, *, durable: bool) -> None:
-        """Add an entry. If `durable`, it and all before it are on disk when this returns."""
+        """Add an entry. If `durable`, it and all before it are on disk when this returns.
+
+        A request to a model raises StopError once the run is stopping, or the budget is spent.
+        """
+
+    def pause(self, seconds: float) -> None:
+        """Wait, unless the run stops meanwhile."""
+
+    def stop(self, error: StopError) -> None:
+        """Let no further trial start, and no further request be sent."""
 
 
 class MemoryJournal:
@@ -52,6 +67,7 @@ class MemoryJournal:
         self._claimed: set[str] = set()
         self._held: dict[str, Entry] = {}
         self._closed = False
+        self.stopped: StopError | None = None
 
     def claim(self, key: str) -> Entry | None:
         with self._changed:
@@ -72,10 +88,22 @@ class MemoryJournal:
         with self._changed:
             if self._closed:
                 raise Closed
+            if self.stopped and isinstance(entry.record, TrialStarted | ModelRequested):
+                raise self.stopped
             if isinstance(entry.record, Effect):
                 self._held[entry.record.effect] = entry
                 self.release(entry.record.effect)
             self._keep(entry, durable)
+
+    def pause(self, seconds: float) -> None:
+        with self._changed:
+            if self._changed.wait_for(lambda: self._closed or self.stopped, seconds):
+                raise self.stopped or Closed
+
+    def stop(self, error: StopError) -> None:
+        with self._changed:
+            self.stopped = self.stopped or error
+            self._changed.notify_all()
 
     def close(self) -> None:
         with self._changed:
@@ -96,6 +124,7 @@ class LogJournal(MemoryJournal):
         super().__init__()
         self._log, self._history = log, history
         self._seqs = dict(stage.effects)
+        self._calls, self._budget = deepcopy(stage.calls), stage.frozen.design.budget
         self._written: dict[str, tuple[Effect, dict[str, str]]] = {}
         self._unsaved: list[Entry] = []
         self._saved_at = time.monotonic()
@@ -112,6 +141,11 @@ class LogJournal(MemoryJournal):
         return logged_entry(self._history, self._seqs[key]) if key in self._seqs else None
 
     def _keep(self, entry: Entry, durable: bool) -> None:
+        record = entry.record
+        if isinstance(record, ModelRequested) and (reason := self._calls.why_not(self._budget)):
+            raise StopError(f"{reason}; `ledger amend` can change the budget")
+        if isinstance(record, ModelRequested | ModelReplied | ModelFailed):
+            self._calls.add(record, -1)
         self._unsaved.append(entry)
         if durable or time.monotonic() - self._saved_at > _LONGEST_UNSAVED:
             self._save()

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from ledger import InputError, Log, UnreadableError
 from ledger.blobs import to_text
-from runners.engine import conduct, report_changed_software, unseal
-from runners.journal import Entry, MemoryJournal
+from runners.engine import conduct, report_changed_software, require_runnable, unseal
+from runners.journal import Entry, MemoryJournal, logged_entry
 from runners.protocols import runner_for
 from runners.runner import Options
 from stages.history import History, Stage
+from stages.models.calls import ModelReplied
 from stages.records import REDACTED, Executed, TrialFinished
 
 
@@ -35,8 +36,9 @@ class Replay:
 def replay(log: Log, name: str, options: Options) -> Replay:
     history = History.read(log.verify())
     stage = history.stage(name)
+    require_runnable(stage)
     unseal(log, stage)
-    if not (options.trust or log.is_ours()):
+    if stage.frozen.design.protocol.runs_code and not (options.trust or log.is_ours()):
         raise InputError(
             "replaying runs this study's code with your rights, and it is someone else's: its key "
             "is not on this machine. Read the code (`ledger log SEQ` shows a freeze), then pass "
@@ -60,6 +62,13 @@ class _Comparing(MemoryJournal):
         self._history, self._stage = history, stage
         self.divergences: list[Divergence] = []
         self.executions = self.redacted = 0
+
+    def _recall(self, key: str) -> Entry | None:
+        """Only models' replies come from the log. Everything else is done again."""
+        seq = self._stage.effects.get(key)
+        if seq is not None and isinstance(self._history.event(seq).record, ModelReplied):
+            return logged_entry(self._history, seq)
+        return None
 
     def _keep(self, entry: Entry, durable: bool) -> None:
         match record := entry.record:

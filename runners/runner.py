@@ -2,11 +2,12 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from runners.handle import Handle, Means
 from runners.journal import Journal
+from runners.models.caller import Caller
 from runners.progress import Progress
 from stages.frozen import Frozen, Trial
 from stages.records import Metrics
@@ -21,11 +22,21 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Options:
-    """How to run on this machine. None of it may change a result."""
+    """How to run on this machine. None of it may change a completed trial."""
 
     workers: int | None = None
     progress: Progress = field(default_factory=Progress)
     trust: bool = False  # run code that came from someone else, with no isolation
+    keep_going: bool = False  # take every call that gets no reply for its trial's own failure
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What running would do."""
+
+    calls: int | None  # to models, without retries; None where the user's code decides
+    prompts: Mapping[str, str] = field(default_factory=dict)  # samples, by trial
+    warnings: Sequence[str] = ()
 
 
 class Runner(ABC):
@@ -36,8 +47,10 @@ class Runner(ABC):
 
     def __init__(self, frozen: Frozen, options: Options) -> None:
         self.frozen, self.options = frozen, options
-        self.means = Means()
-        self.workers = options.workers or cores()
+        self.means = Means(Caller(frozen))
+        design = frozen.design
+        calls = sum(design.models[name].concurrency for name in design.in_use)
+        self.workers = options.workers or calls or cores()
 
     @abstractmethod
     def run(self, trial: Trial, handle: Handle) -> Outcome:
@@ -47,11 +60,15 @@ class Runner(ABC):
         """What a dry run finds wrong."""
         return []
 
+    def preview(self) -> Preview:
+        return Preview(None if self.frozen.design.models else 0)
+
     def handle(self, journal: Journal, repeat: int = 0) -> Handle:
         return Handle(self.frozen, journal, self.means, repeat)
 
     def close(self) -> None:
         self.means.pool.close()
+        self.means.caller.close()
 
 
 def cores() -> int:

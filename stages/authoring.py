@@ -5,13 +5,15 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ledger import CheckError, InputError, Log, files
+from ledger import CheckError, Event, InputError, Log, files
 from ledger.blobs import digest_of
 from ledger.events import Draft
 from ledger.writer import Transaction
 from stages import commitments, environment, records
 from stages.changes import as_text, changes
-from stages.history import History, Version
+from stages.design import read_design
+from stages.frozen import Frozen
+from stages.history import History, Stage, Version
 from stages.proposal import Proposal, propose
 from stages.working import place_in_study
 
@@ -33,8 +35,7 @@ def deciding(log: Log) -> Iterator[tuple[History, Transaction]]:
 @contextmanager
 def exclusive(log: Log, name: str) -> Iterator[None]:
     """Keep every other run, import and amendment of a stage out."""
-    assert log.folder is not None
-    folder = log.folder / ".locks" / name
+    folder = log.writer.folder / ".locks" / name
     folder.mkdir(parents=True, exist_ok=True)
     with closing(files.FolderLock(folder)) as lock:
         if not lock.try_acquire():
@@ -70,6 +71,39 @@ def freeze(log: Log, path: Path) -> Freeze:
                 f"Record the change with `ledger amend {path} --reason TEXT`."
             )
     return _published(log, proposal, new=stage is None)
+
+
+def amend(log: Log, path: Path, reason: str) -> Freeze:
+    """Freeze a changed design as its stage's next version. The log shows when that came."""
+    reason, name = required_text(reason, "--reason"), read_design(path).stage
+    History.read(log.verify()).stage(name)
+    with exclusive(log, name), deciding(log) as (history, transaction):
+        proposal, stage = propose(path, history, log.vault.seal), history.stage(name)
+        old, new = stage.frozen, proposal.frozen
+        if new.ref != old.ref:
+            _require_amendable(path, stage, new)
+            _refuse_redacted(history, proposal)
+            facts = new.planned, place_in_study(log, path), environment.current()
+            transaction.add(Draft.of(records.StageAmended(name, *facts, reason), proposal.blobs))
+    return _published(log, proposal, new=new.ref != old.ref)
+
+
+def deviate(log: Log, name: str, reason: str) -> Event:
+    reason = required_text(reason, "--reason")
+    with deciding(log) as (history, transaction):
+        return transaction.add(Draft.of(records.StageDeviated(history.stage(name).name, reason)))
+
+
+def _require_amendable(path: Path, stage: Stage, new: Frozen) -> None:
+    old = stage.frozen
+    if new.stage != old.stage or new.design.protocol.kind != old.design.protocol.kind:
+        raise InputError(f"{path}: an amendment keeps its stage's protocol; freeze a new stage")
+    before, now = ({f.fingerprint for f in v.manifest.files.values()} - {None} for v in (old, new))
+    if stage.revealed is not None and now - before:
+        raise InputError(
+            f"{path}: stage {stage.name} is revealed, so it can withhold nothing new; "
+            "freeze a new stage"
+        )
 
 
 def _published(log: Log, proposal: Proposal, *, new: bool) -> Freeze:

@@ -3,22 +3,29 @@
 from collections import Counter
 from itertools import product
 from math import prod
+from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from ledger import InputError
+from stages.external.protocol import ExternalProtocol
 from stages.hypotheses import STAGE, Arm, Family, Hypothesis, Rules
-from stages.inputs.schema import Scalar, Table, Text, text_of
-from stages.inputs.text import choices
+from stages.inputs.schema import Scalar, Table, Text, read_toml, text_of, validate
+from stages.inputs.text import choices, read_bytes
 from stages.items import Items
+from stages.models.settings import Budget, Model
+from stages.prompt.protocol import PromptProtocol
 from stages.python.protocol import PythonProtocol
 from stages.repair.protocol import RepairProtocol
 
 MOST_TRIALS = 5_000_000
 
 Condition = dict[str, Scalar]
-AnyProtocol = Annotated[PythonProtocol | RepairProtocol, Field(discriminator="kind")]
+MODEL = "model"  # the factor that a design's models make
+AnyProtocol = Annotated[
+    PythonProtocol | PromptProtocol | ExternalProtocol | RepairProtocol, Field(discriminator="kind")
+]
 
 
 def _stage_name(name: str) -> str:
@@ -55,13 +62,32 @@ class Design(Table):
     conditions: dict[Text, Annotated[list[Scalar], Field(min_length=1)]] = {}
     """Factors and their levels, fully crossed."""
     protocol: AnyProtocol
+    models: dict[Text, Model] = {}
+    budget: Budget = Field(default_factory=Budget)
     hypotheses: list[Hypothesis] = []
     families: dict[str, Family] = {}
     analysis: Rules = Field(default_factory=Rules)
 
     @property
     def factors(self) -> dict[str, list[Scalar]]:
-        return self.conditions
+        """The models are the factor `model`, unless `conditions` names some of them itself."""
+        subjects: list[Scalar] = [name for name in self.models if name not in self.helpers]
+        return self.conditions | ({MODEL: self.conditions.get(MODEL, subjects)} if subjects else {})
+
+    @property
+    def helpers(self) -> list[str]:
+        """The models that any trial may call."""
+        declared = (name for name, model in self.models.items() if model.helper)
+        return sorted({*declared, *self.protocol.helpers()})
+
+    @property
+    def in_use(self) -> list[str]:
+        return [n for n in self.models if n in self.helpers or n in self.factors.get(MODEL, ())]
+
+    def models_for(self, condition: Condition) -> dict[str, Model]:
+        """Those that a trial in this condition may call."""
+        names = {condition.get(MODEL), *self.helpers}
+        return {name: model for name, model in self.models.items() if name in names}
 
     def crossed(self) -> list[Condition]:
         factors = self.factors
@@ -99,6 +125,7 @@ class Design(Table):
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
+        self._check_models()
         if prod(map(len, self.factors.values())) > MOST_TRIALS:
             raise ValueError(f"conditions: crossing them gives more than {MOST_TRIALS:,} trials")
         if STAGE in self.factors:
@@ -114,6 +141,16 @@ class Design(Table):
         for number, hypothesis in enumerate(self.hypotheses, 1):
             self._check_hypothesis(hypothesis, f"hypotheses[{number}]")
         return self
+
+    def _check_models(self) -> None:
+        kind, calls = self.protocol.kind, self.protocol.CALLS_MODELS
+        if self.models and calls == "never":
+            raise ValueError(f"models: the {kind} protocol calls none")
+        named = [*self.helpers, *(self.conditions.get(MODEL, ()) if self.models else ())]
+        for name in (name for name in named if name not in self.models):
+            raise ValueError(f"there is no [models.{name}]{choices(str(name), self.models)}")
+        if calls == "always" and not (self.models and MODEL in self.factors):
+            raise ValueError(f"models: the {kind} protocol needs a [models.NAME] that is no judge")
 
     def _check_hypothesis(self, hypothesis: Hypothesis, place: str) -> None:
         for name, arm in hypothesis.arms.items():
@@ -133,6 +170,10 @@ class Design(Table):
                 raise ValueError(f"{place}: no metric {metric!r}{choices(metric, known)}")
             if isinstance(failed, dict) and metric not in failed:
                 raise ValueError(f"analysis.failed: no value for {metric!r}, which {place} uses")
+
+
+def read_design(path: Path) -> Design:
+    return validate(Design, str(path), read_toml(str(path), read_bytes(path)))
 
 
 def in_arm(condition: Condition, arm: Arm) -> bool:

@@ -65,6 +65,11 @@ class Frozen:
             )
         return self.seal.open(self.stored(ref))
 
+    @property
+    def text_seal(self) -> Seal | None:
+        """For what trials write, which may quote a withheld file."""
+        return self.seal if self.manifest.seal else None
+
     def path(self, name: str) -> str:
         """The manifest's name for the file that the design calls `name`."""
         name = name.replace("\\", "/")
@@ -75,6 +80,8 @@ class Frozen:
         return posixpath.relpath(f"/{path}", f"/{self.manifest.folder or ''}")
 
     def file(self, name: str) -> bytes:
+        if self.path(name) not in self.manifest.files:
+            raise InputError(f"{name} was not frozen with stage {self.stage}")
         try:
             return self.read(self.manifest.files[self.path(name)].ref)
         except UnreadableError as error:
@@ -154,7 +161,8 @@ class Frozen:
         return [self.manifest.methods.protocol, self.design.protocol.settings(without=without)]
 
     def _condition(self, condition: Condition) -> list[Json]:
-        return [condition]
+        models = self.design.models_for(condition)
+        return [condition, *([name, models[name].identity] for name in sorted(models))]
 
     @cached_property
     def _likeness(self) -> str:

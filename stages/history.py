@@ -13,6 +13,7 @@ from ledger.events import RESERVED, Created, KeyRotated, Record, Redacted, Resto
 from stages import records
 from stages.frozen import Frozen, Trial
 from stages.inputs.text import choices
+from stages.models.calls import Calls, ModelFailed, ModelReplied, ModelRequested
 from stages.repair.verdicts import Verdict
 
 RECORDS: dict[str, type[Record]] = {
@@ -21,6 +22,7 @@ RECORDS: dict[str, type[Record]] = {
         *(Created, KeyRotated, Restored, Redacted, Stamped),
         *(records.StageFrozen, records.StageAmended, records.StageDeviated, records.StageRevealed),
         *(records.RunStarted, records.RunStopped, records.TrialStarted, records.TrialFinished),
+        *(ModelRequested, ModelReplied, ModelFailed, records.ResultsImported),
         *(records.Executed, Verdict, records.FlagRaised, records.FlagResolved),
     )
 }
@@ -64,6 +66,8 @@ class Stage:
     effects: dict[str, int] = field(default_factory=dict)  # by key
     runs: list[Logged[records.RunStarted]] = field(default_factory=list)
     deviations: list[Logged[records.StageDeviated]] = field(default_factory=list)
+    imports: list[Logged[records.ResultsImported]] = field(default_factory=list)
+    calls: Calls = field(default_factory=Calls)
     revealed: int | None = None
 
     @property
@@ -77,6 +81,10 @@ class Stage:
 
     def remaining(self) -> list[Trial]:
         return [trial for name, trial in self.frozen.trials.items() if name not in self.outcomes]
+
+    def version_at(self, seq: int) -> Version:
+        """The design that was in force just before event `seq`."""
+        return next((v for v in reversed(self.versions) if v.seq < seq), self.versions[0])
 
     def planned_by(self, trial: str) -> Frozen | None:
         """The latest version whose plan has this trial."""
@@ -161,6 +169,8 @@ class History:
                 self.upkeep.append(event)
 
     def _apply_to(self, stage: Stage, event: Logged[Record]) -> None:
+        if isinstance(event.record, ModelRequested | ModelReplied | ModelFailed):
+            stage.calls.add(event.record, event.seq)
         match record := event.record:
             case records.Effect():
                 stage.effects.setdefault(record.effect, event.seq)
@@ -175,6 +185,8 @@ class History:
                 stage.versions.append(Version(number, retyped(event, record), frozen))
             case records.RunStarted():
                 stage.runs.append(retyped(event, record))
+            case records.ResultsImported():
+                stage.imports.append(retyped(event, record))
             case records.StageDeviated():
                 stage.deviations.append(retyped(event, record))
             case records.StageRevealed():

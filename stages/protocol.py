@@ -20,8 +20,7 @@ class Protocol(Table):
     # old behaviour for the stages that were frozen with it.
     METHOD: ClassVar[int] = 1
     EVIDENCE: ClassVar[Literal["recorded", "imported"]] = "recorded"
-    # What a reader must know about any result of this protocol.
-    CAVEATS: ClassVar[tuple[str, ...]] = ()
+    CALLS_MODELS: ClassVar[Literal["never", "optionally", "always"]] = "never"
 
     kind: str
 
@@ -32,3 +31,16 @@ class Protocol(Table):
     def metrics(self) -> Sequence[str] | None:
         """The metrics that trials end in, or None where the user's code decides."""
         return None
+
+    @property
+    def runs_code(self) -> bool:
+        """Whether its trials execute programs that the design brings."""
+        return True
+
+    def helpers(self) -> Sequence[str]:
+        """The models that it calls for its own ends, and that are no subjects of the study."""
+        return []
+
+    def caveats(self) -> Sequence[str]:
+        """What a reader must know about any of its results."""
+        return []

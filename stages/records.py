@@ -87,6 +87,16 @@ class TrialFinished(Derived, frozen=True):
     status: Literal["completed", "failed"]
     metrics: Metrics = {}
     cause: str | None = None  # one word, public even when the error is sealed
+    source: str | None = None  # if imported: its place in the file
+    source_time: str | None = None  # and when that file says it was produced, in RFC 3339
+
+
+class ResultsImported(OfStage, frozen=True):
+    """Blob: `file`. The trials that it finishes follow, in the same commit."""
+
+    TYPE = "ledger.imported"
+    name: str  # without its folder
+    rows: int
 
 
 class Effect(Derived, frozen=True):

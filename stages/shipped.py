@@ -5,6 +5,7 @@ from pathlib import Path
 from ledger import InputError, files
 
 STUDIES = Path(__file__).with_name("studies")
+TEMPLATES = Path(__file__).with_name("templates")
 
 
 def copy(source: Path, folder: Path) -> list[str]:

@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 from runners.progress import Progress
 from runners.runtimes import install
 from stages.runtimes import Lock
+from tests.model_server import ModelServer
 from tests.study import MIGRATION, Study, missing
 
 settings.register_profile(
@@ -48,3 +49,33 @@ def runtimes(home):
         return {name: install.install(name, lock, Progress()) for name in lock.runtimes}
     except install.FetchError as error:
         missing(str(error))
+
+
+@pytest.fixture
+def server():
+    server = ModelServer()
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def prompted(study, server):
+    """`study`, with a prompt design. The scripted model is right only when shown the example."""
+    protocol = f"""kind = "prompt"
+template = "prompt.j2"
+scorer = "exact"
+
+[models.small]
+api = "openai"
+name = "scripted"
+base_url = "{server.url}"
+"""
+    study.edit("design.toml", 'kind = "python"\nfunction = "trial.py:run"\n', protocol)
+    rows = "".join(f"q{n},t{n // 2},{n},{2 * n}\n" for n in range(16))
+    study.write("items.csv", "id,topic,n,target\n" + rows)
+    example = '{% if condition.arm == "example" %}Twice 21 is 42. {% endif %}'
+    study.write("prompt.j2", example + "Double {{ item.n }}\n")
+    server.script = lambda seen: (
+        str(2 * int(seen.prompt.split()[-1])) if "42" in seen.prompt else "?"
+    )
+    return study

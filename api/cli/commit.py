@@ -1,12 +1,13 @@
 """Commands that commit to a design."""
 
 import os
+import textwrap
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from api.cli.place import AsJson, DesignFile, find, input_path, open_study
+from api.cli.place import AsJson, DesignFile, Reason, StageName, find, input_path, open_study
 from api.cli.prove import stamped
 from api.cli.terminal import note, one_line, say, say_json, say_list
 from ledger import Log
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 _FILES_LISTED = 12
+_PROMPTS_SHOWN = 4
 
 Authority = Annotated[
     str | None,
@@ -25,36 +27,46 @@ Authority = Annotated[
 
 
 @app.command()
-def check(context: typer.Context, design: DesignFile, as_json: AsJson = False) -> None:
+def check(
+    context: typer.Context,
+    design: DesignFile,
+    ping: Annotated[
+        bool, typer.Option("--ping", help="Also send each model one trivial, unrecorded message.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
     """Try a design out, without freezing it or starting a trial.
 
-    It reads every file, imports your function, and runs the task checks of a repair design.
+    It reads every file, makes every prompt, imports your code, and runs a repair design's task
+    checks.
 
     Example: ledger check design.toml
     """
     from api.cli.progress import TerminalProgress
-    from runners.check import check
+    from audit.power import too_few_clusters
+    from runners import check as dry_run
     from runners.runner import Options
 
     log = open_study(context) if find(context) else None
-    dry = check(input_path(context, design), log, Options(progress=TerminalProgress()))
-    frozen, warnings = dry.proposal.frozen, dry.proposal.notes
+    dry = dry_run.check(input_path(context, design), log, Options(progress=TerminalProgress()))
+    frozen, preview = dry.proposal.frozen, dry.preview
+    problems = dry.problems + (dry_run.ping(frozen.design) if ping else [])
+    warnings = dry.warnings + too_few_clusters(frozen)
     if as_json:
-        say_json(
-            {
-                "ok": not dry.problems,
-                **_facts(frozen),
-                "problems": dry.problems,
-                "warnings": warnings,
-            }
-        )
+        found = {"calls": preview.calls, "prompts": preview.prompts, "warnings": warnings}
+        say_json({"ok": not problems, **_facts(frozen), **found, "problems": problems})
     else:
         _say_plan(frozen)
+        if frozen.design.models:
+            calls = "as many as your code makes" if preview.calls is None else f"{preview.calls:,}"
+            say(f"\nModel calls, before retries: {calls}.")
+        for trial, prompt in list(preview.prompts.items())[:_PROMPTS_SHOWN]:
+            say(f"\nThe prompt of {one_line(trial)}\n{textwrap.indent(prompt, '  | ', bool)}")
         say_list("Warnings", warnings)
-        say_list("Problems", dry.problems)
-        if not dry.problems:
+        say_list("Problems", problems)
+        if not problems:
             say(f"\nNo problem found. Next: ledger freeze {design}")
-    raise typer.Exit(1 if dry.problems else 0)
+    raise typer.Exit(1 if problems else 0)
 
 
 @app.command()
@@ -97,6 +109,47 @@ def freeze(
     _commit(context, lambda log: authoring.freeze(log, input_path(context, design)), tsa, as_json)
 
 
+@app.command()
+def amend(
+    context: typer.Context,
+    design: DesignFile,
+    reason: Reason,
+    tsa: Authority = None,
+    as_json: AsJson = False,
+) -> None:
+    """Freeze a changed design as the next version of its stage.
+
+    Trials whose inputs did not change are kept. A hypothesis that changes once its trials have
+    started is no longer confirmatory, and is still reported as it was.
+
+    Example: ledger amend design.toml --reason "The parser missed negative numbers"
+    """
+    from stages import authoring
+
+    path = input_path(context, design)
+    _commit(context, lambda log: authoring.amend(log, path, reason), tsa, as_json)
+
+
+@app.command()
+def deviate(
+    context: typer.Context, stage: StageName, reason: Reason, as_json: AsJson = False
+) -> None:
+    """Record that something was not done as frozen. Analyses and reports show it.
+
+    Example: ledger deviate pilot --reason "The provider changed its default model mid-run"
+    """
+    from audit.timeline import timing
+    from stages import authoring
+    from stages.history import History
+
+    log = open_study(context)
+    seq = authoring.deviate(log, stage, reason).seq
+    when = timing(History.read(log.verify()).stage(stage), seq)
+    say_json({"event": seq, "timing": when}) if as_json else say(
+        f"Recorded as event {seq}, {when}."
+    )
+
+
 def _commit(
     context: typer.Context, act: Callable[[Log], "Freeze"], tsa: str | None, as_json: bool
 ) -> None:
@@ -118,12 +171,28 @@ def _commit(
         _say_plan(frozen)
         folder = os.path.join(log.folder or "", commitments.FOLDER, commitments.folder_of(version))
         say(f"\nFrozen as event {version.seq}. Publish {os.path.relpath(folder)}/ before you run.")
-        say(f"Next: ledger run {frozen.stage}")
+        if version.number > 1:
+            _say_consequences(log, frozen.stage)
+        imported = frozen.design.protocol.EVIDENCE == "imported"
+        say(f"Next: ledger {f'import {frozen.stage} FILE' if imported else f'run {frozen.stage}'}")
     stamp, sentence = stamped(log, tsa) if tsa is not None else (None, "")
     if as_json:
         say_json(_facts(frozen) | facts | {"manifest": frozen.ref, "stamp": stamp})
     elif stamp:
         say(sentence)
+
+
+def _say_consequences(log: Log, name: str) -> None:
+    from audit import claims, timeline
+    from stages.history import History
+
+    history = History.read(log.verify())
+    stage = history.stage(name)
+    last = timeline.amendments(stage)[-1]
+    say(f"It came {last.timing}: {last.kept:,} trials kept, {last.superseded:,} superseded.")
+    for claim in claims.claims_of(history, stage):
+        if claim.late and not claim.superseded:
+            say(one_line(f"{claim.hypothesis.id} is not confirmatory: {claim.late}."))
 
 
 def _facts(frozen: "Frozen") -> dict[str, object]:

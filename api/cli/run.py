@@ -10,14 +10,21 @@ from api.cli.terminal import note, one_line, say, say_json
 app = typer.Typer()
 
 Workers = Annotated[
-    int | None, typer.Option(min=1, max=1024, help="Trials at once; by default one for each core.")
+    int | None,
+    typer.Option(min=1, max=1024, help="Trials at once; by default one for each core or call."),
 ]
 _DIVERGENCES_SHOWN = 20
 
 
 @app.command()
 def run(
-    context: typer.Context, stage: StageName, workers: Workers = None, as_json: AsJson = False
+    context: typer.Context,
+    stage: StageName,
+    workers: Workers = None,
+    keep_going: Annotated[
+        bool, typer.Option("--keep-going", help="Fail trials even if a model answers none of them.")
+    ] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Run the trials of a stage that have not finished, from the frozen bytes alone.
 
@@ -30,12 +37,15 @@ def run(
     from ledger import UnreadableError
     from ledger.blobs import to_text
     from runners import engine
+    from runners.journal import StopError
     from runners.runner import Options
     from stages.history import History
 
     log = open_study(context)
     try:
-        engine.run(log, stage, Options(workers, TerminalProgress()))
+        engine.run(log, stage, Options(workers, TerminalProgress(), keep_going=keep_going))
+    except StopError as stop:
+        note(f"Stopped: {stop}\nWhat finished is kept, and `ledger run {stage}` resumes.")
     except KeyboardInterrupt:
         note(f"Interrupted. What finished is kept, and `ledger run {stage}` resumes.")
     state = History.read(log.verify()).stage(stage)

@@ -88,11 +88,12 @@ def say_analysis(analysis: "Analysis", *, detail: bool = False) -> None:
 
     say(one_line(f"{analysis.stage}: {analysis.title}" if analysis.title else analysis.stage))
     say_table(summary.accounting_table(analysis))
-    for table in analysis.tables:
+    for table in [summary.models_table(analysis), *analysis.tables]:
         if table.rows and (detail or not table.detail):
             say_table(table)
     if analysis.hypotheses:
         say_table(summary.decisions_table(analysis.hypotheses))
     for result in analysis.hypotheses:
         say_list(one_line(summary.headline(result)), summary.explanation(result))
+    say_list("Changes after the freeze", summary.departures(analysis))
     say_list("Keep in mind", analysis.caveats)

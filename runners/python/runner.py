@@ -1,5 +1,6 @@
 import json
 import math
+from dataclasses import asdict
 
 import msgspec
 
@@ -10,6 +11,7 @@ from runners.handle import Handle
 from runners.python.process import Call, Ending, Functions
 from runners.runner import Options, Outcome, Runner
 from stages.frozen import Frozen, Trial
+from stages.models.messages import ModelError, Request
 from stages.python.protocol import PythonProtocol
 from stages.records import LARGEST_METRIC
 
@@ -26,19 +28,39 @@ class PythonRunner(Runner):
         self._functions = Functions(frozen, call)
 
     def run(self, trial: Trial, handle: Handle) -> Outcome:
-        ending = self._functions.call(trial, lambda request: serve(handle, request))
-        return outcome_of(self.frozen, ending)
+        return outcome_of(self.frozen, call_function(self._functions, trial, handle))
 
     def close(self) -> None:
+        super().close()
         self._functions.close()
 
 
-def serve(handle: Handle, request: dict[str, Json]) -> dict[str, Json]:
-    """Answer a method of the function's `trial` argument."""
-    frozen, stage = handle.frozen, request["results"]
-    if stage not in frozen.design.builds_on:
-        return {"refused": f"the design's `builds_on` does not name {stage!r}"}
-    return {"value": msgspec.json.decode(frozen.read(frozen.manifest.builds_on[stage]))}
+def call_function(functions: Functions, trial: Trial, handle: Handle, *leading: Json) -> Ending:
+    """Call the user's function, and serve the methods of its `trial` argument."""
+    unanswered: list[ModelError] = []
+
+    def serve(request: dict[str, Json]) -> dict[str, Json]:
+        try:
+            return {"value": _answer(trial, handle, request)}
+        except InputError as error:
+            return {"refused": str(error)}
+        except ModelError as error:
+            unanswered.append(error)
+            return {"unanswered": str(error)}
+
+    ending = functions.call(trial, serve, *leading)
+    if unanswered and ending.cause == "raised":
+        raise unanswered[-1]  # it may be an outage, and no fault of the function's
+    return ending
+
+
+def _answer(trial: Trial, handle: Handle, request: dict[str, Json]) -> Json:
+    frozen = handle.frozen
+    if "ask" in request:
+        return asdict(handle.call(trial, Request(**request["ask"]), request["model"]))
+    if (stage := request["results"]) not in frozen.design.builds_on:
+        raise InputError(f"the design's `builds_on` does not name {stage!r}")
+    return msgspec.json.decode(frozen.read(frozen.manifest.builds_on[stage]))
 
 
 def outcome_of(frozen: Frozen, ending: Ending) -> Outcome:

@@ -17,12 +17,14 @@ import shutil
 import signal
 import socket
 import sys
+import threading
 import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
+from types import SimpleNamespace
 from typing import Any
 
 Message = dict[str, Any]
@@ -62,8 +64,21 @@ class Item(dict[str, Any]):
         return self[key] if key in self else default  # noqa: SIM401
 
 
+class Reply(SimpleNamespace):
+    """Has the fields of `stages.models.messages.Reply`."""
+
+    def json(self) -> Any:
+        return json.loads(self.text)
+
+
+class ModelError(Exception):
+    """A call got no reply."""
+
+
 class Trial:
     """The third argument of the user's function."""
+
+    ModelError = ModelError
 
     def __init__(self, channel: Channel, facts: Message) -> None:
         self._channel = channel
@@ -71,14 +86,36 @@ class Trial:
         self.repeat: int = facts["repeat"]
         self.seed: int = facts["seed"]
         self.random = random.Random(self.seed)
+        self._lock = threading.Lock()
+
+    def ask(
+        self,
+        prompt: str | list[Message],
+        *,
+        model: str | None = None,
+        system: str | None = None,
+        tools: list[Message] | None = None,
+        schema: Message | None = None,
+        **params: Any,
+    ) -> Reply:
+        """A recorded call of this trial's model, or of a helper. `prompt` may be a conversation."""
+        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+        opening = [{"role": "system", "content": system}] if system else []
+        ask = {"messages": [*opening, *messages], "tools": tools or [], "schema": schema}
+        reply = self._request({"ask": {**ask, "params": params}, "model": model and str(model)})
+        calls = [SimpleNamespace(**call) for call in reply.pop("tool_calls")]
+        return Reply(**reply, tool_calls=calls)
 
     def results(self, stage: str) -> Any:
         """The outcomes of a stage that the design names in `builds_on`."""
         return self._request({"results": stage})
 
     def _request(self, request: Message) -> Any:
-        self._channel.send({"request": request})
-        answer = self._channel.receive()
+        with self._lock:
+            self._channel.send({"request": request})
+            answer = self._channel.receive()
+        if "unanswered" in answer:
+            raise ModelError(answer["unanswered"])
         if "refused" in answer:
             raise RuntimeError(answer["refused"])
         return answer["value"]

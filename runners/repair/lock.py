@@ -6,8 +6,7 @@ from pathlib import Path
 from ledger import InputError, files
 from runners.progress import Progress
 from runners.runtimes.install import extend, this_platform
-from stages.design import Design
-from stages.inputs.schema import read_toml, validate
+from stages.design import read_design
 from stages.inputs.source import Source
 from stages.inputs.text import read_bytes
 from stages.repair.protocol import RepairProtocol
@@ -16,7 +15,7 @@ from stages.runtimes import Lock
 
 def lock_runtimes(design: Path, platforms: Sequence[str], progress: Progress) -> tuple[Path, Lock]:
     """Add what the design's lock file lacks, for these platforms or else for this machine's."""
-    protocol = validate(Design, str(design), read_toml(str(design), read_bytes(design))).protocol
+    protocol = read_design(design).protocol
     if not isinstance(protocol, RepairProtocol):
         raise InputError(f"{design}: the {protocol.kind} protocol has no runtimes to lock")
     source = Source(design)

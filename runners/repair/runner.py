@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from runners.handle import Handle, Means
+from runners.handle import Handle
 from runners.journal import MemoryJournal
 from runners.repair.checks import problems_of
 from runners.runner import Options, Outcome, Runner
@@ -16,7 +16,7 @@ from stages.runtimes import Lock
 class RepairRunner(Runner):
     def __init__(self, frozen: Frozen, options: Options) -> None:
         super().__init__(frozen, options)
-        self.means = Means(Pool(_runtimes(frozen, options)), repair.lock_of(frozen))
+        self.means.pool, self.means.lock = Pool(_runtimes(frozen, options)), repair.lock_of(frozen)
 
     def run(self, trial: Trial, handle: Handle) -> Outcome:
         return Outcome(repair.run(self.frozen, trial, handle))

@@ -70,6 +70,12 @@ def fold(column: str) -> str:
     return re.sub(r"[\s_-]+", "_", column.strip().casefold())
 
 
+def cell_named(cells: dict[str, Json], wanted: str) -> str | None:
+    """The one column that `wanted` means, whatever its case and spacing."""
+    alike = [wanted] if wanted in cells else [name for name in cells if fold(name) == fold(wanted)]
+    return alike[0] if len(alike) == 1 else None
+
+
 def read_rows(name: str, content: bytes, key: str, reading: Reading) -> Rows:
     """The rows of a file that has a column `key`, which also shows where the header is."""
     text = decode(name, content, reading.encoding, ', or give its encoding, such as "cp1252"')

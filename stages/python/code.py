@@ -14,14 +14,14 @@ from stages.inputs.source import Source
 from stages.inputs.text import suggest
 
 
-def _function_name(text: str) -> str:
+def function_name(text: str) -> str:
     file, _, name = text.rpartition(":")
     if not file.endswith(".py") or not name.isidentifier():
         raise ValueError(f'expected FILE.py:NAME, such as "trial.py:run", found {text!r}')
     return text
 
 
-FunctionName = Annotated[str, AfterValidator(_function_name)]
+FunctionName = Annotated[str, AfterValidator(function_name)]
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ from stages.python.code import FunctionName, take_function
 
 
 class PythonProtocol(Protocol):
+    CALLS_MODELS = "optionally"
+
     kind: Literal["python"]
     function: FunctionName
     """FILE:NAME of `def run(item, condition, trial)`, which returns a dict of metrics."""

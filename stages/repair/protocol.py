@@ -19,11 +19,6 @@ _FACTORS = {"gate": list(INPUT_SETS), "check": list(CHECKS)}
 
 
 class RepairProtocol(Protocol):
-    CAVEATS = (
-        "Computable before the freeze: the task checks execute the whole repair space, so the "
-        "author could have known these results.",
-    )
-
     kind: Literal["repair"]
     tasks: Annotated[list[Text], Field(min_length=1)]
     """Globs of task files. Each is an item, named after its file, and is sealed."""
@@ -34,6 +29,12 @@ class RepairProtocol(Protocol):
 
     def metrics(self) -> Sequence[str]:
         return METRICS
+
+    def caveats(self) -> Sequence[str]:
+        return [
+            "Computable before the freeze: the task checks execute the whole repair space, so the "
+            "author could have known these results."
+        ]
 
     def read_tasks(self, source: Source) -> dict[str, Task]:
         """The tasks, by the name of their file."""

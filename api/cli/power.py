@@ -1,0 +1,5 @@
+"""The `power` command."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,77 @@
+"""Recomputing a prompt stage's scores from its recorded replies."""
+
+from audit.findings import Recheck
+from ledger import Problem, UnreadableError
+from stages.frozen import Frozen, Trial
+from stages.history import History, Stage
+from stages.models.calls import MODEL_FAILURE, ModelReplied, call_key
+from stages.models.dialects import DIALECTS
+from stages.models.messages import Reply
+from stages.prompt import scoring
+from stages.prompt.protocol import PromptProtocol
+from stages.records import REDACTED, Metrics, TrialFinished
+
+
+def recheck(history: History, stage: Stage) -> Recheck:
+    """Templates are programs, so none is rendered here: only replay checks the prompts."""
+    result = Recheck()
+    for name, outcome in stage.outcomes.items():
+        frozen = stage.planned_by(name)
+        assert frozen is not None
+        protocol, record = frozen.design.protocol, outcome.record
+        assert isinstance(protocol, PromptProtocol)
+        if protocol.own_scorer:
+            result.unchecked["scores come from the author's own code; only replay checks them"] += 1
+        elif record.cause == REDACTED and any(
+            s < outcome.seq for s in history.log.redacted.values()
+        ):
+            result.unchecked["trials failed for want of redacted content"] += 1
+        else:
+            try:
+                expected = _outcome(history, stage, frozen, protocol, record)
+                if expected != (record.cause, record.metrics):
+                    raise ValueError("it does not follow from the recorded replies")
+                result.checked += 1
+            except UnreadableError:
+                why = "sealed" if stage.sealed else "redacted"
+                result.unchecked[f"scores rest on content that is {why}"] += 1
+            except (ValueError, KeyError) as error:
+                result.problems.append(Problem(outcome.seq, str(error)))
+    what = "trials' prompts were made from the template; only `ledger replay` checks how"
+    result.unchecked[what] = len(stage.outcomes)
+    return result
+
+
+def _outcome(
+    history: History, stage: Stage, frozen: Frozen, protocol: PromptProtocol, record: TrialFinished
+) -> tuple[str | None, Metrics]:
+    trial = frozen.trials[record.trial]
+    models = [str(trial.condition["model"]), *protocol.helpers()]
+    if len(record.uses) > len(models):
+        raise ValueError("it rests on more replies than its trial asks for")
+    replies = [
+        _reply(history, frozen, trial, *use) for use in zip(models, record.uses, strict=False)
+    ]
+    # Otherwise an author could ask again and keep the better reply, or disown a bad one.
+    if unused := set(stage.calls.replies.get(trial.id, ())).difference(record.uses):
+        raise ValueError(f"it passes over its trial's reply at event {min(unused)}")
+    if len(replies) < len(models):
+        if trial.id not in stage.calls.failed_trials:
+            raise ValueError("it has no reply, and no call of its trial failed")
+        return MODEL_FAILURE, {}
+    if protocol.judge is None:
+        return None, scoring.scored(protocol, frozen.fields(trial.item), replies[0])
+    try:
+        return None, scoring.judged(*replies)
+    except ValueError:
+        return scoring.JUDGE_FAILURE, {}
+
+
+def _reply(history: History, frozen: Frozen, trial: Trial, name: str, seq: int) -> Reply:
+    event, model = history.event(seq), frozen.design.models[name]
+    place = trial.item.id, trial.condition, trial.repeat
+    if not isinstance(event.record, ModelReplied) or event.record.effect != call_key(
+        model, event.blobs.get("request", ""), *place, 0
+    ):
+        raise ValueError(f"event {seq}, on which it rests, is no reply of {name} to this trial")
+    return DIALECTS[model.api].decode(frozen.read(event.blobs["reply"]))

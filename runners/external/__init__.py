@@ -1,0 +1,1 @@
+"""Importing results into an `external` stage."""

@@ -1,0 +1,10 @@
+from runners.handle import Handle
+from runners.runner import Outcome, Runner
+from stages.frozen import Trial
+
+
+class ExternalRunner(Runner):
+    """Serves dry runs. The engine refuses to run or replay a stage whose results are imported."""
+
+    def run(self, trial: Trial, handle: Handle) -> Outcome:
+        raise RuntimeError("an external trial cannot be run")

@@ -1,0 +1,81 @@
+from dataclasses import replace
+
+from ledger.blobs import to_bytes
+from runners.handle import Handle
+from runners.python.process import Call, Functions
+from runners.python.runner import call_function, outcome_of
+from runners.runner import Options, Outcome, Preview, Runner
+from stages.frozen import Frozen, Trial
+from stages.models.messages import Reply, Request
+from stages.prompt import scoring
+from stages.prompt.protocol import PromptProtocol
+
+
+class PromptRunner(Runner):
+    def __init__(self, frozen: Frozen, options: Options) -> None:
+        super().__init__(frozen, options)
+        protocol = frozen.design.protocol
+        assert isinstance(protocol, PromptProtocol)
+        self._protocol, self._prompts = protocol, protocol.prompts(frozen.file)
+        self._question(next(iter(frozen.trials.values())))  # unreadable files would fail all alike
+        call = Call(protocol.scorer, protocol.timeout, leading=["reply"])
+        self._scorer = Functions(frozen, call) if protocol.own_scorer else None
+
+    def run(self, trial: Trial, handle: Handle) -> Outcome:
+        protocol, fields = self._protocol, self.frozen.fields(trial.item)
+        reply = handle.call(trial, self._question(trial))
+        if self._scorer:
+            return self._own_score(self._scorer, trial, handle, reply)
+        if protocol.judge is None:
+            return Outcome(scoring.scored(protocol, fields, reply))
+        grading = self._prompts.grading(trial.item.id, fields, scoring.answer_of(reply))
+        try:
+            return Outcome(scoring.judged(reply, handle.call(trial, grading, protocol.judge)))
+        except ValueError as error:
+            return Outcome({}, scoring.JUDGE_FAILURE, {"error": to_bytes(str(error))})
+
+    def preview(self) -> Preview:
+        trials = list(self.frozen.trials.values())
+        calls = len(trials) * (2 if self._protocol.judge else 1)
+        first = [trial for trial in trials if trial.item is trials[0].item and not trial.repeat]
+        samples: dict[str, Trial] = {}
+        for trial in first:
+            text = "\n".join(
+                f"[{m['role']}] {m['content']}" for m in self._question(trial).messages
+            )
+            samples.setdefault(text, trial)
+        factors = self.frozen.design.factors
+        unused = [
+            f"The factor {factor!r} changes no prompt of the first item: is it in the template?"
+            for factor, levels in factors.items()
+            if factor != "model" and len(levels) > 1 and not self._scorer
+            if not self._matters(factor, first)
+        ]
+        return Preview(calls, {str(trial): text for text, trial in samples.items()}, unused)
+
+    def close(self) -> None:
+        super().close()
+        if self._scorer:
+            self._scorer.close()
+
+    def _question(self, trial: Trial) -> Request:
+        return self._prompts.question(
+            trial.item.id, self.frozen.fields(trial.item), trial.condition
+        )
+
+    def _matters(self, factor: str, trials: list[Trial]) -> bool:
+        seen: dict[str, Request] = {}
+        for trial in trials:
+            others = repr({**trial.condition, factor: None})
+            if seen.setdefault(others, self._question(trial)) != self._question(trial):
+                return True
+        return False
+
+    def _own_score(self, scorer: Functions, trial: Trial, handle: Handle, reply: Reply) -> Outcome:
+        ending = call_function(scorer, trial, handle, scoring.answer_of(reply))
+        if ending.cause is None and isinstance(ending.value, int | float | None):
+            ending = replace(ending, value={"score": ending.value})
+        outcome = outcome_of(self.frozen, ending)
+        if outcome.cause:
+            return outcome
+        return replace(outcome, metrics=scoring.reply_metrics(reply) | outcome.metrics)

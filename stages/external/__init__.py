@@ -1,0 +1,1 @@
+"""The `external` protocol: results that another harness produced."""

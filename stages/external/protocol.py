@@ -1,0 +1,22 @@
+from collections.abc import Sequence
+from typing import Literal
+
+from stages.inputs.schema import Text
+from stages.protocol import Protocol
+
+
+class ExternalProtocol(Protocol):
+    EVIDENCE = "imported"
+
+    kind: Literal["external"]
+    columns: list[Text] | None = None
+    """The metric columns to import. By default those of the hypotheses, and all other numbers."""
+
+    def metrics(self) -> Sequence[str] | None:
+        return self.columns
+
+    def caveats(self) -> Sequence[str]:
+        return [
+            "Imported: another harness produced these results, so the order of plan and data is "
+            "not established."
+        ]

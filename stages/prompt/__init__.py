@@ -1,0 +1,1 @@
+"""The `prompt` protocol: a template, a model's reply, and a score."""

@@ -1,0 +1,61 @@
+"""The requests of a prompt stage, made from its templates."""
+
+import json
+from collections.abc import Callable
+from importlib.resources import files
+
+from ledger import InputError, strictjson
+from ledger.strictjson import Json
+from stages.inputs.schema import Scalar
+from stages.inputs.text import decode
+from stages.models.messages import Request
+from stages.prompt.protocol import PromptProtocol
+from stages.prompt.templates import Templates
+
+# Both are part of the protocol's method 1.
+_JUDGE_SYSTEM = files("stages.prompt").joinpath("judge.txt").read_text("utf-8").strip()
+_JUDGE_SCHEMA = {
+    "type": "object",
+    "properties": {"reason": {"type": "string"}, "score": {"type": "number"}},
+    "required": ["reason", "score"],
+    "additionalProperties": False,
+}
+
+
+class Prompts:
+    def __init__(self, protocol: PromptProtocol, read: Callable[[str], bytes]) -> None:
+        self._protocol, self._templates = protocol, Templates(read)
+        self._schema = _json(protocol.schema_file, read) if protocol.schema_file else None
+        self._tools = _json(protocol.tools, read) if protocol.tools else []
+        if protocol.schema_file and not isinstance(self._schema, dict):
+            raise InputError(f"{protocol.schema_file}: expected a JSON Schema, which is an object")
+        if not (isinstance(self._tools, list) and all(isinstance(t, dict) for t in self._tools)):
+            raise InputError(f"{protocol.tools}: expected a list of tools, each an object")
+
+    def question(self, item: str, fields: dict[str, Json], condition: dict[str, Scalar]) -> Request:
+        def render(name: str) -> str:
+            return self._templates.render(name, f"item {item!r}", item=fields, condition=condition)
+
+        template, system = self._protocol.template, self._protocol.system
+        if not (prompt := render(template)).strip():
+            raise InputError(f"{template} makes an empty prompt for item {item!r} and {condition}")
+        return Request.asking(
+            prompt, system and render(system), tools=self._tools, schema=self._schema
+        )
+
+    def grading(self, item: str, fields: dict[str, Json], reply: str) -> Request:
+        assert self._protocol.rubric
+        rubric = self._templates.render(
+            self._protocol.rubric, f"item {item!r}", item=fields, reply=reply
+        )
+        # As a JSON string, so that nothing in the reply can pass for the end of it.
+        quoted = json.dumps(reply, ensure_ascii=False)
+        prompt = f"Rubric:\n{rubric}\n\nThe reply, as a JSON string:\n{quoted}"
+        return Request.asking(prompt, _JUDGE_SYSTEM, schema=_JUDGE_SCHEMA)
+
+
+def _json(name: str, read: Callable[[str], bytes]) -> Json:
+    try:
+        return strictjson.plain(json.loads(decode(name, read(name))), name)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{name}, line {error.lineno}: not valid JSON: {error.msg}") from None

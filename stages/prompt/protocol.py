@@ -1,0 +1,146 @@
+import re
+from collections.abc import Callable, Sequence
+from itertools import product
+from typing import TYPE_CHECKING, Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from ledger import InputError
+from ledger.strictjson import Json
+from stages.inputs.rows import cell_named
+from stages.inputs.schema import Text, text_of
+from stages.inputs.source import Source
+from stages.inputs.text import choices
+from stages.items import Item, Items
+from stages.prompt.scorers import SCORERS, Leniency
+from stages.protocol import Factors, Protocol, Seconds
+from stages.python.code import function_name, take_function
+
+if TYPE_CHECKING:
+    from stages.prompt.prompts import Prompts
+
+JUDGE = "judge"
+REPLY_METRICS = ("empty", "refused", "truncated", "input_tokens", "output_tokens")
+
+
+def _scorer(name: str) -> str:
+    if ".py" in name:
+        return function_name(name)
+    if name not in (*SCORERS, JUDGE):
+        raise ValueError(f"no scorer {name!r}{choices(name, [*SCORERS, JUDGE, 'FILE.py:NAME'])}")
+    return name
+
+
+def _pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"not a regular expression: {error}") from None
+    return text
+
+
+class PromptProtocol(Protocol):
+    CALLS_MODELS = "always"
+
+    kind: Literal["prompt"]
+    template: Text
+    """A Jinja file that makes the prompt from `item` and `condition`."""
+    system: Text | None = None
+    """The same, for a system prompt."""
+    schema_file: Text | None = Field(default=None, alias="schema")
+    """A JSON Schema file that the reply must follow."""
+    tools: Text | None = None
+    """A JSON file that lists tools. A reply that calls some is scored as the JSON of its calls."""
+    scorer: Annotated[str, AfterValidator(_scorer)] = "exact"
+    """exact, contains, regex, numeric, choice, judge, or FILE:NAME of your own
+    `def score(reply, item, condition, trial)`."""
+    target: Text = "target"
+    """The item's column with the right answer, or a JSON list of right answers."""
+    extract: Annotated[str, AfterValidator(_pattern)] | None = None
+    """A regular expression. Its last match, or that match's first group, is the answer."""
+    ignore_case: bool = False
+    """For exact, contains and regex."""
+    tolerance: Annotated[float, Field(ge=0)] = 0
+    """For numeric: the largest absolute difference that is still right."""
+    judge: Text | None = None
+    """For judge: the model that grades."""
+    rubric: Text | None = None
+    """For judge: a Jinja file, with `item`. The judge is never told the condition."""
+    timeout: Seconds = 600
+    """Seconds that your own scorer may take."""
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if not (self.scorer == JUDGE) == (self.judge is not None) == (self.rubric is not None):
+            raise ValueError('scorer = "judge", judge and rubric go together')
+        applies = {
+            "tolerance": ["numeric"],
+            "ignore_case": ["exact", "contains", "regex"],
+            "extract": list(SCORERS),
+        }
+        for key in self.model_fields_set & applies.keys():
+            if self.scorer not in applies[key]:
+                raise ValueError(f"{key} does not apply to the scorer {self.scorer!r}")
+        return self
+
+    @property
+    def own_scorer(self) -> bool:
+        return self.scorer not in (*SCORERS, JUDGE)
+
+    @property
+    def runs_code(self) -> bool:
+        return self.own_scorer
+
+    @property
+    def leniency(self) -> Leniency:
+        return Leniency(self.ignore_case, self.tolerance)
+
+    def metrics(self) -> Sequence[str] | None:
+        if self.own_scorer:
+            return None
+        return ("score", *(["answered"] if self.scorer in SCORERS else []), *REPLY_METRICS)
+
+    def helpers(self) -> Sequence[str]:
+        return [self.judge] if self.judge else []
+
+    def caveats(self) -> Sequence[str]:
+        return [f"Scores are the judgement of a model, {self.judge}."] if self.judge else []
+
+    def targets(self, fields: dict[str, Json]) -> list[str]:
+        """Raises ValueError unless the item has targets that the scorer can use."""
+        if (column := cell_named(fields, self.target)) is None:
+            raise ValueError(f"it has no column {self.target!r}{choices(self.target, fields)}")
+        value = fields[column]
+        targets = [text_of(one) for one in (value if isinstance(value, list) else [value])]
+        if not targets or not all(targets):
+            raise ValueError(f"its {column} is empty")
+        for target in targets:
+            try:
+                SCORERS[self.scorer]("", target, self.leniency)
+            except ValueError as error:
+                raise ValueError(f"its {column} is {target!r}, and {error}") from None
+        return targets
+
+    def prompts(self, read: Callable[[str], bytes]) -> "Prompts":
+        from stages.prompt.prompts import Prompts  # Jinja is slow to import
+
+        return Prompts(self, read)
+
+    def gather(self, source: Source, items: Items, factors: Factors) -> list[Item]:
+        """Every prompt is made once now, which also takes the templates that others include."""
+        found = super().gather(source, items, factors)
+        if self.own_scorer:
+            take_function(source, self.scorer, "protocol.scorer")
+        keys = {str(value): f"protocol.{key}" for key, value in self.settings().items()}
+        prompts = self.prompts(lambda name: source.take(name, keys.get(name, "an include")))
+        for item in found:
+            for levels in product(*factors.values()):
+                prompts.question(item.id, item.fields, dict(zip(factors, levels, strict=True)))
+            if self.rubric:
+                prompts.grading(item.id, item.fields, "")
+            try:
+                if self.scorer in SCORERS:
+                    self.targets(item.fields)
+            except ValueError as error:
+                raise InputError(f"{items.file}, item {item.id!r}: {error}") from None
+        return found

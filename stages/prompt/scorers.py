@@ -1,0 +1,88 @@
+"""The built-in scorers, method 1. Each says whether an answer meets one target."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+
+
+@dataclass(frozen=True)
+class Leniency:
+    ignore_case: bool = False
+    tolerance: float = 0.0
+
+
+# Raises ValueError for a target that it cannot use. None means that the reply holds no answer.
+Scorer = Callable[[str, str, Leniency], bool | None]
+
+_NUMBER = re.compile(
+    r"(?:(?<![\w.)])[-+]\$?)?(?:\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?|(?<![\w.])\.\d+)"
+    r"(?:[eE][-+]?\d{1,3}(?!\d))?",
+    re.ASCII,
+)
+# From the surest way to name a choice to the least. A bare "A" or "I" that starts a sentence is a
+# word, so a letter inside prose counts only after "answer" or in brackets.
+_CHOICES = (
+    re.compile(r"\A[\s*_`(\[]*([A-Za-z])[\s*_`)\].:]*\Z"),
+    re.compile(
+        r"(?i:answer)(?: is)?[\s*_`:=(\[]+(?i:option |choice )?\(?([A-Z])\b"
+        r"(?!'|(?<=[AI]) (?!is\b|because\b)[a-z])"
+    ),
+    re.compile(r"\\boxed\{(?:\\text\{)?\(?([A-Z])\)?\}"),
+    re.compile(r"\A[\s*_`(\[]*([A-Z])[*_`]*(?:[).:\]]|\n)"),
+)
+
+
+def exact(answer: str, target: str, leniency: Leniency) -> bool:
+    """Equal, but for white space at the ends. True and false are equal in any case."""
+    fold = leniency.ignore_case or target in ("true", "false")
+    return _folded(answer.strip(), fold) == _folded(target, fold)
+
+
+def contains(answer: str, target: str, leniency: Leniency) -> bool:
+    fold = leniency.ignore_case or target in ("true", "false")
+    return _folded(target, fold) in _folded(answer, fold)
+
+
+def regex(answer: str, target: str, leniency: Leniency) -> bool:
+    try:
+        return bool(re.search(target, answer, re.IGNORECASE if leniency.ignore_case else 0))
+    except re.error as error:
+        raise ValueError(f"it is not a regular expression: {error}") from None
+
+
+def numeric(answer: str, target: str, leniency: Leniency) -> bool | None:
+    """The last number in the answer, within the tolerance."""
+    if not _NUMBER.fullmatch(target):
+        raise ValueError("it is not a number")
+    numbers = _NUMBER.findall(answer.replace("\N{MINUS SIGN}", "-"))
+    if not numbers:
+        return None
+    try:
+        return abs(_decimal(numbers[-1]) - _decimal(target)) <= Decimal(str(leniency.tolerance))
+    except (InvalidOperation, ArithmeticError):
+        return False
+
+
+def choice(answer: str, target: str, leniency: Leniency) -> bool | None:
+    """The letter that the answer names."""
+    if not re.fullmatch("[A-Za-z]", target):
+        raise ValueError("it is not one letter")
+    for pattern in _CHOICES:
+        if letters := pattern.findall(answer):
+            return bool(letters[-1].upper() == target.upper())
+    bracketed = set(re.findall(r"\(([A-Z])\)", answer))
+    return bracketed.pop() == target.upper() if len(bracketed) == 1 else None
+
+
+SCORERS: dict[str, Scorer] = {
+    scorer.__name__: scorer for scorer in (exact, contains, regex, numeric, choice)
+}
+
+
+def _folded(text: str, fold: bool) -> str:
+    return text.casefold() if fold else text
+
+
+def _decimal(text: str) -> Decimal:
+    return Decimal(text.replace(",", "").replace("$", ""))

@@ -1,0 +1,52 @@
+"""From replies to metrics. The runner and the audit both use this."""
+
+import json
+import re
+
+from ledger.strictjson import Json
+from stages.models.messages import Reply
+from stages.prompt.protocol import PromptProtocol
+from stages.prompt.scorers import SCORERS
+from stages.records import Metrics
+
+JUDGE_FAILURE = "judge"  # the cause of a trial's failure, when the judge gave no score
+
+
+def answer_of(reply: Reply) -> str:
+    if not reply.tool_calls:
+        return reply.text
+    calls = [{"name": call.name, "arguments": _parsed(call.arguments)} for call in reply.tool_calls]
+    return json.dumps(calls, ensure_ascii=False, sort_keys=True)
+
+
+def reply_metrics(reply: Reply) -> Metrics:
+    flags: Metrics = {kind: reply.finish == kind for kind in ("empty", "refused", "truncated")}
+    return flags | {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
+
+
+def scored(protocol: PromptProtocol, fields: dict[str, Json], reply: Reply) -> Metrics:
+    """An empty or refused reply scores 0. A truncated one is scored as far as it got."""
+    answer = None if reply.finish in ("empty", "refused") else answer_of(reply)
+    if answer is not None and protocol.extract:
+        matches = list(re.finditer(protocol.extract, answer))
+        answer = matches[-1][min(1, matches[-1].re.groups)] if matches else None
+    scorer, targets = SCORERS[protocol.scorer], protocol.targets(fields)
+    marks = [None if answer is None else scorer(answer, t, protocol.leniency) for t in targets]
+    return {"score": int(any(marks)), "answered": marks[0] is not None} | reply_metrics(reply)
+
+
+def judged(reply: Reply, grade: Reply) -> Metrics:
+    """Raises ValueError unless the judge gave a score from 0 to 1. Nothing is guessed."""
+    text = re.sub(r"\A```(?:json)?|```\Z", "", grade.text.strip())
+    verdict = _parsed(text) if grade.finish == "stop" else None
+    score = verdict.get("score") if isinstance(verdict, dict) else None
+    if score is None or type(score) not in (int, float) or not 0 <= score <= 1:
+        raise ValueError(f"the judge gave no score from 0 to 1 ({grade.finish}): {text!r:.500}")
+    return {"score": score} | reply_metrics(reply)
+
+
+def _parsed(text: str) -> Json:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
