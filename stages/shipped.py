@@ -3,9 +3,17 @@
 from pathlib import Path
 
 from ledger import InputError, files
+from stages.inputs.text import choices
 
 STUDIES = Path(__file__).with_name("studies")
 TEMPLATES = Path(__file__).with_name("templates")
+
+
+def template(name: str) -> Path:
+    known = sorted(path.parent.name for path in TEMPLATES.glob("*/design.toml"))
+    if name not in known:
+        raise InputError(f"there is no template {name!r}{choices(name, known)}")
+    return TEMPLATES / name
 
 
 def copy(source: Path, folder: Path) -> list[str]:

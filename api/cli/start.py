@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from api.cli.place import AsJson
-from api.cli.terminal import say, say_json
+from api.cli.terminal import say, say_json, say_list
 
 app = typer.Typer()
 
@@ -38,23 +38,38 @@ def init(
     folder: Annotated[
         Path | None, typer.Argument(metavar="[DIR]", help="Where; by default here.")
     ] = None,
+    template: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Add a runnable design: prompt, python, external, repair."
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Start a study: an empty log here, and its private key in your data directory.
 
-    Example: ledger init my-study
+    Example: ledger init my-study --template prompt
     """
     import ledger
     from ledger.writer import create
+    from stages import shipped
 
     folder = (context.obj or Path()) / (folder or "")
+    files = shipped.copy(shipped.template(template), folder) if template is not None else []
     created = create(folder)
     with ledger.open(folder) as log:
         key, vault = log.verify().keys[-1], log.vault
     if as_json:
-        say_json({"created": created, "key": str(key)})
-    elif created:
-        say(f"Started a study in {folder.absolute()}. Its private key is in {vault.folder}.")
-        say("Next: write a design, then `ledger check DESIGN` and `ledger freeze DESIGN`.")
+        say_json({"created": created, "key": str(key), "files": files})
+        return
+    if created:
+        say(f"Started a study in {folder.absolute()}.\nIts private key is in {vault.folder}.")
     else:
         say(f"{folder.absolute()} is already a study.")
+    say_list("Files", files)
+    if files:
+        say(
+            "\nNext, in that folder: edit design.toml and plan.md, then `ledger check design.toml`."
+        )
+    elif created:
+        say("Next: write a design, or get one with `ledger init --template NAME`.")

@@ -1,0 +1,89 @@
+"""Writes the reference pages from the commands and the design schema. Run it with `make docs`."""
+
+import inspect
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, get_args
+
+import typer
+from pydantic.fields import FieldInfo
+
+from api.cli import app
+from stages.design import Design
+from stages.inputs.schema import Table
+from stages.repair.task import Task
+
+NOTICE = "<!-- Written by docs/generate.py. Change the source, then run `make docs`. -->"
+
+
+def pages() -> dict[str, str]:
+    root = typer.main.get_command(app)
+    commands = ["# Commands", NOTICE, *_command("ledger", root)]
+    design = [
+        "# Design and task files",
+        NOTICE,
+        "Both are TOML. Paths are relative to the design, and an unknown key is an error.",
+        *_table("A design", "", Design),
+        *_table("A task of the repair protocol", "", Task),
+    ]
+    return {"commands.md": "\n\n".join(commands) + "\n", "design.md": "\n\n".join(design) + "\n"}
+
+
+def _command(name: str, command: Any) -> Iterator[str]:
+    arguments = [p for p in command.params if p.param_type_name == "argument"]
+    yield f"## `{' '.join([name, *(p.metavar for p in arguments)])}`"
+    yield re.sub(r"Example: (.*)", r"```sh\n\1\n```", inspect.cleandoc(command.help))
+    rows = [
+        [" ".join(filter(None, [None if p in arguments else ", ".join(p.opts), p.metavar])), p.help]
+        for p in command.params
+    ]
+    if rows:
+        yield _rows(["Takes", "Meaning"], [[f"`{usage}`", meaning] for usage, meaning in rows])
+    for part, inner in getattr(command, "commands", {}).items():
+        yield from _command(f"{name} {part}", inner)
+
+
+def _table(title: str, path: str, table: type[Table]) -> Iterator[str]:
+    table.model_rebuild()
+    fields = {field.alias or name: field for name, field in table.model_fields.items()}
+    rows = [
+        [f"`{key}`", _default(field), field.description]
+        for key, field in fields.items()
+        if field.description
+    ]
+    yield f"{'###' if path else '##'} {title}"
+    if rows:
+        yield _rows(["Key", "Default", "Meaning"], rows)
+    for key, field in fields.items():
+        inner, shape = f"{path}.{key}".lstrip("."), getattr(field.annotation, "__origin__", None)
+        header = {list: f"[[{inner}]]", dict: f"[{inner}.NAME]"}.get(shape, f"[{inner}]")
+        for nested in _tables_in(field.annotation):
+            kinds = get_args(nested.model_fields["kind"].annotation) if key == "protocol" else ()
+            suffix = "".join(f' with `kind = "{kind}"`' for kind in kinds)
+            yield from _table(f"`{header}`{suffix}", inner, nested)
+
+
+def _tables_in(annotation: Any) -> list[type[Table]]:
+    if inspect.isclass(annotation) and issubclass(annotation, Table):
+        return [annotation]
+    return [table for argument in get_args(annotation) for table in _tables_in(argument)]
+
+
+def _default(field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    plain = isinstance(field.default, str | int | float) and field.default != ""
+    return f"`{json.dumps(field.default)}`" if plain else ""
+
+
+def _rows(columns: list[str], rows: list[list[str]]) -> str:
+    lines = [columns, ["---"] * len(columns), *rows]
+    cells = ([" ".join(cell.replace("|", "\\|").split()) for cell in line] for line in lines)
+    return "\n".join(f"| {' | '.join(line)} |" for line in cells)
+
+
+if __name__ == "__main__":
+    for name, text in pages().items():
+        Path(__file__).with_name(name).write_text(text, "utf-8")
