@@ -1,5 +1,6 @@
 """The events of a study. Free text goes in an event's blobs, where it can be sealed or redacted."""
 
+from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
@@ -89,6 +90,11 @@ class TrialFinished(Derived, frozen=True):
     cause: str | None = None  # one word, public even when the error is sealed
     source: str | None = None  # if imported: its place in the file
     source_time: str | None = None  # and when that file says it was produced, in RFC 3339
+
+    def __post_init__(self) -> None:
+        # Decoding runs this too, so no log that verifies has a time that cannot be compared.
+        if self.source_time is not None and not datetime.fromisoformat(self.source_time).tzinfo:
+            raise ValueError(f"source_time {self.source_time!r} has no offset from UTC")
 
 
 class ResultsImported(OfStage, frozen=True):

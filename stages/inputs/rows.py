@@ -11,12 +11,14 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
-from typing import Literal
+from typing import ClassVar, Literal
 
 from ledger import InputError, limits, strictjson
 from ledger.strictjson import Json
 from stages.inputs.schema import Table
 from stages.inputs.text import choices, decode
+
+UNDEFINED = frozenset({"", "na", "n/a", "#n/a", "<na>", "null", "none"})  # in lower case
 
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 50  # how far down the header may stand
@@ -28,6 +30,8 @@ _THOUSANDS_OR_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 class Reading(Table):
     """What to do where a file does not speak for itself."""
+
+    HOW: ClassVar[str] = ""  # ends a message that asks for the setting `{}`
 
     encoding: str | None = None
     """The text encoding, such as "cp1252", if it is not UTF-8 or UTF-16."""
@@ -78,7 +82,8 @@ def cell_named(cells: dict[str, Json], wanted: str) -> str | None:
 
 def read_rows(name: str, content: bytes, key: str, reading: Reading) -> Rows:
     """The rows of a file that has a column `key`, which also shows where the header is."""
-    text = decode(name, content, reading.encoding, ', or give its encoding, such as "cp1252"')
+    remedy = ', or give its encoding, such as "cp1252"' + reading.HOW.format("encoding")
+    text = decode(name, content, reading.encoding, remedy)
     suffix = PurePath(name).suffix.lower()
     looks_json = text.lstrip().startswith(("{", "["))
     if suffix in (".json", ".jsonl", ".ndjson") or (looks_json and suffix not in (".csv", ".tsv")):
@@ -260,6 +265,7 @@ def _tidy(result: Rows, columns: Collection[str], delimiter: str, reading: Readi
             result.notes.append(f"{result.name}: read TRUE and FALSE in {column!r} as true, false")
             for row in result.rows:
                 row.cells[column] = row.cells[column].strip().lower()
+    values = {c: {cell for cell in values[c] if cell.lower() not in UNDEFINED} for c in columns}
     numeric = [c for c in columns if all(map(_COMMA_NUMBER.fullmatch, values[c]))]
     with_comma = {cell for column in numeric for cell in values[column] if "," in cell}
     if reading.decimal == "." or (reading.decimal is None and (delimiter == "," or not with_comma)):
@@ -270,11 +276,11 @@ def _tidy(result: Rows, columns: Collection[str], delimiter: str, reading: Readi
         )
         raise InputError(
             f"{place}: the comma in {cell!r} may mark decimals or thousands; "
-            'give the decimal mark as "," or "."'
+            'give the decimal mark as "," or "."' + reading.HOW.format("decimal")
         )
     for column in numeric:
         plain = {cell: re.sub(r"[.\s]", "", cell).replace(",", ".") for cell in values[column]}
         if any(cell != number for cell, number in plain.items()):
             result.notes.append(f"{result.name}: read {column!r} as numbers with decimal commas")
             for row in result.rows:
-                row.cells[column] = plain.get(row.cells[column].strip(), "")
+                row.cells[column] = plain.get(cell := row.cells[column].strip(), cell)

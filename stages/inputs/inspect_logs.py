@@ -1,0 +1,150 @@
+"""Inspect AI logs: one JSON object, or a zip (.eval) with a header and a file for each sample."""
+
+import io
+import json
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from ledger import InputError, limits
+from ledger.strictjson import Json
+from stages.inputs.text import decode
+
+if sys.version_info >= (3, 14):
+    import zipfile
+
+    from compression.zstd import ZstdError
+else:
+    from backports.zstd import ZstdError, zipfile
+
+_HEADERS = "header.json", "_journal/start.json"  # a run that never ended has only the second
+_METHODS = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_ZSTANDARD
+_GRADES = {"C": 1, "I": 0, "P": 0.5, "N": 0}  # correct, incorrect, partial, no answer
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One sample in one epoch."""
+
+    place: str
+    id: str | int
+    epoch: int  # from 1
+    data: dict[str, Json]  # as Inspect wrote it, so it may hold NaN
+
+    @property
+    def scores(self) -> dict[str, Json]:
+        """Each scorer's value, with grades as numbers, and None where it gave no score."""
+        scores = _object(self.data.get("scores") or {}, f"{self.place}: scores")
+        return {
+            name: _graded(_object(score, f"{self.place}: scores.{name}").get("value"))
+            for name, score in scores.items()
+        }
+
+    @property
+    def metadata(self) -> dict[str, Json]:
+        return _object(self.data.get("metadata") or {}, f"{self.place}: metadata")
+
+    @property
+    def error(self) -> str | None:
+        if not (error := self.data.get("error")):
+            return None
+        message = error.get("message") if isinstance(error, dict) else None
+        return str(message or error)
+
+    @property
+    def started(self) -> Json:
+        """Older logs give a time only for each of a sample's events."""
+        match self.data:
+            case {"started_at": str(time)} | {"events": [{"timestamp": str(time)}, *_]}:
+                return time
+        return None
+
+
+@dataclass(frozen=True)
+class InspectLog:
+    spec: dict[str, Json]  # Inspect's `eval`: model, task, created and so on
+    task_args: dict[str, Json]
+    status: str
+    samples: Iterator[Sample]  # read one at a time, since transcripts are large
+
+
+def read_inspect_log(name: str, content: bytes) -> InspectLog | None:
+    """The log that `content` is, whatever its name, or None if it is something else."""
+    if content.startswith(b"PK\x03\x04"):
+        return _zipped(name, content)
+    try:
+        text = decode(name, content)
+        whole = json.loads(text) if '"eval"' in text else {}
+    except (InputError, ValueError, RecursionError):
+        return None
+    match whole:
+        case {"version": int(), "eval": {"task": _}}:
+            samples = whole.get("samples") or []
+            if not isinstance(samples, list):
+                raise InputError(f"{name}: samples: expected a list, found {samples!r:.60}")
+            return _log(name, whole, (_sample(name, sample) for sample in samples))
+    return None
+
+
+def _zipped(name: str, content: bytes) -> InspectLog | None:
+    with _unzipping(name):
+        archive = zipfile.ZipFile(io.BytesIO(content))
+    # A sample that was run again is appended under the same name, and the last one counts.
+    members = {member.filename: member for member in archive.infolist()}
+    header = next((members[path] for path in _HEADERS if path in members), None)
+    if header is None:
+        return None
+    samples = [m for p, m in members.items() if p.startswith("samples/") and p.endswith(".json")]
+    sizes = [member.file_size for member in (header, *samples)]
+    most = max(limits.BUNDLE_FLOOR_BYTES, limits.BUNDLE_RATIO * len(content))
+    for size, limit in (sum(sizes), most), (max(sizes), limits.BLOB_BYTES):
+        if size > limit:
+            raise InputError(f"{name} expands to {size:,} bytes, and the limit is {limit:,}")
+
+    def read(member: zipfile.ZipInfo) -> Json:
+        with _unzipping(f"{name}, {member.filename}"):
+            if member.compress_type not in _METHODS:
+                raise ValueError(f"Inspect does not use zip method {member.compress_type}")
+            with archive.open(member) as stream:
+                # Asking for a size bounds the decompressor, even if the stated size is false.
+                return json.loads(stream.read(member.file_size))
+
+    return _log(name, read(header), (_sample(name, read(member)) for member in samples))
+
+
+@contextmanager
+def _unzipping(place: str) -> Iterator[None]:
+    damage = zipfile.BadZipFile, zlib.error, ZstdError, EOFError, OSError, OverflowError
+    try:
+        yield
+    except (*damage, ValueError, RuntimeError) as error:
+        raise InputError(f"{place} cannot be unzipped and read: {error}; copy it again") from None
+
+
+def _log(name: str, header: Json, samples: Iterator[Sample]) -> InspectLog:
+    spec = _object(_object(header, name).get("eval"), f"{name}: eval")
+    arguments = _object(spec.get("task_args") or {}, f"{name}: eval.task_args")
+    return InspectLog(spec, arguments, str(header.get("status", "started")), samples)
+
+
+def _sample(name: str, data: Json) -> Sample:
+    match data:
+        case {"id": str() | int() as sample, "epoch": int(epoch)}:
+            return Sample(f"{name}, sample {sample} epoch {epoch}", sample, epoch, data)
+    raise InputError(f"{name}: expected a sample with an id and an epoch, found {data!r:.60}")
+
+
+def _object(value: Json, place: str) -> dict[str, Json]:
+    if not isinstance(value, dict):
+        raise InputError(f"{place}: expected a JSON object, found {value!r:.60}")
+    return value
+
+
+def _graded(value: Json, *, nested: bool = False) -> Json:
+    if isinstance(value, dict) and not nested:
+        return {key: _graded(part, nested=True) for key, part in value.items()}
+    if isinstance(value, str):
+        return _GRADES.get(value, {"yes": 1, "no": 0}.get(value.lower(), value))
+    return None if value != value else value  # NaN
