@@ -5,6 +5,7 @@ from msgspec import Struct
 from audit import accounting, timeline
 from audit.accounting import ConditionAccount, ModelUse, StageAccount
 from audit.decisions import Result, decide
+from audit.exploration import Contrast, Question, explore
 from audit.protocols import auditor_of
 from audit.sample import Sample, cluster_means
 from audit.statistics.intervals import estimate
@@ -41,9 +42,10 @@ class Analysis(Struct, frozen=True):
     amendments: list[Amendment]
     deviations: list[Departure]
     caveats: list[str]
+    exploratory: list[Contrast]  # only what the reader asked for
 
 
-def analyze(study: VerifiedStudy, name: str) -> Analysis:
+def analyze(study: VerifiedStudy, name: str, question: Question | None = None) -> Analysis:
     history, stage = study.history, study.history.stage(name)
     design, means, own_tables = stage.frozen.design, _means(stage), auditor_of(stage).tables
     return Analysis(
@@ -53,12 +55,13 @@ def analyze(study: VerifiedStudy, name: str) -> Analysis:
         accounting.account(stage),
         accounting.accounts_by_condition(stage),
         means,
-        own_tables(history, stage) if own_tables else [_means_table(means)],
+        own_tables(history, stage) if own_tables else [means_table(means)],
         decide(history, stage),
         accounting.model_use(stage),
         timeline.amendments(stage),
         timeline.deviations(stage),
         [*design.protocol.caveats(), *_caveats(history, stage)],
+        [explore(history, stage, question)] if question else [],
     )
 
 
@@ -80,7 +83,7 @@ def _means(stage: Stage) -> list[Mean]:
     return means
 
 
-def _means_table(means: list[Mean]) -> Table:
+def means_table(means: list[Mean]) -> Table:
     rows: list[list[Cell]] = [
         [mean.metric, describe(mean.condition), mean.mean, interval(*mean.ci), mean.clusters]
         for mean in means

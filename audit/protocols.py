@@ -1,9 +1,10 @@
 """What the audit knows of each protocol."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from audit.figures import Figure
 from audit.findings import Recheck
 from audit.prompt import recheck as prompt_recheck
 from audit.repair import recheck as repair_recheck
@@ -27,6 +28,8 @@ class Auditor:
     recheck: Callable[[History, Stage], Recheck]
     # Its own tables, which stand in for the general table of means.
     tables: Callable[[History, Stage], list[Table]] | None = None
+    # Its own figures, which reports show after those tables.
+    figures: Callable[[History, Stage], Sequence[Figure]] | None = None
 
 
 _AUDITORS = {

@@ -2,6 +2,7 @@
 
 from audit.analysis import Analysis
 from audit.decisions import Result
+from audit.exploration import Contrast
 from audit.tables import Cell, Table, count, interval, number
 from stages.design import describe
 
@@ -68,6 +69,23 @@ def decisions_table(results: list[Result], title: str = "Hypotheses") -> Table:
     return Table("hypotheses", title, columns, rows)
 
 
+def exploratory_table(contrasts: list[Contrast]) -> Table:
+    """It has no column for a decision: nothing was at stake."""
+    rows: list[list[Cell]] = [
+        [c.metric, c.estimate, interval(*c.ci), c.p, c.clusters, _standing(c)] for c in contrasts
+    ]
+    columns = ["Metric", "Estimate", "95% interval", "p", "Clusters", "Standing"]
+    return Table("exploratory", "Exploratory, not preregistered", columns, rows)
+
+
+def _standing(contrast: Contrast) -> str:
+    labels = {
+        "incomplete": contrast.incomplete_because,
+        "imported": contrast.evidence == "imported",
+    }
+    return ", ".join(["exploratory", *(label for label, applies in labels.items() if applies)])
+
+
 def verdict(result: Result) -> str:
     labels = [
         *(["not confirmatory"] if not result.confirmatory else []),
@@ -79,6 +97,9 @@ def verdict(result: Result) -> str:
 
 def headline(result: Result) -> str:
     contrast = f"{result.metric} of {describe(result.treatment)} minus {describe(result.control)}"
+    if isinstance(result, Contrast):
+        subset = [f"{column} is {' or '.join(values)}" for column, values in result.where.items()]
+        return f"Exploratory: {contrast}" + (f", where {' and '.join(subset)}" if subset else "")
     return f"{result.id}: {contrast}, in family {result.family}"
 
 
@@ -95,7 +116,7 @@ def explanation(result: Result) -> list[str]:
         )
     if result.incomplete_because:
         lines += [f"incomplete: {reason}" for reason in result.incomplete_because]
-    else:
+    elif not isinstance(result, Contrast):
         lines += [
             f"{'holds' if part.holds else 'FAILS'}: {part.requires} (found {part.found})"
             for part in result.parts

@@ -1,8 +1,13 @@
 """What analyses and reports are made of, before any one format is chosen."""
 
+import re
+
 from msgspec import Struct
 
 Cell = str | int | float | None  # None is "not defined" or "not run", which is never shown as 0
+
+# C0 and C1 controls but tab and newline, overrides of text direction, and lone surrogates.
+CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class Table(Struct, frozen=True):
@@ -25,6 +30,15 @@ def number(value: float | None) -> str:
     if isinstance(value, int):
         return f"{value:,}"
     return f"{value:,.3f}" if value == 0 or 0.001 <= abs(value) < 1e9 else f"{value:.2e}"
+
+
+def printable(text: str, encoding: str = "utf-8") -> str:
+    escaped = CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+    return escaped.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
 def text_of_cell(cell: Cell) -> str:

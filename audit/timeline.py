@@ -1,13 +1,16 @@
 """When a stage was changed, and what could be known by then. The log says, not the author."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 from msgspec import Struct
 
 from audit.tables import count
+from ledger import Checkpoint
+from ledger.events import KeyRotated, Record, Redacted, Restored, Stamped
 from stages.changes import changes
-from stages.history import Stage
+from stages.history import History, Logged, Stage
 
 Timing = Literal["before any trial", "during the trials", "after the results"]
 
@@ -51,6 +54,13 @@ class Amendment(Departure, frozen=True):
     superseded: int
 
 
+class Moment(Struct, frozen=True):
+    event: int
+    time: str
+    what: str
+    known: str  # for a freeze, an amendment or a deviation; else empty
+
+
 def timing(stage: Stage, seq: int) -> Timing:
     """Once any version of the stage has had all its results, everything later is after them."""
     moments = [seq, *(version.seq for version in stage.versions[1:] if version.seq < seq)]
@@ -84,3 +94,62 @@ def deviations(stage: Stage) -> list[Departure]:
         Departure(e.seq, e.time, e.record.reason, timing(stage, e.seq), str(Known.at(stage, e.seq)))
         for e in stage.deviations
     ]
+
+
+def moments(history: History, stage: Stage) -> list[Moment]:
+    """What happened to a stage, and to the log that holds it, in the log's order."""
+    choices: list[tuple[Logged[Record], str]] = []
+    for version in stage.versions:
+        what = f"Amendment {version.number - 1}" if version.number > 1 else "Frozen"
+        choices.append((version.event, f"{what}: {count(version.frozen.planned, 'trial')} planned"))
+    choices += [(event, "Deviation") for event in stage.deviations]
+    found = [Moment(e.seq, e.time, what, _known(history, stage, e.seq)) for e, what in choices]
+    found += [Moment(e.seq, e.time, what, "") for e, what in _progress(history, stage)]
+    found += [Moment(e.seq, e.time, _upkeep(history, e), "") for e in history.upkeep]
+    return sorted(found, key=lambda moment: moment.event)
+
+
+def to_second(time: str) -> str:
+    return time[:19].replace("T", " ")
+
+
+def _known(history: History, stage: Stage, seq: int) -> str:
+    others = [
+        f" In stage {other.name}, {Known.at(other, seq)}."
+        for other in history.stages.values()
+        if other is not stage and other.versions[0].seq < seq
+    ]
+    return f"{str(Known.at(stage, seq)).capitalize()}.{''.join(others)}"
+
+
+def _progress(history: History, stage: Stage) -> Iterator[tuple[Logged[Record], str]]:
+    for run in stage.runs:
+        yield run, "Run started"
+    for event in stage.imports:
+        yield event, f"Imported {count(event.record.rows, 'row')} from {event.record.name}"
+    # The last result under each version shows how long before an amendment it was known.
+    last = {stage.version_at(event.seq).number: event for event in stage.outcomes.values()}
+    for outcome in last.values():
+        known = Known.at(stage, outcome.seq + 1)
+        yield outcome, f"{known.finished:,} of {count(known.planned, 'trial')} finished"
+    if stage.revealed is not None:
+        yield history.event(stage.revealed), "Withheld files revealed"
+
+
+def _upkeep(history: History, event: Logged[Record]) -> str:
+    match record := event.record:
+        case Restored():
+            return f"Log restored from an older copy: {record.reason}"
+        case Redacted():
+            return f"Redacted {count(len(record.digests), 'blob')} of the log: {record.reason}"
+        case Stamped():
+            from ledger.stamps import Stamp  # slow to import, and most logs have no stamp
+
+            head = Checkpoint.parse(record.checkpoint)
+            stamp = Stamp.parse(history.log.blob(event.blobs["token"]), head.note)
+            return (
+                f"Time stamp: events 0 to {head.size - 1} existed by "
+                f"{stamp.time:%Y-%m-%d %H:%M:%S} UTC, if `verify --tsa-root` accepts its authority"
+            )
+    assert isinstance(record, KeyRotated)
+    return f"Signing key changed to {record.key}"

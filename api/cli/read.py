@@ -10,6 +10,19 @@ from api.cli.terminal import note, say, say_analysis, say_json, say_table
 
 app = typer.Typer()
 
+Metric = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Add an exploratory contrast of this metric.")
+]
+Treatment = Annotated[
+    list[str] | None, typer.Option(metavar="FACTOR=LEVEL", help="Its treatment arm. Repeatable.")
+]
+Control = Annotated[
+    list[str] | None, typer.Option(metavar="FACTOR=LEVEL", help="Its control arm. Repeatable.")
+]
+Where = Annotated[
+    list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="Its items. Repeatable.")
+]
+
 
 @app.command()
 def status(context: typer.Context, as_json: AsJson = False) -> None:
@@ -112,6 +125,10 @@ def analyze(
     context: typer.Context,
     stage: StageName,
     detail: Annotated[bool, typer.Option("--all", help="Show the long tables too.")] = False,
+    metric: Metric = None,
+    treatment: Treatment = None,
+    control: Control = None,
+    where: Where = None,
     as_json: AsJson = False,
 ) -> None:
     """Verify the log, then account for a stage's trials and decide its hypotheses.
@@ -119,9 +136,11 @@ def analyze(
     Example: ledger analyze pilot
     """
     from audit.analysis import analyze
+    from audit.exploration import Question
     from audit.study import verify
 
-    analysis = analyze(verify(open_study(context)), stage)
+    question = Question.parse(metric, treatment, control, where)
+    analysis = analyze(verify(open_study(context)), stage, question)
     say_json(analysis) if as_json else say_analysis(analysis, detail=detail)
 
 

@@ -1,6 +1,5 @@
 """Writing to a terminal. Text from users, models and programs never acts as a control sequence."""
 
-import re
 import shutil
 import sys
 import textwrap
@@ -9,21 +8,12 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from audit.tables import CONTROLS, Table, text_of_cell
+from audit.tables import one_line as one_line
+from audit.tables import printable as printable
+
 if TYPE_CHECKING:
     from audit.analysis import Analysis
-    from audit.tables import Table
-
-# C0 and C1 controls but tab and newline, overrides of text direction, and lone surrogates.
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str, encoding: str = "utf-8") -> str:
-    escaped = _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
-    return escaped.encode(encoding, "backslashreplace").decode(encoding)
-
-
-def one_line(text: str) -> str:
-    return printable(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
 def say(text: str = "") -> None:
@@ -45,7 +35,7 @@ def emit(text: str) -> None:
 
 def say_json(value: object) -> None:
     text = msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
-    emit(_CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n")
+    emit(CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n")
 
 
 def say_wrapped(text: str, first: str = "") -> None:
@@ -63,10 +53,8 @@ def say_list(title: str, lines: Iterable[str]) -> None:
             say_wrapped(line, "  - ")
 
 
-def say_table(table: "Table") -> None:
+def say_table(table: Table) -> None:
     from rich.cells import cell_len
-
-    from audit.tables import text_of_cell
 
     rows = [[one_line(text_of_cell(cell)) for cell in row] for row in table.rows]
     rows.insert(0, [one_line(column) for column in table.columns])
@@ -95,5 +83,9 @@ def say_analysis(analysis: "Analysis", *, detail: bool = False) -> None:
         say_table(summary.decisions_table(analysis.hypotheses))
     for result in analysis.hypotheses:
         say_list(one_line(summary.headline(result)), summary.explanation(result))
+    if analysis.exploratory:
+        say_table(summary.exploratory_table(analysis.exploratory))
+    for contrast in analysis.exploratory:
+        say_list(one_line(summary.headline(contrast)), summary.explanation(contrast))
     say_list("Changes after the freeze", summary.departures(analysis))
     say_list("Keep in mind", analysis.caveats)

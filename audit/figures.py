@@ -1,0 +1,186 @@
+"""Figures as values, and their drawing. The same value gives the same SVG under one matplotlib."""
+
+import io
+import re
+import warnings
+from dataclasses import dataclass
+from itertools import cycle
+from typing import TYPE_CHECKING
+
+from audit.tables import interval, number, one_line
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Okabe and Ito's colours, each with a shape of its own for print.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+_MARKERS = "osD^vPX"
+_STYLE = {
+    "svg.hashsalt": "ledger",
+    "svg.fonttype": "none",  # the reader's fonts cover more scripts than matplotlib's
+    "text.parse_math": False,
+    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
+    "font.size": 11,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#8a929b",
+}
+_TEXT_WIDTH = 41
+
+
+@dataclass(frozen=True)
+class Effect:
+    label: str
+    value: float
+    low: float | None
+    high: float | None
+    solid: bool = True
+    threshold: float = 0.0  # what it is tested against
+
+
+@dataclass(frozen=True)
+class Forest:
+    name: str
+    title: str
+    axis: str
+    effects: tuple[Effect, ...]
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Point:
+    label: str
+    x: float
+    y: float
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    points: tuple[Point, ...]
+
+
+@dataclass(frozen=True)
+class Scatter:
+    name: str
+    title: str
+    x_axis: str
+    y_axis: str
+    series: tuple[Series, ...]
+    note: str = ""
+
+
+Figure = Forest | Scatter
+
+
+def in_words(figure: Figure) -> str:
+    """For a reader who cannot see it."""
+    if isinstance(figure, Forest):
+        parts = [f"{e.label}: {_estimate(e)}" for e in figure.effects]
+        return f"Forest plot of {figure.axis}. {'; '.join(parts)}."
+    return f"Scatter plot of {figure.y_axis} against {figure.x_axis}. {'; '.join(_points(figure))}."
+
+
+def as_text(figure: Figure) -> str:
+    """For a terminal. Points would hide one another on its grid, so a scatter plot is listed."""
+    if isinstance(figure, Scatter):
+        return "\n".join(map(one_line, [f"({figure.x_axis}, {figure.y_axis})", *_points(figure)]))
+    marks = [(e.value, e.low, e.high, e.threshold, 0.0) for e in figure.effects]
+    values = [value for mark in marks for value in mark if value is not None]
+    low, high = min(values, default=0.0), max(values, default=0.0)
+
+    def column(value: float) -> int:
+        return round(((value - low) / (high - low) if high > low else 0.5) * (_TEXT_WIDTH - 1))
+
+    labels = [_short(effect.label) for effect in figure.effects]
+    width, lines = max(map(len, labels), default=0), []
+    for label, effect in zip(labels, figure.effects, strict=True):
+        cells = [" "] * _TEXT_WIDTH
+        if effect.low is not None and effect.high is not None:
+            start, end = column(effect.low), column(effect.high)
+            cells[start : end + 1] = "-" * (end + 1 - start)
+        cells[column(effect.threshold)] = ":"
+        cells[column(0.0)] = "|"
+        cells[column(effect.value)] = "*" if effect.solid else "o"
+        lines.append(f"{label:<{width}}  {''.join(cells)}  {_estimate(effect)}")
+    return "\n".join([*lines, " " * (width + 2 + column(0.0)) + "0"])
+
+
+def as_svg(figure: Figure) -> bytes:
+    import matplotlib.figure
+    import matplotlib.style
+
+    output = io.BytesIO()
+    # "default" shuts out the user's matplotlibrc.
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        height = 0.9 + 0.4 * len(figure.effects) if isinstance(figure, Forest) else 4.4
+        canvas = matplotlib.figure.Figure((5.8, height), layout="constrained")
+        if isinstance(figure, Forest):
+            _draw_forest(canvas.add_subplot(), figure)
+        else:
+            _draw_scatter(canvas.add_subplot(), figure)
+        metadata = dict.fromkeys(["Date", "Creator", "Format", "Type"])
+        canvas.savefig(output, format="svg", metadata=metadata)
+    return output.getvalue()
+
+
+def _draw_forest(axes: "Axes", forest: Forest) -> None:
+    axes.axvline(0, color="#59636e", linewidth=1)
+    for row, effect in enumerate(forest.effects):
+        colour = _COLOURS[0] if effect.solid else "#59636e"
+        if effect.low is not None and effect.high is not None:
+            axes.plot([effect.low, effect.high], [row, row], color=colour, linewidth=2)
+        if effect.threshold:
+            axes.plot([effect.threshold] * 2, [row - 0.4, row + 0.4], ":", color=_COLOURS[1])
+        face = colour if effect.solid else "white"
+        axes.plot(effect.value, row, "o", color=colour, markerfacecolor=face, markersize=8)
+    axes.set_yticks(range(len(forest.effects)), [_short(e.label) for e in forest.effects])
+    axes.set_ylim(len(forest.effects) - 0.4, -0.6)
+    axes.set_xlabel(_short(forest.axis, 56))
+    axes.locator_params(axis="x", nbins=6)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    axes.grid(axis="x", color="#e8ebee")
+
+
+def _draw_scatter(axes: "Axes", scatter: Scatter) -> None:
+    handles, labels = [], dict[tuple[float, float], list[str]]()
+    for series, colour, marker in zip(scatter.series, cycle(_COLOURS), cycle(_MARKERS)):
+        xs, ys = [p.x for p in series.points], [p.y for p in series.points]
+        handles += axes.plot(xs, ys, marker, color=colour, alpha=0.85, markersize=7)
+        for point in (point for point in series.points if point.label):
+            labels.setdefault((point.x, point.y), []).append(point.label)
+    for place, names in labels.items():  # points that coincide share one label
+        text = _short(", ".join(dict.fromkeys(names)))
+        axes.annotate(text, place, (5, 5), textcoords="offset points", fontsize=9)
+    axes.set_xlabel(_short(scatter.x_axis, 56))
+    axes.set_ylabel(_short(scatter.y_axis, 40))
+    axes.margins(0.12)
+    axes.grid(color="#e8ebee")
+    if handles:
+        # Named afterwards, since matplotlib drops a name that starts with an underscore.
+        blanks = [" "] * len(handles)
+        legend = axes.figure.legend(
+            handles, blanks, loc="outside upper center", ncols=3, frameon=False, fontsize=9
+        )
+        for entry, series in zip(legend.get_texts(), scatter.series, strict=True):
+            entry.set_text(_short(series.name, 20))
+
+
+def _estimate(effect: Effect) -> str:
+    bounds = "" if effect.low is None else f" {interval(effect.low, effect.high)}"
+    return number(effect.value) + bounds
+
+
+def _points(scatter: Scatter) -> list[str]:
+    return [
+        f"{', '.join(filter(None, [series.name, p.label]))}: ({number(p.x)}, {number(p.y)})"
+        for series in scatter.series
+        for p in series.points
+    ]
+
+
+def _short(text: str, most: int = 24) -> str:
+    text = re.sub("[\ufffe\uffff]", "\ufffd", one_line(text))  # XML has no such characters
+    return text if len(text) <= most else text[: most - 1] + "…"

@@ -1,0 +1,239 @@
+"""What a report says. It reads the verified log and nothing else: no clock, path or locale."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from audit import summary, timeline
+from audit.analysis import Analysis, analyze, means_table
+from audit.decisions import Result
+from audit.exploration import Question
+from audit.figures import Effect, Forest
+from audit.protocols import auditor_of
+from audit.report.document import Block, Bullets, Document, Heading, Paragraph, Verbatim
+from audit.study import VerifiedStudy
+from audit.tables import Cell, Table, count
+from ledger import InputError, UnreadableError
+from stages.changes import changes
+from stages.history import History, Stage
+from stages.inputs.text import decode
+
+_MOST_DIFF_LINES = 400
+
+
+@dataclass(frozen=True)
+class Report:
+    analysis: Analysis
+    timeline: list[timeline.Moment]
+    checkpoint: str
+    document: Document
+
+
+def report(study: VerifiedStudy, name: str, question: Question | None = None) -> Report:
+    history, stage = study.history, study.history.stage(name)
+    analysis, moments = analyze(study, name, question), timeline.moments(history, stage)
+    blocks = [
+        *_overview(stage, analysis),
+        *_section("Keep in mind", _bullets(analysis.caveats)),
+        *_section("Decisions", [*_decisions(analysis.hypotheses)]),
+        *_section("Exploratory contrast", [*_exploratory(analysis)]),
+        *_section("Measurements", _measurements(history, stage, analysis)),
+        *_section("Trial accounting", [*_accounting(analysis)]),
+        *_section("The plan", [*_plan(stage)]),
+        *_section("Timeline", [_timeline(moments)]),
+        *_section("Amendments and deviations", [*_departures(stage, analysis)]),
+        *_section("Flags", _flags(history, stage)),
+        *_section("Further tables", _details(analysis)),
+        *_section("Check this report", [*_check(study, name, question)]),
+    ]
+    document = Document(name, analysis.title or f"Stage {name}", blocks)
+    return Report(analysis, moments, history.log.checkpoint.note, document)
+
+
+def _section(title: str, blocks: Sequence[Block]) -> list[Block]:
+    return [Heading(title), *blocks] if blocks else []
+
+
+def _bullets(lines: list[str]) -> list[Block]:
+    return [Bullets(lines)] if lines else []
+
+
+def _overview(stage: Stage, analysis: Analysis) -> Iterator[Block]:
+    trials, roster = analysis.trials, stage.frozen.roster
+    clusters = count(len({item.cluster for item in roster}), "cluster")
+    yield Paragraph(
+        f"Stage {stage.name} was frozen on {timeline.to_second(stage.versions[0].event.time)} UTC, "
+        f"under the {analysis.protocol} protocol. It has {count(len(roster), 'item')} in "
+        f"{clusters}, and {count(len(analysis.amendments), 'amendment')} and "
+        f"{count(len(analysis.deviations), 'deviation')} on record. Of "
+        f"{count(trials.planned, 'planned trial')}, {trials.completed:,} completed, "
+        f"{trials.failed:,} failed and {trials.missing:,} "
+        f"{'is' if trials.missing == 1 else 'are'} missing."
+    )
+
+
+def _decisions(results: list[Result]) -> Iterator[Block]:
+    if not results:
+        yield Paragraph("The design states no hypothesis.")
+        return
+    yield summary.decisions_table(results)
+    yield from _forests(results, "forest", "Differences", "Solid: supported and confirmatory.")
+    for result in results:
+        yield Heading(summary.headline(result), 3)
+        yield Bullets(summary.explanation(result))
+
+
+def _exploratory(analysis: Analysis) -> Iterator[Block]:
+    if contrasts := analysis.exploratory:
+        yield summary.exploratory_table(contrasts)
+        yield from _forests(contrasts, "exploratory", "Exploratory difference", "")
+    for contrast in contrasts:
+        yield Heading(summary.headline(contrast), 3)
+        yield Bullets(summary.explanation(contrast))
+
+
+def _forests(results: Sequence[Result], name: str, title: str, key: str) -> Iterator[Forest]:
+    """One for each metric, since metrics share no scale."""
+    by_metric: dict[str, list[Effect]] = {}
+    for r in results:
+        if r.estimate is not None:
+            label = r.id + " (incomplete)" * (r.decision == "incomplete")
+            solid = r.decision == "supported" and r.confirmatory
+            margin = (r.margin or 0.0) * (-1 if r.direction == "not_less" else 1)
+            effect = Effect(label, r.estimate, *r.ci, solid, margin)
+            by_metric.setdefault(r.metric, []).append(effect)
+    for metric, effects in by_metric.items():
+        margins = "Dotted: the margin." * any(effect.threshold for effect in effects)
+        note = f"Lines are 95% intervals, not adjusted for multiplicity. {key} {margins}"
+        axis = f"{metric}, treatment minus control"
+        yield Forest(name, f"{title} in {metric}", axis, tuple(effects), note)
+
+
+def _measurements(history: History, stage: Stage, analysis: Analysis) -> list[Block]:
+    figures = auditor_of(stage).figures
+    tables = [table for table in analysis.tables if table.rows and not table.detail]
+    return [*tables, *(figures(history, stage) if figures else [])]
+
+
+def _details(analysis: Analysis) -> list[Block]:
+    tables = [_arms([*analysis.hypotheses, *analysis.exploratory])]
+    tables += [table for table in analysis.tables if table.detail]
+    if (means := means_table(analysis.means)) not in analysis.tables:
+        tables.append(replace(means, detail=True))
+    return [table for table in tables if table.rows]
+
+
+def _arms(results: list[Result]) -> Table:
+    rows: list[list[Cell]] = [
+        [r.id, r.treatment_mean, r.control_mean, r.items, r.items_dropped, r.discordant, r.alpha]
+        for r in results
+    ]
+    columns = ["Id", "Treatment", "Control", "Items", "Dropped", "Discordant", "Alpha"]
+    note = "Means over clusters, of the items with a value in both arms; the others are dropped. "
+    return Table("arms", "The arms", columns, rows, note + "Discordant: clusters that differ.")
+
+
+def _accounting(analysis: Analysis) -> Iterator[Block]:
+    yield summary.accounting_table(analysis)
+    if analysis.models:
+        yield summary.models_table(analysis)
+    else:
+        yield Paragraph("The log holds no model call for this stage.")
+
+
+def _plan(stage: Stage) -> Iterator[Block]:
+    """As first frozen, since that is the commitment. Amendments follow as differences from it."""
+    first, last = stage.versions[0].frozen, stage.frozen
+    plans = [
+        frozen.manifest.files[frozen.path(name)].ref if (name := frozen.design.plan) else None
+        for frozen in (first, last)
+    ]
+    if plans[0] is None:
+        yield Paragraph("No prose plan was frozen with the first design.")
+    else:
+        yield from _text(stage, f"{first.design.plan}, as first frozen", plans[0])
+    if plans[1] not in (plans[0], None):
+        yield from _text(stage, f"{last.design.plan}, as amended", plans[1])
+    yield from _text(stage, "The design, as first frozen", first.manifest.design)
+
+
+def _text(stage: Stage, title: str, ref: str) -> Iterator[Block]:
+    yield Heading(title, 3)
+    try:
+        yield Verbatim(decode("it", stage.frozen.read(ref)))
+    except UnreadableError as error:
+        yield Paragraph(f"It is not shown: {error}.")
+    except InputError:
+        yield Paragraph(f"It is not shown, as it is not plain text. The log holds it as {ref}.")
+
+
+def _timeline(moments: list[timeline.Moment]) -> Table:
+    rows: list[list[Cell]] = [
+        [m.event, timeline.to_second(m.time), m.what, m.known] for m in moments
+    ]
+    columns = ["Event", "Time (UTC)", "What happened", "Known by then"]
+    note = "The log fixes the order. Times are from the author's clock, but for a stamp's own."
+    return Table("timeline", "Events and what was known", columns, rows, note)
+
+
+def _departures(stage: Stage, analysis: Analysis) -> Iterator[Block]:
+    lines = summary.departures(analysis)
+    yield Bullets(lines) if lines else Paragraph("None is recorded.")
+    for old, new in zip(stage.versions, stage.versions[1:], strict=False):
+        yield Heading(f"What amendment {old.number} changed", 3)
+        for change in changes(old.frozen, new.frozen):
+            diff = change.diff.split("\n")
+            if change.diff:
+                yield Verbatim("\n".join(diff[:_MOST_DIFF_LINES]), diff=True)
+            else:
+                yield Paragraph(f"{change.name}: {change.how}. No text of it can be shown.")
+            if (more := len(diff) - _MOST_DIFF_LINES) > 0:
+                yield Paragraph(
+                    f"That difference goes on for {count(more, 'line')}. Events {old.seq} and "
+                    f"{new.seq} hold both versions."
+                )
+
+
+def _flags(history: History, stage: Stage) -> list[Block]:
+    lines = []
+    for flag in history.flags_on(stage.name):
+        raised, answer = flag.raised.record, flag.resolved and flag.resolved.record
+        target = f"trial {raised.trial}" if raised.trial else "the stage"
+        target = target if raised.event is None else f"event {raised.event}"
+        lines.append(
+            f"{'Resolved' if answer else 'Open'} flag {flag.raised.seq} on {target}, by "
+            f"{raised.author}: {raised.reason}"
+            + (f" (resolved by {answer.author}: {answer.reason})" if answer else "")
+        )
+    return _bullets(lines) or [Paragraph("None was raised.")]
+
+
+def _check(study: VerifiedStudy, name: str, question: Question | None) -> Iterator[Block]:
+    log = study.history.log
+    yield Paragraph(
+        f"All of the above follows from the {count(log.size, 'event')} that this checkpoint signs. "
+        "Their chain and signature verified, and each trial was recorded after its freeze."
+    )
+    yield Verbatim(log.checkpoint.note)
+    yield Paragraph(
+        "Save it as checkpoint.txt. With the study's folder or its exported bundle as STUDY, "
+        "these commands check the log against it and compute everything again:"
+    )
+    key, options = shlex.quote(str(log.keys[-1])), f" {question.options()}" if question else ""
+    yield Verbatim(
+        f"ledger -C STUDY verify --checkpoint checkpoint.txt \\\n  --key {key}\n"
+        f"ledger -C STUDY report {name}{options}"
+    )
+    yield Heading("What the log alone does not establish", 3)
+    # The other findings depend on what the verifier had at hand, such as a folder or a key.
+    own = [line for line in study.not_established if line.startswith(f"{name}: ")]
+    yield Bullets(
+        [
+            *own,
+            "Whose key that is, and that its holder did not cut or rewrite the log before this "
+            "checkpoint. Compare it with a key and a checkpoint that were published earlier.",
+            "That no pilot was run in another ledger, or in none.",
+        ]
+    )

@@ -1,0 +1,43 @@
+"""Which files make up a report in each format."""
+
+from audit.report import html, latex, markdown
+from audit.report.document import Document
+from ledger import InputError
+from stages.inputs.text import choices
+
+_FORMATS = {
+    "markdown": "markdown",
+    "md": "markdown",
+    "html": "html",
+    "htm": "html",
+    "latex": "latex",
+    "tex": "latex",
+}
+
+
+def choose_format(asked: str | None, suffix: str | None) -> str:
+    """What was `asked` for, else what the output's `suffix` implies, else Markdown."""
+    if asked is not None:
+        if asked.lower() not in _FORMATS:
+            hint = choices(asked, ["markdown", "html", "latex"])
+            raise InputError(f"--format: there is no format {asked!r}{hint}")
+        return _FORMATS[asked.lower()]
+    if suffix is not None and suffix[1:].lower() not in _FORMATS:
+        raise InputError(
+            f"--output: the suffix {suffix!r} names no format; use .md, .html or .tex, or --format"
+        )
+    return _FORMATS[suffix[1:].lower()] if suffix else "markdown"
+
+
+def as_text(document: Document, format: str) -> str:
+    """The report alone, with no file beside it."""
+    if format == "markdown":
+        return markdown.render(document)
+    return html.render(document) if format == "html" else latex.render(document)
+
+
+def as_files(document: Document, format: str, name: str) -> dict[str, bytes]:
+    """By name. The report comes last, after the figures that it links to."""
+    if format != "markdown":
+        return {name: as_text(document, format).encode()}
+    return markdown.figure_files(document) | {name: markdown.render(document, linked=True).encode()}

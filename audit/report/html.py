@@ -1,0 +1,33 @@
+"""A document as one HTML file, which has no script and makes no request."""
+
+from base64 import b64encode
+from pathlib import Path
+
+import jinja2
+
+from audit.figures import Figure, as_svg, in_words
+from audit.report.document import Document, flowing, is_prose
+from audit.tables import text_of_cell
+
+
+def render(document: Document) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {
+        "kind": lambda block: type(block).__name__,
+        "text": lambda cell: flowing(text_of_cell(cell)),
+        "in_words": in_words,
+        "data_uri": _data_uri,
+    }
+    return environment.get_template("page.html").render(document=document, is_prose=is_prose)
+
+
+def _data_uri(figure: Figure) -> str:
+    """As an image, an SVG can neither run nor fetch anything, nor clash with another's ids."""
+    return f"data:image/svg+xml;base64,{b64encode(as_svg(figure)).decode()}"

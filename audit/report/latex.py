@@ -1,0 +1,150 @@
+"""A document as a LaTeX preamble: a macro for each number, and tables that are made of them."""
+
+import re
+import unicodedata
+from itertools import count
+
+from audit.report.document import (
+    Block,
+    Bullets,
+    Document,
+    Heading,
+    Paragraph,
+    Verbatim,
+    flowing,
+    is_prose,
+)
+from audit.tables import Cell, Table, number, text_of_cell
+
+_DIGITS = ("Zero", "One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight", "Nine")
+_NUMBER = r"-?\d[\d,]*(?:\.\d+)?(?:e[-+]\d+)?"
+_INTERVAL = re.compile(rf"\[({_NUMBER}), ({_NUMBER})\]")
+_ESCAPES = str.maketrans(
+    {character: f"\\{character}" for character in "#$%&_{}"}
+    # After `\\`, `\item` or a rule these would start an argument.
+    | {character: f"{{{character}}}" for character in "[]*"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\textasciigrave{}"}
+    | {"≥": r"\ensuremath{\geq}", "≤": r"\ensuremath{\leq}", "≠": r"\ensuremath{\neq}"}
+    | {'"': r"\texttt{\char34}"}
+)
+
+
+def render(document: Document) -> str:
+    macros = _Macros("ledger" + _letters(document.stage))
+    body = [_block(block, macros) for block in [Heading(document.title, 1), *document.blocks]]
+    whole = macros.define("Report", "%\n" + "\n".join(filter(None, body)) + "\n")
+    head = (
+        f"% Stage {document.stage}, from `ledger report`. \\input this file in the preamble.\n"
+        f"% {whole} typesets all of it, with its caveats and its checkpoint.\n"
+        "\\RequirePackage{booktabs}\n"
+    )
+    return head + "\n".join(macros.lines) + "\n"
+
+
+class _Macros:
+    def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
+        self.lines: list[str] = []
+        self.taken: set[str] = set()
+
+    def define(self, name: str, body: str) -> str:
+        """Names that come out alike, as those of `a-b` and `a_b` do, are numbered in order."""
+        names = (name + _letters(f"alt {n}") * (n > 1) for n in count(1))
+        self.taken.add(free := next(name for name in names if name not in self.taken))
+        self.lines.append(f"\\newcommand{{\\{self.prefix}{free}}}{{{body}}}")
+        return f"\\{self.prefix}{free}"
+
+
+def _block(block: Block, macros: _Macros) -> str:
+    match block:
+        case Heading():
+            command = ("section", "subsection", "subsubsection")[block.level - 1]
+            return f"\\{command}*{{{_text(block.text)}}}"
+        case Paragraph():
+            return f"\\noindent {_text(block.text)}\\par"
+        case Bullets():
+            items = "".join(f"\\item {_text(line)}\n" for line in block.lines)
+            return f"\\begin{{itemize}}\n{items}\\end{{itemize}}"
+        case Verbatim():
+            # The verbatim environment cannot be part of a macro.
+            lines = "".join(f"\\mbox{{}}{_typed(line)}\\par\n" for line in block.lines)
+            return f"\\begin{{flushleft}}\\ttfamily\\footnotesize\n{lines}\\end{{flushleft}}"
+        case Table():
+            note = f"\\par\\smallskip {_text(block.note)}" if block.note else ""
+            return (
+                f"\\begin{{flushleft}}\\footnotesize\\textbf{{{_text(block.title)}}}"
+                f"\\par\\nopagebreak\\smallskip{_table(block, macros)}{note}\\end{{flushleft}}"
+            )
+    return ""  # a figure, which LaTeX cannot take as SVG
+
+
+def _table(table: Table, macros: _Macros) -> str:
+    macros.lines.append(f"\n% {flowing(table.title)}")
+    name, indices = _letters(table.name), range(len(table.columns))
+    rows = [
+        " & ".join(
+            _cell(cell, name + key, column, macros)
+            for cell, column in zip(row, table.columns, strict=True)
+        )
+        for row, key in zip(table.rows, _row_names(table), strict=True)
+    ]
+    prose = [index for index in indices if is_prose(table, index, longest=24)]
+    wrapped = f"p{{{0.21 if len(indices) > 5 else 0.54 / max(2, len(prose)):.2f}\\linewidth}}"
+    layout = "".join("r" if table.numeric(i) else wrapped if i in prose else "l" for i in indices)
+    lines = [
+        f"%\n\\begin{{tabular}}{{{layout}}}\n\\toprule",
+        " & ".join(map(_text, table.columns)) + " \\\\\n\\midrule",
+        *(f"{{}}{row} \\\\" for row in rows),
+        "\\bottomrule\n\\end{tabular}",
+    ]
+    return macros.define(f"{name}Table", "\n".join(lines))
+
+
+def _cell(cell: Cell, row: str, column: str, macros: _Macros) -> str:
+    if not isinstance(cell, str):
+        return macros.define(row + _letters(column), _number(number(cell)))
+    if "interval" not in column or not ((bounds := _INTERVAL.fullmatch(cell)) or cell == "n/a"):
+        return _text(cell)
+    # Defined even without a value, so that a paper compiles before its results are in.
+    low, high = (
+        macros.define(row + end, _number(bounds[group] if bounds else cell))
+        for group, end in enumerate(("Low", "High"), 1)
+    )
+    return f"[{low}, {high}]" if bounds else cell
+
+
+def _row_names(table: Table) -> list[str]:
+    """From as few of the first columns as tell the rows apart."""
+    rows = [tuple(map(text_of_cell, row)) for row in table.rows]
+    widths = range(1, len(table.columns) + 1)
+    width = next((w for w in widths if len({row[:w] for row in rows}) == len(rows)), 1)
+    return [_letters(" ".join(row[:width])) for row in rows]
+
+
+def _letters(text: str) -> str:
+    words = re.findall("[A-Za-z]+|[0-9]", unicodedata.normalize("NFKD", text))
+    return "".join(_DIGITS[int(w)] if w.isdigit() else w[0].upper() + w[1:] for w in words)
+
+
+def _number(text: str) -> str:
+    if not re.fullmatch(_NUMBER, text):
+        return f"\\mbox{{{text}}}"
+    digits, _, power = text.replace(",", "{,}").partition("e")
+    return f"\\ensuremath{{{digits}" + (f"\\times10^{{{int(power)}}}}}" if power else "}")
+
+
+def _text(text: str) -> str:
+    return _escaped(flowing(text))
+
+
+def _typed(line: str) -> str:
+    # A key or a digest has no space at which to break.
+    pieces = re.findall(r"\S{1,40}| ", line.expandtabs(4))
+    return "".join(
+        "\\ " if p == " " else _escaped(p) + "\\allowbreak{}" * (len(p) == 40) for p in pieces
+    )
+
+
+def _escaped(text: str) -> str:
+    return re.sub("-(?=-)", "-{}", text.translate(_ESCAPES))
