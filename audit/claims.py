@@ -72,7 +72,9 @@ class Claim:
         return {
             "test": self.hypothesis.settings(without={"statement"}),
             "family": design.family(self.hypothesis.family).settings(),
-            "analysis rules": design.analysis.settings(),
+            "failure rule": self._failure_rule(),
+            "exclusions": self._exclusions(),
+            "interval": design.analysis.interval,
             "items": {trial.item.id for trial in self.trials},
             "clusters": {trial.item.id: trial.item.cluster for trial in self.trials},
             "repeats": design.repeats,
@@ -86,6 +88,22 @@ class Claim:
         starts = self.stage.starts
         return any(starts[trial.id][0] < seq for trial in self.trials if trial.id in starts)
 
+    def _failure_rule(self) -> Json:
+        """Values for other metrics are no part of it: a new hypothesis may have to add one."""
+        rule = self.version.frozen.design.analysis.failed
+        return rule if isinstance(rule, str) else {m: rule[m] for m in self.hypothesis.metrics}
+
+    def _exclusions(self) -> Json:
+        """What the rules do to its items, however they are worded and ordered."""
+        items = {trial.item.id: trial.item for trial in self.trials}.values()
+        return {
+            (item.id, bounds and (bounds.metric, bounds.at_least, bounds.at_most))
+            for rule in self.version.frozen.design.analysis.exclude
+            for bounds in [rule.unless]
+            for item in items
+            if matches(item.labels, rule.where)
+        }
+
 
 def claims_of(history: History, stage: Stage) -> list[Claim]:
     """The current hypotheses in the design's order, then those that were replaced too late."""
@@ -98,17 +116,20 @@ def claims_of(history: History, stage: Stage) -> list[Claim]:
             if old and old.terms == new.terms:
                 current[hypothesis.id] = replace(new, late=old.late, since=old.since)
                 del previous[hypothesis.id]
-            elif late := _why_late(new, old):
+            elif late := _why_late(new, old, replaced):
                 current[hypothesis.id] = replace(new, late=late)
             else:
                 current[hypothesis.id] = new
-        replaced += _kept(list(previous.values()), current, version)
+        replaced += _kept(list(previous.values()), current, replaced, version)
     return [*current.values(), *replaced]
 
 
-def _why_late(new: Claim, old: Claim | None) -> str | None:
+def _why_late(new: Claim, old: Claim | None, replaced: list[Claim]) -> str | None:
     seq, amendment = new.version.seq, f"amendment {new.version.number - 1}"
-    if not (new.started_before(seq) or (old and old.started_before(seq)) or _items_seen(new)):
+    # Dropping a hypothesis and bringing it back changed is a change, made in two steps.
+    namesakes = [claim for claim in replaced if claim.hypothesis.id == new.hypothesis.id]
+    lineage = [new, *([old] if old else []), *namesakes]
+    if not (any(claim.started_before(seq) for claim in lineage) or _items_seen(new)):
         return old.late if old else None
     if old is None:
         return f"{amendment} added it after its trials had started"
@@ -129,9 +150,11 @@ def _items_seen(claim: Claim) -> bool:
     )
 
 
-def _kept(gone: list[Claim], current: dict[str, Claim], version: Version) -> Iterator[Claim]:
+def _kept(
+    gone: list[Claim], current: dict[str, Claim], replaced: list[Claim], version: Version
+) -> Iterator[Claim]:
     """Once any of a family's trials has started it cannot shrink, which would ease Holm."""
-    everyone = [*gone, *current.values()]
+    everyone = [*gone, *current.values(), *replaced]
     begun = {claim.hypothesis.family for claim in everyone if claim.started_before(version.seq)}
     for claim in gone:
         family, heir = claim.hypothesis.family, current.get(claim.hypothesis.id)
@@ -140,7 +163,7 @@ def _kept(gone: list[Claim], current: dict[str, Claim], version: Version) -> Ite
 
 
 def repeated_stage(history: History, claim: Claim) -> str | None:
-    """Another stage that ran some of the same trials, and was frozen or ran them first."""
+    """Another stage that ran some of the same trials, and planned or ran them first."""
     stage, frozen = claim.stage, claim.version.frozen
     exempt = {stage.name, *claim.hypothesis.baselines}
     others = [
@@ -148,19 +171,34 @@ def repeated_stage(history: History, claim: Claim) -> str | None:
     ]
     if not others:
         return None
-    own_start = {
-        frozen.fingerprint(trial): stage.starts.get(trial.id, [history.log.size])[0]
-        for trial in claim.trials
-    }
+    wanted = {frozen.fingerprint(trial) for trial in claim.trials}
+    planned, started = _firsts(stage)
     for other in others:
-        earlier = other.versions[0].seq < stage.versions[0].seq
-        for name, starts in other.starts.items():
-            plan = other.planned_by(name)
-            assert plan is not None
-            ours = own_start.get(plan.fingerprint(plan.trials[name]))
-            if ours is not None and (earlier or starts[0] < ours):
-                return other.name
+        they_planned, they_started = _firsts(other)
+        if any(
+            they_planned[same] < planned[same]
+            or they_started[same] < started.get(same, history.log.size)
+            for same in wanted & they_started.keys()
+        ):
+            return other.name
     return None
+
+
+def _firsts(stage: Stage) -> tuple[dict[str, int], dict[str, int]]:
+    """By fingerprint, the events at which a stage first planned and first started such a trial."""
+    planned: dict[str, int] = {}
+    started: dict[str, int] = {}
+    seen: set[str] = set()
+    for version in stage.versions:
+        for name, trial in version.frozen.trials.items():
+            if name in seen:
+                continue
+            seen.add(name)
+            fingerprint = version.frozen.fingerprint(trial)
+            planned.setdefault(fingerprint, version.seq)
+            if starts := stage.starts.get(name):
+                started[fingerprint] = min(starts[0], started.get(fingerprint, starts[0]))
+    return planned, started
 
 
 def predates_its_plan(claim: Claim) -> str | None:
