@@ -7,7 +7,7 @@ from audit.statistics.exact import finite, quantise
 from audit.statistics.signflip import Significance, sign_flip
 from stages.hypotheses import Hypothesis
 
-_SIGNS = {"greater": 1, "not_less": 1, "less": -1, "not_greater": -1, "different": 0}
+SIGNS = {"greater": 1, "not_less": 1, "less": -1, "not_greater": -1, "different": 0}
 
 
 def directed_test(
@@ -18,7 +18,7 @@ def directed_test(
     With a margin they are shifted by it, and only the claimed side counts: p is twice that tail,
     which agrees with a 95% interval, and 1 on the other side.
     """
-    sign, margin = _SIGNS[hypothesis.direction], hypothesis.margin or 0.0
+    sign, margin = SIGNS[hypothesis.direction], hypothesis.margin or 0.0
     shifted = [finite(difference + sign * margin) for difference in differences]
     scale = max(scale, margin)
     result = sign_flip(shifted, seed, scale)
