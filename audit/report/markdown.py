@@ -54,7 +54,8 @@ def _captioned(block: Table | Figure, body: str) -> str:
 
 
 def _table(table: Table) -> str:
-    rows = [[_inline(text_of_cell(cell)) for cell in row] for row in [table.columns, *table.rows]]
+    rows = [[_inline(column) for column in table.columns]]
+    rows += [[_inline(text_of_cell(cell)) for cell in row] for row in table.rows]
     longest = [max(len(row[index]) for row in rows) for index in range(len(table.columns))]
     widths = [max(3, min(40, length)) for length in longest]
     layout = [(width, table.numeric(index)) for index, width in enumerate(widths)]
