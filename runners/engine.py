@@ -84,12 +84,14 @@ def _attempt(runner: Runner, journal: Journal, trial: Trial, suspects: Suspects 
     except ModelError as error:
         outcome, unanswered = Outcome({}, MODEL_FAILURE, {"error": to_bytes(str(error))}), error
     status: Literal["failed", "completed"] = "failed" if outcome.cause else "completed"
+    without_keys = runner.means.caller.without_keys
+    metrics = {without_keys(name.encode()).decode(): v for name, v in outcome.metrics.items()}
     blobs = {
-        name: Blob.of(runner.means.caller.without_keys(content), frozen.text_seal)
+        name: Blob.of(without_keys(content), frozen.text_seal)
         for name, content in outcome.content.items()
         if content
     }
-    record = TrialFinished(frozen.stage, trial.id, status, outcome.metrics, outcome.cause)
+    record = TrialFinished(frozen.stage, trial.id, status, metrics, outcome.cause)
     finished = Entry(record, blobs, handle.uses)
     if suspects:
         suspects.clear(handle.answered)

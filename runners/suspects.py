@@ -36,8 +36,15 @@ class Suspects:
                 self._journal.record(outcome, durable=True)
 
     def settle(self) -> None:
-        """At the end of a run, when no further reply will come to decide it."""
-        self.clear(list(self._answered))
+        """At the end of a run, when no further reply will come to decide it.
+
+        Rejections stand, and so does one other failure. Several are more likely an outage.
+        """
+        unexplained = {
+            model: sum(not error.rejected for _, error in held)
+            for model, held in self._held.items()
+        }
+        self.clear([model for model in self._answered if unexplained.get(model, 0) <= 1])
         for model in self._held:
             raise self._outage(model)
 

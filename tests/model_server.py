@@ -50,6 +50,12 @@ def anthropic_reply(text, finish="end_turn"):
     }
 
 
+def in_turn(*answers, then):
+    """A script that gives these answers to the first requests, and leaves the rest to `then`."""
+    waiting = iter(answers)
+    return lambda seen: next(waiting, None) or then(seen)
+
+
 class ModelServer(ThreadingHTTPServer):
     """`script` takes a `Seen`, and gives a reply's text, a whole body or a `Raw`."""
 

@@ -74,4 +74,9 @@ def _reply(history: History, frozen: Frozen, trial: Trial, name: str, seq: int) 
         model, event.blobs.get("request", ""), *place, 0
     ):
         raise ValueError(f"event {seq}, on which it rests, is no reply of {name} to this trial")
-    return DIALECTS[model.api].decode(frozen.read(event.blobs["reply"]))
+    reply, said = DIALECTS[model.api].decode(frozen.read(event.blobs["reply"])), event.record
+    # Reports and budgets read the event, and not the reply.
+    stated = said.answered_by, said.finish, said.input_tokens, said.output_tokens
+    if stated != (reply.model, reply.finish, reply.input_tokens, reply.output_tokens):
+        raise ValueError(f"event {seq}, on which it rests, misdescribes the reply that it carries")
+    return reply

@@ -66,7 +66,8 @@ class Caller:
         if result.remedy in ("stop", "wait") or wait > _LONGEST_WAIT:
             later = f" It asks to wait {wait:,.0f} seconds." if result.retry_after else ""
             raise StopError(f"model {call.model} at {line.client.url}: {result}{later}")
-        raise ModelError(call.model, f"model {call.model}, attempt {attempt}: {result}")
+        message = f"model {call.model}, attempt {attempt}: {result}"
+        raise ModelError(call.model, message, rejected=result.remedy == "reject")
 
     def close(self) -> None:
         for line in self._lines.values():

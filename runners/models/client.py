@@ -6,6 +6,7 @@ unasked, and hand back their own objects, where the log needs the very bytes of 
 
 import email.utils
 import ipaddress
+import json
 import math
 import os
 import re
@@ -25,14 +26,17 @@ from stages.models.settings import Model, checked_url
 
 _LONGEST_REPLY = 64 << 20
 _CONNECT_SECONDS = 10
+_SHORTEST_PIECE = 16  # of a key; longer than the public prefixes, such as "sk-ant-api03-"
 _OUT_OF_CREDIT = re.compile(rb"insufficient_quota|credit balance is too low|billing_error")
+
+# stop: no call can succeed. wait: it will pass. retry: it may. reject: this request never will.
+Remedy = Literal["stop", "wait", "retry", "reject"]
 
 
 @dataclass(frozen=True)
 class Failure:
     cause: str
-    # stop: no call can succeed. wait: it will pass. retry: it may. reject: this request never will.
-    remedy: Literal["stop", "wait", "retry", "reject"]
+    remedy: Remedy
     detail: bytes
     status: int | None = None
     retry_after: float | None = None
@@ -95,8 +99,17 @@ def without_keys(content: bytes, keys: Iterable[str | None], shortest: int = 12)
     """Short keys, such as a local server's "EMPTY", are no secrets, and may be ordinary words."""
     for key in keys:
         if key and len(key) >= shortest:
-            for spelling in key, key.replace("/", "\\/"):
-                content = content.replace(os.fsencode(spelling), b"[key]")
+            quoted = json.dumps(key)[1:-1]
+            for spelling in map(os.fsencode, (key, quoted, quoted.replace("/", "\\/"))):
+                content = _without_ends(content.replace(spelling, b"[key]"), spelling)
+    return content
+
+
+def _without_ends(content: bytes, key: bytes) -> bytes:
+    """Output and messages are cut to length, and the cut may fall inside a key."""
+    if key[:_SHORTEST_PIECE] in content or key[-_SHORTEST_PIECE:] in content:
+        for length in range(len(key) - 1, _SHORTEST_PIECE - 1, -1):
+            content = content.replace(key[:length], b"[key]").replace(key[-length:], b"[key]")
     return content
 
 
@@ -108,12 +121,13 @@ def _failure(response: httpx2.Response, body: bytes) -> Failure:
         return Failure("key refused", "stop", body, status)
     if status in (404, 405) or response.is_redirect:
         return Failure("no such model or address", "stop", body, status)
+    advice = response.headers.get("x-should-retry")  # both vendors' SDKs obey it
     if status in (429, 503, 529):
-        return Failure(
-            "rate limited" if status == 429 else "overloaded", "wait", body, status, wait
-        )
-    if status in (408, 409) or status >= 500:
-        return Failure("server error", "retry", body, status, wait)
+        cause = "rate limited" if status == 429 else "overloaded"
+        return Failure(cause, "stop" if advice == "false" else "wait", body, status, wait)
+    if status in (408, 409) or status >= 500 or advice == "true":
+        remedy: Remedy = "reject" if advice == "false" else "retry"
+        return Failure("server error", remedy, body, status, wait)
     return Failure("rejected", "reject", body, status)
 
 

@@ -3,10 +3,11 @@
 import json
 from abc import ABC, abstractmethod
 
+from ledger import InputError
 from ledger.blobs import to_text
 from ledger.strictjson import Json
 from stages.models.messages import Finish, Reply, Request, ToolCall
-from stages.models.settings import Model
+from stages.models.settings import SET_BY_US, Model
 
 Object = dict[str, Json]
 
@@ -14,6 +15,8 @@ _FINISHES: dict[str | None, Finish] = {
     "length": "truncated",
     "max_tokens": "truncated",
     "model_context_window_exceeded": "truncated",
+    "pause_turn": "truncated",
+    "schema_enforcement_failed": "empty",
     "content_filter": "refused",
     "refusal": "refused",
 }
@@ -26,9 +29,16 @@ class Dialect(ABC):
 
     def encode(self, model: Model, request: Request) -> bytes:
         """In ASCII, so that any text can be sent and recorded."""
+        for key in sorted(request.params.keys() & SET_BY_US):
+            raise InputError(f"{key} cannot be set: a call gets one whole reply of one model")
+        params = dict(request.params)
+        if "max_tokens" in params:  # each API has its own name for it
+            model = model.model_copy(update={"max_tokens": params.pop("max_tokens")})
         sampling = {} if model.temperature is None else {"temperature": model.temperature}
         body = sampling | self._body(model, request)
-        for key, value in [*model.params.items(), *request.params.items()]:
+        overridden = request.params.keys() - params.keys()
+        own = [(key, value) for key, value in model.params.items() if key not in overridden]
+        for key, value in [*own, *params.items()]:
             both = isinstance(value, dict) and isinstance(body.get(key), dict)
             body[key] = body[key] | value if both else value
         return json.dumps({"model": model.name} | body, allow_nan=False).encode()
@@ -43,8 +53,8 @@ class Dialect(ABC):
     @abstractmethod
     def url(self, base: str) -> str: ...
 
-    @abstractmethod
-    def headers(self, key: str | None) -> dict[str, str]: ...
+    def headers(self, key: str | None) -> dict[str, str]:
+        return {"Authorization": f"Bearer {key}"} if key else {}
 
     @abstractmethod
     def _body(self, model: Model, request: Request) -> Object: ...
@@ -58,9 +68,6 @@ class OpenAI(Dialect):
 
     def url(self, base: str) -> str:
         return f"{base.removesuffix('/chat/completions')}/chat/completions"
-
-    def headers(self, key: str | None) -> dict[str, str]:
-        return {"Authorization": f"Bearer {key}"} if key else {}
 
     def _body(self, model: Model, request: Request) -> Object:
         messages = [{k: v for k, v in m.items() if k != _BLOCKS} for m in request.messages]
@@ -97,7 +104,8 @@ class Anthropic(Dialect):
         return f"{base.removesuffix('/messages').removesuffix('/v1')}/v1/messages"
 
     def headers(self, key: str | None) -> dict[str, str]:
-        return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+        # The version of the SDK against whose types the tests check these bodies.
+        return {"anthropic-version": "2026-10-21"} | super().headers(key)
 
     def _body(self, model: Model, request: Request) -> Object:
         system = [m for m in request.messages if m["role"] in ("system", "developer")]
@@ -139,6 +147,8 @@ class Anthropic(Dialect):
         blocks, usage = body["content"], body.get("usage") or {}
         if not isinstance(blocks, list):
             raise TypeError("content")
+        if body.get("stop_reason") == "schema_enforcement_failed":
+            blocks = []  # Anthropic says to discard such a reply, and not to run its tool calls
         calls = [
             _tool_call(block["id"], block["name"], block["input"])
             for block in blocks

@@ -44,6 +44,7 @@ class Reply:
 class ModelError(LedgerError):
     """One call got no reply, though other calls may."""
 
-    def __init__(self, model: str, message: str) -> None:
+    def __init__(self, model: str, message: str, *, rejected: bool = False) -> None:
         super().__init__(message)
         self.model = model
+        self.rejected = rejected  # the server blamed the request, and not itself

@@ -9,7 +9,7 @@ from ledger.strictjson import Json
 from stages.inputs.schema import Table, Text
 from stages.protocol import Seconds
 
-_SET_BY_US = {"model", "messages", "stream", "n"}
+SET_BY_US = {"model", "messages", "stream", "n"}
 
 
 def checked_url(url: str) -> str:
@@ -63,7 +63,7 @@ class Model(Table):
     def _is_coherent(self) -> Self:
         if self.base_url and self.base_url_env:
             raise ValueError("give base_url or base_url_env, not both")
-        for key in self.params.keys() & _SET_BY_US:
+        for key in self.params.keys() & SET_BY_US:
             raise ValueError(f"params.{key} cannot be set")
         return self
 

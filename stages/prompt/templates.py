@@ -2,7 +2,7 @@
 
 import posixpath
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jinja2
@@ -17,7 +17,7 @@ from stages.inputs.text import choices, decode
 class _Environment(ImmutableSandboxedEnvironment):
     def getattr(self, obj: Any, attribute: str) -> Any:
         """A column wins over a method, so that `item.values` can be the user's own."""
-        if isinstance(obj, dict) and (attribute in obj or not hasattr(obj, attribute)):
+        if isinstance(obj, dict) and (cell_named(obj, attribute) or not hasattr(obj, attribute)):
             return self.getitem(obj, attribute)
         return super().getattr(obj, attribute)
 
@@ -35,6 +35,11 @@ class _Environment(ImmutableSandboxedEnvironment):
 def _printed(value: Any) -> Any:
     if value is None:
         raise jinja2.TemplateRuntimeError("it would print a null as 'None'; write `… or ''`")
+    # Python prints these with their address in memory, so no two runs would make the same prompt.
+    if isinstance(value, Iterator):
+        raise jinja2.TemplateRuntimeError("it would print an unfinished sequence; add `| join`")
+    if callable(value) and not isinstance(value, jinja2.Undefined):
+        raise jinja2.TemplateRuntimeError("it would print a method; is a column missing?")
     return value
 
 
