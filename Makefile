@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: demo test crash-test lint
+.PHONY: docs demo test crash-test lint real-model simulations
 
 demo: .venv/installed  ## Run the shipped migration study from design to audited result
 	$(BIN)/ledger demo
@@ -13,11 +13,20 @@ test: .venv/installed-dev  ## Run the tests
 crash-test: .venv/installed-dev  ## Kill a writer at 200 seeded points (needs strace)
 	CI=true LEDGER_KILL_POINTS=200 $(BIN)/pytest tests/ledger/test_crashes.py -k kill
 
+real-model: .venv/installed  ## Run a small study against llama.cpp: make real-model MODEL=FILE.gguf
+	$(BIN)/python benchmarks/real_model.py "$(or $(MODEL),$(error give a GGUF file: make real-model MODEL=FILE))"
+
+simulations: .venv/installed  ## Measure error rates and coverage under the null
+	$(BIN)/python benchmarks/null_simulations.py
+
 lint: .venv/installed-dev  ## Check style, types and layers
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed  ## Write the reference pages from the code
+	$(BIN)/python docs/generate.py
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ledger needs Python 3.11 or later: make PYTHON=python3.11")'
