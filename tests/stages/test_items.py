@@ -108,4 +108,6 @@ def test_settings_that_cannot_read_the_file_are_refused(study, setting):
 def test_check_warns_of_a_cluster_that_is_spelled_in_two_ways(study):
     study.write("items.csv", "id,topic\na,tea\nb,Tea.\nc,tea\nd,team\n")
     warnings = study.ledger("check", "design.toml", "--json").json["warnings"]
-    assert warnings == ["items.csv, line 3: 'Tea.' and 'tea' count as two clusters"]
+    spelling, too_few = warnings
+    assert spelling == "items.csv, line 3: 'Tea.' and 'tea' count as two clusters"
+    assert "too few clusters" in too_few
