@@ -105,7 +105,9 @@ class Anthropic(Dialect):
 
     def headers(self, key: str | None) -> dict[str, str]:
         # The version of the SDK against whose types the tests check these bodies.
-        return {"anthropic-version": "2026-10-21"} | super().headers(key)
+        version = {"anthropic-version": "2026-10-21"}
+        # That SDK sends a bearer token. Servers that copy its earlier versions read x-api-key.
+        return version | super().headers(key) | ({"x-api-key": key} if key else {})
 
     def _body(self, model: Model, request: Request) -> Object:
         system = [m for m in request.messages if m["role"] in ("system", "developer")]

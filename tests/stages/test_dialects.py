@@ -154,4 +154,5 @@ def test_the_path_and_headers_are_the_sdks(server, api):
     assert dialect.url(server.url) == root + seen.path
     names = {"authorization", "x-api-key", "anthropic-version"} & seen.headers.keys()
     ours = {name.lower(): value for name, value in dialect.headers("k").items()}
-    assert ours == {name: seen.headers[name] for name in names}
+    also = {"x-api-key": "k"} if api == "anthropic" else {}  # for servers that copy older SDKs
+    assert ours == {name: seen.headers[name] for name in names} | also
