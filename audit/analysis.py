@@ -96,7 +96,12 @@ def means_table(means: list[Mean]) -> Table:
 
 def _caveats(history: History, stage: Stage) -> list[str]:
     """What else happened that a reader of these numbers must know."""
-    caveats = []
+    caveats = [
+        f"{hypothesis.id} has a margin. With few clusters, or mostly tied ones, that test says "
+        '"no worse" more often than alpha allows.'
+        for hypothesis in stage.frozen.design.hypotheses
+        if hypothesis.margin
+    ]
     for run in stage.runs:
         version = stage.version_at(run.seq)
         if changed := differences(version.event.record.environment, run.record.environment):
