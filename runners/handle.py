@@ -62,7 +62,7 @@ class Handle:
             began = time.perf_counter()
             observation = Blob.of(msgspec.json.encode(pool.execute(job)), seal)
             ms = round(1000 * (time.perf_counter() - began))
-            record = Executed(self.frozen.stage, key, job.runtime, pool.sandbox, ms)
+            record = Executed(self.frozen.stage, key, job.runtime, pool.sandbox.name, ms)
             return Made(record, blobs | {"observation": observation})
 
         observed = self._once(key, perform).blobs["observation"].content(seal)

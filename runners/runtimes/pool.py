@@ -2,21 +2,21 @@
 
 import ast
 import json
-import subprocess
 import sys
 import threading
 from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
 import msgspec
 
-from ledger import LedgerError
+from runners.sandboxes.process import ProcessSandbox
+from runners.sandboxes.sandbox import Command, Sandbox
 from stages.effects import Job, Observation
 from stages.runtimes import language_of
 
+_GRACE_SECONDS = 60  # beyond a job's own limit, after which its worker is taken for hung
 _WORKER = Path(__file__).with_name("worker.py")
 _LIBRARY = "lib/libsqlite3.0.dylib" if sys.platform == "darwin" else "lib/libsqlite3.so.0"
 _TARGETS = {"python": "bin/python", "node": "bin/node", "sqlite": _LIBRARY}
@@ -32,14 +32,9 @@ ENVIRONMENT = {
 }
 
 
-class WorkerError(LedgerError):
-    """A worker ended, which no program should be able to bring about."""
-
-
 class Pool:
-    sandbox = "process"
-
-    def __init__(self, prefixes: Mapping[str, Path]) -> None:
+    def __init__(self, prefixes: Mapping[str, Path], sandbox: Sandbox | None = None) -> None:
+        self.sandbox = sandbox or ProcessSandbox()
         self._prefixes = prefixes
         self._idle: dict[str, list[_Worker]] = defaultdict(list)
         self._all: list[_Worker] = []
@@ -50,7 +45,7 @@ class Pool:
         with self._lock:
             idle = self._idle[job.runtime]
             if not idle:
-                idle.append(_Worker(job.runtime, self._prefixes[job.runtime]))
+                idle.append(_Worker(job.runtime, self._prefixes[job.runtime], self.sandbox))
                 self._all.append(idle[0])
             worker = next((worker for worker in idle if worker.imports == imports), idle[0])
             idle.remove(worker)
@@ -65,21 +60,18 @@ class Pool:
 
 
 class _Worker:
-    def __init__(self, runtime: str, prefix: Path) -> None:
+    def __init__(self, runtime: str, prefix: Path, sandbox: Sandbox) -> None:
         language = language_of(runtime)
         target = str(prefix / _TARGETS[language])
-        python = [target] if language == "python" else [sys.executable, "-S"]
+        python = [target] if language == "python" else [str(Path(sys.executable).resolve()), "-S"]
         self.imports: str | None = None
-        self._runtime = runtime
-        self._process = subprocess.Popen(
-            [*python, str(_WORKER), language, target],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env=ENVIRONMENT,
-            cwd="/",
-            start_new_session=True,  # Ctrl-C is for us to handle, and must not fail a program
-        )
+        readable = [
+            prefix,
+            _WORKER.parent,
+            *([] if language == "python" else [Path(sys.base_prefix)]),
+        ]
+        argv = [*python, str(_WORKER), language, target]
+        self._channel = sandbox.start(Command(argv, ENVIRONMENT, readable))
 
     def execute(self, job: Job, imports: str) -> Observation:
         if imports != self.imports:
@@ -87,32 +79,19 @@ class _Worker:
                 self._start_over("")  # let the program meet that warning or error itself
             self.imports = imports
         message = {"program": job.program, "input": job.input.decode(), "timeout": job.timeout}
-        return msgspec.json.decode(self._ask({**message, "files": job.files}), type=Observation)
+        return msgspec.json.decode(
+            self._ask({**message, "files": job.files}, job.timeout), type=Observation
+        )
 
     def close(self) -> None:
-        """A worker ends, and cleans up, when its input does: so also when we are killed."""
-        assert self._process.stdin
-        with suppress(OSError):
-            self._process.stdin.close()
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(1)
+        self._channel.close()
 
     def _start_over(self, imports: str) -> bool:
         self._ask({})
         return bool(json.loads(self._ask({"imports": imports}))["clean"])
 
-    def _ask(self, message: dict[str, object]) -> bytes:
-        process = self._process
-        assert process.stdin and process.stdout and process.stderr  # noqa: PT018
-        with suppress(OSError, ValueError):
-            process.stdin.write(json.dumps(message).encode() + b"\n")
-            process.stdin.flush()
-            if reply := process.stdout.readline():
-                return reply
-        said = process.stderr.read().decode(errors="replace").strip()
-        raise WorkerError(
-            f"the worker for {self._runtime} ended unexpectedly. {said[-500:]}".strip()
-        )
+    def _ask(self, message: dict[str, object], timeout: float = 0) -> bytes:
+        return self._channel.ask(json.dumps(message).encode() + b"\n", timeout + _GRACE_SECONDS)
 
 
 @lru_cache(maxsize=256)

@@ -10,7 +10,8 @@ import pytest
 from ledger import InputError
 from runners.progress import Progress
 from runners.runtimes import install
-from runners.runtimes.pool import Pool, WorkerError
+from runners.runtimes.pool import Pool
+from runners.sandboxes.sandbox import WorkerError
 from stages.effects import Job, Observation
 from stages.runtimes import Lock
 from tests.runners.test_resume import is_free, wait_until

@@ -1,0 +1,1 @@
+"""Where programs run: a plain process, bubblewrap or Docker, behind one interface."""
