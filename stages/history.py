@@ -12,6 +12,7 @@ from ledger.errors import NewerError
 from ledger.events import RESERVED, Created, KeyRotated, Record, Redacted, Restored, Stamped
 from stages import records
 from stages.frozen import Frozen, Trial
+from stages.gate import Gated
 from stages.inputs.text import choices
 from stages.models.calls import Calls, ModelFailed, ModelReplied, ModelRequested
 from stages.repair.verdicts import Verdict
@@ -23,7 +24,7 @@ RECORDS: dict[str, type[Record]] = {
         *(records.StageFrozen, records.StageAmended, records.StageDeviated, records.StageRevealed),
         *(records.RunStarted, records.RunStopped, records.TrialStarted, records.TrialFinished),
         *(ModelRequested, ModelReplied, ModelFailed, records.ResultsImported),
-        *(records.Executed, Verdict, records.FlagRaised, records.FlagResolved),
+        *(records.Executed, Verdict, records.FlagRaised, records.FlagResolved, Gated),
     )
 }
 

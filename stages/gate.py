@@ -1,0 +1,161 @@
+"""Judging a user's own migration: the new program's behaviour against the old one's."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from ledger.blobs import Blob
+from ledger.events import Draft, Record
+from stages.effects import Observation
+from stages.repair.contract import parse_output, same
+from stages.repair.verdicts import file_differences
+
+Decision = Literal["release", "block", "undecided"]
+Status = Literal["same", "differs", "old_fails", "not_deterministic"]
+Aspect = Literal["exit", "output", "files"]
+
+
+class Input(Struct, frozen=True):
+    place: str  # where it came from, such as "line 3"
+    text: str  # one JSON value on one line, spelled as its author spelled it
+
+
+class Program(Struct, frozen=True):
+    source: str
+    beside: dict[str, str] = {}  # the local modules, by their paths from the program's folder
+
+
+class Runs(Struct, frozen=True):
+    """Every execution on one input."""
+
+    old: list[Observation]
+    new: list[Observation]
+    unrepaired: list[Observation]  # the old program on the new runtime, if that can run it
+
+
+class Case(Struct, frozen=True):
+    """The judgement on one input, with the executions that show it."""
+
+    place: str
+    input: str
+    status: Status
+    differences: list[Aspect]
+    old: Observation
+    other: Observation | None  # the new program's; if not deterministic, the old one's again
+    unrepaired_passes: bool | None = None
+
+
+class Counts(Struct, frozen=True):
+    inputs: int
+    same: int
+    differs: int
+    old_fails: int
+    not_deterministic: int
+
+
+class Outcome(Struct, frozen=True):
+    decision: Decision
+    counts: Counts
+    unrepaired_passes: bool | None  # on every usable input; None if it was not run
+    cases: list[Case]
+
+
+class Runtime(Struct, frozen=True):
+    name: str  # such as python=3.9.23
+    pins: str | None  # the address of its packages' pins; None for the user's own interpreter
+
+
+class Gated(Record, frozen=True):
+    """Blobs: `before`, `after`, `inputs`, `observations`, and `files` if there were any."""
+
+    TYPE = "ledger.gate"
+    old: Runtime
+    new: Runtime
+    sandbox: str
+    timeout: float
+    decision: Decision
+    counts: Counts
+    unrepaired_passes: bool | None
+
+
+def differences(old: Observation, new: Observation) -> list[Aspect]:
+    """Standard error is left out: a newer runtime's warnings are no change of behaviour."""
+    found: dict[Aspect, bool] = {
+        "exit": old.exit != new.exit,
+        "output": not _same_output(old.stdout, new.stdout),
+        "files": bool(file_differences(new, old)),
+    }
+    return [aspect for aspect, differs in found.items() if differs]
+
+
+def judge(input: Input, runs: Runs) -> Case:
+    old = runs.old[0]
+    if all(run.failure() for run in runs.old):
+        return Case(input.place, input.text, "old_fails", [], old, None)
+    if again := _first_unlike(old, runs.old):
+        found = differences(old, again)
+        return Case(input.place, input.text, "not_deterministic", found, old, again)
+    new = _first_unlike(old, runs.new) or runs.new[0]
+    found = differences(old, new)
+    passes = _first_unlike(old, runs.unrepaired) is None if runs.unrepaired else None
+    return Case(input.place, input.text, "differs" if found else "same", found, old, new, passes)
+
+
+def decide(inputs: Sequence[Input], runs: Sequence[Runs]) -> Outcome:
+    cases = [judge(*pair) for pair in zip(inputs, runs, strict=True)]
+    statuses = [case.status for case in cases]
+    counts = Counts(
+        inputs=len(cases),
+        same=statuses.count("same"),
+        differs=statuses.count("differs"),
+        old_fails=statuses.count("old_fails"),
+        not_deterministic=statuses.count("not_deterministic"),
+    )
+    decision: Decision = "block" if counts.differs else "release" if counts.same else "undecided"
+    tried = [case.unrepaired_passes for case in cases if case.unrepaired_passes is not None]
+    return Outcome(decision, counts, all(tried) if tried else None, cases)
+
+
+def warnings(outcome: Outcome, *, repaired: bool) -> list[str]:
+    """Why the inputs may prove less than the decision suggests."""
+    found = []
+    if outcome.unrepaired_passes:
+        found.append(
+            "the unrepaired program passes too, so these inputs do not exercise the change; "
+            "add an input on which the new runtime breaks it"
+            if repaired
+            else "the unrepaired program passes: either the upgrade does not affect it, "
+            "or these inputs do not exercise the change"
+        )
+    usable = [case.old for case in outcome.cases if case.status in ("same", "differs")]
+    if usable and not any(old.stdout.strip() or old.files for old in usable):
+        found.append("the old program printed nothing and wrote no file, so little was compared")
+    return found
+
+
+def draft(
+    record: Gated,
+    programs: tuple[Program, Program],
+    files: Mapping[str, str],
+    inputs: Sequence[Input],
+    runs: Sequence[Runs],
+) -> Draft:
+    """The event, with all that is needed to work out its decision again."""
+    contents = {"before": programs[0], "after": programs[1], "inputs": inputs, "observations": runs}
+    if files:
+        contents["files"] = files
+    encoded = {name: msgspec.json.encode(part, order="sorted") for name, part in contents.items()}
+    return Draft.of(record, {name: Blob.of(content) for name, content in encoded.items()})
+
+
+def _first_unlike(old: Observation, runs: Sequence[Observation]) -> Observation | None:
+    return next((run for run in runs if differences(old, run)), None)
+
+
+def _same_output(old: str, new: str) -> bool:
+    try:
+        return old == new or same(parse_output(old), parse_output(new))
+    except (ValueError, RecursionError):
+        return False
