@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import rattler
@@ -11,7 +12,8 @@ from rattler.install import InstallerReporter
 from ledger import InputError, LedgerError, files
 from runners.progress import Progress
 from stages.identity import address
-from stages.runtimes import PACKAGES, Lock, Pins
+from stages.runtimes import PACKAGES, Lock, Pins, language_of, runtime_name
+from stages.shipped import STUDIES
 
 _CHANNEL = "conda-forge"
 # Locks are solved for old systems, so that they install on every newer one.
@@ -37,6 +39,37 @@ def extend(lock: Lock, runtimes: Iterable[str], platform: str, progress: Progres
             progress.note(f"Solving {runtime} for {platform}")
             pinned[runtime][platform] = _solve(runtime, platform)
     return Lock(runtimes=pinned)
+
+
+def resolve(request: str, progress: Progress) -> tuple[str, Lock]:
+    """The full name and a lock for a runtime outside any study. Its version may be partial.
+
+    The newest match that is shipped or was solved here before is taken, with no network.
+    """
+    platform, cache = this_platform(), files.home() / "locks"
+    known: dict[str, Lock] = {}
+    for path in [*sorted(cache.glob("*.lock")), *sorted(STUDIES.glob("*/runtimes.lock"))]:
+        with suppress(InputError):  # a damaged one is solved again
+            lock = Lock.parse(str(path), path.read_bytes())
+            known |= {name: lock for name, pins in lock.runtimes.items() if platform in pins}
+    if matches := [name for name in known if f"{name}.".startswith(f"{request}.")]:
+        name = max(matches, key=lambda name: rattler.Version(name.partition("=")[2]))
+        return name, known[name]
+    if request.count(".") == 2:
+        name, lock = request, extend(Lock(), [request], platform, progress)
+    else:
+        progress.note(f"Solving {request} for {platform}")
+        language, pins = language_of(request), _solve(f"{request}.*", platform)
+        versions = dict(package.split("/")[1].rsplit("-", 2)[:2] for package in pins)
+        try:
+            name = runtime_name(f"{language}={versions[PACKAGES[language]]}")
+        except ValueError as error:
+            raise FetchError(f"cannot lock {request}, which has no release: {error}") from None
+        lock = Lock(runtimes={name: {platform: pins}})
+    files.make_folder(cache)
+    with files.replacing(cache / f"{name.replace('=', '-')}-{platform}.lock") as file:
+        file.write(lock.text().encode())
+    return name, lock
 
 
 def install(runtime: str, lock: Lock, progress: Progress) -> Path:
@@ -77,7 +110,7 @@ def _solve(runtime: str, platform: str) -> Pins:
         records = asyncio.run(
             rattler.solve(
                 [_CHANNEL],
-                [f"{PACKAGES[language]}=={version}"],
+                [f"{PACKAGES[language]} {version if version.endswith('*') else '==' + version}"],
                 gateway=rattler.Gateway(cache_dir=files.home() / "cache" / "repodata"),
                 platforms=[rattler.Subdir(platform), rattler.Subdir("noarch")],
                 virtual_packages=virtual,

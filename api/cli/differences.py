@@ -1,0 +1,117 @@
+"""Showing what `gate` found: the old behaviour and the new, side by side."""
+
+import json
+import os
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from itertools import islice, zip_longest
+
+from api.cli.terminal import one_line, say, say_table
+from audit.tables import Cell, Table, count
+from ledger.strictjson import Json
+from stages.gate import Case, Outcome
+from stages.repair.contract import parse_output, same
+
+Row = tuple[str, str, str]
+
+_ROWS = 12  # for each input
+_WIDTH = 60  # of a cell
+_LINES_ALIGNED = 500  # aligning more takes quadratic time
+_ABSENT = "(absent)"
+
+
+def say_outcome(outcome: Outcome, old: str, new: str) -> None:
+    for case in outcome.cases:
+        input = f"Input at {case.place}, {_clipped(case.input, 0, 200)}"
+        if case.status == "old_fails":
+            cause = _clipped(case.old.failure() or "", 0, 300)
+            say("\n" + one_line(f"{input}: set aside, as the old program fails ({cause})"))
+        elif case.status == "not_deterministic":
+            title = f"{input}: set aside, as the old program is not deterministic"
+            say_table(_table(case, title, "one run", "another run"))
+        elif case.status == "differs":
+            say_table(_table(case, f"{input}: differs", old, new))
+    counts = outcome.counts
+    usable = count(counts.same + counts.differs, "usable input")
+    aside = counts.old_fails + counts.not_deterministic
+    headline = {
+        "release": f"Release: {new} behaves as {old} on {usable}.",
+        "block": f"Block: {new} differs from {old} on {counts.differs:,} of {usable}.",
+        "undecided": "No decision.",
+    }[outcome.decision]
+    gap = "\n" * (counts.same < counts.inputs)
+    say(gap + one_line(headline) + f" {count(aside, 'input')} set aside." * bool(aside))
+
+
+def _table(case: Case, title: str, left: str, right: str) -> Table:
+    found = list(islice(_rows(case), _ROWS + 1))
+    rows: list[list[Cell]] = []
+    for what, old, new in found[:_ROWS]:
+        # A long pair is cut to where it first differs.
+        start = len(os.path.commonprefix([old, new]))  # noqa: RUF071 (text, not paths)
+        width = 300 if what == "exit" else _WIDTH
+        start = start - width // 3 if start > width * 2 // 3 else 0
+        rows.append([what, _clipped(old, start, width), _clipped(new, start, width)])
+    more = "More differs; --json has it all." * (len(found) > _ROWS)
+    return Table("gate", title, ["", left, right], rows, more)
+
+
+def _clipped(text: str, start: int, width: int) -> str:
+    return "…" * bool(start) + text[start : start + width] + "…" * (len(text) > start + width)
+
+
+def _rows(case: Case) -> Iterator[Row]:
+    old, new = case.old, case.other
+    assert new is not None
+    if "exit" in case.differences:
+        yield "exit", old.failure() or "exit status 0", new.failure() or "exit status 0"
+    if "output" in case.differences:
+        try:
+            yield from list(_values("output", parse_output(old.stdout), parse_output(new.stdout)))
+        except (ValueError, RecursionError):
+            yield from _lines("output", old.stdout, new.stdout)
+    for name in sorted(old.files.keys() | new.files.keys()):
+        if name in old.files and name in new.files:
+            yield from _lines(f"file {name}", old.files[name], new.files[name])
+        else:
+            was, now = (
+                _json(run.files[name]) if name in run.files else _ABSENT for run in (old, new)
+            )
+            yield f"file {name}", was, now
+
+
+def _values(place: str, old: Json, new: Json) -> Iterator[Row]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            if key in old and key in new:
+                yield from _values(f"{place}.{key}", old[key], new[key])
+            else:
+                was, now = (_json(side[key]) if key in side else _ABSENT for side in (old, new))
+                yield f"{place}.{key}", was, now
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for index, pair in enumerate(zip(old, new, strict=True)):
+            yield from _values(f"{place}[{index}]", *pair)
+    elif not same(old, new):
+        yield place, _json(old), _json(new)
+
+
+def _lines(place: str, old: str, new: str) -> Iterator[Row]:
+    left, right = old.splitlines(keepends=True), new.splitlines(keepends=True)
+    if max(len(left), len(right)) <= _LINES_ALIGNED:
+        blocks = [block[1:] for block in SequenceMatcher(None, left, right).get_opcodes()]
+    else:
+        blocks = [(0, len(left), 0, len(right))]
+    for start, end, other_start, other_end in blocks:
+        pairs = zip_longest(left[start:end], right[other_start:other_end], fillvalue="")
+        for number, (was, now) in enumerate(pairs, start + 1):
+            if was != now:
+                unseen = was.split() == now.split()  # so quotes and escapes have to show it
+                was, now = (
+                    (_json(line) if unseen else line.rstrip("\n")) if line else _ABSENT
+                    for line in (was, now)
+                )
+                yield f"{place}, line {number}", was, now
+
+
+def _json(value: Json) -> str:
+    return json.dumps(value, ensure_ascii=False)

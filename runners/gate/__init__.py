@@ -1,0 +1,1 @@
+"""Checking a user's own migration: reading what they name, and executing it."""
