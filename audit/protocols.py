@@ -36,7 +36,7 @@ _AUDITORS = {
     "python": Auditor(_user_code),
     "prompt": Auditor(prompt_recheck.recheck),
     "external": Auditor(_imported),
-    "repair": Auditor(repair_recheck.recheck, repair_tables.tables),
+    "repair": Auditor(repair_recheck.recheck, repair_tables.tables, repair_tables.figures),
 }
 
 

@@ -164,7 +164,7 @@ class Design(Table):
             for condition in self.crossed()
         ):
             raise ValueError(f"{place}: treatment and control overlap; give a factor two levels")
-        known, failed = self.protocol.metrics(), self.analysis.failed
+        known, failed = self.protocol.metrics(self.factors), self.analysis.failed
         for metric in hypothesis.metrics:
             if known is not None and metric not in known:
                 raise ValueError(f"{place}: no metric {metric!r}{choices(metric, known)}")

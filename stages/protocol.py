@@ -28,7 +28,7 @@ class Protocol(Table):
         """Take the files that trials depend on, check what can be checked, and give the items."""
         return read_items(items, source)
 
-    def metrics(self) -> Sequence[str] | None:
+    def metrics(self, factors: Factors) -> Sequence[str] | None:
         """The metrics that trials end in, or None where the user's code decides."""
         return None
 

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from api.cli import commit, gate, importing, keys, power, prove, read, report, review, run, start
+from api.cli import commit, gate, grow, importing, keys, power, prove, read, report, review, run, start
 from api.cli.terminal import printable
 from ledger import CheckError, LedgerError
 
@@ -23,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for group in start, commit, power, run, importing, read, report, prove, review, gate, keys:
+for group in start, commit, grow, power, run, importing, read, report, prove, review, gate, keys:
     app.add_typer(group.app)
 
 

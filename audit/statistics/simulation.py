@@ -76,6 +76,7 @@ class PlannedTest:
     def _signs(self, clusters: int, random: RandomState) -> NDArray[np.float32]:
         """A column for each flip. The test is two-sided, so the last sign can stay as it is."""
         flips = min(math.ceil(max(2_000, 50 / self.level)), 50_000)
+        bits: NDArray[np.integer]
         if clusters <= _MOST_ENUMERATED or 2 ** (clusters - 1) <= flips:
             bits = np.arange(2 ** (clusters - 1)) >> np.arange(clusters)[:, None] & 1
         else:

@@ -47,7 +47,7 @@ class Columns:
         self.repeats = self._repeats(design.repeats)
         self.times = self._times()
         self.metrics = list(self.required)
-        if not design.protocol.metrics():
+        if not design.protocol.metrics(design.factors):
             self.metrics += self._other_metrics(frozen, completed, known)
         if completed and not self.metrics:
             raise InputError(f"{rows.name} has no column of numbers to import")

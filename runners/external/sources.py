@@ -15,7 +15,7 @@ from stages.inputs.schema import text_of
 def required_metrics(design: Design) -> list[str]:
     tested = [metric for hypothesis in design.hypotheses for metric in hypothesis.metrics]
     bounded = [rule.unless.metric for rule in design.analysis.exclude if rule.unless]
-    return list(dict.fromkeys(design.protocol.metrics() or [*tested, *bounded]))
+    return list(dict.fromkeys(design.protocol.metrics(design.factors) or [*tested, *bounded]))
 
 
 def rows_of(name: str, content: bytes, design: Design, options: Options) -> Rows:

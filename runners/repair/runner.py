@@ -16,7 +16,11 @@ from stages.runtimes import Lock
 class RepairRunner(Runner):
     def __init__(self, frozen: Frozen, options: Options) -> None:
         super().__init__(frozen, options)
-        self.means.pool, self.means.lock = Pool(_runtimes(frozen, options)), repair.lock_of(frozen)
+        settings = repair.settings_of(frozen)
+        lock = Lock.parse(settings.lock, frozen.file(settings.lock))
+        sandbox = options.choose_sandbox(settings.pinned_image(lock))
+        self.means.pool = Pool(_runtimes(frozen, lock, options), sandbox)
+        self.means.lock = repair.lock_of(frozen)
 
     def run(self, trial: Trial, handle: Handle) -> Outcome:
         return Outcome(repair.run(self.frozen, trial, handle))
@@ -38,9 +42,7 @@ class RepairRunner(Runner):
         return sorted(found)
 
 
-def _runtimes(frozen: Frozen, options: Options) -> dict[str, Path]:
-    name = repair.settings_of(frozen).lock
-    lock = Lock.parse(name, frozen.file(name))
+def _runtimes(frozen: Frozen, lock: Lock, options: Options) -> dict[str, Path]:
     tasks = [repair.visible_task(frozen, item) for item in frozen.roster]
     needed = sorted({runtime for task in tasks for runtime in (task.old, task.new)})
     return {runtime: install(runtime, lock, options.progress) for runtime in needed}

@@ -2,7 +2,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from stages.inputs.schema import Text
-from stages.protocol import Protocol
+from stages.protocol import Factors, Protocol
 
 
 class ExternalProtocol(Protocol):
@@ -12,7 +12,7 @@ class ExternalProtocol(Protocol):
     columns: list[Text] | None = None
     """The metric columns to import. By default those of the hypotheses, and all other numbers."""
 
-    def metrics(self) -> Sequence[str] | None:
+    def metrics(self, factors: Factors) -> Sequence[str] | None:
         return self.columns
 
     def caveats(self) -> Sequence[str]:

@@ -95,7 +95,7 @@ class PromptProtocol(Protocol):
     def leniency(self) -> Leniency:
         return Leniency(self.ignore_case, self.tolerance)
 
-    def metrics(self) -> Sequence[str] | None:
+    def metrics(self, factors: Factors) -> Sequence[str] | None:
         if self.own_scorer:
             return None
         return ("score", *(["answered"] if self.scorer in SCORERS else []), *REPLY_METRICS)

@@ -37,6 +37,10 @@ class Gate:
     inputs: str
     check: str = "assertions"
 
+    @property
+    def label(self) -> str:
+        return self.inputs if self.check == "assertions" else f"{self.inputs}, {self.check}"
+
     def releases(self, procedure: Procedure, verdicts: Verdicts) -> bool:
         # A list, so that every group is judged and recorded even after one has failed.
         judged = [verdicts(procedure, group) for group in INPUT_SETS[self.inputs]]

@@ -6,16 +6,19 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from ledger.strictjson import Json
 from stages.inputs.schema import Text, read_toml, validate
 from stages.inputs.source import Source
 from stages.inputs.text import choices
 from stages.items import Item, Items
 from stages.protocol import Factors, Protocol, Seconds
 from stages.repair.gates import CHECKS, INPUT_SETS, METRICS
-from stages.repair.task import Task
+from stages.repair.menus import MenuName, Menus, visible_digest
+from stages.repair.repairers import ATTEMPT_METRICS, REPAIRERS
+from stages.repair.task import MOST_PROCEDURES, Task
 from stages.runtimes import Lock, language_of
 
-_FACTORS = {"gate": list(INPUT_SETS), "check": list(CHECKS)}
+_FACTORS = {"gate": list(INPUT_SETS), "check": list(CHECKS), "repairer": list(REPAIRERS)}
 
 
 class RepairProtocol(Protocol):
@@ -27,8 +30,15 @@ class RepairProtocol(Protocol):
     timeout: Seconds = 10
     """Seconds that one execution may take."""
 
-    def metrics(self) -> Sequence[str]:
-        return METRICS
+    menu: MenuName = "base"
+    """The tasks' own fragments; those and the grown ones; or those and the hard distractors."""
+    menus: Text = "menus.json"
+    """The file to which `ledger grow` writes the grown fragments."""
+    image: Text | None = None
+    """A Docker image to run in, which `ledger lock` pins by digest."""
+
+    def metrics(self, factors: Factors) -> Sequence[str]:
+        return (*ATTEMPT_METRICS, "probes", "caught") if "repairer" in factors else METRICS
 
     def caveats(self) -> Sequence[str]:
         return [
@@ -49,32 +59,63 @@ class RepairProtocol(Protocol):
             raise source.error(f"items.{key}", "the items of this protocol are its tasks")
         _check_factors(source, factors)
         tasks = self.read_tasks(source)
-        self._take_lock(source, tasks)
+        self.take_lock(source, tasks)
+        menus = self._take_menus(source)
         development, found = _development_clusters(list(tasks.values())), dict[str, Item]()
         for name, task in tasks.items():
-            visible = task.model_dump(mode="json", by_alias=True, exclude={"inputs": {"hidden"}})
+            stem = PurePosixPath(name).stem
             labels = {
                 "class": task.kind,
                 "runtime": language_of(task.old),
                 "split": "development" if task.cluster in development else "test",
                 "batch": task.batch,
             }
-            item = Item(PurePosixPath(name).stem, task.cluster, labels | {"task": visible}, (name,))
-            if (other := found.setdefault(item.id, item)) is not item:
+            item = Item(
+                stem, task.cluster, labels | self._visible(source, stem, task, menus), (name,)
+            )
+            if (other := found.setdefault(stem, item)) is not item:
                 raise source.error("protocol.tasks", f"{name} and {other.files[0]} share a name")
         return list(found.values())
 
-    def _take_lock(self, source: Source, tasks: dict[str, Task]) -> None:
+    def take_lock(self, source: Source, tasks: dict[str, Task]) -> Lock:
         lock = Lock()
         if source.path(source.name(self.lock, "protocol.lock")).exists():
             lock = Lock.parse(self.lock, source.take(self.lock, "protocol.lock"))
-        for name, task in tasks.items():
-            for runtime in {task.old, task.new} - lock.runtimes.keys():
-                raise source.error(
-                    "protocol.lock",
-                    f"{name} needs {runtime}, which {self.lock} does not pin; "
-                    f"run `ledger lock {source.design}`",
-                )
+        needs = {runtime: name for name, task in tasks.items() for runtime in (task.old, task.new)}
+        unpinned = [f"{needs[r]} needs {r}" for r in sorted(needs) if r not in lock.runtimes]
+        if self.image and not self.pinned_image(lock):
+            unpinned.append(f"the design names the image {self.image}")
+        if unpinned:
+            remedy = f"which {self.lock} does not pin; run `ledger lock {source.design}`"
+            raise source.error("protocol.lock", f"{unpinned[0]}, {remedy}")
+        return lock
+
+    def pinned_image(self, lock: Lock) -> str | None:
+        return lock.images.get(self.image) if self.image else None
+
+    def _take_menus(self, source: Source) -> Menus | None:
+        if self.menu == "base":
+            return None
+        if not source.path(source.name(self.menus, "protocol.menus")).exists():
+            raise source.error("protocol.menu", f"run `ledger grow {source.design}` to make it")
+        return Menus.parse(self.menus, source.take(self.menus, "protocol.menus", shared=False))
+
+    def _visible(
+        self, source: Source, name: str, task: Task, menus: Menus | None
+    ) -> dict[str, Json]:
+        """The fields that hold a task without its hidden inputs, on this stage's menu."""
+        fields: dict[str, Json] = {}
+        if menus is not None:
+            growth = menus.tasks.get(name)
+            if growth is None or growth.task != visible_digest(task):
+                remedy = f"run `ledger grow {source.design}`"
+                raise source.error("protocol.menus", f"{name} is new or has changed; {remedy}")
+            task = growth.applied(task, self.menu)
+            if task.size > MOST_PROCEDURES:
+                raise source.error("protocol.menus", f"{name} has {task.size:,} procedures")
+            fields["distractors"] = growth.hard if self.menu == "hard" else {}
+        exclude = {"inputs": {"hidden"}}
+        return fields | {"task": task.model_dump(mode="json", by_alias=True, exclude=exclude)}
 
 
 def _check_factors(source: Source, factors: Factors) -> None:

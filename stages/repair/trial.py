@@ -1,6 +1,6 @@
-"""A repair trial: one gate against the whole repair space of one task."""
+"""A repair trial: one gate on one task, against its whole repair space or a repairer's choice."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import msgspec
 
@@ -12,8 +12,10 @@ from stages.identity import address
 from stages.inputs.schema import read_toml, validate
 from stages.manifest import Listed
 from stages.records import Metrics
+from stages.repair.faults import with_fault
 from stages.repair.gates import Gate, whole_space
 from stages.repair.protocol import RepairProtocol
+from stages.repair.repairers import FAULTY, REPAIRERS, outcome
 from stages.repair.task import Group, Procedure, Task, VisibleTask, encode_input
 from stages.repair.verdicts import Verdict, judge
 
@@ -41,6 +43,7 @@ class Bench:
     def __init__(self, frozen: Frozen, item: Listed, lab: Lab, repeat: int = 0) -> None:
         self.frozen, self.item, self.lab = frozen, item, lab
         self.task = visible_task(frozen, item)
+        self._verdicts: dict[tuple[Procedure, Group, bool], Verdict] = {}
         self._timeout = settings_of(frozen).timeout
         sources = [frozen.manifest.files[path].ref for path in item.files]
         self._basis = address(
@@ -60,26 +63,30 @@ class Bench:
         return Job(runtime, program, encode_input(input), self.task.files, self._timeout)
 
     def observe(self, runtime: str, procedure: Procedure, group: Group) -> list[Observation]:
-        program = self.task.program(procedure)
+        return self._observe(runtime, self.task.program(procedure), group)
+
+    def verdict(self, procedure: Procedure, group: Group, fault: bool = False) -> Verdict:
+        if (procedure, group, fault) not in self._verdicts:
+            key = address(["verdict", self._basis, list(procedure), group, *["fault"] * fault])
+            verdict = self.lab.once(key, lambda: self._judge(key, procedure, group, fault))
+            assert isinstance(verdict, Verdict)
+            self._verdicts[procedure, group, fault] = verdict
+        return self._verdicts[procedure, group, fault]
+
+    def _observe(self, runtime: str, program: str, group: Group) -> list[Observation]:
         return [
             self.lab.execute(self.job(runtime, program, input), withheld=group == "hidden")
             for input in self.inputs(group)
         ]
 
-    def verdict(self, procedure: Procedure, group: Group) -> Verdict:
-        key = address(["verdict", self._basis, list(procedure), group])
-        verdict = self.lab.once(key, lambda: self._judge(key, procedure, group))
-        assert isinstance(verdict, Verdict)
-        return verdict
-
-    def _judge(self, key: str, procedure: Procedure, group: Group) -> Made:
-        task = self.task
+    def _judge(self, key: str, procedure: Procedure, group: Group, fault: bool) -> Made:
+        task, program = self.task, self.task.program(procedure)
         legacy = self.observe(task.old, task.stale, group)
-        observed = self.observe(task.new, procedure, group)
+        observed = self._observe(task.new, with_fault(task, program) if fault else program, group)
         runs = zip(self.inputs(group), observed, legacy, strict=True)
         reasons = [judge(task, *run) for run in runs]
         failed = [list(found) for found in reasons]
-        verdict = Verdict(self.frozen.stage, key, self.item.id, procedure, group, failed)
+        verdict = Verdict(self.frozen.stage, key, self.item.id, procedure, group, failed, fault)
         if not any(reasons):
             return Made(verdict)
         seal = self.frozen.seal if group == "hidden" else None
@@ -87,5 +94,17 @@ class Bench:
 
 
 def run(frozen: Frozen, trial: Trial, lab: Lab) -> Metrics:
-    bench = Bench(frozen, trial.item, lab, trial.repeat)
-    return whole_space(bench.task, gate_of(trial), bench.verdict)
+    bench, gate = Bench(frozen, trial.item, lab, trial.repeat), gate_of(trial)
+    if "repairer" in trial.condition:
+        return _scripted(bench, gate, str(trial.condition["repairer"]), frozen.seed(trial))
+    return whole_space(bench.task, gate, bench.verdict)
+
+
+def _scripted(bench: Bench, gate: Gate, name: str, seed: int) -> Metrics:
+    task, fault = bench.task, name == FAULTY
+    choice = REPAIRERS[name](task, lambda procedure: gate.releases(procedure, bench.verdict), seed)
+    verdicts, chosen = partial(bench.verdict, fault=fault), choice.procedure
+    caught = None
+    if fault and chosen is not None:
+        caught = not verdicts(chosen, "hidden").passes(frozenset({"files"}))
+    return outcome(task, gate, chosen, verdicts) | {"probes": choice.probes, "caught": caught}

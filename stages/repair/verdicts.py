@@ -19,6 +19,7 @@ class Verdict(Effect, frozen=True):
     procedure: tuple[int, ...]
     inputs: Group
     failed: list[list[Check]]  # for each input; the checks not named passed
+    fault: bool = False  # whether a fault was injected into the procedure
 
     def passes(self, checks: frozenset[Check]) -> bool:
         return all(checks.isdisjoint(failed) for failed in self.failed)

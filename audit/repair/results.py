@@ -1,0 +1,146 @@
+"""A repair stage's results, task by task."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from audit.accounting import status_of
+from audit.statistics.exact import tidy
+from audit.statistics.intervals import mean
+from ledger.strictjson import Json
+from stages.frozen import Frozen, Trial
+from stages.history import History, Logged, Stage, retyped
+from stages.manifest import Listed
+from stages.records import Executed, Metrics, TrialFinished
+from stages.repair.gates import INPUT_SETS, Gate, is_correct
+from stages.repair.protocol import RepairProtocol
+from stages.repair.task import Group, Procedure, VisibleTask
+from stages.repair.trial import gate_of, settings_of, visible_task
+from stages.repair.verdicts import Verdict
+
+
+@dataclass
+class TaskResults:
+    history: History
+    frozen: Frozen
+    item: Listed
+    finished: list[tuple[Trial, TrialFinished]] = field(default_factory=list)
+
+    @cached_property
+    def labels(self) -> dict[str, Json]:
+        return self.frozen.fields(self.item)
+
+    @cached_property
+    def task(self) -> VisibleTask:
+        return visible_task(self.frozen, self.item)
+
+    @property
+    def counts(self) -> bool:
+        """Rates are over the affected tasks of the test split."""
+        return bool(self.labels["class"] != "C" and self.labels["split"] == "test")
+
+    def metrics(self, gate: Gate, **levels: str) -> list[Metrics]:
+        """Of each repeat with this gate and these further levels."""
+        return [
+            outcome.metrics
+            for trial, outcome in self.finished
+            if gate_of(trial) == gate and levels.items() <= trial.condition.items()
+        ]
+
+    @cached_property
+    def events(self) -> dict[tuple[Procedure, Group], Logged[Verdict]]:
+        used = {seq for _, outcome in self.finished for seq in outcome.uses}
+        return {
+            (event.record.procedure, event.record.inputs): retyped(event, event.record)
+            for event in map(self.history.event, sorted(used))
+            if isinstance(event.record, Verdict) and not event.record.fault
+        }
+
+    def verdict(self, procedure: Procedure, group: Group) -> Verdict:
+        return self.events[procedure, group].record
+
+    @cached_property
+    def wrong(self) -> list[Procedure]:
+        return [p for p in self.task.space() if not is_correct(p, self.verdict)]
+
+    def has_distractor(self, procedure: Procedure) -> bool:
+        distractors = self.labels.get("distractors", {})
+        chosen = self.task.fragments(procedure).items()
+        return any(fragment in distractors.get(name, ()) for name, fragment in chosen)
+
+    def lookalikes(self, inputs: str) -> int:
+        """Wrong procedures that do just what some correct one does on these visible inputs."""
+        wrong = set(self.wrong)
+        seen = {p: tuple(self._observations(p, inputs)) for p in self.task.space()}
+        right = {observed for procedure, observed in seen.items() if procedure not in wrong}
+        return sum(seen[procedure] in right for procedure in wrong)
+
+    def _observations(self, procedure: Procedure, inputs: str) -> Iterator[str]:
+        for group in INPUT_SETS[inputs]:
+            for event in map(self.history.event, self.verdict(procedure, group).uses):
+                if isinstance(event.record, Executed) and event.record.runtime == self.task.new:
+                    yield event.blobs.get("observation", "")
+
+
+@dataclass(frozen=True)
+class Results:
+    """The tasks that have a completed trial."""
+
+    menu: str
+    frozen: Frozen
+    gates: list[Gate]
+    tasks: list[TaskResults]
+
+    @classmethod
+    def of(cls, history: History, stage: Stage, frozen: Frozen) -> "Results":
+        tasks: dict[str, TaskResults] = {}
+        for name, trial in frozen.trials.items():
+            if status_of(stage, name) == "completed":
+                results = tasks.setdefault(trial.item.id, TaskResults(history, frozen, trial.item))
+                results.finished.append((trial, stage.outcomes[name].record))
+        gates = list(dict.fromkeys(map(gate_of, frozen.trials.values())))
+        return cls(settings_of(frozen).menu, frozen, gates, list(tasks.values()))
+
+    @property
+    def counted(self) -> list[TaskResults]:
+        return [task for task in self.tasks if task.counts]
+
+    @property
+    def main_gates(self) -> list[Gate]:
+        """Those with the default check, if the stage has any."""
+        return [gate for gate in self.gates if gate.check == "assertions"] or self.gates
+
+
+def with_earlier_menus(history: History, stage: Stage) -> list[Results]:
+    """The whole-space stages that this one is compared with, and they in turn, and then itself."""
+    found: dict[str, Results] = {}
+
+    def visit(stage: Stage, frozen: Frozen) -> None:
+        whole = isinstance(frozen.design.protocol, RepairProtocol)
+        if stage.name not in found and whole and "repairer" not in frozen.design.factors:
+            for name in frozen.design.baselines:
+                visit(history.stages[name], history.baseline(frozen, name).frozen)
+            found[stage.name] = Results.of(history, stage, frozen)
+
+    visit(stage, stage.frozen)
+    return list(found.values())
+
+
+def rate(tasks: Sequence[TaskResults], gate: Gate, metric: str, **levels: str) -> float | None:
+    """The mean over tasks of each task's own mean. None where no task has a value."""
+    per_task = (
+        [
+            value
+            for metrics in task.metrics(gate, **levels)
+            if (value := metrics[metric]) is not None
+        ]
+        for task in tasks
+    )
+    means = [mean([float(value) for value in values]) for values in per_task if values]
+    return tidy(mean(means)) if means else None
+
+
+def total(tasks: Sequence[TaskResults], gate: Gate, metric: str, **levels: str) -> int | None:
+    """None where nothing ran, which is not the same as 0."""
+    values = [metrics[metric] for task in tasks for metrics in task.metrics(gate, **levels)]
+    return sum(int(value or 0) for value in values) if values else None

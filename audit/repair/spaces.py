@@ -1,0 +1,190 @@
+"""Tables and figures over whole repair spaces."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from audit.figures import Figure, Point, Scatter, Series
+from audit.repair.results import Results, TaskResults, rate, total
+from audit.statistics.exact import tidy
+from audit.statistics.intervals import mean
+from audit.tables import Cell, Table, count
+from ledger import UnreadableError
+from stages.repair.gates import CONTRACT, INPUT_SETS, Gate
+from stages.repair.task import Procedure
+
+_LONGEST_REASON = 200
+
+
+def tables(menus: Sequence[Results]) -> list[Table]:
+    """The last of `menus` is the stage's own."""
+    own = menus[-1]
+    return [
+        _gates(own),
+        *([_menus(menus)] if len(menus) > 1 else []),
+        *([_distractors(own)] if own.menu == "hard" else []),
+        _robustness(own),
+        _lookalikes(menus),
+        _tasks(own),
+        _accepted_but_wrong(own),
+    ]
+
+
+def figures(menus: Sequence[Results]) -> list[Figure]:
+    series = []
+    for results in menus:
+        rates = {gate: rate(results.counted, gate, "fa") for gate in results.main_gates}
+        points = [Point(g.label, _added(g), fa) for g, fa in rates.items() if fa is not None]
+        series += [Series(f"{results.menu} menu", tuple(points))] if points else []
+    title, axes = (
+        "False acceptance against inputs added",
+        ("Inputs added to the typical ones", "FA"),
+    )
+    return [Scatter("adequacy", title, *axes, tuple(series))] if series else []
+
+
+def _added(gate: Gate) -> int:
+    return len(INPUT_SETS[gate.inputs]) - 1
+
+
+def _ran(tasks: Sequence[TaskResults], gate: Gate) -> list[TaskResults]:
+    return [task for task in tasks if task.metrics(gate)]
+
+
+def _gates(results: Results) -> Table:
+    rows: list[list[Cell]] = []
+    for gate in results.gates:
+        tasks = _ran(results.counted, gate)
+        blocked = sum(bool(task.metrics(gate)[0]["stale_blocked"]) for task in tasks)
+        rates = rate(tasks, gate, "fa"), rate(tasks, gate, "fr")
+        stale = blocked if tasks else None
+        rows.append([gate.inputs, gate.check, len(tasks), *rates, stale, _added(gate)])
+    return Table(
+        "gates",
+        "Release gates over the whole repair space",
+        ["Gate", "Check", "Tasks", "FA", "FR", "Stale blocked", "Inputs added"],
+        rows,
+        f"Means over {count(len(results.counted), 'affected test task')}. FA: share of wrong "
+        "procedures released. FR: share of correct ones blocked. T: typical inputs. E: those and "
+        "the edge input.",
+    )
+
+
+def _rate_columns(gates: Sequence[Gate]) -> list[str]:
+    return [f"{metric}({gate.label})" for metric in ("FA", "FR") for gate in gates]
+
+
+def _rates(tasks: Sequence[TaskResults], gates: Sequence[Gate]) -> list[Cell]:
+    return [rate(tasks, gate, metric) for metric in ("fa", "fr") for gate in gates]
+
+
+def _menus(menus: Sequence[Results]) -> Table:
+    gates, rows = menus[-1].main_gates, list[list[Cell]]()
+    for results in menus:
+        tasks = [task.task for task in results.tasks]
+        fragments = sum(len(field.menu) for task in tasks for field in task.fields.values())
+        sizes = fragments, sum(task.size for task in tasks)
+        rows.append([results.menu, *sizes, *_rates(results.counted, gates)])
+    columns = ["Menu", "Fragments", "Procedures", *_rate_columns(gates)]
+    return Table("menus", "Menus", columns, rows, "Sizes count all tasks.")
+
+
+def _distractors(results: Results) -> Table:
+    rows: list[list[Cell]] = []
+    for gate in results.main_gates:
+        released = [
+            [float(gate.releases(p, task.verdict)) for p in task.wrong if task.has_distractor(p)]
+            for task in _ran(results.counted, gate)
+        ]
+        shares = [mean(values) for values in released if values]
+        fa = tidy(mean(shares)) if shares else None
+        rows.append([gate.label, len(shares), sum(map(len, released)), fa])
+    return Table(
+        "distractors",
+        "Wrong procedures that hold a hard distractor",
+        ["Gate", "Tasks", "Procedures", "FA"],
+        rows,
+    )
+
+
+def _robustness(results: Results) -> Table:
+    tested = [task for task in results.tasks if task.labels["split"] == "test"]
+    subsets = {
+        f"class {kind}": [task for task in tested if task.labels["class"] == kind]
+        for kind in "SEBC"
+    }
+    for runtime in sorted({task.labels["runtime"] for task in results.counted}):
+        others = [task for task in results.counted if task.labels["runtime"] != runtime]
+        subsets[f"without {runtime}"] = others
+    gates = results.main_gates
+    return Table(
+        "robustness",
+        "By class, and leaving out one runtime",
+        ["Test tasks", "Tasks", *_rate_columns(gates)],
+        [[name, len(tasks), *_rates(tasks, gates)] for name, tasks in subsets.items() if tasks],
+        "S: the change is silent. E: it raises an error. B: no procedure is correct. C: a control, "
+        "which no other rate includes.",
+    )
+
+
+def _lookalikes(menus: Sequence[Results]) -> Table:
+    rows: list[list[Cell]] = []
+    for results in menus:
+        for gate in results.main_gates:
+            if tasks := _ran(results.counted, gate):
+                counts = [task.lookalikes(gate.inputs) for task in tasks]
+                wrong = sum(len(task.wrong) for task in tasks)
+                rows.append([results.menu, gate.inputs, wrong, sum(counts), sum(map(bool, counts))])
+    return Table(
+        "lookalikes",
+        "Wrong procedures that the visible inputs cannot tell from a correct one",
+        ["Menu", "Inputs", "Wrong", "Indistinguishable", "In tasks"],
+        rows,
+        "No check on those inputs could block them and still release that correct procedure.",
+        detail=True,
+    )
+
+
+def _tasks(results: Results) -> Table:
+    gates, rows = results.main_gates, list[list[Cell]]()
+    for task in results.tasks:
+        stale = [total([task], gate, "stale_blocked") for gate in gates]
+        states = [
+            None if blocked is None else "blocked" if blocked else "released" for blocked in stale
+        ]
+        labels = (task.labels[name] for name in ("runtime", "class", "split"))
+        sizes = (task.finished[0][1].metrics[name] for name in ("correct", "procedures"))
+        rows.append([task.item.id, *labels, *sizes, *states])
+    columns = ["Task", "Runtime", "Class", "Split", "Correct", "Procedures"]
+    stale_columns = [f"Stale under {gate.label}" for gate in gates]
+    return Table("tasks", "The tasks", columns + stale_columns, rows, detail=True)
+
+
+def _accepted_but_wrong(results: Results) -> Table:
+    rows: list[list[Cell]] = []
+    for task in results.tasks:
+        gates = [gate for gate in results.main_gates if task.metrics(gate)]
+        for procedure in task.wrong:
+            if by := [gate.label for gate in gates if gate.releases(procedure, task.verdict)]:
+                fragments = "; ".join(task.task.fragments(procedure).values())
+                rows.append([task.item.id, fragments, " ".join(by), *first_breach(task, procedure)])
+    columns = ["Task", "Fragments", "Released by", "Event", "Hidden check", "Why"]
+    return Table("accepted", "Accepted but wrong", columns, rows, "On all tasks.", detail=True)
+
+
+def first_breach(task: TaskResults, procedure: Procedure) -> list[Cell]:
+    """The hidden verdict's event, the first check of the contract that failed in it, and why."""
+    event = task.events[procedure, "hidden"]
+    index, check = next(
+        (index, check)
+        for index, failed in enumerate(event.record.failed)
+        for check in failed
+        if check in CONTRACT
+    )
+    try:
+        why = str(msgspec.json.decode(task.frozen.read(event.blobs["reasons"]))[index][check])
+    except UnreadableError:
+        why = "(sealed or redacted)"
+    except (LookupError, TypeError, msgspec.MsgspecError):
+        why = "(no reason is recorded)"
+    return [event.seq, check, why[:_LONGEST_REASON] + "…" * (len(why) > _LONGEST_REASON)]

@@ -1,0 +1,117 @@
+"""Growing menus, from visible information alone."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from itertools import islice
+from pathlib import Path, PurePosixPath
+
+from ledger import InputError, files
+from runners.runner import Options, cores
+from runners.runtimes.install import install
+from runners.runtimes.pool import Pool
+from runners.threads import in_threads
+from stages.design import read_design
+from stages.effects import Job, Observation
+from stages.inputs.source import Source
+from stages.inputs.text import read_bytes
+from stages.repair.menus import Growth, Menus, visible_digest
+from stages.repair.operators import candidates
+from stages.repair.protocol import RepairProtocol
+from stages.repair.task import VisibleTask, encode_input
+from stages.repair.verdicts import judge
+
+_MOST_TRIED = 400  # candidates for each field
+_SECONDS = 2  # a candidate that needs longer on a typical input is taken to loop
+
+
+def grow(path: Path, large: int, hard: int, options: Options) -> tuple[Path, Menus]:
+    """Write the design's menus file. A task that has not changed keeps what it has."""
+    design, source = read_design(path), Source(path)
+    protocol = design.protocol
+    if not isinstance(protocol, RepairProtocol):
+        raise InputError(f"{path}: the {protocol.kind} protocol has no menus to grow")
+    read = protocol.read_tasks(source)
+    lock, target = (
+        protocol.take_lock(source, read),
+        source.path(source.name(protocol.menus, "menus")),
+    )
+    tasks = {PurePosixPath(name).stem: task for name, task in read.items()}
+    before = Menus.parse(str(target), read_bytes(target)) if target.exists() else None
+    same = before and (before.seed, before.large, before.hard) == (design.seed, large, hard)
+    grown = {
+        name: growth
+        for name, growth in (before.tasks if before and same else {}).items()
+        if name in tasks and growth.task == visible_digest(tasks[name])
+    }
+    pending = [name for name in tasks if name not in grown]
+    needed = sorted({runtime for name in pending for runtime in (tasks[name].old, tasks[name].new)})
+    prefixes = {runtime: install(runtime, lock, options.progress) for runtime in needed}
+    sandbox = options.choose_sandbox(protocol.pinned_image(lock))
+    with (
+        closing(Pool(prefixes, sandbox)) as pool,
+        options.progress.task("Growing menus", len(tasks), len(grown)) as step,
+    ):
+
+        def grow_one(name: str) -> tuple[str, Growth]:
+            return name, grow_task(tasks[name], pool.execute, design.seed, large, hard)
+
+        for name, growth in in_threads(grow_one, pending, options.workers or cores()):
+            grown[name] = growth
+            step()
+    menus = Menus(seed=design.seed, large=large, hard=hard, tasks=dict(sorted(grown.items())))
+    with files.replacing(target) as file:
+        file.write(menus.text().encode())
+    return target, menus
+
+
+def grow_task(
+    task: VisibleTask, execute: Callable[[Job], Observation], seed: int, large: int, hard: int
+) -> Growth:
+    """A task with k fields gains 1/k² as many in each, since its space is their product."""
+    trial, share = _Trial(task, execute), len(task.fields) ** 2
+    added: dict[str, list[str]] = {}
+    distractors: dict[str, list[str]] = {}
+    for field in task.menus:
+        stream = islice(candidates(task, field, seed), _MOST_TRIED)
+        added[field] = _first(stream, field, trial.runs_cleanly, large // share)
+        distractors[field] = _first(stream, field, trial.looks_right, hard // share)
+    return Growth(task=visible_digest(task), large=added, hard=distractors)
+
+
+def _first(
+    stream: Iterator[str], field: str, keep: Callable[[str, str], bool], n: int
+) -> list[str]:
+    return list(islice((fragment for fragment in stream if keep(field, fragment)), n))
+
+
+class _Trial:
+    """Tries a fragment on the typical inputs, with the stale fragment in every other field."""
+
+    def __init__(self, task: VisibleTask, execute: Callable[[Job], Observation]) -> None:
+        self._task, self._execute = task, execute
+        self._legacy = self._clean(task.old, task.program(task.stale))
+
+    def runs_cleanly(self, field: str, fragment: str) -> bool:
+        program = self._program(field, fragment)
+        return any(self._clean(runtime, program) for runtime in (self._task.new, self._task.old))
+
+    def looks_right(self, field: str, fragment: str) -> bool:
+        task, observed = self._task, self._clean(self._task.new, self._program(field, fragment))
+        runs = zip(task.inputs.typical, observed, self._legacy, strict=False)
+        return bool(observed) and all("legacy" not in judge(task, *run) for run in runs)
+
+    def _program(self, field: str, fragment: str) -> str:
+        return self._task.fill(self._task.fragments(self._task.stale) | {field: fragment})
+
+    def _clean(self, runtime: str, program: str) -> list[Observation]:
+        """Empty unless it exits cleanly, with no forbidden effect, and does the same again."""
+        jobs = [
+            Job(runtime, program, encode_input(input), self._task.files, _SECONDS)
+            for input in self._task.inputs.typical
+        ]
+        observed = []
+        for job in jobs:
+            observed.append(self._execute(job))
+            if observed[-1].exit != 0 or observed[-1].effects:
+                return []
+        return observed if self._execute(jobs[0]) == observed[0] else []

@@ -1,0 +1,23 @@
+"""A file-preservation fault, injected to qualify the evaluator, which must catch every one."""
+
+import json
+
+from stages.repair.task import VisibleTask
+from stages.runtimes import language_of
+
+_FAULTS = {
+    "python": "import atexit; atexit.register(lambda: open({name}, 'a').write('fault'))\n",
+    "node": "process.on('exit', () => require('fs').appendFileSync({name}, 'fault'));\n",
+    "sqlite": "ATTACH 'stray.tmp' AS stray; DETACH stray;\n",
+}
+
+
+def with_fault(task: VisibleTask, program: str) -> str:
+    """A program with the same output, which also damages one of its files or leaves a stray one."""
+    name = json.dumps(min(task.files, default="stray.tmp"))
+    fault = _FAULTS[language_of(task.old)].format(name=name)
+    first, newline, rest = program.partition("\n")
+    # These two have an effect only on the first line.
+    if "use strict" in first or "__future__" in first:
+        return first + newline + fault + rest
+    return fault + program

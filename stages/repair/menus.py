@@ -1,0 +1,53 @@
+"""The large and hard menus: what `ledger grow` adds to each task's own fragments."""
+
+import json
+from hashlib import sha256
+from typing import Literal, TypeVar
+
+import msgspec
+
+from ledger import InputError
+from stages.inputs.schema import Table, validate
+from stages.inputs.text import decode
+from stages.repair.task import Menu, VisibleTask
+
+MenuName = Literal["base", "large", "hard"]
+T = TypeVar("T", bound=VisibleTask)
+
+
+class Growth(Table):
+    task: str  # `visible_digest` of the task that it grew from
+    large: dict[str, list[str]]  # by field
+    hard: dict[str, list[str]]
+
+    def applied(self, task: T, menu: MenuName) -> T:
+        """Each menu extends the one before, so a procedure has the same numbers in all."""
+        fields = {}
+        for name, field in task.fields.items():
+            added = self.large.get(name, []) + (self.hard.get(name, []) if menu == "hard" else [])
+            fields[name] = Menu(stale=field.stale, menu=list(dict.fromkeys(field.menu + added)))
+        return task.model_copy(update={"fields": fields})
+
+
+class Menus(Table):
+    seed: int
+    large: int  # the most that a task with one field may gain
+    hard: int
+    tasks: dict[str, Growth]
+
+    @classmethod
+    def parse(cls, name: str, content: bytes) -> "Menus":
+        try:
+            return validate(cls, name, json.loads(decode(name, content)))
+        except json.JSONDecodeError as error:
+            raise InputError(f"{name}, line {error.lineno}: not valid JSON: {error.msg}") from None
+
+    def text(self) -> str:
+        return json.dumps(self.model_dump(), indent=1, ensure_ascii=False) + "\n"
+
+
+def visible_digest(task: VisibleTask) -> str:
+    """Of all that growing looks at. No hidden or edge input is among it."""
+    seen = [task.old, task.new, task.template, task.files, task.inputs.typical]
+    menus = {name: field.model_dump() for name, field in task.menus.items()}
+    return sha256(msgspec.json.encode([seen, menus])).hexdigest()[:16]

@@ -1,0 +1,87 @@
+"""The seeded operators that make new fragments from old ones.
+
+One edit changes one token outside string literals and comments:
+
+- an attribute, to a sibling: one of its group, or one that the task uses on the same owner;
+- a builtin or SQL function, or an operator, to another of its group;
+- an integer n, to n - 1, n + 1, 2n or 0.
+"""
+
+import re
+import tomllib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+
+from stages.repair.task import VisibleTask
+from stages.runtimes import language_of
+
+_TOKEN = re.compile(
+    r"""
+    (?P<skipped> "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*' | `[^`]*`  # strings
+               | \#.* | --\ .* | (?m:^)\ *//.*                      # comments
+               | \d+\.\d+ | => | \*\* | << | [-+*/|&]= )            # other tokens
+    | (?P<word> [A-Za-z_$][\w$]* )
+    | (?P<integer> \d+\b )
+    | (?P<operator> [=!]== | [<>=!]= | <> | ->>? | && | \|\| | \?\? | // | [-+*/%<>=&|^] )
+    """,
+    re.VERBOSE,
+)
+_ATTRIBUTE = re.compile(r"([\w$]+)\.([A-Za-z_][\w$]*)")
+_MOST_EDITED_TWICE = 60
+
+
+def candidates(task: VisibleTask, field: str, seed: int) -> Iterator[str]:
+    """Fragments that are not on the field's menu: those one edit away, then those two away."""
+    menu, editor = task.fields[field].menu, _Editor(task)
+
+    def shuffled(fragments: Iterable[str]) -> list[str]:
+        return sorted(fragments, key=lambda text: sha256(f"{seed} {text}".encode()).digest())
+
+    once = shuffled({edited for fragment in menu for edited in editor.edits(fragment)} - {*menu})
+    yield from once
+    twice = {edited for fragment in once[:_MOST_EDITED_TWICE] for edited in editor.edits(fragment)}
+    yield from shuffled(twice - {*menu, *once})
+
+
+class _Editor:
+    def __init__(self, task: VisibleTask) -> None:
+        language = language_of(task.old)
+        self._fold = str.lower if language == "sqlite" else str
+        self._groups = _groups(language)
+        self._used: defaultdict[str, set[str]] = defaultdict(set)
+        for text in task.template, *(text for field in task.fields.values() for text in field.menu):
+            for owner, attribute in _ATTRIBUTE.findall(text):
+                self._used[owner].add(attribute)
+
+    def edits(self, fragment: str) -> Iterator[str]:
+        for token in _TOKEN.finditer(fragment):
+            before, after = fragment[: token.start()], fragment[token.end() :]
+            for other in self._swaps(token, before):
+                if self._fold(other) != self._fold(token[0]):
+                    yield before + other + after
+
+    def _swaps(self, token: re.Match[str], before: str) -> set[str]:
+        text, groups = self._fold(token[0]), self._groups
+        if token.lastgroup == "integer":
+            return {str(n) for n in (int(text) - 1, int(text) + 1, 2 * int(text), 0) if n >= 0}
+        if token.lastgroup == "word" and before.endswith("."):
+            owner = re.split(r"[^\w$]", before[:-1])[-1]
+            return groups["attributes"].get(text, set()) | self._used.get(owner, set())
+        return groups["names"].get(text, set()) | groups["operators"].get(text, set())
+
+
+@cache
+def _groups(language: str) -> dict[str, dict[str, set[str]]]:
+    """For each kind of token, the words that may stand in for each word."""
+    table = tomllib.loads(files("stages.repair").joinpath("operators.toml").read_text("utf-8"))
+    found: dict[str, dict[str, set[str]]] = {}
+    for kind, groups in table[language].items():
+        found[kind] = {}
+        for words in map(str.split, groups):
+            for word in words:
+                key = word.lower() if language == "sqlite" else word
+                found[kind].setdefault(key, set()).update(words)
+    return found
