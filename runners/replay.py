@@ -1,9 +1,9 @@
 """Replaying a stage: doing its finished trials again, and comparing. Nothing is appended."""
 
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ledger import InputError, Log, UnreadableError
+from ledger import Log, UnreadableError
 from ledger.blobs import to_text
 from runners.engine import conduct, report_changed_software, require_runnable, unseal
 from runners.journal import Entry, MemoryJournal, logged_entry
@@ -38,12 +38,7 @@ def replay(log: Log, name: str, options: Options) -> Replay:
     stage = history.stage(name)
     require_runnable(stage)
     unseal(log, stage)
-    if stage.frozen.design.protocol.runs_code and not (options.trust or log.is_ours()):
-        raise InputError(
-            "replaying runs this study's code with your rights, and it is someone else's: its key "
-            "is not on this machine. Read the code (`ledger log SEQ` shows a freeze), then pass "
-            "--trust"
-        )
+    options = replace(options, untrusted=options.untrusted or not log.is_ours())
     report_changed_software(stage, options)
     trials = [trial for trial in stage.frozen.trials.values() if trial.id in stage.outcomes]
     with (

@@ -5,10 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ledger import InputError
 from runners.handle import Handle, Means
 from runners.journal import Journal
 from runners.models.caller import Caller
 from runners.progress import Progress
+from runners.sandboxes.choose import choose
+from runners.sandboxes.sandbox import Sandbox
 from stages.frozen import Frozen, Trial
 from stages.records import Metrics
 
@@ -28,6 +31,17 @@ class Options:
     progress: Progress = field(default_factory=Progress)
     trust: bool = False  # run code that came from someone else, with no isolation
     keep_going: bool = False  # take every call that gets no reply for its trial's own failure
+    sandbox: str | None = None
+    image: str | None = None  # for Docker
+    untrusted: bool = False  # the code came from a model, or from someone else
+
+    def choose_sandbox(self, image: str | None = None) -> Sandbox:
+        """`image` is the one that the design pins, if any."""
+        if image and self.image not in (None, image):
+            raise InputError(f"the design pins the image {image}; leave --image out")
+        if self.image and self.sandbox not in (None, "docker"):
+            raise InputError(f"--image is for Docker; leave it out with --sandbox {self.sandbox}")
+        return choose(self.sandbox, image or self.image, untrusted=self.untrusted, trust=self.trust)
 
 
 @dataclass(frozen=True)
@@ -46,6 +60,15 @@ class Runner(ABC):
     """
 
     def __init__(self, frozen: Frozen, options: Options) -> None:
+        protocol = frozen.design.protocol
+        if protocol.kind in ("python", "prompt") and protocol.runs_code:
+            if options.untrusted and not options.trust:
+                raise InputError(
+                    "this would run someone else's code with your rights. Read the code "
+                    "(`ledger log SEQ` shows a freeze), then pass --trust"
+                )
+            if options.image or options.sandbox not in (None, "process"):
+                raise InputError("a design's own functions run in a plain process only")
         self.frozen, self.options = frozen, options
         self.means = Means(Caller(frozen))
         design = frozen.design

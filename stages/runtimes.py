@@ -23,6 +23,9 @@ def runtime_name(text: str) -> str:
 RuntimeName = Annotated[str, AfterValidator(runtime_name)]
 _Package = Annotated[str, Field(pattern=r"^[\w-]+/\w[\w.+!-]*-[^-/]+-[^-/]+\.(conda|tar\.bz2)$")]
 Pins = dict[_Package, Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]]  # SHA-256 by subdir/file
+_Image = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_./:@-]*$")]
+# With a repository, a digest that a registry serves; without, the id of a local image.
+_PinnedImage = Annotated[str, Field(pattern=r"^([A-Za-z0-9_./:-]+@)?sha256:[0-9a-f]{64}$")]
 
 
 def language_of(runtime: str) -> str:
@@ -33,6 +36,7 @@ class Lock(Table):
     """Holds names and hashes, and no download address."""
 
     runtimes: dict[RuntimeName, dict[Annotated[str, Field(pattern=r"^[\w-]+$")], Pins]] = {}
+    images: dict[_Image, _PinnedImage] = {}  # by the name that the design gives
 
     @classmethod
     def parse(cls, name: str, content: bytes) -> "Lock":
@@ -44,4 +48,7 @@ class Lock(Table):
             for platform, pins in sorted(platforms.items()):
                 lines += ["", f'[runtimes."{runtime}".{platform}]']
                 lines += [f'"{package}" = "{digest}"' for package, digest in sorted(pins.items())]
+        if self.images:
+            lines += ["", "[images]"]
+            lines += [f'"{name}" = "{digest}"' for name, digest in sorted(self.images.items())]
         return "\n".join(lines) + "\n"

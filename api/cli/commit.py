@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from api.cli.place import AsJson, DesignFile, Reason, StageName, find, input_path, open_study
+from api.cli.place import (
+    AsJson,
+    DesignFile,
+    Image,
+    Reason,
+    SandboxName,
+    StageName,
+    find,
+    input_path,
+    open_study,
+)
 from api.cli.prove import stamped
 from api.cli.terminal import note, one_line, say, say_json, say_list
 from ledger import Log
@@ -33,6 +43,8 @@ def check(
     ping: Annotated[
         bool, typer.Option("--ping", help="Also send each model one trivial, unrecorded message.")
     ] = False,
+    sandbox: SandboxName = None,
+    image: Image = None,
     as_json: AsJson = False,
 ) -> None:
     """Try a design out, without freezing it or starting a trial.
@@ -48,7 +60,8 @@ def check(
     from runners.runner import Options
 
     log = open_study(context) if find(context) else None
-    dry = dry_run.check(input_path(context, design), log, Options(progress=TerminalProgress()))
+    options = Options(progress=TerminalProgress(), sandbox=sandbox, image=image)
+    dry = dry_run.check(input_path(context, design), log, options)
     frozen, preview = dry.proposal.frozen, dry.preview
     problems = dry.problems + (dry_run.ping(frozen.design) if ping else [])
     warnings = dry.warnings + too_few_clusters(frozen)
@@ -79,7 +92,7 @@ def lock(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Pin the runtimes that a design's tasks name to exact conda-forge packages.
+    """Pin the runtimes that a design's tasks name to exact conda-forge packages, and its image.
 
     Example: ledger lock base.toml --platform linux-64 --platform osx-arm64
     """
@@ -89,9 +102,11 @@ def lock(
     path, pins = lock_runtimes(input_path(context, design), platforms or [], TerminalProgress())
     locked = {runtime: sorted(found) for runtime, found in sorted(pins.runtimes.items())}
     if as_json:
-        say_json({"runtimes": locked})
+        say_json({"runtimes": locked, "images": pins.images})
     else:
-        say_list(f"{path} pins", (f"{name} on {', '.join(on)}" for name, on in locked.items()))
+        runtimes = [f"{name} on {', '.join(on)}" for name, on in locked.items()]
+        images = [f"{name} as {digest}" for name, digest in sorted(pins.images.items())]
+        say_list(f"{path} pins", runtimes + images)
 
 
 @app.command()

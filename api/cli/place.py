@@ -1,7 +1,7 @@
 """Which study a command is about, and the arguments that commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -11,6 +11,14 @@ from ledger.store import FILE_NAME
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 DesignFile = Annotated[Path, typer.Argument(metavar="DESIGN", help="A design file, in TOML.")]
+Image = Annotated[
+    str | None,
+    typer.Option("--image", metavar="IMAGE", help="For Docker, unless the design pins one."),
+]
+SandboxName = Annotated[
+    Literal["process", "bubblewrap", "docker"] | None,
+    typer.Option("--sandbox", help="Where programs run; by default a plain process."),
+]
 Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. It is recorded for good.")]
 StageName = Annotated[str, typer.Argument(metavar="STAGE", help="The name of a frozen stage.")]
 

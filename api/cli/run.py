@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from api.cli.place import AsJson, StageName, open_study
+from api.cli.place import AsJson, Image, SandboxName, StageName, open_study
 from api.cli.terminal import note, one_line, say, say_json
 
 app = typer.Typer()
@@ -21,6 +21,8 @@ def run(
     context: typer.Context,
     stage: StageName,
     workers: Workers = None,
+    sandbox: SandboxName = None,
+    image: Image = None,
     keep_going: Annotated[
         bool, typer.Option("--keep-going", help="Fail trials even if a model answers none of them.")
     ] = False,
@@ -42,8 +44,11 @@ def run(
     from stages.history import History
 
     log = open_study(context)
+    options = Options(
+        workers, TerminalProgress(), keep_going=keep_going, sandbox=sandbox, image=image
+    )
     try:
-        engine.run(log, stage, Options(workers, TerminalProgress(), keep_going=keep_going))
+        engine.run(log, stage, options)
     except StopError as stop:
         note(f"Stopped: {stop}\nWhat finished is kept, and `ledger run {stage}` resumes.")
     except KeyboardInterrupt:
@@ -76,12 +81,16 @@ def replay(
     context: typer.Context,
     stage: StageName,
     workers: Workers = None,
+    sandbox: SandboxName = None,
+    image: Image = None,
     trust: Annotated[
         bool, typer.Option("--trust", help="Run someone else's code with no isolation.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Run a stage's finished trials again, and report any divergence. Nothing is appended.
+
+    Someone else's code runs in an isolating sandbox, or with --trust.
 
     Example: ledger replay pilot
     """
@@ -90,7 +99,8 @@ def replay(
     from runners.replay import replay
     from runners.runner import Options
 
-    result = replay(open_study(context), stage, Options(workers, TerminalProgress(), trust))
+    options = Options(workers, TerminalProgress(), trust, sandbox=sandbox, image=image)
+    result = replay(open_study(context), stage, options)
     found = result.divergences
     if as_json:
         say_json({"ok": not found, **vars(result)})

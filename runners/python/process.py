@@ -14,12 +14,15 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from ledger import InputError
 from ledger.blobs import to_text
 from ledger.strictjson import Json
 from runners.journal import Closed
+from runners.sandboxes.bubblewrap import BubblewrapSandbox, launch
+from runners.sandboxes.sandbox import Command, Sandbox
 from stages.frozen import Frozen, Trial
 from stages.python.code import Function
 
@@ -28,6 +31,7 @@ _KEPT_OUTPUT = 64 << 10
 _MOST_OUTPUT = 1 << 30
 _LONGEST_MESSAGE = 64 << 20
 _IMPORT_SECONDS = 600
+_REPEATABLE = {"PYTHONHASHSEED": "0", "PYTHONUTF8": "1"}
 
 Server = Callable[[dict[str, Json]], dict[str, Json]]  # answers what the function asks of its trial
 
@@ -53,7 +57,13 @@ class Call:
 class Functions:
     """Keeps a worker for each caller. Making one checks that the function can be imported."""
 
-    def __init__(self, frozen: Frozen, call: Call) -> None:
+    def __init__(self, frozen: Frozen, call: Call, sandbox: Sandbox | None = None) -> None:
+        self._jail = sandbox if isinstance(sandbox, BubblewrapSandbox) else None
+        if sandbox and sandbox.isolates and not self._jail:
+            raise InputError(
+                f"{call.function} needs this machine's Python and its packages, which "
+                f"{sandbox.name} does not have; use --sandbox bubblewrap"
+            )
         self._frozen, self._call = frozen, call
         self._lock = threading.Lock()
         self._live: set[_Worker] = set()
@@ -87,7 +97,7 @@ class Functions:
         with self._lock:
             if self._closed:
                 raise Closed
-            worker = _Worker(self._frozen, self._call)
+            worker = _Worker(self._frozen, self._call, self._jail)
             self._live.add(worker)
         try:
             worker.load()
@@ -98,8 +108,8 @@ class Functions:
 
 
 class _Worker:
-    def __init__(self, frozen: Frozen, call: Call) -> None:
-        self._frozen, self._call = frozen, call
+    def __init__(self, frozen: Frozen, call: Call, jail: BubblewrapSandbox | None) -> None:
+        self._frozen, self._call, self._jail = frozen, call, jail
         self._scratch = Path(tempfile.mkdtemp(prefix="ledger-")).resolve()
         self._root = self._scratch / "files"
         try:
@@ -116,16 +126,21 @@ class _Worker:
         with theirs, watched:
             descriptors = theirs.fileno(), watched.fileno()
             arguments = map(str, [*descriptors, self._scratch, _MOST_OUTPUT])
-            self._process = subprocess.Popen(
-                [sys.executable, "-PBu", _WORKER, *arguments],
+            argv = [sys.executable, "-PBu", str(_WORKER), *arguments]
+            if jail:
+                argv = jail.wrap(_confined(argv, self._scratch), [self._root], self._folder)
+            start = partial(
+                subprocess.Popen,
+                argv,
                 pass_fds=descriptors,
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
                 stderr=self._output,
                 cwd=self._folder,
-                env=_environment(self._folder),
+                env={} if jail else _environment(self._folder),
                 start_new_session=True,  # Ctrl-C is for us to handle, and must not fail a trial
             )
+            self._process = launch(start) if jail else start()
 
     def load(self) -> None:
         function = Function.locate(self._call.function, lambda name: (self._folder / name).exists())
@@ -162,6 +177,8 @@ class _Worker:
         now = self._listing()
         if not self._pristine.items() <= now.items():
             return False
+        if self._jail:  # while it lives, it could swap a folder for a link to one of ours
+            return now.keys() <= self._kept
         try:
             for path in sorted(now.keys() - self._kept, reverse=True):
                 path.rmdir() if now[path] is None else path.unlink()
@@ -248,7 +265,17 @@ class _Worker:
 def _environment(folder: Path) -> dict[str, str]:
     """The caller's, so that keys and GPUs are there, but with no way back to the working folder."""
     inherited = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    return inherited | {"PYTHONHASHSEED": "0", "PYTHONUTF8": "1", "PWD": str(folder)}
+    return inherited | _REPEATABLE | {"PWD": str(folder)}
+
+
+def _confined(argv: list[str], scratch: Path) -> Command:
+    """With this Python and its installed packages, and nothing else of the caller's."""
+    folders = map(Path, [sys.prefix, sys.base_prefix, site.getusersitepackages(), _WORKER.parent])
+    readable = [
+        path for folder in folders if folder.exists() for path in (folder, folder.resolve())
+    ]
+    places = {"HOME": "/tmp", "PATH": os.defpath, "PYTHONUSERBASE": site.getuserbase()}
+    return Command(argv, _REPEATABLE | places, [*readable, scratch])
 
 
 def _ended_by(status: int) -> str:

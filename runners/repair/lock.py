@@ -1,4 +1,4 @@
-"""Pinning the runtimes that a design's tasks name."""
+"""Pinning the runtimes that a design's tasks name, and its image."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,6 +24,12 @@ def lock_runtimes(design: Path, platforms: Sequence[str], progress: Progress) ->
     lock = before = Lock.parse(str(path), read_bytes(path)) if path.exists() else Lock()
     for platform in platforms or [this_platform()]:
         lock = extend(lock, runtimes, platform, progress)
+    images = dict(before.images)
+    if protocol.image and protocol.image not in images:
+        from runners.sandboxes.docker import pin  # the SDK is slow to import
+
+        images[protocol.image] = pin(protocol.image)
+    lock = Lock(runtimes=lock.runtimes, images=images)
     if lock != before:
         with files.replacing(path) as file:
             file.write(lock.text().encode())

@@ -1,10 +1,17 @@
 """A plain process: it works anywhere, and isolates nothing."""
 
+import os
+import select
+import signal
+import socket
 import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from runners.sandboxes.lines import CHUNK, Lines, seconds_until
 from runners.sandboxes.sandbox import Channel, Command, Sandbox, WorkerError
+
+_SECONDS_TO_CLEAN_UP = 1
 
 
 class ProcessSandbox(Sandbox):
@@ -15,33 +22,55 @@ class ProcessSandbox(Sandbox):
         return Pipes(command.argv, command.environment)
 
 
-class Pipes(Channel):
+class Pipes(Lines):
+    """A child process, on its standard input and output."""
+
     def __init__(self, argv: Sequence[str], environment: Mapping[str, str]) -> None:
-        self._process = subprocess.Popen(
-            argv,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env=environment,
-            cwd="/",
-            start_new_session=True,  # Ctrl-C is for us to handle, and must not fail a program
-        )
+        ours, theirs = socket.socketpair()
+        self._stderr, their_stderr = socket.socketpair()
+        super().__init__(ours)
+        with theirs, their_stderr:
+            try:
+                self._process = subprocess.Popen(
+                    argv,
+                    stdin=theirs.fileno(),
+                    stdout=theirs.fileno(),
+                    stderr=their_stderr.fileno(),
+                    env=environment,
+                    cwd="/",
+                    start_new_session=True,  # Ctrl-C is for us, and must not fail a program
+                )
+            except OSError as error:
+                ours.close()
+                self._stderr.close()
+                raise WorkerError(f"cannot start {argv[0]}: {error.strerror}") from None
+        self._stderr.setblocking(False)
+        self._watched = select.poll()
+        self._watched.register(ours, select.POLLIN)
+        self._watched.register(self._stderr, select.POLLIN)
 
-    def ask(self, line: bytes, timeout: float) -> bytes:
-        process = self._process
-        assert process.stdin and process.stdout and process.stderr  # noqa: PT018
-        with suppress(OSError, ValueError):
-            process.stdin.write(line)
-            process.stdin.flush()
-            if reply := process.stdout.readline():
-                return reply
-        said = process.stderr.read().decode(errors="replace").strip()
-        raise WorkerError(f"a worker ended unexpectedly. {said[-500:]}".strip())
+    def _receive(self, deadline: float) -> bytes:
+        ready = dict(self._watched.poll(1000 * min(seconds_until(deadline), 1)))
+        if self._closed:
+            raise EOFError
+        if self._stderr.fileno() in ready:
+            if chunk := self._stderr.recv(CHUNK):
+                self._keep_errors(chunk)
+            else:
+                self._watched.unregister(self._stderr)
+        elif ready:
+            if chunk := self._socket.recv(CHUNK):
+                return chunk
+            raise EOFError
+        elif self._process.poll() is not None:  # something that it started holds its output open
+            raise EOFError
+        return b""
 
-    def close(self) -> None:
-        """A worker ends, and cleans up, when its input does: so also when we are killed."""
-        assert self._process.stdin
-        with suppress(OSError):
-            self._process.stdin.close()
+    def _end(self) -> None:
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(1)
+            self._process.wait(_SECONDS_TO_CLEAN_UP)
+        with suppress(OSError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        with self._stderr, suppress(OSError):
+            self._keep_errors(self._stderr.recv(CHUNK))

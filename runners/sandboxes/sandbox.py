@@ -13,6 +13,10 @@ class WorkerError(LedgerError):
     """A worker ended."""
 
 
+class SandboxError(LedgerError):
+    """A sandbox does not work on this machine."""
+
+
 @dataclass(frozen=True)
 class Command:
     argv: Sequence[str]
