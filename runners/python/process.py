@@ -270,7 +270,10 @@ def _environment(folder: Path) -> dict[str, str]:
 
 def _confined(argv: list[str], scratch: Path) -> Command:
     """With this Python and its installed packages, and nothing else of the caller's."""
-    folders = map(Path, [sys.prefix, sys.base_prefix, site.getusersitepackages(), _WORKER.parent])
+    folders = [
+        *map(Path, [sys.prefix, sys.base_prefix, site.getusersitepackages()]),
+        _WORKER.parent,
+    ]
     readable = [
         path for folder in folders if folder.exists() for path in (folder, folder.resolve())
     ]

@@ -189,7 +189,7 @@ def _connect() -> docker.APIClient:
 def _inspect(api: docker.APIClient, image: str) -> dict[str, Any]:
     with _explained(f"look the image {image} up"):
         try:
-            return dict(api.inspect_image(image))
+            return dict(api.inspect_image(image))  # type: ignore[no-untyped-call]
         except ImageNotFound:
             fetch = "docker load" if image.startswith("sha256:") else f"docker pull {image}"
             raise SandboxError(f"Docker has no image {image}; get it with `{fetch}`") from None
