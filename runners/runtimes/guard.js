@@ -63,9 +63,10 @@ const lazy = {
   https: guardNetwork,
 };
 
-const load = Module._load;
-Module._load = function (request, ...rest) {
-  const module = load.call(this, request, ...rest);
+// Not Module._load, which would put a frame of ours under every stack.
+const load = Module.prototype.require;
+Module.prototype.require = function (request) {
+  const module = load.call(this, request);
   const name = request.replace(/^node:/, "");
   if (Object.hasOwn(lazy, name)) {
     const install = lazy[name];

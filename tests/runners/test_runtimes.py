@@ -4,18 +4,21 @@ import os
 import socket
 import threading
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from ledger import InputError
 from runners.progress import Progress
 from runners.runtimes import install
-from runners.runtimes.pool import Pool
+from runners.runtimes.pool import Pool, interpreter_in
+from runners.sandboxes.process import Pipes, ProcessSandbox
 from runners.sandboxes.sandbox import WorkerError
 from stages.effects import Job, Observation
 from stages.runtimes import Lock
 from tests.runners.test_resume import is_free, wait_until
 from tests.study import MIGRATION, missing
+from tests.study import program as installed
 
 PYTHON, NODE, SQLITE = "python=3.9.23", "node=18.20.5", "sqlite=3.40.0"
 FOREVER = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) "
@@ -86,6 +89,8 @@ def test_a_program_sees_only_its_own_input_and_files(pool):
         (NODE, "require('child_process').execSync('touch PATH')", "process"),
         (NODE, "require('net').connect(PORT, '127.0.0.1').unref()", "network"),
         (SQLITE, "ATTACH 'PATH' AS other; CREATE TABLE other.t(a);", "write outside"),
+        (SQLITE, "ATTACH 'PATH' || '' AS other;", "write outside"),
+        (SQLITE, "ATTACH '../beside.db' AS other;", "write outside"),
     ],
 )
 def test_a_forbidden_effect_is_refused_and_reported(pool, tmp_path, runtime, program, effect):
@@ -93,6 +98,71 @@ def test_a_forbidden_effect_is_refused_and_reported(pool, tmp_path, runtime, pro
         program = program.replace("PORT", str(server.getsockname()[1]))
         observed = pool.execute(Job(runtime, program.replace("PATH", str(tmp_path / "x")), b""))
     assert (observed.exit, observed.effects, os.listdir(tmp_path)) == (1, [effect], [])
+
+
+@pytest.mark.parametrize(
+    ("runtime", "program"),
+    [
+        (PYTHON, "open('PATH', 'w').write(input())"),
+        (NODE, "const fs = require('fs'); fs.writeFileSync('PATH', fs.readFileSync(0))"),
+        (SQLITE, "ATTACH 'PATH' AS other; CREATE TABLE other.t AS SELECT :input;"),
+    ],
+)
+def test_an_interpreter_file_without_the_guard_may_write_anywhere(
+    runtimes, tmp_path, runtime, program
+):
+    file = interpreter_in(runtime.split("=")[0], runtimes[runtime])
+    for place in [file, *([Path(installed("sqlite3"))] if runtime == SQLITE else [])]:
+        with closing(Pool({runtime: place}, guard=False)) as pool:
+            job = Job(runtime, program.replace("PATH", str(tmp_path / "x")), b"it's given")
+            assert pool.execute(job) == Observation(0)
+        assert b"it's given" in (tmp_path / "x").read_bytes()
+        (tmp_path / "x").unlink()
+
+
+def test_a_program_that_ends_its_worker_is_observed_as_killed(runtimes):
+    with closing(Pool(runtimes, guard=False)) as pool:
+        killer = Job(PYTHON, "import os\nos.kill(os.getppid(), 9)", b"")
+        for _ in range(2):
+            assert pool.execute(killer) == Observation(-9)
+            assert pool.execute(Job(PYTHON, "print(1)", b"")) == Observation(0, "1\n")
+
+
+def test_a_worker_that_cannot_start_is_an_error(tmp_path):
+    with closing(Pool({NODE: tmp_path})) as pool, pytest.raises(WorkerError, match="cannot start"):
+        pool.execute(Job(NODE, "", b""))
+
+
+class Contained(ProcessSandbox):
+    def start(self, command):
+        options = "--unshare-all --die-with-parent --ro-bind / / --proc /proc --dev /dev"
+        argv = [installed("bwrap"), *options.split(), "--tmpfs", "/tmp", "--cap-drop", "ALL"]
+        for folder in command.readable:
+            argv += ["--ro-bind", str(folder), str(folder)]
+        return Pipes([*argv, *command.argv], {**command.environment, "LEDGER_CONTAINED": "1"})
+
+
+def test_a_contained_program_leaves_no_process_or_file_for_the_next(runtimes):
+    look = (
+        "import os\n"
+        "print(sum(map(str.isdigit, os.listdir('/proc'))), os.path.exists('/tmp/left'))\n"
+        "print(os.access(f'/proc/{os.getppid()}/fd/0', os.R_OK))"
+    )
+    litter = (
+        "import os, subprocess\n"
+        "subprocess.Popen(['/bin/sleep', '60'], start_new_session=True)\n"
+        "os.makedirs('/tmp/left/behind')"
+    )
+    with closing(Pool(runtimes, Contained(), guard=False)) as pool:
+        before, littered, after = (pool.execute(Job(PYTHON, p, b"")) for p in (look, litter, look))
+    # The namespace's first process, the worker's two, and the program.
+    assert (before, littered.exit, after) == (Observation(0, "4 False\nFalse\n"), 0, before)
+
+
+def test_contained_node_programs_each_have_a_new_process(runtimes):
+    job = Job(NODE, "console.log(require('fs').readlinkSync('/proc/self'))", b"")
+    with closing(Pool(runtimes, Contained())) as pool:
+        assert int(pool.execute(job).stdout) < int(pool.execute(job).stdout)
 
 
 def test_closing_the_pool_ends_a_running_program_without_an_observation(runtimes, tmp_path):

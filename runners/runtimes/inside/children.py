@@ -1,0 +1,97 @@
+"""Executing a program in a child process, within its limits."""
+
+from __future__ import annotations
+
+import os
+import resource
+import select
+import signal
+import sys
+import time
+
+from runners.runtimes.inside.workspace import OUTPUT_LIMIT, Workspace
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
+
+MEMORY_LIMIT = 2 << 30
+# The `signal` module's wrappers make enumerations, which touches memory that a fork then copies.
+_handle = sys.modules["_signal"].signal
+_ALARM, _KILL = int(signal.SIGALRM), int(signal.SIGKILL)
+
+
+class Executor:
+    """One way to execute one language's programs."""
+
+    def __init__(self, space: Workspace, target: str, guarded: bool, requests: int) -> None:
+        os.stat(target)  # a missing runtime is no program's fault
+        self.space, self.target, self.guarded, self.requests = space, target, guarded, requests
+
+    def run(self, job: dict[str, Any]) -> int:
+        """In the child: the program's exit status, unless it replaces the process."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        pass
+
+    def execute(
+        self, job: dict[str, Any], on_end: Callable[[], None] | None = None
+    ) -> dict[str, Any]:
+        self.space.prepare(job)
+        status = self._wait(self.fork(self.run, job), job["timeout"])
+        if on_end:
+            on_end()
+        return self.space.observe(status)
+
+    def fork(self, run: Callable[[Any], int], argument: object, close: bool = True) -> int:
+        child = os.fork()
+        if child:
+            return child
+        status = 70
+        try:
+            os.setsid()
+            for descriptor, stream in enumerate(self.space.streams):
+                os.dup2(stream, descriptor)
+            if close:
+                os.closerange(4, 32)
+            os.chdir(self.space.folder)
+            resource.setrlimit(resource.RLIMIT_FSIZE, (OUTPUT_LIMIT, OUTPUT_LIMIT))
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            if sys.platform == "linux":
+                resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_LIMIT, MEMORY_LIMIT))
+            status = run(argument)
+        finally:
+            os._exit(status)
+
+    def caller_is_gone(self) -> bool:
+        return bool(select.select([self.requests], [], [], 0)[0])  # it says nothing during a job
+
+    def _wait(self, child: int, timeout: float) -> int | str:
+        """How the child ended. Whatever it started ends with it, and it ends with the caller."""
+        expired: list[bool] = []
+        deadline = time.monotonic() + timeout
+
+        def expire(*_: object) -> None:
+            if not expired and (time.monotonic() >= deadline or self.caller_is_gone()):
+                expired.append(True)
+                kill(os.kill, child)
+
+        before = _handle(_ALARM, expire)
+        signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
+        status = os.waitpid(child, 0)[1]
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        _handle(_ALARM, before)
+        kill(os.killpg, child)
+        if self.caller_is_gone():
+            raise EOFError  # an observation would blame the program for it
+        if expired:
+            return "timeout"
+        return os.WEXITSTATUS(status) if os.WIFEXITED(status) else -os.WTERMSIG(status)
+
+
+def kill(send: Callable[[int, int], None], target: int) -> None:
+    try:  # noqa: SIM105
+        send(target, _KILL)
+    except OSError:
+        pass  # it has ended already
