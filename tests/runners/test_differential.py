@@ -64,7 +64,7 @@ PYTHON = [
     "def f(:",
     "print(sys)",
     "from collections import Mapping, Countr",
-    "import atexit, threading\natexit.register(print, 2)\nthreading.Timer(0.01, print, [1]).start()",
+    "import atexit, threading\natexit.register(print, 2)\nthreading.Timer(0, print, [1]).start()",
     "import sys\nclass A:\n  def __del__(self): print(sys.maxunicode)\na = A()",
 ]
 SQL = [
