@@ -41,7 +41,7 @@ class Migration:
     workers: int
 
     def execute(self, inputs: Sequence[Input], progress: Progress) -> list[Runs]:
-        """The runs of each input. Every round has new workers, which share nothing warm.
+        """The runs of each input. Every round has new workers, with its own hash seed.
 
         The old program runs first and last, so that a clock which ticks in between is seen in it,
         and is not blamed on the new one.

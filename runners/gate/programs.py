@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ledger import InputError
-from runners.runtimes.worker import MOST_FILES, OUTPUT_LIMIT
+from runners.runtimes.inside.workspace import MOST_FILES, OUTPUT_LIMIT
 from stages.effects import Job
 from stages.gate import Program
 from stages.inputs.text import decode, read_bytes
@@ -85,13 +85,7 @@ def job(
     """A job's folder lies in its program's, so `../` puts a file beside the program."""
     data = {name: text for name, text in files.items() if name.split("/")[0] not in _TAKEN}
     beside = {f"../{name}": text for name, text in (data | program.beside).items()}
-    source = program.source
-    if beside and language_of(runtime) == "python":
-        # A worker makes a program's first imports ahead of time, before its modules are there,
-        # and would take an installed one of the same name. It stops at a form feed, which Python
-        # ignores and which moves no line.
-        source = re.sub(r"(?m)^(?=\S)", "\f", source, count=1)
-    return Job(runtime, source, input.encode(), {**files, **beside}, timeout)
+    return Job(runtime, program.source, input.encode(), {**files, **beside}, timeout)
 
 
 def _source(path: Path) -> str:
