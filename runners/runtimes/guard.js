@@ -1,4 +1,4 @@
-// Loaded before each Node.js program. It reports and refuses forbidden effects, on descriptor 3.
+// Loaded before each Node.js program. It reports and refuses forbidden effects, on descriptor 62.
 // It watches honest code: it is no sandbox.
 "use strict";
 const fs = require("fs");
@@ -9,7 +9,7 @@ const root = path.dirname(process.cwd()) + path.sep;
 const report = fs.writeSync;
 
 function refuse(effect) {
-  report(3, effect + "\n");
+  report(62, effect + "\n");
   throw new Error("forbidden effect: " + effect);
 }
 

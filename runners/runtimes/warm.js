@@ -10,7 +10,7 @@ const Module = require("module");
 const { inspect, types } = require("util");
 const vm = require("vm");
 
-const [ORDERS, ANSWERS] = [60, 61];
+const [ORDERS, ANSWERS, EFFECTS] = [60, 61, 62];
 const real = process;
 const [node, , program] = real.argv;
 const folder = real.cwd();
@@ -22,7 +22,8 @@ const words = (text) => new Set(text.split(/\s+/));
 
 // What a program may use: things that keep no state, or keep it where the fingerprint sees it.
 const MODULES = words(`assert assert/strict buffer crypto events fs fs/promises os path path/posix
-  path/win32 process querystring string_decoder timers timers/promises url util util/types zlib`);
+  path/win32 process querystring readline stream stream/promises string_decoder timers
+  timers/promises url util util/types zlib`);
 const GLOBALS = words(`global process console Buffer URL URLSearchParams TextEncoder TextDecoder
   atob btoa structuredClone queueMicrotask setTimeout clearTimeout setInterval clearInterval
   setImmediate clearImmediate`);
@@ -37,8 +38,13 @@ const UNFIT = [
   /allocUnsafe|SlowBuffer|byteOffset|\.(buffer|parent|offset)\b|[{,]\s*buffer\s*[,}:]/,
   /\bRegExp(\.(?!escape|prototype)|\[)|getOwnPropertyDescriptors?\(global|getCallSite/,
   /defaultOptions|[dD]efaultMaxListeners|setMaxListeners|captureRejections|[fF]ips|setEngine/,
-  /setPriority|\bwatch(File)?\b|\.unref\b|\bprocess\.(stdin|on|once|env\.\w+\s*=[^=])\b/,
+  /setDefault|setPriority|\bwatch(File)?\b|\.unref\b|\bprocess\.(stdin|on|once|env\.\w+\s*=[^=])\b/,
 ];
+// A deprecation is spent even when it is not shown. So after a program that hides them, this
+// process serves only those that do so too, before anything else; to others it answers "spent".
+const HIDES = /^(\s|\/\/.*\n|const \w+ = require\("[\w:/]+"\);)*process\.noDeprecation = true;/;
+let hiding = false;
+const opened = new Set(); // descriptors, which a program that throws often leaves open
 
 let state = "idle"; // or "running", or "ended" while what the program left in the loop drains
 const UNWIND = Symbol("process.exit");
@@ -71,8 +77,10 @@ function restricted(target, allowed, members = {}) {
       if (Object.hasOwn(members, key)) return members[key];
       return allowed(key) ? target[key] : giveUp();
     },
-    set: (_, key, value) =>
-      key === "exitCode" && target === real ? Reflect.set(target, key, value) : giveUp(),
+    set(_, key, value) {
+      const harmless = key === "exitCode" || (key === "noDeprecation" && value === true && hiding);
+      return target === real && harmless ? Reflect.set(target, key, value) : giveUp();
+    },
   };
   for (const trap of Reflect.ownKeys(Reflect)) traps[trap] ??= giveUp;
   const proxy = new Proxy(target, traps);
@@ -121,7 +129,21 @@ function setTraps() {
     timer.unref = timer[Symbol.toPrimitive] = timer[inspect.custom] = giveUp;
     watch(timer);
   }
-  real.emitWarning = giveUp; // most warnings are given once in a process
+  real.emitWarning = (_, type) => {
+    // Most warnings are given once in a process.
+    if (!hiding || (type?.type ?? type) !== "DeprecationWarning") giveUp();
+  };
+  const after = (name, note) => {
+    fs[name] = new Proxy(fs[name], {
+      apply(original, self, given) {
+        const result = Reflect.apply(original, self, given);
+        note(result, given[0]);
+        return result;
+      },
+    });
+  };
+  after("openSync", (descriptor) => opened.add(descriptor));
+  for (const name of ["close", "closeSync"]) after(name, (_, closed) => opened.delete(closed));
   const load = Module.prototype.require;
   Module.prototype.require = function (request) {
     const name = request.replace(/^node:/, "");
@@ -149,7 +171,7 @@ function watchEverything() {
 }
 
 function descriptors() {
-  return `${readdirSync("/dev/fd")} ${[0, 1, 2, 3].map((number) => fstatSync(number).ino)}`;
+  return `${readdirSync("/dev/fd")} ${[0, 1, 2, EFFECTS].map((number) => fstatSync(number).ino)}`;
 }
 
 function isFit(source) {
@@ -170,12 +192,16 @@ let fit; // the last source that was
 
 function next() {
   end(real.exitCode ?? 0);
-  if (!isUnchanged() || descriptors() !== descriptorsAtStart) giveUp();
+  if (!isUnchanged()) giveUp();
+  for (const descriptor of opened) fs.closeSync(descriptor);
+  if (descriptors() !== descriptorsAtStart) giveUp();
   answer("clean");
   for (let source; (source = readFileSync(program, "utf8")) !== fit; ) {
     if (isFit(source)) fit = source;
     else answer("declined");
   }
+  if (hiding && !HIDES.test(fit)) answer("spent");
+  hiding = HIDES.test(fit);
   real.chdir(folder); // it may have been made anew
   real.exitCode = undefined;
   delete Module._cache[program];

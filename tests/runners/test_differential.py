@@ -28,6 +28,10 @@ STAY_WARM = [
     "setTimeout(() => require('fs').readFileSync('absent'), 1)",
     "JSON.parse('{bad')",
     "JSON.parse('')",
+    "console.log(require('fs').openSync('left open', 'w') > 2); null.x",
+    "throw new Error(require('fs').openSync('numbered', 'w'))",
+    "const input = require('stream').Readable.from(['a\\nb']);"
+    "require('readline').createInterface({ input }).on('line', console.log)",
     "new URL('nowhere')",
     "require('assert').deepStrictEqual({ a: 1 }, { a: 2 })",
     "console.log(require('crypto').createHash('md5').update('text').digest())",
@@ -116,6 +120,13 @@ def test_an_awkward_node_program_is_faithful_and_leaves_no_trace(pool, runtimes,
     for each in (job(runtime, program) for program in programs):
         assert pool.execute(each) == fresh(runtimes, each), each.program
         assert pool.execute(job(runtime, PROBE)) == untouched, each.program
+
+
+@pytest.mark.parametrize("runtime", NODES)
+def test_a_deprecation_that_one_program_hid_is_shown_to_the_next(pool, runtime):
+    assert pool.execute(job(runtime, "process.noDeprecation = true; Buffer(1)")).stderr == ""
+    for _ in range(2):
+        assert "[DEP0005]" in pool.execute(job(runtime, "Buffer(2)")).stderr
 
 
 @pytest.mark.parametrize("runtime", PYTHONS + SQLITES)

@@ -9,7 +9,7 @@ import signal
 import sys
 import time
 
-from runners.runtimes.inside.workspace import OUTPUT_LIMIT, Workspace
+from runners.runtimes.inside.workspace import EFFECTS, OUTPUT_LIMIT, Workspace
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -51,10 +51,10 @@ class Executor:
         status = 70
         try:
             os.setsid()
-            for descriptor, stream in enumerate(self.space.streams):
+            for descriptor, stream in zip((0, 1, 2, EFFECTS), self.space.streams):
                 os.dup2(stream, descriptor)
             if close:
-                os.closerange(4, 32)
+                os.closerange(3, 32)
             os.chdir(self.space.folder)
             resource.setrlimit(resource.RLIMIT_FSIZE, (OUTPUT_LIMIT, OUTPUT_LIMIT))
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

@@ -62,6 +62,9 @@ class Warm(Fresh):
                 return None
             self.space.reset_streams(job["input"].encode())
         answer = self._ask(job["timeout"])
+        if answer == b"spent":
+            self.close()
+            return self._attempt(job)
         if answer == b"declined":
             return None
         if answer is None or not answer.isdigit():

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 OUTPUT_LIMIT = 1 << 20  # for stdout, stderr and each file
 MOST_FILES = 200
-EFFECTS = 3  # the descriptor to which a program's guard reports
+EFFECTS = 62  # the descriptor to which a guard reports, high so as not to shift a program's own
 HARNESS = os.path.dirname(os.path.dirname(__file__))
 _SUFFIXES = {"python": "py", "node": "js", "sqlite": "sql"}
 
