@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: docs demo test crash-test lint real-model simulations
+.PHONY: bench-executions frozen-migration docs demo test crash-test lint real-model simulations
 
 demo: .venv/installed  ## Run the shipped migration study from design to audited result
 	$(BIN)/ledger demo
@@ -19,6 +19,9 @@ real-model: .venv/installed  ## Run a small study against llama.cpp: make real-m
 simulations: .venv/installed  ## Measure error rates and coverage under the null
 	$(BIN)/python benchmarks/null_simulations.py
 
+bench-executions: .venv/installed  ## Time warm workers against a new process for each execution
+	$(BIN)/python benchmarks/executions.py $(ARGS)
+
 lint: .venv/installed-dev  ## Check style, types and layers
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -27,6 +30,9 @@ lint: .venv/installed-dev  ## Check style, types and layers
 
 docs: .venv/installed  ## Write the reference pages from the code
 	$(BIN)/python docs/generate.py
+
+frozen-migration: .venv/installed  ## Record the migration study again, when it has changed
+	PATH="$(CURDIR)/$(BIN):$$PATH" frozen/record migration base large hard scripted
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ledger needs Python 3.11 or later: make PYTHON=python3.11")'

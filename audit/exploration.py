@@ -114,7 +114,9 @@ def _arm(option: str, texts: Sequence[str]) -> Arm:
 def _check_metric(stage: Stage, metric: str) -> None:
     design = stage.frozen.design
     known = {name for outcome in stage.outcomes.values() for name in outcome.record.metrics}
-    known.update(design.protocol.metrics(design.factors) or (), *(h.metrics for h in design.hypotheses))
+    known.update(
+        design.protocol.metrics(design.factors) or (), *(h.metrics for h in design.hypotheses)
+    )
     if metric not in known:
         hint = choices(metric, sorted(known))
         raise InputError(f"--metric: stage {stage.name} has no metric {metric!r}{hint}")

@@ -27,7 +27,7 @@ _SMALLEST_RECORD = 1024  # what a record counts as, so that a flood of tiny ones
 def export(log: VerifiedLog, path: Path) -> None:
     with files.replacing(path) as file:
         expanded = 0
-        with lzma.open(file, "wb", preset=3) as stream:
+        with lzma.open(file, "wb", preset=5) as stream:
             stream.write(b"ledger bundle %d\n" % events.FORMAT)
             for kind, content in _contents(log):
                 stream.write(b"%s %d\n%s\n" % (kind, len(content), content))

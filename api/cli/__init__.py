@@ -11,7 +11,20 @@ from typing import Annotated
 
 import typer
 
-from api.cli import commit, gate, grow, importing, keys, power, prove, read, report, review, run, start
+from api.cli import (
+    commit,
+    gate,
+    grow,
+    importing,
+    keys,
+    power,
+    prove,
+    read,
+    report,
+    review,
+    run,
+    start,
+)
 from api.cli.terminal import printable
 from ledger import CheckError, LedgerError
 

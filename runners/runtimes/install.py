@@ -1,7 +1,9 @@
 """Runtimes from conda-forge: solving for a lock, and installing exactly what a lock pins."""
 
 import asyncio
+import re
 import shutil
+import subprocess
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -92,6 +94,7 @@ def install(runtime: str, lock: Lock, progress: Progress) -> Path:
             shutil.rmtree(prefix, ignore_errors=True)  # what an interrupted install left
             with progress.task(f"Installing {runtime}", len(pins)) as step:
                 _install(runtime, pins, prefix, step)
+            _compile(prefix)
             complete.touch()
     return prefix
 
@@ -147,6 +150,16 @@ def _install(runtime: str, pins: Pins, prefix: Path, step: Callable[[], None]) -
         raise FetchError(
             f"cannot install {runtime} from conda-forge: {error}. Check the network, then try again"
         ) from None
+
+
+def _compile(prefix: Path) -> None:
+    """The bytecode in a Python package can be stale once installed, and programs may not write
+    their own, so each import would compile its module again."""
+    unused = "/(tests?|idlelib|tkinter|turtledemo|site-packages|ensurepip|pydoc_data)/"
+    for library in prefix.glob("lib/python3.*/os.py"):
+        command = [str(prefix / "bin/python"), "-I", "-m", "compileall", "-qq", "-j0", "-x"]
+        within = f"^{re.escape(str(library.parent))}(/.*)?{unused}"
+        subprocess.run([*command, within, str(library.parent)], capture_output=True, check=False)
 
 
 def _record(package: str, digest: str) -> rattler.RepoDataRecord:
