@@ -60,15 +60,6 @@ class Runner(ABC):
     """
 
     def __init__(self, frozen: Frozen, options: Options) -> None:
-        protocol = frozen.design.protocol
-        if protocol.kind in ("python", "prompt") and protocol.runs_code:
-            if options.untrusted and not options.trust:
-                raise InputError(
-                    "this would run someone else's code with your rights. Read the code "
-                    "(`ledger log SEQ` shows a freeze), then pass --trust"
-                )
-            if options.image or options.sandbox not in (None, "process"):
-                raise InputError("a design's own functions run in a plain process only")
         self.frozen, self.options = frozen, options
         self.means = Means(Caller(frozen))
         design = frozen.design

@@ -288,3 +288,27 @@ def test_a_sandbox_that_cannot_be_had_is_refused(options, message, tmp_path, mon
 def test_a_missing_image_is_named_and_not_pulled(engine):
     with pytest.raises(LedgerError, match="docker pull absent:1"):
         choose("docker", "absent:1")
+
+
+def test_someone_elses_function_replays_without_our_files_or_environment(
+    study, become_stranger, monkeypatch
+):
+    program("bwrap")
+    monkeypatch.setenv("OURS", "1")
+    source = f"""
+        import os, numpy
+        def run(item, condition, trial):
+            found = dict(file=os.path.exists({str(study / "plan.md")!r}), env="OURS" in os.environ)
+            stale = os.path.exists("made")
+            open("made", "w").close()
+            return dict(score=numpy.random.random(), stale=stale, **found)
+    """
+    study.write("trial.py", source)
+    study.write("items.csv", "id,topic\na,x\nb,y\n")
+    study.ledger("freeze", "design.toml")
+    study.ledger("run", "pilot", "--workers=1")
+    become_stranger()
+    found = study.ledger("replay", "pilot", "--workers=1", "--json", status=1).json["divergences"]
+    changes = sorted((d["what"], d["replayed"]) for d in found)
+    assert changes == [("metric env", "False")] * 4 + [("metric file", "False")] * 4
+    study.ledger("replay", "pilot", "--workers=1", "--trust")
