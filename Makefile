@@ -8,7 +8,7 @@ demo: .venv/installed  ## Run the shipped migration study from design to audited
 	$(BIN)/ledger demo
 
 test: .venv/installed-dev  ## Run the tests
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist loadgroup
 
 crash-test: .venv/installed-dev  ## Kill a writer at 200 seeded points (needs strace)
 	CI=true LEDGER_KILL_POINTS=200 $(BIN)/pytest tests/ledger/test_crashes.py -k kill

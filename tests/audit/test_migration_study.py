@@ -1,0 +1,75 @@
+"""The recorded migration study verifies, is the shipped one, and says what the docs say."""
+
+import lzma
+
+import pytest
+
+import ledger
+from audit.analysis import analyze
+from audit.outside import Outside
+from audit.study import verify
+from audit.tables import interval, text_of_cell
+from ledger.notes import VerifierKey
+from stages import commitments
+from tests.study import MIGRATION, ROOT
+
+RECORDED = ROOT / "frozen" / "migration"
+BUNDLE = RECORDED / "migration.ledger"
+STAGES = "base", "large", "hard", "scripted"
+
+pytestmark = pytest.mark.xdist_group("migration")  # so that it is verified once
+
+
+@pytest.fixture(scope="module")
+def recorded():
+    key = VerifierKey.parse((RECORDED / "key.txt").read_text().strip())
+    held = [commitments.read_checkpoint(RECORDED / stage / "checkpoint") for stage in STAGES]
+    with ledger.open(BUNDLE) as log:
+        yield verify(log, Outside(key, held))
+
+
+def test_it_is_finished_revealed_and_of_the_shipped_files(recorded):
+    for name in STAGES:
+        stage = recorded.history.stage(name)
+        frozen = stage.frozen
+        assert (stage.remaining(), stage.sealed) == ([], False)
+        assert (RECORDED / name / "manifest.json").read_bytes() == frozen.read(frozen.ref)
+        assert (MIGRATION / f"{name}.toml").read_bytes() == frozen.read(frozen.manifest.design)
+        assert {item.id for item in frozen.roster} == {p.stem for p in MIGRATION.glob("tasks/*")}
+        for path in frozen.manifest.files:
+            assert (MIGRATION / path).read_bytes() == frozen.file(path), "make frozen-migration"
+
+
+def test_the_docs_give_its_figures(recorded):
+    analyses = {name: analyze(recorded, name) for name in STAGES}
+
+    def rows(stage, table, columns=None):
+        return [row[:columns] for t in analyses[stage].tables if t.name == table for row in t.rows]
+
+    expected = [
+        *rows("hard", "menus"),
+        *rows("base", "robustness", 4),
+        *rows("hard", "distractors"),
+        *rows("scripted", "repairers", 7),
+        *rows("scripted", "qualification", 3),
+        *(
+            [name, h.id, h.estimate, interval(*h.ci), h.p_adjusted, h.decision.replace("_", " ")]
+            for name, analysis in analyses.items()
+            for h in analysis.hypotheses
+        ),
+    ]
+    assert len(expected) == 28
+    page = (ROOT / "docs" / "migration.md").read_text("utf-8")
+    for row in expected:
+        assert f"\n| {' | '.join(map(text_of_cell, row))} |" in page
+    _, _, _, typical, edge, *_ = rows("hard", "menus")[0]
+    assert f"FA(T) = {typical:.3f} and FA(E) = {edge:.3f}" in (ROOT / "README.md").read_text(
+        "utf-8"
+    )
+
+
+def test_the_bundle_is_small_and_holds_nothing_private():
+    assert BUNDLE.stat().st_size < 10_000_000
+    content = lzma.decompress(BUNDLE.read_bytes())
+    for private in b"PRIVATE KEY", b'"signing"', b"https://conda", b"/tmp/tmp", b"/tmp/ledger-":
+        assert private not in content
