@@ -1,6 +1,6 @@
-"""Warm workers against a new process for each execution, on a design's distinct jobs.
+"""Warm workers against a new process for each execution, on a stage's distinct jobs.
 
-    python benchmarks/executions.py [DESIGN] [--sample N] [--workers N]
+    python benchmarks/executions.py [STAGE] [--sample N] [--workers N]
 
 Both sides get the same jobs and cores, task by task in turn, and every observation is compared.
 The pool's time includes starting its workers. conda-forge's libsqlite has no program, so a new
@@ -25,17 +25,18 @@ from typing import cast
 
 import psutil
 
-from runners.check import draft
+import ledger
 from runners.progress import Progress
 from runners.runtimes.install import install
 from runners.runtimes.pool import ENVIRONMENT, Pool, interpreter_in
 from runners.runtimes.tidy import tidy
 from stages.effects import Job, Lab, Observation
 from stages.frozen import Frozen
+from stages.history import History
 from stages.repair.trial import Bench, settings_of
 from stages.runtimes import Lock, language_of
 
-HARD = Path(__file__).parent.parent / "stages/studies/migration/hard.toml"
+RECORDED = Path(__file__).parent.parent / "frozen/migration/migration.ledger"
 NAMES = {"python": "CPython", "node": "Node.js", "sqlite": "SQLite", "all": "All"}
 SUFFIXES = {"python": "py", "node": "js", "sqlite": "sql"}
 
@@ -137,11 +138,11 @@ def compare(tasks: dict[str, list[Job]], prefixes: dict[str, Path], workers: int
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("design", nargs="?", type=Path, default=HARD)
+    parser.add_argument("stage", nargs="?", default="hard", help="of the migration study")
     parser.add_argument("--sample", type=int, metavar="N", help="only N tasks, with all their jobs")
     parser.add_argument("--workers", type=int, default=os.cpu_count() or 1, metavar="N")
     options = parser.parse_args()
-    frozen = draft(options.design, None).frozen
+    frozen = History.read(ledger.open(RECORDED).verify()).stage(options.stage).frozen
     tasks = jobs_by_task(frozen)
     if options.sample:
         chosen = random.Random(0).sample(sorted(tasks), min(options.sample, len(tasks)))
