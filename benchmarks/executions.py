@@ -48,7 +48,8 @@ def fresh(prefixes: Mapping[str, Path], job: Job) -> Observation:
     if language == "sqlite":
         argv = [Path(sys.executable), Path("-S"), Path(__file__).with_name("run_sql.py"), *argv]
     with tempfile.TemporaryDirectory() as name:
-        root = Path(name).resolve()
+        root = Path(name).resolve() / "run"  # as deep as a worker's: relpath() can tell
+        root.mkdir()
         work, home, program = root / "work", root / "tmp", root / f"program.{SUFFIXES[language]}"
         work.mkdir()
         home.mkdir()
