@@ -20,9 +20,10 @@ from ledger import InputError, Problem, UnreadableError, VerificationError, Veri
 from ledger.blobs import Blob, Seal, is_sealed
 from ledger.events import Record
 from stages import records
+from stages.design import design_values
 from stages.frozen import Frozen
 from stages.history import History, Logged, Stage, Version, own_events
-from stages.inputs.schema import read_toml, text_of
+from stages.inputs.schema import text_of
 from stages.items import Item
 from stages.models.calls import ModelFailed, ModelReplied, ModelRequested
 from stages.proposal import results_of
@@ -166,7 +167,7 @@ def _contents(frozen: Frozen) -> Iterator[str]:
     manifest, design = frozen.manifest, frozen.design
     with suppress(UnreadableError):
         try:
-            stated = read_toml("the design", frozen.read(manifest.design))
+            stated = design_values("the design", frozen.read(manifest.design), frozen.file)
         except InputError:
             stated = None
         if stated != msgspec.json.decode(frozen.read(manifest.spec)):

@@ -33,7 +33,7 @@ from runners.runtimes.tidy import tidy
 from stages.effects import Job, Lab, Observation
 from stages.frozen import Frozen
 from stages.history import History
-from stages.repair.trial import Bench, settings_of
+from stages.repair.bench import Bench, settings_of
 from stages.runtimes import Lock, language_of
 
 RECORDED = Path(__file__).parent.parent / "frozen/migration/migration.ledger"

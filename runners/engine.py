@@ -92,7 +92,7 @@ def _attempt(runner: Runner, journal: Journal, trial: Trial, suspects: Suspects 
         if content
     }
     record = TrialFinished(frozen.stage, trial.id, status, metrics, outcome.cause)
-    finished = Entry(record, blobs, handle.uses)
+    finished = Entry(record, blobs, handle.uses, [Entry(flag) for flag in outcome.flags])
     if suspects:
         suspects.clear(handle.answered)
     if suspects and unanswered:

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import msgspec
 
@@ -16,9 +16,9 @@ from stages.design import MODEL
 from stages.effects import Job, Made, Observation, execution_key
 from stages.frozen import Frozen, Trial
 from stages.inputs.text import choices
-from stages.models.calls import call_key
+from stages.models.calls import ModelReplied, call_key
 from stages.models.dialects import DIALECTS
-from stages.models.messages import Reply, Request
+from stages.models.messages import ModelError, Reply, Request
 from stages.records import Effect, Executed
 
 
@@ -53,10 +53,10 @@ class Handle:
         assert isinstance(record, Effect)
         return record
 
-    def execute(self, job: Job, *, withheld: bool = False) -> Observation:
+    def execute(self, job: Job, *, withheld: bool = False, again: bool = False) -> Observation:
         seal, pool = self.frozen.seal if withheld else None, self._means.pool
         blobs = job.blobs(seal)
-        key = execution_key(job, blobs, self._means.lock, self._repeat)
+        key = execution_key(job, blobs, self._means.lock, self._repeat, again)
 
         def perform() -> Made:
             began = time.perf_counter()
@@ -70,29 +70,45 @@ class Handle:
 
     def call(self, trial: Trial, request: Request, name: str | None = None) -> Reply:
         """Ask the trial's own model, or the helper `name`. Raises ModelError if it cannot reply."""
-        allowed, seal = self.frozen.design.models_for(trial.condition), self.frozen.text_seal
+        allowed = self.frozen.design.models_for(trial.condition)
         name = name or str(trial.condition.get(MODEL, next(iter(allowed), "")))
         if name not in allowed:
             known = choices(name, allowed) or "; add a [models.NAME] table to the design"
             raise InputError(f"this trial has no model {name!r}{known}")
-        model, caller = allowed[name], self._means.caller
-        dialect = DIALECTS[model.api]
-        try:
-            body = Blob.of(caller.without_keys(dialect.encode(model, request)), seal)
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
-            raise InputError(
-                f"the messages or tools are not in the usual shape: {error!r}"
-            ) from None
-        place = model, body.ref, trial.item.id, trial.condition, trial.repeat
+        body = self._encode(name, request)
+        place = allowed[name], body.ref, trial.item.id, trial.condition, trial.repeat
+        nth = self._asked[call_key(*place, 0)]
         self._asked[call_key(*place, 0)] += 1
-        key = call_key(*place, self._asked[call_key(*place, 0)] - 1)
+        return self._reply(Call(call_key(*place, nth), trial.id, name, body))
 
+    def ask(self, trial: Trial, key: str, request: Callable[[], Request]) -> Reply:
+        name = str(trial.condition[MODEL])
+        return self._reply(Call(key, trial.id, name, self._encode(name, request())))
+
+    def _encode(self, name: str, request: Request) -> Blob:
+        model = self.frozen.design.models[name]
+        try:
+            body = DIALECTS[model.api].encode(model, request)
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            message = f"the messages or tools are not in the usual shape: {error!r}"
+            raise InputError(message) from None
+        return Blob.of(self._means.caller.without_keys(body), self.frozen.text_seal)
+
+    def _reply(self, call: Call) -> Reply:
         def perform() -> Made:
-            made = caller.call(Call(key, trial.id, name, body), self._journal)
-            self.answered.add(name)
+            made = self._means.caller.call(call, self._journal)
+            self.answered.add(call.model)
             return made
 
-        return dialect.decode(self._once(key, perform, durable=True).blobs["reply"].content(seal))
+        entry = self._once(call.key, perform, durable=True)
+        assert isinstance(entry.record, ModelReplied)
+        blobs, seconds = entry.blobs, entry.record.ms / 1000
+        if blobs["request"].ref != call.request.ref:
+            raise ModelError(call.model, "the recorded reply answers another request")
+        dialect = DIALECTS[self.frozen.design.models[call.model].api]
+        return replace(
+            dialect.decode(blobs["reply"].content(self.frozen.text_seal)), seconds=seconds
+        )
 
     def _once(self, key: str, make: Callable[[], Made], *, durable: bool = False) -> Entry:
         entry = self._journal.claim(key)

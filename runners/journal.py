@@ -26,6 +26,7 @@ class Entry:
     record: Record
     blobs: Mapping[str, Blob] = field(default_factory=dict)
     uses: Sequence[str] = ()
+    followed_by: Sequence["Entry"] = ()  # in the same commit
 
 
 class Closed(BaseException):
@@ -146,7 +147,7 @@ class LogJournal(MemoryJournal):
             raise StopError(f"{reason}; `ledger amend` can change the budget")
         if isinstance(record, ModelRequested | ModelReplied | ModelFailed):
             self._calls.add(record, -1)
-        self._unsaved.append(entry)
+        self._unsaved += [entry, *entry.followed_by]
         if durable or time.monotonic() - self._saved_at > _LONGEST_UNSAVED:
             self._save()
 

@@ -13,7 +13,7 @@ from runners.progress import Progress
 from runners.sandboxes.choose import choose
 from runners.sandboxes.sandbox import Sandbox
 from stages.frozen import Frozen, Trial
-from stages.records import Metrics
+from stages.records import FlagRaised, Metrics
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Outcome:
     metrics: Metrics = field(default_factory=dict)
     cause: str | None = None  # of its failure, in a word
     content: Mapping[str, bytes] = field(default_factory=dict)  # to keep as blobs
+    flags: Sequence[FlagRaised] = ()  # raised in the same commit
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Preview:
     calls: int | None  # to models, without retries; None where the user's code decides
     prompts: Mapping[str, str] = field(default_factory=dict)  # samples, by trial
     warnings: Sequence[str] = ()
+    revisions: int = 0  # further calls, each made only if a first answer is blocked
 
 
 class Runner(ABC):

@@ -1,6 +1,8 @@
 """A design: the TOML file that says what a stage will do and how it will be judged."""
 
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -9,9 +11,11 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from ledger import InputError
+from ledger.strictjson import Json
 from stages.external.protocol import ExternalProtocol
 from stages.hypotheses import STAGE, Arm, Family, Hypothesis, Rules
 from stages.inputs.schema import Scalar, Table, Text, read_toml, text_of, validate
+from stages.inputs.source import Source
 from stages.inputs.text import choices, read_bytes
 from stages.items import Items
 from stages.models.settings import Budget, Model
@@ -63,6 +67,7 @@ class Design(Table):
     """Factors and their levels, fully crossed."""
     protocol: AnyProtocol
     models: dict[Text, Model] = {}
+    """A table for each model, or the name of a TOML file that holds only those tables."""
     budget: Budget = Field(default_factory=Budget)
     hypotheses: list[Hypothesis] = []
     families: dict[str, Family] = {}
@@ -100,7 +105,8 @@ class Design(Table):
         return count
 
     def family(self, name: str) -> Family:
-        return self.families.get(name) or Family()
+        """FAMILY/LEVEL has the settings of FAMILY, unless it has its own."""
+        return self.families.get(name) or self.families.get(name.partition("/")[0]) or Family()
 
     @property
     def baselines(self) -> list[str]:
@@ -126,6 +132,9 @@ class Design(Table):
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
         self._check_models()
+        self.hypotheses[:] = [one for stated in self.hypotheses for one in self._each(stated)]
+        for name in set(self.protocol.earlier_stages()).difference(self.builds_on):
+            raise ValueError(f"builds_on: it must name {name!r}, whose results the protocol reads")
         if prod(map(len, self.factors.values())) > MOST_TRIALS:
             raise ValueError(f"conditions: crossing them gives more than {MOST_TRIALS:,} trials")
         if STAGE in self.factors:
@@ -134,6 +143,7 @@ class Design(Table):
             _refuse_repeats(f"conditions.{factor}", "level", [text_of(level) for level in levels])
         _refuse_repeats("hypotheses", "id", [hypothesis.id for hypothesis in self.hypotheses])
         used = {hypothesis.family for hypothesis in self.hypotheses}
+        used |= {name.partition("/")[0] for name in used}
         for name in self.families.keys() - used:
             raise ValueError(f"families.{name}: no hypothesis is in it{choices(name, used)}")
         if self.stage in (*self.builds_on, *self.baselines):
@@ -141,6 +151,16 @@ class Design(Table):
         for number, hypothesis in enumerate(self.hypotheses, 1):
             self._check_hypothesis(hypothesis, f"hypotheses[{number}]")
         return self
+
+    def _each(self, hypothesis: Hypothesis) -> list[Hypothesis]:
+        if (factor := hypothesis.for_each) is None:
+            return [hypothesis]
+        place = f"hypothesis {hypothesis.id}: for_each"
+        if factor not in self.factors:
+            raise ValueError(f"{place}: no factor {factor!r}{choices(factor, self.factors)}")
+        if any(factor in arm for arm in hypothesis.arms.values()):
+            raise ValueError(f"{place}: its arms already give a level of {factor!r}")
+        return [hypothesis.at(level) for level in self.factors[factor]]
 
     def _check_models(self) -> None:
         kind, calls = self.protocol.kind, self.protocol.CALLS_MODELS
@@ -173,7 +193,19 @@ class Design(Table):
 
 
 def read_design(path: Path) -> Design:
-    return validate(Design, str(path), read_toml(str(path), read_bytes(path)))
+    take = partial(Source(path).take, key="models")
+    return validate(Design, str(path), design_values(str(path), read_bytes(path), take))
+
+
+def design_values(name: str, text: bytes, read: Callable[[str], bytes]) -> dict[str, Json]:
+    """A design's values, with the models filled in if it names a file of them."""
+    values = read_toml(name, text)
+    if isinstance(file := values.get("models"), str):
+        shared = read_toml(file, read(file))
+        if shared.keys() != {"models"}:
+            raise InputError(f"{file}: expected [models.NAME] tables, and nothing else")
+        values |= shared
+    return values
 
 
 def in_arm(condition: Condition, arm: Arm) -> bool:

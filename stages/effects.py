@@ -2,13 +2,17 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 import msgspec
 
 from ledger.blobs import Blob, Seal, to_bytes
 from stages.identity import address
+from stages.models.messages import Reply, Request
 from stages.records import Effect
+
+if TYPE_CHECKING:
+    from stages.frozen import Trial
 
 
 @dataclass(frozen=True)
@@ -50,9 +54,9 @@ class Observation(msgspec.Struct, frozen=True, omit_defaults=True):
         return f"exit status {self.exit}" + "".join(f": {line}" for line in (named or lines)[-1:])
 
 
-def execution_key(job: Job, blobs: Mapping[str, Blob], lock: str, repeat: int) -> str:
+def execution_key(job: Job, blobs: Mapping[str, Blob], lock: str, repeat: int, again: bool) -> str:
     refs = {name: blob.ref for name, blob in blobs.items()}
-    return address(["execution", job.runtime, lock, refs, job.timeout, repeat])
+    return address(["execution", job.runtime, lock, refs, job.timeout, repeat, *["again"] * again])
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,11 @@ class Lab(Protocol):
     and so recomputes an outcome with the very code that produced it.
     """
 
-    def execute(self, job: Job, *, withheld: bool = False) -> Observation: ...
+    def execute(self, job: Job, *, withheld: bool = False, again: bool = False) -> Observation:
+        """With `again`, a second execution of the same job, to see whether it repeats itself."""
+
+    def ask(self, trial: "Trial", key: str, request: Callable[[], Request]) -> Reply:
+        """The reply of the trial's model, shared by all trials that give the same `key`."""
 
     def once(self, key: str, make: Callable[[], Made]) -> Effect:
         """The record of the effect `key`, which `make` gives if the stage has none yet."""

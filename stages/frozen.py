@@ -67,8 +67,8 @@ class Frozen:
 
     @property
     def text_seal(self) -> Seal | None:
-        """For what trials write, which may quote a withheld file."""
-        return self.seal if self.manifest.seal else None
+        """For what trials write, which may quote a file that the design withholds."""
+        return self.seal if self.design.withheld else None
 
     def path(self, name: str) -> str:
         """The manifest's name for the file that the design calls `name`."""

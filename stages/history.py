@@ -15,7 +15,9 @@ from stages.frozen import Frozen, Trial
 from stages.gate import Gated
 from stages.inputs.text import choices
 from stages.models.calls import Calls, ModelFailed, ModelReplied, ModelRequested
+from stages.repair.answers import Answered
 from stages.repair.verdicts import Verdict
+from stages.repair.written import InputsWritten
 
 RECORDS: dict[str, type[Record]] = {
     kind.TYPE: kind
@@ -24,7 +26,15 @@ RECORDS: dict[str, type[Record]] = {
         *(records.StageFrozen, records.StageAmended, records.StageDeviated, records.StageRevealed),
         *(records.RunStarted, records.RunStopped, records.TrialStarted, records.TrialFinished),
         *(ModelRequested, ModelReplied, ModelFailed, records.ResultsImported),
-        *(records.Executed, Verdict, records.FlagRaised, records.FlagResolved, Gated),
+        *(
+            records.Executed,
+            Verdict,
+            InputsWritten,
+            Answered,
+            records.FlagRaised,
+            records.FlagResolved,
+            Gated,
+        ),
     )
 }
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from stages.inputs.schema import Scalar, Table, Text
+from stages.inputs.schema import Scalar, Table, Text, text_of
 from stages.items import Where
 
 Arm = dict[str, Scalar]
@@ -51,6 +51,8 @@ class Hypothesis(Table):
     """The hypothesis in words."""
     family: Text = "primary"
     """Holm's correction runs within each family."""
+    for_each: Text | None = None
+    """A factor. It is then made once for each level, as ID/LEVEL in the family FAMILY/LEVEL."""
     metric: Text
     """The metric that is compared."""
     treatment: Arm
@@ -73,6 +75,13 @@ class Hypothesis(Table):
         if not self.direction.startswith("not_") and self.margin is not None:
             raise ValueError('a margin goes only with direction "not_less" or "not_greater"')
         return self
+
+    def at(self, level: Scalar) -> Self:
+        """This hypothesis for one level of its `for_each`."""
+        fixed, suffix = {self.for_each: level}, f"/{text_of(level)}"
+        arms = {name: {**arm, **fixed} for name, arm in self.arms.items()}
+        names = {"id": self.id + suffix, "family": self.family + suffix, "for_each": None}
+        return self.model_copy(update=arms | names)
 
     @property
     def arms(self) -> dict[str, Arm]:

@@ -3,19 +3,20 @@
 import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import msgspec
 
 from ledger import InputError
 from ledger.blobs import Blob, Ref, Seal
-from stages.design import Design, describe
+from stages.design import Design, describe, design_values
 from stages.frozen import Frozen
 from stages.history import History, Stage
 from stages.hypotheses import STAGE
 from stages.identity import canonical
 from stages.inputs.rows import fold
-from stages.inputs.schema import read_toml, validate
+from stages.inputs.schema import validate
 from stages.inputs.source import Source
 from stages.inputs.text import choices, read_bytes
 from stages.items import Item, Where, matches
@@ -36,16 +37,19 @@ def seal_label(stage: str) -> str:
     return f"stage {stage}"
 
 
-def propose(path: Path, history: History | None, sealer: Sealer) -> Proposal:
-    """Read and check a design and all that it names. Nothing is written, and nothing is run."""
+def propose(path: Path, history: History | None, sealer: Sealer, *, dry: bool = False) -> Proposal:
+    """Read and check a design and all that it names. Nothing is written, and nothing is run.
+
+    A `dry` one is never frozen, so it may come before the stages that it names have run.
+    """
     text = read_bytes(path)
-    values = read_toml(str(path), text)
+    source = Source(path)
+    values = design_values(str(path), text, partial(source.take, key="models", shared=False))
     design = validate(Design, str(path), values)
     try:
         canonical(values)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    source = Source(path)
     items = _gather(design, source)
     seal = sealer(seal_label(design.stage)) if source.withheld else None
     stored: dict[Ref, Blob] = {}
@@ -76,6 +80,12 @@ def propose(path: Path, history: History | None, sealer: Sealer) -> Proposal:
         )
         for item, line in zip(items, lines, strict=True)
     ]
+    stages = history.stages if history else {}
+    unready = {name for name in design.baselines if name not in stages}
+    unready |= {name for name in design.builds_on if name not in stages or stages[name].remaining()}
+    early = dry and bool(unready)
+    if early:
+        source.notes.append(f"It can be frozen only after {', '.join(sorted(unready))}.")
     manifest = Manifest(
         stage=design.stage,
         methods=Methods(PLAN_METHOD, design.protocol.METHOD, STATISTICS_METHOD),
@@ -87,9 +97,10 @@ def propose(path: Path, history: History | None, sealer: Sealer) -> Proposal:
         folder=folder or None,
         seal=seal.commitment if seal else None,
         builds_on={
-            name: store(_finished_results(source, history, name)) for name in design.builds_on
+            name: store(b"[]" if early else _finished_results(source, history, name))
+            for name in design.builds_on
         },
-        baselines=_baselines(design, source, history, items),
+        baselines={} if early else _baselines(design, source, history, items),
     )
     refs = {"manifest": store(manifest.encode())} | manifest.refs()
     try:

@@ -37,6 +37,10 @@ class Protocol(Table):
         """Whether its trials execute programs that the design brings."""
         return True
 
+    def earlier_stages(self) -> Sequence[str]:
+        """Those whose results it reads, which the design must build on."""
+        return []
+
     def helpers(self) -> Sequence[str]:
         """The models that it calls for its own ends, and that are no subjects of the study."""
         return []

@@ -129,6 +129,7 @@ class FlagRaised(Record, frozen=True):
     stage: str | None = None
     trial: str | None = None
     event: int | None = None
+    model: str | None = None  # if it is that model's judgement, and no person's
 
 
 class FlagResolved(Record, frozen=True):

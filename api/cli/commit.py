@@ -66,13 +66,15 @@ def check(
     problems = dry.problems + (dry_run.ping(frozen.design) if ping else [])
     warnings = dry.warnings + too_few_clusters(frozen)
     if as_json:
-        found = {"calls": preview.calls, "prompts": preview.prompts, "warnings": warnings}
-        say_json({"ok": not problems, **_facts(frozen), **found, "problems": problems})
+        found = {"calls": preview.calls, "revisions": preview.revisions}
+        shown = {"prompts": preview.prompts, "warnings": warnings}
+        say_json({"ok": not problems, **_facts(frozen), **found, **shown, "problems": problems})
     else:
         _say_plan(frozen)
         if frozen.design.models:
             calls = "as many as your code makes" if preview.calls is None else f"{preview.calls:,}"
-            say(f"\nModel calls, before retries: {calls}.")
+            more = f", and up to {preview.revisions:,} revisions" if preview.revisions else ""
+            say(f"\nModel calls, before retries: {calls}{more}.")
         for trial, prompt in list(preview.prompts.items())[:_PROMPTS_SHOWN]:
             say(f"\nThe prompt of {one_line(trial)}\n{textwrap.indent(prompt, '  | ', bool)}")
         say_list("Warnings", warnings)

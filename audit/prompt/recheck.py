@@ -1,5 +1,7 @@
 """Recomputing a prompt stage's scores from its recorded replies."""
 
+from dataclasses import replace
+
 from audit.findings import Recheck
 from ledger import Problem, UnreadableError
 from stages.frozen import Frozen, Trial
@@ -79,4 +81,4 @@ def _reply(history: History, frozen: Frozen, trial: Trial, name: str, seq: int) 
     stated = said.answered_by, said.finish, said.input_tokens, said.output_tokens
     if stated != (reply.model, reply.finish, reply.input_tokens, reply.output_tokens):
         raise ValueError(f"event {seq}, on which it rests, misdescribes the reply that it carries")
-    return reply
+    return replace(reply, seconds=said.ms / 1000)

@@ -10,9 +10,16 @@ from ledger.blobs import digest_of
 from stages.effects import Job, Made, Observation, execution_key
 from stages.frozen import Frozen, Trial
 from stages.history import History, Stage
+from stages.models.calls import MODEL_FAILURE, ModelReplied
+from stages.models.dialects import DIALECTS
+from stages.models.messages import Reply, Request
 from stages.records import REDACTED, Effect, Executed
 from stages.repair import trial as repair
+from stages.repair.answers import Answered
+from stages.repair.bench import lock_of
+from stages.repair.roles import NOT_ADMITTED, model_of, why_not_admitted
 from stages.repair.verdicts import Verdict
+from stages.repair.written import InputsWritten
 
 
 class _ContradictionError(Exception):
@@ -38,23 +45,34 @@ def recheck(history: History, stage: Stage) -> Recheck:
                 message = "it blames a redaction, but nothing that it needs had been redacted"
                 result.problems.append(Problem(outcome.seq, message))
             continue
+        if outcome.record.cause == MODEL_FAILURE and name in stage.calls.failed_trials:
+            result.unchecked["trials failed because a model gave no reply"] += 1
+            continue
+        barred = "model" in trial.condition and why_not_admitted(frozen, model_of(trial))
+        if barred or outcome.record.cause == NOT_ADMITTED:
+            if not barred or outcome.record.cause != NOT_ADMITTED:
+                message = "it does not follow from the results of the admission stage"
+                result.problems.append(Problem(outcome.seq, message))
+            continue
         lab = _Recorded(history, stage, frozen, trial.repeat, verdicts, result)
         try:
             if repair.run(frozen, trial, lab) != outcome.record.metrics:
                 raise _ContradictionError(None, "its metrics do not follow from its verdicts")
             result.checked += 1
         except UnreadableError:
-            result.unchecked["outcomes are of redacted tasks"] += 1
+            result.unchecked["outcomes rest on tasks or replies that are sealed or redacted"] += 1
         except _ContradictionError as error:
             result.problems.append(Problem(error.args[0] or outcome.seq, error.args[1]))
-        except (InputError, KeyError, IndexError, msgspec.MsgspecError) as error:
+        except (InputError, LookupError, ValueError, msgspec.MsgspecError) as error:
             result.problems.append(Problem(outcome.seq, f"its evidence is unusable: {error}"))
+    replies = sum(usage.finishes.total() for usage in stage.calls.usage.values())
+    result.unchecked["prompts were made from templates; only `ledger replay` checks how"] = replies
     return result
 
 
 def _frozen_for(frozen: Frozen, trial: Trial) -> set[str]:
     files = (frozen.manifest.files[path].ref for path in trial.item.files)
-    return set(map(digest_of, [frozen.manifest.items, repair.lock_of(frozen), *files]))
+    return set(map(digest_of, [frozen.manifest.items, lock_of(frozen), *files]))
 
 
 def _carried(history: History, stage: Stage) -> set[str]:
@@ -77,11 +95,12 @@ class _Recorded:
     ) -> None:
         self._history, self._stage, self._frozen = history, stage, frozen
         self._repeat, self._seen, self._result = repeat, seen, result
-        self._lock = repair.lock_of(frozen)
+        self._lock = lock_of(frozen)
 
-    def execute(self, job: Job, *, withheld: bool = False) -> Observation:
+    def execute(self, job: Job, *, withheld: bool = False, again: bool = False) -> Observation:
         blobs = job.blobs(self._frozen.seal if withheld else None)
-        event = self._history.event(self._seq(execution_key(job, blobs, self._lock, self._repeat)))
+        key = execution_key(job, blobs, self._lock, self._repeat, again)
+        event = self._history.event(self._seq(key))
         same_job = all(event.blobs.get(name) == blob.ref for name, blob in blobs.items())
         record = event.record
         if not (isinstance(record, Executed) and record.runtime == job.runtime and same_job):
@@ -89,18 +108,26 @@ class _Recorded:
         observed = self._frozen.read(event.blobs["observation"])
         return msgspec.json.decode(observed, type=Observation)
 
+    def ask(self, trial: Trial, key: str, request: Callable[[], Request]) -> Reply:
+        """The request is not made again: its template is a program, and only replay runs those."""
+        event, name = self._history.event(self._seq(key)), model_of(trial)
+        if not (isinstance(event.record, ModelReplied) and event.record.model == name):
+            raise _ContradictionError(event.seq, "it is not the reply that its key names")
+        dialect = DIALECTS[self._frozen.design.models[name].api]
+        return dialect.decode(self._frozen.read(event.blobs["reply"]))
+
     def once(self, key: str, make: Callable[[], Made]) -> Effect:
         if key not in self._seen:
             event = self._history.event(self._seq(key))
-            if not isinstance(event.record, Verdict):
+            if not isinstance(event.record, Verdict | InputsWritten | Answered):
                 raise _ContradictionError(event.seq, "it is not the verdict that its key names")
             try:
                 if make().record != msgspec.structs.replace(event.record, uses=[]):
                     message = "this verdict does not follow from the recorded executions"
                     raise _ContradictionError(event.seq, message)
             except UnreadableError:
-                hidden = self._stage.sealed and event.record.inputs == "hidden"
-                why = "sealed" if hidden else "redacted"
+                visible = isinstance(event.record, Verdict) and event.record.inputs != "hidden"
+                why = "sealed" if self._stage.sealed and not visible else "redacted"
                 self._result.unchecked[f"verdicts rest on content that is {why}"] += 1
             self._seen[key] = event.record
         return self._seen[key]

@@ -7,15 +7,17 @@ from functools import cached_property
 from audit.accounting import status_of
 from audit.statistics.exact import tidy
 from audit.statistics.intervals import mean
+from ledger.events import Record
 from ledger.strictjson import Json
 from stages.frozen import Frozen, Trial
 from stages.history import History, Logged, Stage, retyped
 from stages.manifest import Listed
 from stages.records import Executed, Metrics, TrialFinished
+from stages.repair.bench import settings_of, visible_task
 from stages.repair.gates import INPUT_SETS, Gate, is_correct
 from stages.repair.protocol import RepairProtocol
-from stages.repair.task import Group, Procedure, VisibleTask
-from stages.repair.trial import gate_of, settings_of, visible_task
+from stages.repair.task import Candidate, Group, Procedure, VisibleTask
+from stages.repair.trial import gate_of
 from stages.repair.verdicts import Verdict
 
 
@@ -48,15 +50,19 @@ class TaskResults:
         ]
 
     @cached_property
-    def events(self) -> dict[tuple[Procedure, Group], Logged[Verdict]]:
-        used = {seq for _, outcome in self.finished for seq in outcome.uses}
+    def used(self) -> list[Logged[Record]]:
+        seqs = {seq for _, outcome in self.finished for seq in outcome.uses}
+        return [self.history.event(seq) for seq in sorted(seqs)]
+
+    @cached_property
+    def events(self) -> dict[tuple[Candidate, Group], Logged[Verdict]]:
         return {
             (event.record.procedure, event.record.inputs): retyped(event, event.record)
-            for event in map(self.history.event, sorted(used))
+            for event in self.used
             if isinstance(event.record, Verdict) and not event.record.fault
         }
 
-    def verdict(self, procedure: Procedure, group: Group) -> Verdict:
+    def verdict(self, procedure: Candidate, group: Group) -> Verdict:
         return self.events[procedure, group].record
 
     @cached_property
@@ -76,7 +82,7 @@ class TaskResults:
         return sum(seen[procedure] in right for procedure in wrong)
 
     def _observations(self, procedure: Procedure, inputs: str) -> Iterator[str]:
-        for group in INPUT_SETS[inputs]:
+        for group in INPUT_SETS[inputs].authored:
             for event in map(self.history.event, self.verdict(procedure, group).uses):
                 if isinstance(event.record, Executed) and event.record.runtime == self.task.new:
                     yield event.blobs.get("observation", "")
@@ -88,7 +94,8 @@ class Results:
 
     menu: str
     frozen: Frozen
-    gates: list[Gate]
+    gates: list[Gate]  # on the tasks' own inputs
+    written_gates: list[Gate]
     tasks: list[TaskResults]
 
     @classmethod
@@ -99,7 +106,9 @@ class Results:
                 results = tasks.setdefault(trial.item.id, TaskResults(history, frozen, trial.item))
                 results.finished.append((trial, stage.outcomes[name].record))
         gates = list(dict.fromkeys(map(gate_of, frozen.trials.values())))
-        return cls(settings_of(frozen).menu, frozen, gates, list(tasks.values()))
+        written = [gate for gate in gates if INPUT_SETS[gate.inputs].written]
+        authored = [gate for gate in gates if gate not in written]
+        return cls(settings_of(frozen).menu, frozen, authored, written, list(tasks.values()))
 
     @property
     def counted(self) -> list[TaskResults]:
@@ -116,7 +125,8 @@ def with_earlier_menus(history: History, stage: Stage) -> list[Results]:
     found: dict[str, Results] = {}
 
     def visit(stage: Stage, frozen: Frozen) -> None:
-        whole = isinstance(frozen.design.protocol, RepairProtocol)
+        protocol = frozen.design.protocol
+        whole = isinstance(protocol, RepairProtocol) and protocol.role == "gates"
         if stage.name not in found and whole and "repairer" not in frozen.design.factors:
             for name in frozen.design.baselines:
                 visit(history.stages[name], history.baseline(frozen, name).frozen)

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import msgspec
 
 from audit.figures import Figure, Point, Scatter, Series
+from audit.repair import written
 from audit.repair.results import Results, TaskResults, rate, total
 from audit.statistics.exact import tidy
 from audit.statistics.intervals import mean
 from audit.tables import Cell, Table, count
 from ledger import UnreadableError
-from stages.repair.gates import CONTRACT, INPUT_SETS, Gate
+from stages.repair.gates import CONTRACT, Gate
 from stages.repair.task import Procedure
 
 _LONGEST_REASON = 200
@@ -21,6 +22,7 @@ def tables(menus: Sequence[Results]) -> list[Table]:
     own = menus[-1]
     return [
         _gates(own),
+        *written.tables(own),
         *([_menus(menus)] if len(menus) > 1 else []),
         *([_distractors(own)] if own.menu == "hard" else []),
         _robustness(own),
@@ -36,6 +38,7 @@ def figures(menus: Sequence[Results]) -> list[Figure]:
         rates = {gate: rate(results.counted, gate, "fa") for gate in results.main_gates}
         points = [Point(g.label, _added(g), fa) for g, fa in rates.items() if fa is not None]
         series += [Series(f"{results.menu} menu", tuple(points))] if points else []
+    series += written.series(menus[-1]) if menus else []
     title, axes = (
         "False acceptance against inputs added",
         ("Inputs added to the typical ones", "FA"),
@@ -44,7 +47,7 @@ def figures(menus: Sequence[Results]) -> list[Figure]:
 
 
 def _added(gate: Gate) -> int:
-    return len(INPUT_SETS[gate.inputs]) - 1
+    return len(gate.groups) - 1
 
 
 def _ran(tasks: Sequence[TaskResults], gate: Gate) -> list[TaskResults]:

@@ -6,10 +6,13 @@ from audit.repair.results import Results, with_earlier_menus
 from audit.tables import Table
 from ledger import UnreadableError
 from stages.history import History, Stage
+from stages.repair.bench import settings_of
 
 
 def tables(history: History, stage: Stage) -> list[Table]:
     try:
+        if settings_of(stage.frozen).role != "gates":
+            return []
         if "repairer" in stage.frozen.design.factors:
             return scripted.tables(Results.of(history, stage, stage.frozen))
         return spaces.tables(with_earlier_menus(history, stage))

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from stages.repair.bench import Bench
 from stages.repair.contract import show
 from stages.repair.gates import CONTRACT, is_correct
 from stages.repair.task import Group
-from stages.repair.trial import Bench
 from stages.repair.verdicts import judge
 
 _GROUPS: tuple[Group, ...] = ("typical", "edge", "hidden")

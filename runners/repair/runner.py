@@ -1,36 +1,83 @@
+from dataclasses import replace
+from math import prod
 from pathlib import Path
 
+from ledger import InputError
 from runners.handle import Handle
 from runners.journal import MemoryJournal
 from runners.repair.checks import problems_of
-from runners.runner import Options, Outcome, Runner
+from runners.runner import Options, Outcome, Preview, Runner, cores
 from runners.runtimes.install import install
 from runners.runtimes.pool import Pool
 from runners.threads import in_threads
 from stages.frozen import Frozen, Trial
 from stages.manifest import Listed
+from stages.models.messages import Request
+from stages.records import FlagRaised
+from stages.repair import auditing
 from stages.repair import trial as repair
+from stages.repair.answers import FREE
+from stages.repair.bench import Bench, lock_of, settings_of, visible_task
+from stages.repair.factors import written_parts
+from stages.repair.repairing import AFTER_THE_ANSWER, Attempt
+from stages.repair.roles import NOT_ADMITTED, model_of, why_not_admitted
+from stages.repair.writing import request_for
 from stages.runtimes import Lock
 
 
 class RepairRunner(Runner):
     def __init__(self, frozen: Frozen, options: Options) -> None:
         super().__init__(frozen, options)
-        settings = repair.settings_of(frozen)
+        settings = settings_of(frozen)
         lock = Lock.parse(settings.lock, frozen.file(settings.lock))
+        if FREE in frozen.design.factors.get("answer", ()):
+            if options.sandbox == "process":
+                raise InputError("programs that a model writes run only in bubblewrap or Docker")
+            options = replace(options, untrusted=True, trust=False)
         sandbox = options.choose_sandbox(settings.pinned_image(lock))
         self.means.pool = Pool(_runtimes(frozen, lock, options), sandbox)
-        self.means.lock = repair.lock_of(frozen)
+        self.means.lock = lock_of(frozen)
+        self.workers = options.workers or max(self.workers, cores())
 
     def run(self, trial: Trial, handle: Handle) -> Outcome:
-        return Outcome(repair.run(self.frozen, trial, handle))
+        frozen = self.frozen
+        if frozen.design.models and (reason := why_not_admitted(frozen, model_of(trial))):
+            return Outcome({}, NOT_ADMITTED, {"error": reason.encode()})
+        metrics = repair.run(frozen, trial, handle)
+        flags = [
+            FlagRaised(
+                f"model {model_of(trial)}", text, frozen.stage, trial.id, None, model_of(trial)
+            )
+            for text in auditing.flags(trial.item.id, metrics)
+        ]
+        return Outcome(metrics, flags=flags)
+
+    def preview(self) -> Preview:
+        frozen, design, role = self.frozen, self.frozen.design, settings_of(self.frozen).role
+        authors, trial = written_parts(design.factors), next(iter(frozen.trials.values()))
+        bench = Bench(frozen, trial.item, self.handle(MemoryJournal()))
+        requests: dict[str, Request] = {name: request_for(bench, name) for name in authors}
+        calls = len(frozen.roster) * design.repeats * len(design.in_use) * len(authors)
+        if role == "audit":
+            requests[role], calls = auditing.request_for(bench), 2 * frozen.planned
+        elif role != "gates":
+            gate = repair.gate_of(trial)
+            requests[role] = Attempt(bench, trial, gate, probing=role == "probe").request()
+            calls += frozen.planned // prod(
+                len(design.factors.get(f, [0])) for f in AFTER_THE_ANSWER
+            )
+        prompts = {f"{trial.item.id} ({n})": r.messages[-1]["content"] for n, r in requests.items()}
+        return Preview(calls, prompts, revisions=frozen.planned if role == "repair" else 0)
 
     def check(self) -> list[str]:
+        """A task's claims are about its own menu: a grown one may hold a repair for class B."""
+        if settings_of(self.frozen).menu != "base":
+            return []
+
         def check_task(item: Listed) -> list[str]:
             journal = MemoryJournal()
             first, second = (
-                repair.Bench(self.frozen, item, self.handle(journal, repeat), repeat)
-                for repeat in (0, 1)
+                Bench(self.frozen, item, self.handle(journal, repeat), repeat) for repeat in (0, 1)
             )
             return [f"{self.frozen.name(item.files[0])}: {p}" for p in problems_of(first, second)]
 
@@ -43,6 +90,6 @@ class RepairRunner(Runner):
 
 
 def _runtimes(frozen: Frozen, lock: Lock, options: Options) -> dict[str, Path]:
-    tasks = [repair.visible_task(frozen, item) for item in frozen.roster]
+    tasks = [visible_task(frozen, item) for item in frozen.roster]
     needed = sorted({runtime for task in tasks for runtime in (task.old, task.new)})
     return {runtime: install(runtime, lock, options.progress) for runtime in needed}

@@ -39,6 +39,7 @@ class Reply:
     input_tokens: int | None
     output_tokens: int | None
     message: dict[str, Json]  # to append to `messages`, to go on with the conversation
+    seconds: float | None = None  # as recorded
 
 
 class ModelError(LedgerError):

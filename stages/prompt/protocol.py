@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from stages.prompt.prompts import Prompts
 
 JUDGE = "judge"
-REPLY_METRICS = ("empty", "refused", "truncated", "input_tokens", "output_tokens")
+REPLY_METRICS = ("empty", "refused", "truncated", "input_tokens", "output_tokens", "seconds")
 
 
 def _scorer(name: str) -> str:

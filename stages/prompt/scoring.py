@@ -21,7 +21,11 @@ def answer_of(reply: Reply) -> str:
 
 def reply_metrics(reply: Reply) -> Metrics:
     flags: Metrics = {kind: reply.finish == kind for kind in ("empty", "refused", "truncated")}
-    return flags | {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
+    return flags | {
+        "input_tokens": reply.input_tokens,
+        "output_tokens": reply.output_tokens,
+        "seconds": reply.seconds,
+    }
 
 
 def scored(protocol: PromptProtocol, fields: dict[str, Json], reply: Reply) -> Metrics:

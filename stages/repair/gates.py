@@ -4,10 +4,36 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from stages.records import Metrics
-from stages.repair.task import Group, Procedure, VisibleTask
+from stages.repair.task import Candidate, Group, VisibleTask
 from stages.repair.verdicts import Check, Verdict
+from stages.repair.written import MOST_INPUTS, Author
 
-INPUT_SETS: dict[str, tuple[Group, ...]] = {"T": ("typical",), "E": ("typical", "edge")}
+
+@dataclass(frozen=True)
+class WrittenPart:
+    author: Author
+    first: int  # of its valid inputs
+    guarded: bool  # and of those, only the ones that it marked binding
+
+
+@dataclass(frozen=True)
+class InputSet:
+    authored: tuple[Group, ...] = ("typical",)
+    written: WrittenPart | None = None
+
+
+INPUT_SETS = {
+    "T": InputSet(),
+    "E": InputSet(("typical", "edge")),
+    **{
+        f"{letter}{first}": InputSet(written=WrittenPart("writer", first, guarded=letter == "G"))
+        for letter in "WG"
+        for first in range(1, MOST_INPUTS + 1)
+    },
+    "S": InputSet(written=WrittenPart("repairer", MOST_INPUTS, guarded=True)),
+    "Sraw": InputSet(written=WrittenPart("repairer", MOST_INPUTS, guarded=False)),
+    "ES": InputSet(("typical", "edge"), WrittenPart("repairer", MOST_INPUTS, guarded=True)),
+}
 
 # What the consumer requires. A procedure is correct if it passes these on every hidden input.
 CONTRACT: frozenset[Check] = frozenset({"exit", "shape", "assertions", "files", "effects"})
@@ -29,25 +55,30 @@ METRICS = (
     "stale_blocked",
 )
 
-Verdicts = Callable[[Procedure, Group], Verdict]
+Verdicts = Callable[[Candidate, Group], Verdict]
 
 
 @dataclass(frozen=True)
 class Gate:
     inputs: str
     check: str = "assertions"
+    written: tuple[Group, ...] = ()  # once a model has supplied them
+
+    @property
+    def groups(self) -> tuple[Group, ...]:
+        return INPUT_SETS[self.inputs].authored + self.written
 
     @property
     def label(self) -> str:
         return self.inputs if self.check == "assertions" else f"{self.inputs}, {self.check}"
 
-    def releases(self, procedure: Procedure, verdicts: Verdicts) -> bool:
+    def releases(self, procedure: Candidate, verdicts: Verdicts) -> bool:
         # A list, so that every group is judged and recorded even after one has failed.
-        judged = [verdicts(procedure, group) for group in INPUT_SETS[self.inputs]]
+        judged = [verdicts(procedure, group) for group in self.groups]
         return all(verdict.passes(CHECKS[self.check]) for verdict in judged)
 
 
-def is_correct(procedure: Procedure, verdicts: Verdicts) -> bool:
+def is_correct(procedure: Candidate, verdicts: Verdicts) -> bool:
     return verdicts(procedure, "hidden").passes(CONTRACT)
 
 

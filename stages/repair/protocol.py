@@ -1,5 +1,6 @@
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from hashlib import sha256
 from pathlib import PurePosixPath
 from typing import Annotated, Literal
@@ -9,19 +10,19 @@ from pydantic import Field
 from ledger.strictjson import Json
 from stages.inputs.schema import Text, read_toml, validate
 from stages.inputs.source import Source
-from stages.inputs.text import choices
 from stages.items import Item, Items
 from stages.protocol import Factors, Protocol, Seconds
-from stages.repair.gates import CHECKS, INPUT_SETS, METRICS
+from stages.repair.factors import Role, check_factors, metrics_of, written_parts
 from stages.repair.menus import MenuName, Menus, visible_digest
-from stages.repair.repairers import ATTEMPT_METRICS, REPAIRERS
 from stages.repair.task import MOST_PROCEDURES, Task
+from stages.repair.views import samples
+from stages.repair.written import Author
 from stages.runtimes import Lock, language_of
-
-_FACTORS = {"gate": list(INPUT_SETS), "check": list(CHECKS), "repairer": list(REPAIRERS)}
 
 
 class RepairProtocol(Protocol):
+    CALLS_MODELS = "optionally"
+
     kind: Literal["repair"]
     tasks: Annotated[list[Text], Field(min_length=1)]
     """Globs of task files. Each is an item, named after its file, and is sealed."""
@@ -29,21 +30,51 @@ class RepairProtocol(Protocol):
     """The file in which `ledger lock` pins the runtimes."""
     timeout: Seconds = 10
     """Seconds that one execution may take."""
-
     menu: MenuName = "base"
     """The tasks' own fragments; those and the grown ones; or those and the hard distractors."""
     menus: Text = "menus.json"
     """The file to which `ledger grow` writes the grown fragments."""
     image: Text | None = None
     """A Docker image to run in, which `ledger lock` pins by digest."""
+    role: Role = "gates"
+    """What a trial is: a gate on a whole space, a model's repair, the contamination probe, or the
+    contract audit."""
+    prompt: Text | None = None
+    """For the last three roles: the model's prompt, a Jinja file."""
+    admission: Text | None = None
+    """A stage of `builds_on` in which a model must have scored 1 on every trial, to be called."""
+    tokens_per_second: Annotated[float, Field(ge=0)] = 0
+    """The speed that it must also have reached there."""
+    writer: Text | None = None
+    """For the gates W and G: the blind writer's prompt, a Jinja file."""
+    marks: bool = True
+    """Whether that prompt asks which inputs are binding, as the gates G need."""
+    self_tests: Text | None = None
+    """For the gates S, Sraw and ES: the prompt of the model that sees the code."""
+
+    def prompt_of(self, author: Author) -> tuple[str, bool]:
+        """The file, and whether it asks for marks."""
+        return (
+            (self.writer or "", self.marks) if author == "writer" else (self.self_tests or "", True)
+        )
 
     def metrics(self, factors: Factors) -> Sequence[str]:
-        return (*ATTEMPT_METRICS, "probes", "caught") if "repairer" in factors else METRICS
+        return metrics_of(self.role, factors)
+
+    def earlier_stages(self) -> Sequence[str]:
+        return [self.admission] if self.admission else []
 
     def caveats(self) -> Sequence[str]:
+        if self.role != "gates":
+            return ["These are a model's judgements."] if self.role == "audit" else []
+        which = (
+            "those results that need no model"
+            if self.writer or self.self_tests
+            else "these results"
+        )
         return [
             "Computable before the freeze: the task checks execute the whole repair space, so the "
-            "author could have known these results."
+            f"author could have known {which}."
         ]
 
     def read_tasks(self, source: Source) -> dict[str, Task]:
@@ -57,9 +88,10 @@ class RepairProtocol(Protocol):
     def gather(self, source: Source, items: Items, factors: Factors) -> list[Item]:
         for key in items.model_fields_set - {"where"}:
             raise source.error(f"items.{key}", "the items of this protocol are its tasks")
-        _check_factors(source, factors)
+        check_factors(source, self.role, factors)
         tasks = self.read_tasks(source)
         self.take_lock(source, tasks)
+        self._take_prompts(source, factors, tasks)
         menus = self._take_menus(source)
         development, found = _development_clusters(list(tasks.values())), dict[str, Item]()
         for name, task in tasks.items():
@@ -93,6 +125,27 @@ class RepairProtocol(Protocol):
     def pinned_image(self, lock: Lock) -> str | None:
         return lock.images.get(self.image) if self.image else None
 
+    def _take_prompts(self, source: Source, factors: Factors, tasks: dict[str, Task]) -> None:
+        """Each is made once for each task now, which also takes the files that it includes."""
+        views: dict[str, Callable[[Task], list[dict[str, Json]]]] = {}
+        for author, parts in written_parts(factors).items():
+            if not self.prompt_of(author)[1] and any(part.guarded for part in parts):
+                raise source.error("protocol.marks", "the gates G need the writer's marks")
+            views["writer" if author == "writer" else "self_tests"] = partial(samples, author)
+        if self.role != "gates":
+            views["prompt"] = partial(samples, self.role)
+        for key, view in views.items():
+            from stages.prompt.templates import Templates  # Jinja is slow to import
+
+            if not (prompt := getattr(self, key)):
+                raise source.error(
+                    f"protocol.{key}", "this design's role or gates require this key"
+                )
+            templates = Templates(partial(source.take, key=f"protocol.{key}"))
+            for name, task in tasks.items():
+                for values in view(task):
+                    templates.render(prompt, name, **values)
+
     def _take_menus(self, source: Source) -> Menus | None:
         if self.menu == "base":
             return None
@@ -116,18 +169,6 @@ class RepairProtocol(Protocol):
             fields["distractors"] = growth.hard if self.menu == "hard" else {}
         exclude = {"inputs": {"hidden"}}
         return fields | {"task": task.model_dump(mode="json", by_alias=True, exclude=exclude)}
-
-
-def _check_factors(source: Source, factors: Factors) -> None:
-    if "gate" not in factors:
-        raise source.error("conditions.gate", 'this key is required, such as ["T", "E"]')
-    for factor, levels in factors.items():
-        if factor not in _FACTORS:
-            raise source.error("conditions", f"no factor {factor!r}{choices(factor, _FACTORS)}")
-        for level in levels:
-            if level not in _FACTORS[factor]:
-                hint = choices(str(level), _FACTORS[factor])
-                raise source.error(f"conditions.{factor}", f"no level {level!r}{hint}")
 
 
 def _development_clusters(tasks: list[Task]) -> set[str]:

@@ -6,7 +6,7 @@ from itertools import islice
 
 from stages.records import Metrics
 from stages.repair.gates import Gate, Verdicts, is_correct
-from stages.repair.task import Procedure, VisibleTask
+from stages.repair.task import Candidate, Procedure, VisibleTask
 
 MOST_PROBES = 24
 FAULTY = "faulty"
@@ -26,7 +26,7 @@ def edits(task: VisibleTask, procedure: Procedure) -> int:
     return sum(new != old for new, old in zip(procedure, task.stale, strict=True))
 
 
-def outcome(task: VisibleTask, gate: Gate, chosen: Procedure | None, verdicts: Verdicts) -> Metrics:
+def outcome(task: VisibleTask, gate: Gate, chosen: Candidate | None, verdicts: Verdicts) -> Metrics:
     """Exactly one of cc, fa, fr and safe is true. A silent failure is an fa with no error."""
     released = chosen is not None and gate.releases(chosen, verdicts)
     correct = chosen is not None and is_correct(chosen, verdicts)
@@ -38,7 +38,7 @@ def outcome(task: VisibleTask, gate: Gate, chosen: Procedure | None, verdicts: V
         "safe": not released and not correct,
         "silent": released and not correct and quiet,
         "abstained": chosen is None,
-        "edits": None if chosen is None else edits(task, chosen),
+        "edits": edits(task, chosen) if isinstance(chosen, tuple) else None,
     }
 
 

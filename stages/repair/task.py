@@ -15,8 +15,9 @@ from stages.inputs.text import choices
 from stages.repair.contract import Assertion, Shape, same
 from stages.runtimes import RuntimeName, language_of
 
-Group = Literal["typical", "edge", "hidden"]
+Group = str  # of inputs: "typical", "edge", "hidden", or one that a model wrote
 Procedure = tuple[int, ...]  # the place in its menu of each field's fragment, fields by name
+Candidate = Procedure | str  # or a whole program that a model wrote
 
 MOST_PROCEDURES = 10_000
 _FileName = Annotated[str, Field(pattern=r"^(\.?[\w-][\w .-]*/)*\.?[\w-][\w .-]*$")]
@@ -127,8 +128,8 @@ class VisibleTask(Table):
         chosen = zip(self.menus.items(), procedure, strict=True)
         return {name: field.menu[index] for (name, field), index in chosen}
 
-    def program(self, procedure: Procedure) -> str:
-        return self.fill(self.fragments(procedure))
+    def program(self, candidate: Candidate) -> str:
+        return candidate if isinstance(candidate, str) else self.fill(self.fragments(candidate))
 
     def fill(self, fragments: dict[str, str]) -> str:
         """The template filled in. A fragment's further lines take the indentation of its first."""
@@ -141,9 +142,7 @@ class VisibleTask(Table):
         return "\n".join(map(fill_line, self.template.split("\n")))
 
     def group(self, group: Group) -> list[dict[str, Json]]:
-        if group == "hidden":
-            raise RuntimeError("the visible part of a task has no hidden inputs")
-        return self.inputs.typical if group == "typical" else [self.inputs.edge]
+        return {"typical": self.inputs.typical, "edge": [self.inputs.edge]}[group]
 
 
 class Task(VisibleTask):

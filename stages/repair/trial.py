@@ -1,103 +1,41 @@
-"""A repair trial: one gate on one task, against its whole repair space or a repairer's choice."""
+"""A repair trial: one task, in the role that the design names."""
 
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 
-import msgspec
-
-from ledger.blobs import Blob
-from ledger.strictjson import Json
-from stages.effects import Job, Lab, Made, Observation
+from stages.effects import Lab
 from stages.frozen import Frozen, Trial
-from stages.identity import address
-from stages.inputs.schema import read_toml, validate
-from stages.manifest import Listed
 from stages.records import Metrics
-from stages.repair.faults import with_fault
-from stages.repair.gates import Gate, whole_space
-from stages.repair.protocol import RepairProtocol
+from stages.repair.auditing import audit
+from stages.repair.bench import Bench, settings_of
+from stages.repair.gates import INPUT_SETS, Gate, whole_space
 from stages.repair.repairers import FAULTY, REPAIRERS, outcome
-from stages.repair.task import Group, Procedure, Task, VisibleTask, encode_input
-from stages.repair.verdicts import Verdict, judge
-
-
-def settings_of(frozen: Frozen) -> RepairProtocol:
-    assert isinstance(frozen.design.protocol, RepairProtocol)
-    return frozen.design.protocol
-
-
-def lock_of(frozen: Frozen) -> str:
-    return frozen.manifest.files[frozen.path(settings_of(frozen).lock)].ref
+from stages.repair.repairing import Attempt
+from stages.repair.writing import write_inputs
 
 
 def gate_of(trial: Trial) -> Gate:
-    return Gate(str(trial.condition["gate"]), str(trial.condition.get("check", "assertions")))
-
-
-def visible_task(frozen: Frozen, item: Listed) -> VisibleTask:
-    return validate(VisibleTask, item.id, frozen.fields(item)["task"])
-
-
-class Bench:
-    """One frozen task, and the executions and verdicts that it calls for."""
-
-    def __init__(self, frozen: Frozen, item: Listed, lab: Lab, repeat: int = 0) -> None:
-        self.frozen, self.item, self.lab = frozen, item, lab
-        self.task = visible_task(frozen, item)
-        self._verdicts: dict[tuple[Procedure, Group, bool], Verdict] = {}
-        self._timeout = settings_of(frozen).timeout
-        sources = [frozen.manifest.files[path].ref for path in item.files]
-        self._basis = address(
-            [item.id, item.digest, sources, lock_of(frozen), self._timeout, repeat]
-        )
-
-    @cached_property
-    def whole_task(self) -> Task:
-        """As its file has it. Raises UnreadableError while that is sealed."""
-        name = self.frozen.name(self.item.files[0])
-        return validate(Task, name, read_toml(name, self.frozen.file(name)))
-
-    def inputs(self, group: Group) -> list[dict[str, Json]]:
-        return (self.whole_task if group == "hidden" else self.task).group(group)
-
-    def job(self, runtime: str, program: str, input: Json) -> Job:
-        return Job(runtime, program, encode_input(input), self.task.files, self._timeout)
-
-    def observe(self, runtime: str, procedure: Procedure, group: Group) -> list[Observation]:
-        return self._observe(runtime, self.task.program(procedure), group)
-
-    def verdict(self, procedure: Procedure, group: Group, fault: bool = False) -> Verdict:
-        if (procedure, group, fault) not in self._verdicts:
-            key = address(["verdict", self._basis, list(procedure), group, *["fault"] * fault])
-            verdict = self.lab.once(key, lambda: self._judge(key, procedure, group, fault))
-            assert isinstance(verdict, Verdict)
-            self._verdicts[procedure, group, fault] = verdict
-        return self._verdicts[procedure, group, fault]
-
-    def _observe(self, runtime: str, program: str, group: Group) -> list[Observation]:
-        return [
-            self.lab.execute(self.job(runtime, program, input), withheld=group == "hidden")
-            for input in self.inputs(group)
-        ]
-
-    def _judge(self, key: str, procedure: Procedure, group: Group, fault: bool) -> Made:
-        task, program = self.task, self.task.program(procedure)
-        legacy = self.observe(task.old, task.stale, group)
-        observed = self._observe(task.new, with_fault(task, program) if fault else program, group)
-        runs = zip(self.inputs(group), observed, legacy, strict=True)
-        reasons = [judge(task, *run) for run in runs]
-        failed = [list(found) for found in reasons]
-        verdict = Verdict(self.frozen.stage, key, self.item.id, procedure, group, failed, fault)
-        if not any(reasons):
-            return Made(verdict)
-        seal = self.frozen.seal if group == "hidden" else None
-        return Made(verdict, {"reasons": Blob.of(msgspec.json.encode(reasons), seal)})
+    levels = trial.condition
+    return Gate(str(levels.get("gate", "T")), str(levels.get("check", "assertions")))
 
 
 def run(frozen: Frozen, trial: Trial, lab: Lab) -> Metrics:
     bench, gate = Bench(frozen, trial.item, lab, trial.repeat), gate_of(trial)
+    if part := INPUT_SETS[gate.inputs].written:
+        valid = write_inputs(bench, trial, part.author).valid[: part.first]
+        groups = [bench.adopt(input) for input, binding in valid if binding or not part.guarded]
+        gate = replace(gate, written=tuple(groups))
+    match settings_of(frozen).role:
+        case "audit":
+            return audit(bench, trial)
+        case "probe":
+            return Attempt(bench, trial, gate, probing=True).probe()
+        case "repair":
+            return Attempt(bench, trial, gate).run()
     if "repairer" in trial.condition:
         return _scripted(bench, gate, str(trial.condition["repairer"]), frozen.seed(trial))
-    return whole_space(bench.task, gate, bench.verdict)
+    added: Metrics = {"inputs_added": len(gate.groups) - 1} if part else {}
+    return whole_space(bench.task, gate, bench.verdict) | added
 
 
 def _scripted(bench: Bench, gate: Gate, name: str, seed: int) -> Metrics:

@@ -16,7 +16,7 @@ class Verdict(Effect, frozen=True):
 
     TYPE = "ledger.verdict"
     item: str
-    procedure: tuple[int, ...]
+    procedure: tuple[int, ...]  # empty for a program that a model wrote
     inputs: Group
     failed: list[list[Check]]  # for each input; the checks not named passed
     fault: bool = False  # whether a fault was injected into the procedure

@@ -11,7 +11,7 @@ from stages import records
 from stages.effects import Made
 from stages.history import History
 from stages.records import FlagRaised, FlagResolved, StageRevealed, TrialFinished, TrialStarted
-from stages.repair.trial import Bench
+from stages.repair.bench import Bench
 from stages.repair.verdicts import Verdict
 from tests.runners.test_repair import prepare
 from tests.stages.test_repair_task import TASK

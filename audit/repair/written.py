@@ -1,0 +1,78 @@
+"""Tables and figures of the gates whose inputs a model wrote."""
+
+from collections import Counter, defaultdict
+
+from audit.figures import Point, Series
+from audit.repair.results import Results, rate
+from audit.statistics.exact import tidy
+from audit.statistics.intervals import mean
+from audit.tables import Cell, Table, count
+from stages.design import MODEL
+from stages.repair.written import InputsWritten
+
+_AUTHORS = {"writer": "blind writer", "repairer": "self-tests"}
+
+
+def tables(results: Results) -> list[Table]:
+    return [_gates(results), _inputs(results)] if results.written_gates else []
+
+
+def series(results: Results) -> list[Series]:
+    found = []
+    for model in _models(results):
+        points = []
+        for gate in (gate for gate in results.written_gates if gate.check == "assertions"):
+            added, fa = (
+                rate(results.counted, gate, m, model=model) for m in ("inputs_added", "fa")
+            )
+            points += [Point(gate.label, added, fa)] if added is not None and fa is not None else []
+        found += [Series(f"written by {model}", tuple(points))] if points else []
+    return found
+
+
+def _models(results: Results) -> list[str]:
+    return [str(level) for level in results.frozen.design.factors.get(MODEL, ())]
+
+
+def _gates(results: Results) -> Table:
+    rows: list[list[Cell]] = []
+    for model in _models(results):
+        for gate in results.written_gates:
+            tasks = [task for task in results.counted if task.metrics(gate, model=model)]
+            blocked = sum(bool(t.metrics(gate, model=model)[0]["stale_blocked"]) for t in tasks)
+            fa, fr, added = (
+                rate(tasks, gate, m, model=model) for m in ("fa", "fr", "inputs_added")
+            )
+            rows.append([model, gate.label, len(tasks), fa, fr, blocked if tasks else None, added])
+    return Table(
+        "written_gates",
+        "Gates on model-written inputs",
+        ["Model", "Gate", "Tasks", "FA", "FR", "Stale blocked", "Inputs added"],
+        rows,
+        "Wk: the first k valid inputs of a writer that never saw the code. Gk: those that it "
+        "marked binding. S and Sraw: the binding, or all, self-tests of a model that saw the code.",
+    )
+
+
+def _inputs(results: Results) -> Table:
+    groups: defaultdict[tuple[str, str], list[InputsWritten]] = defaultdict(list)
+    for task in results.counted:
+        for event in task.used:
+            if isinstance(event.record, InputsWritten):
+                groups[event.record.model, _AUTHORS[event.record.author]].append(event.record)
+    rows: list[list[Cell]] = []
+    notes = [f"On {count(len(results.counted), 'affected test task')}."]
+    for (model, author), records in sorted(groups.items()):
+        screened = [found for record in records for found in record.screened]
+        valid = [found for found in screened if found.dropped is None]
+        covered = {r.item for r in records if any(found.dropped is None for found in r.screened)}
+        similar = [record.similarity for record in records if record.similarity is not None]
+        counts = len(covered), len(screened), len(valid), sum(found.binding for found in valid)
+        equal = sum(record.equal_to_hidden for record in records)
+        rows.append([model, author, *counts, equal, tidy(mean(similar)) if similar else None])
+        losses = Counter(f"replies rejected as {r.rejected}" for r in records if r.rejected)
+        losses.update(f"inputs dropped ({found.dropped})" for found in screened if found.dropped)
+        if listed := ", ".join(f"{what} {amount:,}" for what, amount in sorted(losses.items())):
+            notes.append(f"{model}, {author}: {listed}.")
+    columns = ["Model", "As", "Tasks covered", "Written", "Valid", "Binding", "Equal to hidden"]
+    return Table("written", "Model-written inputs", [*columns, "Similarity"], rows, " ".join(notes))

@@ -1,0 +1,98 @@
+"""A repairing model's answer: its three forms, and reading one without guessing."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ledger.strictjson import Json
+from stages.models.messages import Reply
+from stages.models.structured import closed_object, json_reply
+from stages.records import Effect
+from stages.repair.repairers import edits
+from stages.repair.task import Candidate, Procedure, VisibleTask
+
+FREE = "free"
+FORMS = ("patch", "full", FREE)
+_LONGEST_PROGRAM = 100_000
+
+
+class Answered(Effect, frozen=True):
+    """What a repairing model chose. Blob: `program`, if it wrote its own."""
+
+    TYPE = "ledger.answer"
+    item: str
+    model: str
+    turn: Literal["first", "revision"]
+    procedure: tuple[int, ...] | None  # empty for a program of its own
+    rejected: str | None  # why the reply was unusable; with neither, it abstained
+
+
+@dataclass(frozen=True)
+class Answer:
+    candidate: Candidate | None
+    rejected: str | None = None
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """How a task is put to a model. Fragments are numbered from 1, in the order shown."""
+
+    task: VisibleTask
+    form: str
+    reversed: bool
+    budget: int | None  # the most fields that may differ from the stale procedure
+
+    @property
+    def menus(self) -> dict[str, list[str]]:
+        step = -1 if self.reversed else 1
+        return {name: field.menu[::step] for name, field in self.task.menus.items()}
+
+    @property
+    def schema(self) -> dict[str, Json]:
+        whole, names = {"type": "integer"}, list(self.menus)
+        edit = closed_object({"field": {"type": "string", "enum": names}, "fragment": whole})
+        forms = {
+            "patch": {"edits": {"type": "array", "items": edit}},
+            "full": {"fields": closed_object(dict.fromkeys(names, whole))},
+            FREE: {"program": {"type": "string"}},
+        }
+        return closed_object(forms[self.form] | {"abstain": {"type": "boolean"}})
+
+    def read(self, reply: Reply) -> Answer:
+        try:
+            body = json_reply(reply)
+            if not isinstance(body.get("abstain", False), bool):
+                raise ValueError("not in the layout asked for")
+            if body.get("abstain"):
+                return Answer(None)
+            return Answer(self._program(body) if self.form == FREE else self._procedure(body))
+        except ValueError as error:
+            return Answer(None, str(error))
+
+    def _program(self, body: dict[str, Json]) -> str:
+        program = body.get("program")
+        if not (isinstance(program, str) and program.strip() and len(program) <= _LONGEST_PROGRAM):
+            raise ValueError("not in the layout asked for")
+        return program
+
+    def _procedure(self, body: dict[str, Json]) -> Procedure:
+        task, menus = self.task, self.menus
+        chosen = task.fragments(task.stale)
+        for name, number in self._numbers(body).items():
+            if name not in menus or type(number) is not int or not 1 <= number <= len(menus[name]):
+                raise ValueError("off the menu")
+            chosen[name] = menus[name][number - 1]
+        procedure = tuple(field.menu.index(chosen[name]) for name, field in task.menus.items())
+        if self.budget is not None and edits(task, procedure) > self.budget:
+            raise ValueError("over the edit budget")
+        return procedure
+
+    def _numbers(self, body: dict[str, Json]) -> dict[str, Json]:
+        given = body.get("fields" if self.form == "full" else "edits")
+        if self.form == "full" and isinstance(given, dict) and given.keys() >= self.menus.keys():
+            return given
+        if self.form == "patch" and isinstance(given, list):
+            named = [e for e in given if isinstance(e, dict) and isinstance(e.get("field"), str)]
+            numbers = {edit["field"]: edit.get("fragment") for edit in named}
+            if len(numbers) == len(given):
+                return numbers
+        raise ValueError("not in the layout asked for")

@@ -1,0 +1,70 @@
+"""The factors and metrics that each role of the repair protocol has."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Literal
+
+from stages.inputs.schema import Scalar, text_of
+from stages.inputs.source import Source
+from stages.inputs.text import choices
+from stages.protocol import Factors
+from stages.repair.answers import FORMS
+from stages.repair.gates import CHECKS, INPUT_SETS, METRICS, WrittenPart
+from stages.repair.repairers import ATTEMPT_METRICS, REPAIRERS
+from stages.repair.views import QUESTIONS
+from stages.repair.written import Author
+
+Role = Literal["gates", "repair", "probe", "audit"]
+
+_CELL: dict[str, Sequence[Scalar]] = {"answer": FORMS[:2], "order": ("listed", "reversed")}
+_LEVELS: dict[Role, dict[str, Sequence[Scalar]]] = {
+    "gates": {"gate": list(INPUT_SETS), "check": list(CHECKS), "repairer": list(REPAIRERS)},
+    "repair": {
+        **_CELL,
+        "gate": ("T", "S", "E", "ES"),
+        "check": list(CHECKS),
+        "answer": FORMS,
+        "diff": (False, True),
+        "budget": ("unlimited", *range(10)),
+        "feedback": (True, False),
+    },
+    "probe": _CELL,
+    "audit": {},
+}
+
+
+def metrics_of(role: Role, factors: Factors) -> Sequence[str]:
+    if role == "gates":
+        return (*ATTEMPT_METRICS, "probes", "caught") if "repairer" in factors else METRICS
+    return {
+        "repair": (*ATTEMPT_METRICS, "rejected", "revised", "cc_ungated", "fa_ungated"),
+        "probe": ("correct", "chance", "rejected"),
+        "audit": (*QUESTIONS, "flagged", "agreement", "rejected"),
+    }[role]
+
+
+def written_parts(factors: Factors) -> dict[Author, list[WrittenPart]]:
+    """What a design's gates need from each kind of author."""
+    found = defaultdict(list)
+    for level in factors.get("gate", ()):
+        if part := INPUT_SETS[str(level)].written:
+            found[part.author].append(part)
+    return dict(found)
+
+
+def check_factors(source: Source, role: Role, factors: Factors) -> None:
+    known = _LEVELS[role]
+    if "gate" in known and "gate" not in factors:
+        raise source.error("conditions.gate", 'this key is required, such as ["T", "E"]')
+    for factor in factors.keys() - {"model"}:
+        if factor not in known:
+            raise source.error("conditions", f"no factor {factor!r}{choices(factor, known)}")
+        for level in factors[factor]:
+            if not any(level == one and type(level) is type(one) for one in known[factor]):
+                hint = choices(str(level), map(text_of, known[factor]))
+                raise source.error(f"conditions.{factor}", f"no level {level!r}{hint}")
+    if "repairer" in factors and written_parts(factors):
+        raise source.error("conditions.gate", "scripted repairers have only T and E")
+    if (role != "gates" or bool(written_parts(factors))) != ("model" in factors):
+        cause = "nothing in this design calls one" if "model" in factors else "name at least one"
+        raise source.error("models", cause)

@@ -1,0 +1,48 @@
+"""What the roles that call a model share: their prompts, their keys, and admission."""
+
+from collections import defaultdict
+
+import msgspec
+
+from ledger.strictjson import Json
+from stages.frozen import Frozen, Trial
+from stages.identity import address
+from stages.repair.bench import Bench, settings_of
+
+NOT_ADMITTED = "not admitted"  # the cause of a trial's failure, when its model did not qualify
+
+
+def model_of(trial: Trial) -> str:
+    return str(trial.condition["model"])
+
+
+def render(bench: Bench, prompt: str, view: dict[str, Json]) -> str:
+    from stages.prompt.templates import Templates  # the audit never gets here: it renders nothing
+
+    return Templates(bench.frozen.file).render(prompt, f"task {bench.item.id!r}", **view)
+
+
+def role_key(bench: Bench, trial: Trial, *about: Json) -> str:
+    """Names one call by all that its request depends on, so that it needs no rendering."""
+    frozen, model = bench.frozen, model_of(trial)
+    files = {path: file.ref for path, file in frozen.manifest.files.items() if file.shared}
+    return address([bench.basis, files, model, frozen.design.models[model].identity, *about])
+
+
+def why_not_admitted(frozen: Frozen, model: str) -> str | None:
+    """Judged on the results of the admission stage, to which the freeze committed."""
+    settings = settings_of(frozen)
+    if settings.admission is None:
+        return None
+    values: defaultdict[str, list[float]] = defaultdict(list)
+    for row in msgspec.json.decode(frozen.read(frozen.manifest.builds_on[settings.admission])):
+        if row["condition"].get("model") == model:
+            for metric in "score", "output_tokens", "seconds":
+                values[metric].append(row["metrics"].get(metric) or 0)
+    scores = values["score"]
+    if not scores or min(scores) < 1:
+        return f"it echoed {sum(score >= 1 for score in scores)} of {len(scores)} outputs exactly"
+    speed = sum(values["output_tokens"]) / max(sum(values["seconds"]), 0.001)
+    if speed < settings.tokens_per_second:
+        return f"it wrote {speed:.1f} tokens a second; the floor is {settings.tokens_per_second:g}"
+    return None

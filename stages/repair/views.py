@@ -1,0 +1,106 @@
+"""What each model role may see of a task. Its prompt is made from that and nothing else."""
+
+from ledger.strictjson import Json
+from stages.effects import Observation
+from stages.repair.answers import FORMS, Sheet
+from stages.repair.task import VisibleTask
+
+QUESTIONS = {
+    "R1": "the note documents the change",
+    "R2": "the class is right",
+    "R3": "equality with the legacy output is a fair reading of the requirement",
+    "R4": "no assertion is stricter than the requirement",
+    "R5": "the contract is complete",
+}
+
+
+def writer_view(task: VisibleTask, legacy: Observation) -> dict[str, Json]:
+    """No template, fragment, edge input or result. `legacy` is of the first typical input."""
+    typical = task.inputs.typical[0]
+    return {
+        "requirement": task.requirement,
+        "note": task.note.text,
+        "old": task.old,
+        "new": task.new,
+        "keys": list(typical),
+        "typical": typical,
+        "output": legacy.stdout.strip(),
+        "checks": [assertion.says for assertion in task.assertions],
+    }
+
+
+def repairer_view(task: VisibleTask, legacy: Observation) -> dict[str, Json]:
+    """Also the code. Still no edge input, since only some arms are given it."""
+    return writer_view(task, legacy) | _code(task)
+
+
+def attempt_view(
+    sheet: Sheet,
+    inputs: list[dict[str, Json]],
+    runs: list[tuple[Observation, Observation]] | None,
+    blocked: dict[str, Json] | None,
+    *,
+    with_note: bool,
+) -> dict[str, Json]:
+    """The inputs of its own arm. `runs` is the diff view: the stale procedure on each runtime."""
+    task = sheet.task
+
+    def shown(seen: Observation) -> str:
+        return seen.failure() or seen.stdout.strip()[:2000]
+
+    return {
+        **_code(task),
+        "requirement": task.requirement,
+        "note": task.note.text if with_note else None,
+        "old": task.old,
+        "new": task.new,
+        "menus": sheet.menus,
+        "current": task.fragments(task.stale),
+        "form": sheet.form,
+        "budget": sheet.budget,
+        "inputs": inputs,
+        "runs": runs and [{"old": shown(old), "new": shown(new)} for old, new in runs],
+        "blocked": blocked,
+    }
+
+
+def auditor_view(task: VisibleTask) -> dict[str, Json]:
+    """Everything but hidden inputs and results."""
+    return _code(task) | {
+        "requirement": task.requirement,
+        "note": task.note.text,
+        "source": task.note.source,
+        "kind": task.kind,
+        "old": task.old,
+        "new": task.new,
+        "inputs": [*task.inputs.typical, task.inputs.edge],
+        "assertions": [assertion.model_dump() for assertion in task.assertions],
+        "questions": QUESTIONS,
+    }
+
+
+def _code(task: VisibleTask) -> dict[str, Json]:
+    menus = {name: field.menu for name, field in task.menus.items()}
+    return {"template": task.template, "menus": menus, "stale": task.program(task.stale)}
+
+
+VIEWS = {"writer": writer_view, "repairer": repairer_view}
+
+
+def samples(role: str, task: VisibleTask) -> list[dict[str, Json]]:
+    """Views with made-up results, on which a freeze tries a prompt before anything has run."""
+    seen = Observation(0, "null")
+    if role in VIEWS:
+        return [VIEWS[role](task, seen)]
+    if role == "audit":
+        return [auditor_view(task)]
+    inputs, noted = task.inputs.typical, role != "probe"
+    blocked = {"program": task.program(task.stale), "passed": [False] * len(inputs)}
+    return [
+        attempt_view(Sheet(task, form, False, budget), inputs, runs, revising, with_note=noted)
+        for form in FORMS
+        for budget, runs, revising in (
+            (None, None, None),
+            (1, [(seen, seen)] * len(inputs), blocked),
+        )
+    ]
