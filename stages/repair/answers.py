@@ -50,9 +50,10 @@ class Sheet:
     def schema(self) -> dict[str, Json]:
         whole, names = {"type": "integer"}, list(self.menus)
         edit = closed_object({"field": {"type": "string", "enum": names}, "fragment": whole})
+        numbers = {n: whole | {"enum": list(range(1, len(m) + 1))} for n, m in self.menus.items()}
         forms = {
             "patch": {"edits": {"type": "array", "items": edit}},
-            "full": {"fields": closed_object(dict.fromkeys(names, whole))},
+            "full": {"fields": closed_object(numbers)},
             FREE: {"program": {"type": "string"}},
         }
         return closed_object(forms[self.form] | {"abstain": {"type": "boolean"}})
