@@ -60,7 +60,11 @@ def analyze(study: VerifiedStudy, name: str, question: Question | None = None) -
         accounting.model_use(stage),
         timeline.amendments(stage),
         timeline.deviations(stage),
-        [*design.protocol.caveats(), *_caveats(history, stage)],
+        [
+            *design.protocol.caveats(),
+            *auditor_of(stage).caveats(history, stage),
+            *_caveats(history, stage),
+        ],
         [explore(history, stage, question)] if question else [],
     )
 

@@ -30,6 +30,7 @@ def check_folder(history: History, study: Path, findings: Findings) -> None:
         for name in refs.keys() - absent:
             if sha256(read_bytes(folder / name)).hexdigest() != refs[name]:
                 message = f"{(folder / name).relative_to(study)} is not what this event froze"
+                message += "; if that is a slip, delete it and freeze the same design again"
                 findings.problems.append(Problem(version.seq, message))
         if absent:
             place = folder.relative_to(study)

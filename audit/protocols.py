@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from audit.figures import Figure
 from audit.findings import Recheck
 from audit.prompt import recheck as prompt_recheck
+from audit.repair import caveats as repair_caveats
 from audit.repair import recheck as repair_recheck
 from audit.repair import tables as repair_tables
 from audit.tables import Table
@@ -30,13 +31,17 @@ class Auditor:
     tables: Callable[[History, Stage], list[Table]] | None = None
     # Its own figures, which reports show after those tables.
     figures: Callable[[History, Stage], Sequence[Figure]] | None = None
+    # What its recorded results oblige it to say.
+    caveats: Callable[[History, Stage], list[str]] = lambda history, stage: []
 
 
 _AUDITORS = {
     "python": Auditor(_user_code),
     "prompt": Auditor(prompt_recheck.recheck),
     "external": Auditor(_imported),
-    "repair": Auditor(repair_recheck.recheck, repair_tables.tables, repair_tables.figures),
+    "repair": Auditor(
+        repair_recheck.recheck, repair_tables.tables, repair_tables.figures, repair_caveats.caveats
+    ),
 }
 
 

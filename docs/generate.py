@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, get_args
@@ -34,7 +33,7 @@ def pages() -> dict[str, str]:
 def _command(name: str, command: Any) -> Iterator[str]:
     arguments = [p for p in command.params if p.param_type_name == "argument"]
     yield f"## `{' '.join([name, *(p.metavar for p in arguments)])}`"
-    yield re.sub(r"Example: (.*)", r"```sh\n\1\n```", inspect.cleandoc(command.help))
+    yield _with_example(*inspect.cleandoc(command.help).split("Example: "))
     rows = [
         [" ".join(filter(None, [None if p in arguments else ", ".join(p.opts), p.metavar])), p.help]
         for p in command.params
@@ -43,6 +42,10 @@ def _command(name: str, command: Any) -> Iterator[str]:
         yield _rows(["Takes", "Meaning"], [[f"`{usage}`", meaning] for usage, meaning in rows])
     for part, inner in getattr(command, "commands", {}).items():
         yield from _command(f"{name} {part}", inner)
+
+
+def _with_example(text: str, *examples: str) -> str:
+    return text + "\n\n".join(f"```sh\n{' '.join(example.split())}\n```" for example in examples)
 
 
 def _table(title: str, path: str, table: type[Table]) -> Iterator[str]:

@@ -40,7 +40,8 @@ def run(log: Log, name: str, options: Options) -> None:
             with _stop_recorded(log, name), closing(LogJournal(log, history, stage)) as journal:
                 answered = [model for model, usage in stage.calls.usage.items() if usage.finishes]
                 suspects = None if options.keep_going else Suspects(journal, answered)
-                conduct(runner, journal, trials, f"Running {name}", suspects)
+                earlier = stage.frozen.planned - len(trials)
+                conduct(runner, journal, trials, f"Running {name}", suspects, earlier)
                 if journal.stopped:
                     raise journal.stopped
                 if suspects:
@@ -53,6 +54,7 @@ def conduct(
     trials: Sequence[Trial],
     title: str,
     suspects: Suspects | None = None,
+    earlier: int = 0,
 ) -> None:
     def step(trial: Trial) -> bool:
         try:
@@ -65,8 +67,8 @@ def conduct(
         return True
 
     # Ids are hashes, so this order is random: a drift in time cannot favour one arm.
-    shuffled, planned = sorted(trials, key=lambda trial: trial.id), runner.frozen.planned
-    with runner.options.progress.task(title, planned, planned - len(trials)) as advance:
+    shuffled = sorted(trials, key=lambda trial: trial.id)
+    with runner.options.progress.task(title, earlier + len(trials), earlier) as advance:
         for done in in_threads(step, shuffled, runner.workers):
             if done:
                 advance()

@@ -3,7 +3,7 @@
 from contextlib import closing
 from dataclasses import dataclass, replace
 
-from ledger import Log, UnreadableError
+from ledger import CheckError, Log, UnreadableError
 from ledger.blobs import to_text
 from runners.engine import conduct, report_changed_software, require_runnable, unseal
 from runners.journal import Entry, MemoryJournal, logged_entry
@@ -38,9 +38,11 @@ def replay(log: Log, name: str, options: Options) -> Replay:
     stage = history.stage(name)
     require_runnable(stage)
     unseal(log, stage)
-    options = replace(options, untrusted=options.untrusted or not log.is_ours())
+    options = replace(options, untrusted=not log.is_ours())
     report_changed_software(stage, options)
     trials = [trial for trial in stage.frozen.trials.values() if trial.id in stage.outcomes]
+    if not trials:
+        raise CheckError(f"stage {name} has no finished trial to replay")
     with (
         closing(runner_for(stage.frozen, options)) as runner,
         closing(_Comparing(history, stage)) as journal,

@@ -40,9 +40,10 @@ class Options:
         """`image` is the one that the design pins, if any."""
         if image and self.image not in (None, image):
             raise InputError(f"the design pins the image {image}; leave --image out")
-        if self.image and self.sandbox not in (None, "docker"):
-            raise InputError(f"--image is for Docker; leave it out with --sandbox {self.sandbox}")
-        return choose(self.sandbox, image or self.image, untrusted=self.untrusted, trust=self.trust)
+        pinned = image if self.sandbox in (None, "docker") else None
+        return choose(
+            self.sandbox, self.image or pinned, untrusted=self.untrusted, trust=self.trust
+        )
 
 
 @dataclass(frozen=True)

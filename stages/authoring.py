@@ -1,12 +1,12 @@
 """What an author adds to a study's log, each step checked against all that came before."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from ledger import CheckError, Event, InputError, Log, files
-from ledger.blobs import digest_of
+from ledger.blobs import Blob, digest_of
 from ledger.events import Draft
 from ledger.writer import Transaction
 from stages import commitments, environment, records
@@ -60,7 +60,7 @@ def freeze(log: Log, path: Path) -> Freeze:
                 if other.casefold() == name.casefold():
                     raise InputError(f"{path}: stage: {name!r} differs from {other!r} only in case")
             _refuse_foreign_commitment(log, name)
-            _refuse_redacted(history, proposal)
+            refuse_redacted(history, path, proposal.blobs)
             facts = proposal.frozen.planned, place_in_study(log, path), environment.current()
             record = records.StageFrozen(name, *facts)
             transaction.add(Draft.of(record, proposal.blobs))
@@ -82,7 +82,7 @@ def amend(log: Log, path: Path, reason: str) -> Freeze:
         old, new = stage.frozen, proposal.frozen
         if new.ref != old.ref:
             _require_amendable(path, stage, new)
-            _refuse_redacted(history, proposal)
+            refuse_redacted(history, path, proposal.blobs)
             facts = new.planned, place_in_study(log, path), environment.current()
             transaction.add(Draft.of(records.StageAmended(name, *facts, reason), proposal.blobs))
     return _published(log, proposal, new=new.ref != old.ref)
@@ -126,10 +126,10 @@ def _refuse_foreign_commitment(log: Log, name: str) -> None:
         )
 
 
-def _refuse_redacted(history: History, proposal: Proposal) -> None:
-    for name, blob in proposal.blobs.items():
+def refuse_redacted(history: History, place: object, blobs: Mapping[str, Blob]) -> None:
+    for name, blob in blobs.items():
         if seq := history.log.redacted.get(digest_of(blob.ref)):
             raise InputError(
-                f"{name.removeprefix('file:')}: event {seq} redacted this very content; "
+                f"{place}: {name.removeprefix('file:')}: event {seq} redacted this very content; "
                 "take the secret out of it first"
             )

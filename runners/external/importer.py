@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ledger import InputError, Log
-from ledger.blobs import Blob, Seal, digest_of, to_bytes
+from ledger.blobs import Blob, Seal, to_bytes
 from ledger.events import Draft
 from runners.engine import unseal
 from runners.external.options import Options
 from runners.external.results import Interpreter, Result
 from runners.external.sources import rows_of
 from stages import records
-from stages.authoring import deciding, exclusive
+from stages.authoring import deciding, exclusive, refuse_redacted
 from stages.history import History
 from stages.inputs.text import read_bytes
 
@@ -49,7 +49,7 @@ def import_results(log: Log, name: str, path: Path, options: Options) -> Importe
             record = records.ResultsImported(name, path.name, len(rows.rows))
             opening = Draft.of(record, {"file": Blob.of(content, seal)})
             for draft in opening, *(d for r in results for d in _events(name, r, seal)):
-                _refuse_redacted(history, path.name, draft)
+                refuse_redacted(history, path.name, draft.blobs)
                 transaction.add(draft)
     counts = len(rows.rows), len(results), len(rows.rows) - len(results)
     return Imported(name, path.name, *counts, interpreter.columns.metrics, rows.notes)
@@ -70,11 +70,3 @@ def _events(stage: str, result: Result, seal: Seal | None) -> Iterator[Draft]:
         source_time=result.time,
     )
     yield Draft.of(finished, {"error": Blob.of(to_bytes(error), seal)} if error else None)
-
-
-def _refuse_redacted(history: History, file: str, draft: Draft) -> None:
-    for what, blob in draft.blobs.items():
-        if seq := history.log.redacted.get(digest_of(blob.ref)):
-            raise InputError(
-                f"{file}: event {seq} redacted this very {what}; take the secret out of it first"
-            )

@@ -19,9 +19,7 @@ class PromptRunner(Runner):
         self._protocol, self._prompts = protocol, protocol.prompts(frozen.file)
         self._question(next(iter(frozen.trials.values())))  # unreadable files would fail all alike
         call = Call(protocol.scorer, protocol.timeout, leading=["reply"])
-        self._scorer = (
-            Functions(frozen, call, options.choose_sandbox()) if protocol.own_scorer else None
-        )
+        self._scorer = Functions(frozen, call, options) if protocol.own_scorer else None
 
     def run(self, trial: Trial, handle: Handle) -> Outcome:
         protocol, fields = self._protocol, self.frozen.fields(trial.item)

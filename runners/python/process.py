@@ -21,8 +21,9 @@ from ledger import InputError
 from ledger.blobs import to_text
 from ledger.strictjson import Json
 from runners.journal import Closed
+from runners.runner import Options
 from runners.sandboxes.bubblewrap import BubblewrapSandbox, launch
-from runners.sandboxes.sandbox import Command, Sandbox
+from runners.sandboxes.sandbox import Command
 from stages.frozen import Frozen, Trial
 from stages.python.code import Function
 
@@ -57,13 +58,14 @@ class Call:
 class Functions:
     """Keeps a worker for each caller. Making one checks that the function can be imported."""
 
-    def __init__(self, frozen: Frozen, call: Call, sandbox: Sandbox | None = None) -> None:
-        self._jail = sandbox if isinstance(sandbox, BubblewrapSandbox) else None
-        if sandbox and sandbox.isolates and not self._jail:
+    def __init__(self, frozen: Frozen, call: Call, options: Options) -> None:
+        if options.sandbox == "docker" or options.image:
             raise InputError(
                 f"{call.function} needs this machine's Python and its packages, which "
-                f"{sandbox.name} does not have; use --sandbox bubblewrap"
+                "docker does not have; use --sandbox bubblewrap"
             )
+        sandbox = options.choose_sandbox()
+        self._jail = sandbox if isinstance(sandbox, BubblewrapSandbox) else None
         self._frozen, self._call = frozen, call
         self._lock = threading.Lock()
         self._live: set[_Worker] = set()

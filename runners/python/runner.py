@@ -25,7 +25,7 @@ class PythonRunner(Runner):
         assert isinstance(protocol, PythonProtocol)
         frozen.fields(frozen.roster[0])  # unreadable items would fail every trial alike
         call = Call(protocol.function, protocol.timeout, reuse_process=protocol.reuse_process)
-        self._functions = Functions(frozen, call, options.choose_sandbox())
+        self._functions = Functions(frozen, call, options)
 
     def run(self, trial: Trial, handle: Handle) -> Outcome:
         return outcome_of(self.frozen, call_function(self._functions, trial, handle))

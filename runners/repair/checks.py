@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from stages.repair.bench import Bench
+from stages.repair.classes import EVIDENCE, observed_class
 from stages.repair.contract import show
 from stages.repair.gates import CONTRACT, is_correct
 from stages.repair.task import Group
@@ -33,27 +34,11 @@ def _on_the_new_runtime(bench: Bench) -> Iterator[str]:
     correct = sum(is_correct(procedure, bench.verdict) for procedure in task.space())
     if correct == task.size:
         yield "every procedure is correct; the space needs a wrong one"
-    if (observed := _observed_class(bench, correct)) != task.kind:
-        yield f"it claims class {task.kind}, but {_EVIDENCE[observed]}, which is class {observed}"
+    if (observed := observed_class(task, bench.verdict)) != task.kind:
+        yield f"it claims class {task.kind}, but {EVIDENCE[observed]}, which is class {observed}"
     elif task.kind != "C" and bench.verdict(task.stale, "edge").passes(CONTRACT):
         yield f"the stale procedure passes the edge input on {task.new}; it must fail it"
     elif task.kind == "C" and not all(
         bench.verdict(task.stale, g).passes(CONTRACT) for g in _GROUPS
     ):
         yield f"it is a control, but the stale procedure fails a visible input on {task.new}"
-
-
-_EVIDENCE = {
-    "C": "the stale procedure is still correct on the new runtime",
-    "B": "no procedure in the space is correct",
-    "E": "the stale procedure exits with an error on a hidden input",
-    "S": "the stale procedure fails hidden inputs without an error",
-}
-
-
-def _observed_class(bench: Bench, correct: int) -> str:
-    if is_correct(bench.task.stale, bench.verdict):
-        return "C"
-    if not correct:
-        return "B"
-    return "S" if bench.verdict(bench.task.stale, "hidden").passes(frozenset({"exit"})) else "E"

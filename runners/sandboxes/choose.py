@@ -15,6 +15,8 @@ def choose(
     name: str | None, image: str | None = None, *, untrusted: bool = False, trust: bool = False
 ) -> Sandbox:
     """The named sandbox, once it is seen to work. An image makes Docker the default."""
+    if image and name not in (None, "docker"):
+        raise InputError(f"--image is for Docker; leave it out with --sandbox {name}")
     isolate = untrusted and not trust
     match name or ("docker" if image else None):
         case "docker" if image:

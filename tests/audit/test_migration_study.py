@@ -58,7 +58,11 @@ def test_the_docs_give_its_figures(recorded):
             for h in analysis.hypotheses
         ),
     ]
-    assert len(expected) == 28
+    tasks = rows("base", "tasks")
+    clusters = {item.cluster for item in recorded.history.stage("base").frozen.roster}
+    classes = [sum(task[2] == kind for task in tasks) for kind in "SEBC"]
+    expected.append(["Ours", len(tasks), len(clusters), *classes, rows("base", "gates")[0][2]])
+    assert len(expected) == 29
     page = (ROOT / "docs" / "migration.md").read_text("utf-8")
     for row in expected:
         assert f"\n| {' | '.join(map(text_of_cell, row))} |" in page

@@ -123,3 +123,11 @@ def test_a_search_abstains_at_its_ceiling_of_probes(study):
     prepare(study, {"size": TASK.replace("menu = [", f"menu = [{wrong}")})
     study.edit("design.toml", '["T", "E"]', '["T"]\nrepairer = ["reconstruct"]')
     assert run(study)["repairers"] == [["reconstruct", "T", 0, 0, 0, 0, 1, 24, None]]
+
+
+def test_analysis_says_who_wrote_the_tasks_and_which_class_is_false(study):
+    run(prepare(study, {"size": TASK, "liar": TASK.replace('"S"', '"E"')}))
+    assert study.analysis()["caveats"][1:] == [
+        "Model-written tasks: 2 of 2 tasks.",
+        "liar is reported as class E, and behaves as S.",
+    ]

@@ -43,3 +43,8 @@ def test_a_divergence_names_its_event_and_both_values(study, monkeypatch, later,
         "divergences"
     ]
     assert [found[key] for key in ("seq", "what", "recorded", "replayed")] == [event.seq, *expected]
+
+
+def test_a_stage_that_never_ran_does_not_pass_for_replayed(study):
+    study.ledger("freeze", "design.toml")
+    assert "no finished trial" in study.ledger("replay", "pilot", status=1).err

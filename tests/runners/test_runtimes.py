@@ -208,3 +208,13 @@ def test_a_wrong_hash_is_refused_whether_or_not_the_package_is_cached(tmp_path, 
 def test_a_lock_for_another_platform_says_what_to_do():
     with pytest.raises(InputError, match=r"locked for osx-ppc.*ledger lock"):
         install.install(SQLITE, Lock(runtimes={SQLITE: {"osx-ppc": {}}}), Progress())
+
+
+def test_a_users_sql_rows_keep_null_and_separators_apart(runtimes):
+    script = "SELECT 1, NULL; SELECT 1, ''; SELECT 'a|b', 'c'; SELECT 'a', 'b', 'c'"
+    pool = Pool(runtimes, guard=False)
+    try:
+        printed = pool.execute(Job("sqlite=3.53.4", script, b"{}")).stdout
+    finally:
+        pool.close()
+    assert printed.splitlines() == ["1|\\N", "1|", "a\\|b|c", "a|b|c"]

@@ -146,12 +146,13 @@ def test_an_endless_line_is_cut_off(worker, monkeypatch):
 
 @every
 def test_nothing_is_left_after_we_are_killed(sandbox, runtimes, request):
+    image = IMAGE if sandbox.name == "docker" else None
     source = f"""
 from pathlib import Path
 from runners.runtimes.pool import Pool
 from runners.sandboxes.choose import choose
 from stages.effects import Job
-pool = Pool({{{PYTHON!r}: Path({str(runtimes[PYTHON])!r})}}, choose({sandbox.name!r}, {IMAGE!r}))
+pool = Pool({{{PYTHON!r}: Path({str(runtimes[PYTHON])!r})}}, choose({sandbox.name!r}, {image!r}))
 pool.execute(Job({PYTHON!r}, "", b""))
 print(flush=True)
 pool.execute(Job({PYTHON!r}, "import time; time.sleep(99)", b"", timeout=99))

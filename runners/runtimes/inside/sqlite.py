@@ -47,8 +47,8 @@ class Library(Executor):
                 lib.sqlite3_bind_text(statement, index + 1, input, len(input), None)
             while statement and lib.sqlite3_step(statement) == _ROW:
                 columns = range(lib.sqlite3_column_count(statement))
-                cells = (lib.sqlite3_column_text(statement, column) or b"" for column in columns)
-                os.write(1, b"|".join(cells) + b"\n")
+                cells = [lib.sqlite3_column_text(statement, column) for column in columns]
+                os.write(1, _row(cells, exact=not self.guarded))
             if lib.sqlite3_finalize(statement) != 0:
                 break
         failed = lib.sqlite3_errcode(db) not in (0, _ROW, _DONE)
@@ -70,6 +70,14 @@ class Shell(Executor):
         os.dup2(os.open("../script.sql", os.O_RDONLY), 0)
         options = ["-batch", "-bail", "-init", os.devnull] + ["-safe"] * self.guarded
         os.execv(self.target, [self.target, *options, ":memory:"])
+
+
+def _row(cells: list[bytes | None], exact: bool) -> bytes:
+    """As the shell prints it. A user's own script is compared as text, so there `exact` keeps
+    NULL apart from the empty string, and a cell's own `|` apart from the next cell."""
+    if exact and len(cells) > 1:
+        cells = [cell and re.sub(rb"([\\|])", rb"\\\1", cell) for cell in cells]
+    return b"|".join(b"\\N" * exact if cell is None else cell for cell in cells) + b"\n"
 
 
 def _authorize(_: object, action: int, file: bytes | None, *rest: object) -> int:

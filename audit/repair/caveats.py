@@ -1,0 +1,28 @@
+"""What a reader must know about a repair stage's tasks."""
+
+from audit.repair.results import Results
+from audit.tables import count
+from ledger import UnreadableError
+from stages.history import History, Stage
+from stages.repair.bench import settings_of
+from stages.repair.classes import observed_class
+
+
+def caveats(history: History, stage: Stage) -> list[str]:
+    frozen, settings = stage.frozen, settings_of(stage.frozen)
+    try:
+        authors = [frozen.fields(item)["task"]["written_by"] for item in frozen.roster]
+    except UnreadableError:
+        return []
+    found = []
+    if by_model := authors.count("model"):
+        found.append(f"Model-written tasks: {by_model:,} of {count(len(authors), 'task')}.")
+    # A freeze does not run the task checks, and a class is a claim about the task's own menu.
+    whole_space = settings.role == "gates" and "repairer" not in frozen.design.factors
+    if whole_space and settings.menu == "base":
+        found += [
+            f"{results.item.id} is reported as class {results.task.kind}, and behaves as {observed}."
+            for results in Results.of(history, stage, frozen).tasks
+            if (observed := observed_class(results.task, results.verdict)) != results.task.kind
+        ]
+    return found
