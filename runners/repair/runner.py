@@ -10,6 +10,7 @@ from runners.runner import Options, Outcome, Preview, Runner, cores
 from runners.runtimes.install import install
 from runners.runtimes.pool import Pool
 from runners.threads import in_threads
+from stages.design import MODEL
 from stages.frozen import Frozen, Trial
 from stages.manifest import Listed
 from stages.models.messages import Request
@@ -20,7 +21,7 @@ from stages.repair.answers import FREE
 from stages.repair.bench import Bench, lock_of, settings_of, visible_task
 from stages.repair.factors import written_parts
 from stages.repair.repairing import AFTER_THE_ANSWER, Attempt
-from stages.repair.roles import NOT_ADMITTED, model_of, why_not_admitted
+from stages.repair.roles import NOT_ADMITTED, may_be_called, model_of, why_not_admitted
 from stages.repair.writing import request_for
 from stages.runtimes import Lock
 
@@ -57,17 +58,18 @@ class RepairRunner(Runner):
         authors, trial = written_parts(design.factors), next(iter(frozen.trials.values()))
         bench = Bench(frozen, trial.item, self.handle(MemoryJournal()))
         requests: dict[str, Request] = {name: request_for(bench, name) for name in authors}
-        calls = len(frozen.roster) * design.repeats * len(design.in_use) * len(authors)
+        models = [str(name) for name in design.factors.get(MODEL, ())]
+        called = sum(may_be_called(frozen, name) for name in models)
+        trials = frozen.planned // max(len(models), 1) * called
+        calls = len(frozen.roster) * design.repeats * called * len(authors)
         if role == "audit":
-            requests[role], calls = auditing.request_for(bench), 2 * frozen.planned
+            requests[role], calls = auditing.request_for(bench), 2 * trials
         elif role != "gates":
             gate = repair.gate_of(trial)
             requests[role] = Attempt(bench, trial, gate, probing=role == "probe").request()
-            calls += frozen.planned // prod(
-                len(design.factors.get(f, [0])) for f in AFTER_THE_ANSWER
-            )
+            calls += trials // prod(len(design.factors.get(f, [0])) for f in AFTER_THE_ANSWER)
         prompts = {f"{trial.item.id} ({n})": r.messages[-1]["content"] for n, r in requests.items()}
-        return Preview(calls, prompts, revisions=frozen.planned if role == "repair" else 0)
+        return Preview(calls, prompts, revisions=trials if role == "repair" else 0)
 
     def check(self) -> list[str]:
         """A task's claims are about its own menu: a grown one may hold a repair for class B."""

@@ -29,13 +29,21 @@ def role_key(bench: Bench, trial: Trial, *about: Json) -> str:
     return address([bench.basis, files, model, frozen.design.models[model].identity, *about])
 
 
+def may_be_called(frozen: Frozen, model: str) -> bool:
+    """A design can be checked before its earlier stages have results. Any model may then."""
+    admission = settings_of(frozen).admission
+    if admission is None or not _results(frozen, admission):
+        return True
+    return why_not_admitted(frozen, model) is None
+
+
 def why_not_admitted(frozen: Frozen, model: str) -> str | None:
     """Judged on the results of the admission stage, to which the freeze committed."""
     settings = settings_of(frozen)
     if settings.admission is None:
         return None
     values: defaultdict[str, list[float]] = defaultdict(list)
-    for row in msgspec.json.decode(frozen.read(frozen.manifest.builds_on[settings.admission])):
+    for row in _results(frozen, settings.admission):
         if row["condition"].get("model") == model:
             for metric in "score", "output_tokens", "seconds":
                 values[metric].append(row["metrics"].get(metric) or 0)
@@ -46,3 +54,8 @@ def why_not_admitted(frozen: Frozen, model: str) -> str | None:
     if speed < settings.tokens_per_second:
         return f"it wrote {speed:.1f} tokens a second; the floor is {settings.tokens_per_second:g}"
     return None
+
+
+def _results(frozen: Frozen, stage: str) -> list[dict[str, Json]]:
+    content = frozen.read(frozen.manifest.builds_on[stage])
+    return msgspec.json.decode(content, type=list[dict[str, Json]])

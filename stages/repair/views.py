@@ -2,7 +2,7 @@
 
 from ledger.strictjson import Json
 from stages.effects import Observation
-from stages.repair.answers import FORMS, Sheet
+from stages.repair.answers import FORMS, FREE, Sheet
 from stages.repair.task import VisibleTask
 
 QUESTIONS = {
@@ -54,7 +54,7 @@ def attempt_view(
         "note": task.note.text if with_note else None,
         "old": task.old,
         "new": task.new,
-        "menus": sheet.menus,
+        "menus": {} if sheet.form == FREE else sheet.menus,
         "current": task.fragments(task.stale),
         "form": sheet.form,
         "budget": sheet.budget,

@@ -63,6 +63,11 @@ def test_empty_refused_and_truncated_replies_are_recorded_as_such(prompted, serv
     assert prompted.analysis()["models"][0]["replies"] == dict.fromkeys([*kinds, "stop"], 1)
 
 
+def test_the_metric_seconds_is_the_recorded_latency(prompted):
+    found = sorted(metrics["seconds"] for metrics in run(prompted).values())
+    assert found == sorted(e.data["ms"] / 1000 for e in prompted.events(ModelReplied.TYPE))
+
+
 def test_a_judge_is_blind_to_the_arm_and_no_score_is_guessed(prompted, server):
     prompted.write("rubric.j2", "Is it {{ item.target }}?")
     prompted.edit("design.toml", '"exact"', '"judge"\njudge = "big"\nrubric = "rubric.j2"')
