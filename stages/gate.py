@@ -9,6 +9,7 @@ from msgspec import Struct
 from ledger.blobs import Blob
 from ledger.events import Draft, Record
 from stages.effects import Observation
+from stages.models.messages import Finish
 from stages.repair.contract import parse_output, same
 from stages.repair.verdicts import file_differences
 
@@ -20,6 +21,7 @@ Aspect = Literal["exit", "output", "files"]
 class Input(Struct, frozen=True):
     place: str  # where it came from, such as "line 3"
     text: str  # one JSON value on one line, spelled as its author spelled it
+    written_by: str | None = None  # the model, if it is not the user's own
 
 
 class Program(Struct, frozen=True):
@@ -45,6 +47,7 @@ class Case(Struct, frozen=True):
     old: Observation
     other: Observation | None  # the new program's; if not deterministic, the old one's again
     unrepaired_passes: bool | None = None
+    written_by: str | None = None
 
 
 class Counts(Struct, frozen=True):
@@ -68,7 +71,7 @@ class Runtime(Struct, frozen=True):
 
 
 class Gated(Record, frozen=True):
-    """Blobs: `before`, `after`, `inputs`, `observations`, and `files` if there were any."""
+    """Blobs: `before`, `after`, `inputs`, `observations`; any `files` and `edge_inputs`."""
 
     TYPE = "ledger.gate"
     old: Runtime
@@ -78,6 +81,52 @@ class Gated(Record, frozen=True):
     decision: Decision
     counts: Counts
     unrepaired_passes: bool | None
+
+
+class WriterRequested(Record, frozen=True):
+    """Blob: `request`. Recorded before it is sent, so that no attempt goes unseen."""
+
+    TYPE = "ledger.gate.requested"
+    model: str
+    api: str
+    attempt: int
+
+
+class WriterReplied(Record, frozen=True):
+    """Blob: `reply`."""
+
+    TYPE = "ledger.gate.replied"
+    request: int | None  # its event, unless the study did not take that
+    answered_by: str | None
+    finish: Finish
+    input_tokens: int | None
+    output_tokens: int | None
+
+
+class WriterFailed(Record, frozen=True):
+    """Blob: `error`."""
+
+    TYPE = "ledger.gate.failed"
+    request: int | None
+    cause: str
+    status: int | None
+
+
+class Offer(Struct, frozen=True):
+    input: str
+    dropped: str | None  # why
+
+
+class Edges(Struct, frozen=True):
+    """The inputs that a model wrote from a release note."""
+
+    writer: str
+    rejected: str | None  # why the whole reply was unusable
+    offered: list[Offer]
+
+    @property
+    def kept(self) -> list[str]:
+        return [offer.input for offer in self.offered if offer.dropped is None]
 
 
 def differences(old: Observation, new: Observation) -> list[Aspect]:
@@ -104,7 +153,10 @@ def judge(input: Input, runs: Runs) -> Case:
 
 
 def decide(inputs: Sequence[Input], runs: Sequence[Runs]) -> Outcome:
-    cases = [judge(*pair) for pair in zip(inputs, runs, strict=True)]
+    cases = [
+        msgspec.structs.replace(judge(input, its), written_by=input.written_by)
+        for input, its in zip(inputs, runs, strict=True)
+    ]
     statuses = [case.status for case in cases]
     counts = Counts(
         inputs=len(cases),
@@ -118,9 +170,15 @@ def decide(inputs: Sequence[Input], runs: Sequence[Runs]) -> Outcome:
     return Outcome(decision, counts, all(tried) if tried else None, cases)
 
 
-def warnings(outcome: Outcome, *, repaired: bool) -> list[str]:
+def warnings(outcome: Outcome, edges: Edges | None = None, *, repaired: bool) -> list[str]:
     """Why the inputs may prove less than the decision suggests."""
     found = []
+    if edges and not edges.kept:
+        why = f"was rejected ({edges.rejected})" if edges.rejected else "held no valid input"
+        found.append(
+            f"the reply of {edges.writer} {why}, so no edge input was tried, "
+            "and the decision rests on your own inputs alone"
+        )
     if outcome.unrepaired_passes:
         found.append(
             "the unrepaired program passes too, so these inputs do not exercise the change; "
@@ -141,11 +199,14 @@ def draft(
     files: Mapping[str, str],
     inputs: Sequence[Input],
     runs: Sequence[Runs],
+    edges: Edges | None,
 ) -> Draft:
     """The event, with all that is needed to work out its decision again."""
     contents = {"before": programs[0], "after": programs[1], "inputs": inputs, "observations": runs}
     if files:
         contents["files"] = files
+    if edges:
+        contents["edge_inputs"] = edges
     encoded = {name: msgspec.json.encode(part, order="sorted") for name, part in contents.items()}
     return Draft.of(record, {name: Blob.of(content) for name, content in encoded.items()})
 

@@ -12,7 +12,7 @@ from ledger.errors import NewerError
 from ledger.events import RESERVED, Created, KeyRotated, Record, Redacted, Restored, Stamped
 from stages import records
 from stages.frozen import Frozen, Trial
-from stages.gate import Gated
+from stages.gate import Gated, WriterFailed, WriterReplied, WriterRequested
 from stages.inputs.text import choices
 from stages.models.calls import Calls, ModelFailed, ModelReplied, ModelRequested
 from stages.repair.answers import Answered
@@ -35,6 +35,7 @@ RECORDS: dict[str, type[Record]] = {
             records.FlagResolved,
             Gated,
         ),
+        *(WriterRequested, WriterReplied, WriterFailed),
     )
 }
 

@@ -9,7 +9,7 @@ from itertools import islice, zip_longest
 from api.cli.terminal import one_line, say, say_table
 from audit.tables import Cell, Table, count
 from ledger.strictjson import Json
-from stages.gate import Case, Outcome
+from stages.gate import Case, Edges, Outcome
 from stages.repair.contract import parse_output, same
 
 Row = tuple[str, str, str]
@@ -20,9 +20,12 @@ _LINES_ALIGNED = 500  # aligning more takes quadratic time
 _ABSENT = "(absent)"
 
 
-def say_outcome(outcome: Outcome, old: str, new: str) -> None:
+def say_outcome(outcome: Outcome, old: str, new: str, edges: Edges | None) -> None:
+    if edges:
+        _say_edges(edges)
     for case in outcome.cases:
-        input = f"Input at {case.place}, {_clipped(case.input, 0, 200)}"
+        place = case.place.capitalize() if case.written_by else f"Input at {case.place}"
+        input = f"{place}, {_clipped(case.input, 0, 200)}"
         if case.status == "old_fails":
             cause = _clipped(case.old.failure() or "", 0, 300)
             say("\n" + one_line(f"{input}: set aside, as the old program fails ({cause})"))
@@ -33,6 +36,8 @@ def say_outcome(outcome: Outcome, old: str, new: str) -> None:
             say_table(_table(case, f"{input}: differs", old, new))
     counts = outcome.counts
     usable = count(counts.same + counts.differs, "usable input")
+    if edges:
+        usable += f", {len(edges.kept) or 'none'} of them model-written"
     aside = counts.old_fails + counts.not_deterministic
     headline = {
         "release": f"Release: {new} behaves as {old} on {usable}.",
@@ -41,6 +46,16 @@ def say_outcome(outcome: Outcome, old: str, new: str) -> None:
     }[outcome.decision]
     gap = "\n" * (counts.same < counts.inputs)
     say(gap + one_line(headline) + f" {count(aside, 'input')} set aside." * bool(aside))
+
+
+def _say_edges(edges: Edges) -> None:
+    if edges.rejected:
+        say(one_line(f"The reply of {edges.writer} was rejected: {edges.rejected}."))
+    else:
+        say(one_line(f"{edges.writer} wrote {count(len(edges.offered), 'input')}."))
+    for number, offer in enumerate(edges.offered, 1):
+        fate = f"dropped: {_clipped(offer.dropped, 0, 300)}" if offer.dropped else "kept"
+        say("  " + one_line(f"{number}. {_clipped(offer.input, 0, 200)}: {fate}"))
 
 
 def _table(case: Case, title: str, left: str, right: str) -> Table:

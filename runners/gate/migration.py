@@ -15,7 +15,7 @@ from runners.sandboxes.sandbox import Channel, Command, Sandbox
 from runners.threads import in_threads
 from stages import gate
 from stages.effects import Observation
-from stages.gate import Gated, Input, Outcome, Program, Runs
+from stages.gate import Edges, Gated, Input, Outcome, Program, Runs
 from stages.runtimes import language_of
 
 DELETED = "(deleted)"
@@ -68,7 +68,9 @@ class Migration:
             for input in inputs
         ]
 
-    def draft(self, inputs: Sequence[Input], runs: Sequence[Runs], outcome: Outcome) -> Draft:
+    def draft(
+        self, inputs: Sequence[Input], runs: Sequence[Runs], outcome: Outcome, edges: Edges | None
+    ) -> Draft:
         record = Gated(
             old=self.old.interpreter.runtime,
             new=self.new.interpreter.runtime,
@@ -78,7 +80,8 @@ class Migration:
             counts=outcome.counts,
             unrepaired_passes=outcome.unrepaired_passes,
         )
-        return gate.draft(record, (self.old.program, self.new.program), self.files, inputs, runs)
+        programs = self.old.program, self.new.program
+        return gate.draft(record, programs, self.files, inputs, runs, edges)
 
     def _round(
         self, side: Side, seed: int, texts: Sequence[str]

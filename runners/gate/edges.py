@@ -1,0 +1,78 @@
+"""Edge inputs from a release note: having them written, and keeping the valid ones."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from ledger.strictjson import Json
+from runners.gate import writer
+from runners.gate.migration import Migration
+from runners.models.client import Client
+from runners.progress import Progress
+from stages.effects import Observation
+from stages.gate import Case, Edges, Input, Offer, Runs, judge
+from stages.repair.contract import parse_output
+from stages.repair.written import reply_schema, screen
+
+_SHORT_INPUT = 4000  # characters; a longer one is the example only if all are
+
+
+@dataclass(frozen=True)
+class EdgeWriter:
+    client: Client
+    notes: str
+    most: int
+
+    def write(
+        self,
+        migration: Migration,
+        cases: Sequence[Case],
+        record: writer.Recorder,
+        progress: Progress,
+    ) -> tuple[Edges, list[tuple[Input, Runs]]]:
+        """What was written, and each input that is kept. One of `cases` must be usable."""
+        name = self.client.model.name
+        usable = (case for case in cases if case.status in ("same", "differs"))
+        example = min(usable, key=lambda case: max(len(case.input), _SHORT_INPUT))
+        text = writer.prompt(
+            notes=self.notes,
+            old=migration.old.name,
+            new=migration.new.name,
+            input=example.input,
+            output=example.old.stdout,
+            most=self.most,
+        )
+        schema = reply_schema(next(iter(_values([example])), None), marked=False)
+        progress.note(f"Asking {name} for edge inputs.")
+        reply = writer.ask(self.client, text, schema, record, progress)
+        # Only their form is screened here. The gate's own rule for a usable input follows, which
+        # tries more hash seeds, and takes output that is not JSON.
+        written = screen(reply, _values(cases), lambda *_: Observation(0, "null"), marked=False)
+        inputs = [
+            Input(f"model-written input {number}", json.dumps(value), name)
+            for number, value in enumerate(written.inputs, 1)
+        ]
+        dropped = {
+            input: found.dropped if index < self.most else "more than were asked for"
+            for index, (input, found) in enumerate(zip(inputs, written.screened, strict=True))
+        }
+        tried = [input for input in inputs if dropped[input] is None]
+        pairs = list(zip(tried, migration.execute(tried, progress) if tried else [], strict=True))
+        dropped |= {input: _why_unusable(judge(input, runs)) for input, runs in pairs}
+        edges = Edges(name, written.rejected, [Offer(i.text, why) for i, why in dropped.items()])
+        return edges, [(input, runs) for input, runs in pairs if dropped[input] is None]
+
+
+def _values(cases: Sequence[Case]) -> list[Json]:
+    values = []
+    for case in cases:
+        with suppress(ValueError):  # a number with more digits than Python reads
+            values.append(parse_output(case.input))
+    return values
+
+
+def _why_unusable(case: Case) -> str | None:
+    if case.status == "old_fails":
+        return f"the old program fails ({case.old.failure()})"
+    return "the old program is not deterministic" if case.status == "not_deterministic" else None
