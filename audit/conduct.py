@@ -26,7 +26,7 @@ from stages.history import History, Logged, Stage, Version, own_events
 from stages.inputs.schema import text_of
 from stages.items import Item
 from stages.models.calls import ModelFailed, ModelReplied, ModelRequested
-from stages.proposal import results_of
+from stages.proposal import results_of, swapped_models
 from stages.review import unfinished_sharing
 
 _MOST_PROBLEMS = 20
@@ -150,6 +150,7 @@ def _freeze(history: History, stage: Stage) -> Iterator[str]:
     for name, ref in manifest.builds_on.items():
         if not _has_results(history.stages.get(name), frozen.stored(ref)):
             yield f"the results that it commits to are not those of stage {name!r}"
+    yield from swapped_models(frozen.design, history.stages)
     for name in frozen.design.baselines:
         versions: list[Version] = history.stages[name].versions if name in history.stages else []
         if not versions or versions[-1].frozen.ref != manifest.baselines.get(name):

@@ -1,6 +1,9 @@
 """Judging a user's own migration: the new program's behaviour against the old one's."""
 
+import json
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from functools import partial
 from typing import Literal
 
 import msgspec
@@ -10,7 +13,7 @@ from ledger.blobs import Blob
 from ledger.events import Draft, Record
 from stages.effects import Observation
 from stages.models.messages import Finish
-from stages.repair.contract import parse_output, same
+from stages.repair.contract import same
 from stages.repair.verdicts import file_differences
 
 Decision = Literal["release", "block", "undecided"]
@@ -216,7 +219,8 @@ def _first_unlike(old: Observation, runs: Sequence[Observation]) -> Observation 
 
 
 def _same_output(old: str, new: str) -> bool:
+    exactly = partial(json.loads, parse_float=Decimal)  # a float would lose the digits that differ
     try:
-        return old == new or same(parse_output(old), parse_output(new))
-    except (ValueError, RecursionError):
+        return old == new or same(exactly(old), exactly(new))
+    except (ValueError, RecursionError, ArithmeticError):
         return False

@@ -1,7 +1,7 @@
 """From a design file in a working folder to the bytes that a freeze would store."""
 
 import posixpath
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -86,6 +86,8 @@ def propose(path: Path, history: History | None, sealer: Sealer, *, dry: bool = 
     early = dry and bool(unready)
     if early:
         source.notes.append(f"It can be frozen only after {', '.join(sorted(unready))}.")
+    for fault in [] if early else swapped_models(design, stages):
+        raise source.error("models", fault)
     manifest = Manifest(
         stage=design.stage,
         methods=Methods(PLAN_METHOD, design.protocol.METHOD, STATISTICS_METHOD),
@@ -118,6 +120,16 @@ def results_of(stage: Stage) -> bytes:
         place = {"item": trial.item.id, "condition": trial.condition, "repeat": trial.repeat}
         rows.append({"trial": name, **place, "status": outcome.status, "metrics": outcome.metrics})
     return msgspec.json.encode(rows)
+
+
+def swapped_models(design: Design, stages: Mapping[str, Stage]) -> Iterator[str]:
+    """What an earlier stage showed of a model says nothing of another that took its label."""
+    for name in set(design.protocol.earlier_stages()) & stages.keys():
+        earlier = stages[name].frozen.design.models
+        for label in sorted(design.models.keys() & earlier.keys()):
+            now, then = design.models[label], earlier[label]
+            if any(getattr(now, k) != getattr(then, k) for k in ("api", "name", "base_url")):
+                yield f"{label!r} is another model than it was in stage {name}"
 
 
 def _gather(design: Design, source: Source) -> list[Item]:

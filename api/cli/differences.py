@@ -82,9 +82,11 @@ def _rows(case: Case) -> Iterator[Row]:
         yield "exit", old.failure() or "exit status 0", new.failure() or "exit status 0"
     if "output" in case.differences:
         try:
-            yield from list(_values("output", parse_output(old.stdout), parse_output(new.stdout)))
+            rows = list(_values("output", parse_output(old.stdout), parse_output(new.stdout)))
         except (ValueError, RecursionError):
-            yield from _lines("output", old.stdout, new.stdout)
+            rows = []
+        # Also where the digits that differ are past a float's.
+        yield from rows or _lines("output", old.stdout, new.stdout)
     for name in sorted(old.files.keys() | new.files.keys()):
         if name in old.files and name in new.files:
             yield from _lines(f"file {name}", old.files[name], new.files[name])

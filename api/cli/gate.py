@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from api.cli.place import AsJson, find, input_path, open_study
+from api.cli.place import AsJson, Image, SandboxName, find, input_path, open_study
 from api.cli.terminal import note, say_json
 from ledger import InputError, LedgerError
 
@@ -43,10 +43,8 @@ def gate(
         int | None,
         typer.Option(min=1, max=1024, help="Executions at once; by default one for each core."),
     ] = None,
-    sandbox: Annotated[
-        str | None, typer.Option(metavar="NAME", help="process (default), bubblewrap or docker.")
-    ] = None,
-    image: Annotated[str | None, typer.Option(metavar="NAME", help="The image for Docker.")] = None,
+    sandbox: SandboxName = None,
+    image: Image = None,
     notes: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="A release note, from which --writer adds edge inputs."),
@@ -151,8 +149,8 @@ def gate(
     if outcome.decision == "undecided":
         note(
             f"error: {inputs} has no usable input: on each, {before} fails on {first.name} or is "
-            "not deterministic. It runs in an empty folder: name data files with --file, and for "
-            "installed packages give the path of an interpreter that has them"
+            "not deterministic. If it is slow, raise --timeout. It runs in an empty folder: name "
+            "data files with --file, and for installed packages give an interpreter's path"
         )
     raise typer.Exit(_STATUS[outcome.decision])
 

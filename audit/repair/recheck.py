@@ -1,5 +1,6 @@
 """Recomputing a repair stage's verdicts and metrics from its recorded executions."""
 
+from collections import Counter
 from collections.abc import Callable
 
 import msgspec
@@ -14,6 +15,7 @@ from stages.models.calls import MODEL_FAILURE, ModelReplied
 from stages.models.dialects import DIALECTS
 from stages.models.messages import Reply, Request
 from stages.records import REDACTED, Effect, Executed
+from stages.repair import auditing
 from stages.repair import trial as repair
 from stages.repair.answers import Answered
 from stages.repair.bench import lock_of
@@ -28,6 +30,8 @@ class _ContradictionError(Exception):
 
 def recheck(history: History, stage: Stage) -> Recheck:
     result, verdicts = Recheck(), dict[str, Effect]()
+    flags = (flag.raised.record for flag in history.flags.values())
+    raised = Counter(flag.trial for flag in flags if flag.model and flag.stage == stage.name)
     carried: set[str] | None = None  # read only if a trial blames a redaction
     for name, outcome in stage.outcomes.items():
         frozen = stage.planned_by(name)
@@ -58,6 +62,8 @@ def recheck(history: History, stage: Stage) -> Recheck:
         try:
             if repair.run(frozen, trial, lab) != outcome.record.metrics:
                 raise _ContradictionError(None, "its metrics do not follow from its verdicts")
+            if len(auditing.flags(trial.item.id, outcome.record.metrics)) != raised[name]:
+                raise _ContradictionError(None, "its model's flags are not those that it calls for")
             result.checked += 1
         except UnreadableError:
             result.unchecked["outcomes rest on tasks or replies that are sealed or redacted"] += 1

@@ -7,7 +7,7 @@ from runners.sandboxes.sandbox import Sandbox, SandboxError
 
 _WAYS_OUT = (
     "Use --sandbox bubblewrap, or --sandbox docker with --image; or read the code, then pass "
-    "--trust to run it with your own rights"
+    "--trust to run it with your own rights, unless a model wrote it"
 )
 
 

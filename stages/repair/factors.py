@@ -8,7 +8,7 @@ from stages.inputs.schema import Scalar, text_of
 from stages.inputs.source import Source
 from stages.inputs.text import choices
 from stages.protocol import Factors
-from stages.repair.answers import FORMS
+from stages.repair.answers import FORMS, FREE
 from stages.repair.gates import CHECKS, INPUT_SETS, METRICS, WrittenPart
 from stages.repair.repairers import ATTEMPT_METRICS, REPAIRERS
 from stages.repair.views import QUESTIONS
@@ -63,6 +63,8 @@ def check_factors(source: Source, role: Role, factors: Factors) -> None:
             if not any(level == one and type(level) is type(one) for one in known[factor]):
                 hint = choices(str(level), map(text_of, known[factor]))
                 raise source.error(f"conditions.{factor}", f"no level {level!r}{hint}")
+    if FREE in factors.get("answer", ()) and set(factors.get("budget", ())) - {"unlimited"}:
+        raise source.error("conditions.budget", "a free-form answer has no edits to count")
     if "repairer" in factors and written_parts(factors):
         raise source.error("conditions.gate", "scripted repairers have only T and E")
     if (role != "gates" or bool(written_parts(factors))) != ("model" in factors):

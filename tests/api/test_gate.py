@@ -238,3 +238,9 @@ def test_a_solved_runtime_is_remembered_so_that_its_next_use_is_offline(tmp_path
     names = [install.resolve(request, Progress())[0] for request in requests]
     assert names == ["python=3.10.4"] * 3 + ["python=3.9.23"]
     assert asked == ["python=3.10.*"]
+
+
+def test_digits_beyond_a_floats_count(folder):
+    folder.write("old.py", "print('12345678901234567.01')")
+    folder.write("new.py", "print('12345678901234567.99')")
+    assert "12345678901234567.99" in gate(folder, "--after", "new.py", status=1).out

@@ -347,3 +347,11 @@ def test_a_bad_for_each_or_file_of_models_is_refused(study, design, file, old, n
     design(gate=["T", "E"], extra=HYPOTHESIS)
     study.edit(file, old, new)
     assert words in study.ledger("freeze", "design.toml", status=2).err
+
+
+def test_another_model_cannot_take_an_admitted_ones_label(study, server, design):
+    extra = 'admission = "admission"\n'
+    design(models="ab", gate=["T"], top='builds_on = ["admission"]', extra=extra)
+    admit(study, server)
+    study.edit("models.toml", 'name = "a"', 'name = "other"')
+    assert "'a' is another model" in study.ledger("freeze", "design.toml", status=2).err
