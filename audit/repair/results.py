@@ -1,6 +1,6 @@
 """A repair stage's results, task by task."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,11 +9,13 @@ from audit.statistics.exact import tidy
 from audit.statistics.intervals import mean
 from ledger.events import Record
 from ledger.strictjson import Json
+from stages.design import MODEL
 from stages.frozen import Frozen, Trial
-from stages.history import History, Logged, Stage, retyped
+from stages.history import History, Known, Logged, Stage, retyped
 from stages.manifest import Listed
 from stages.records import Executed, Metrics, TrialFinished
 from stages.repair.bench import settings_of, visible_task
+from stages.repair.factors import Role
 from stages.repair.gates import INPUT_SETS, Gate, is_correct
 from stages.repair.protocol import RepairProtocol
 from stages.repair.task import Candidate, Group, Procedure, VisibleTask
@@ -50,9 +52,26 @@ class TaskResults:
         ]
 
     @cached_property
-    def used(self) -> list[Logged[Record]]:
+    def _by_seq(self) -> dict[int, Logged[Record]]:
         seqs = {seq for _, outcome in self.finished for seq in outcome.uses}
-        return [self.history.event(seq) for seq in sorted(seqs)]
+        return {seq: self.history.event(seq) for seq in sorted(seqs)}
+
+    @property
+    def used(self) -> list[Logged[Record]]:
+        return list(self._by_seq.values())
+
+    def used_by(self, outcome: TrialFinished, kind: type[Known]) -> list[Logged[Known]]:
+        events = (self._by_seq[seq] for seq in outcome.uses)
+        return [retyped(event, event.record) for event in events if isinstance(event.record, kind)]
+
+    def groups_of(self, outcome: TrialFinished) -> tuple[Group, ...]:
+        """The inputs of that trial's gate, with any that a model wrote."""
+        groups = {event.record.inputs for event in self.used_by(outcome, Verdict)}
+        return tuple(sorted(groups - {"hidden"}))
+
+    def executions(self, verdict: Verdict) -> list[Logged[Executed]]:
+        events = map(self.history.event, verdict.uses)
+        return [retyped(e, e.record) for e in events if isinstance(e.record, Executed)]
 
     @cached_property
     def events(self) -> dict[tuple[Candidate, Group], Logged[Verdict]]:
@@ -83,8 +102,8 @@ class TaskResults:
 
     def _observations(self, procedure: Procedure, inputs: str) -> Iterator[str]:
         for group in INPUT_SETS[inputs].authored:
-            for event in map(self.history.event, self.verdict(procedure, group).uses):
-                if isinstance(event.record, Executed) and event.record.runtime == self.task.new:
+            for event in self.executions(self.verdict(procedure, group)):
+                if event.record.runtime == self.task.new:
                     yield event.blobs.get("observation", "")
 
 
@@ -109,6 +128,10 @@ class Results:
         written = [gate for gate in gates if INPUT_SETS[gate.inputs].written]
         authored = [gate for gate in gates if gate not in written]
         return cls(settings_of(frozen).menu, frozen, authored, written, list(tasks.values()))
+
+    @property
+    def models(self) -> list[str]:
+        return [str(level) for level in self.frozen.design.factors.get(MODEL, ())]
 
     @property
     def counted(self) -> list[TaskResults]:
@@ -136,18 +159,26 @@ def with_earlier_menus(history: History, stage: Stage) -> list[Results]:
     return list(found.values())
 
 
-def rate(tasks: Sequence[TaskResults], gate: Gate, metric: str, **levels: str) -> float | None:
+def built_on(history: History, stage: Stage, role: Role) -> list[Results]:
+    """The stages of this role in `builds_on`, as they stood when `stage` committed to them."""
+    found = []
+    for name in dict.fromkeys(stage.frozen.design.builds_on):
+        frozen = history.stages[name].version_at(stage.versions[-1].seq).frozen
+        protocol = frozen.design.protocol
+        if isinstance(protocol, RepairProtocol) and protocol.role == role:
+            found.append(Results.of(history, history.stages[name], frozen))
+    return found
+
+
+def task_mean(per_task: Iterable[Iterable[float | None]]) -> float | None:
     """The mean over tasks of each task's own mean. None where no task has a value."""
-    per_task = (
-        [
-            value
-            for metrics in task.metrics(gate, **levels)
-            if (value := metrics[metric]) is not None
-        ]
-        for task in tasks
-    )
-    means = [mean([float(value) for value in values]) for values in per_task if values]
+    defined = ([float(value) for value in values if value is not None] for values in per_task)
+    means = [mean(values) for values in defined if values]
     return tidy(mean(means)) if means else None
+
+
+def rate(tasks: Sequence[TaskResults], gate: Gate, metric: str, **levels: str) -> float | None:
+    return task_mean([m[metric] for m in task.metrics(gate, **levels)] for task in tasks)
 
 
 def total(tasks: Sequence[TaskResults], gate: Gate, metric: str, **levels: str) -> int | None:

@@ -2,19 +2,14 @@
 
 from collections.abc import Sequence
 
-import msgspec
-
 from audit.figures import Figure, Point, Scatter, Series
 from audit.repair import written
+from audit.repair.breaches import first_breach
 from audit.repair.results import Results, TaskResults, rate, total
 from audit.statistics.exact import tidy
 from audit.statistics.intervals import mean
 from audit.tables import Cell, Table, count
-from ledger import UnreadableError
-from stages.repair.gates import CONTRACT, Gate
-from stages.repair.task import Procedure
-
-_LONGEST_REASON = 200
+from stages.repair.gates import Gate
 
 
 def tables(menus: Sequence[Results]) -> list[Table]:
@@ -170,24 +165,7 @@ def _accepted_but_wrong(results: Results) -> Table:
         for procedure in task.wrong:
             if by := [gate.label for gate in gates if gate.releases(procedure, task.verdict)]:
                 fragments = "; ".join(task.task.fragments(procedure).values())
-                rows.append([task.item.id, fragments, " ".join(by), *first_breach(task, procedure)])
+                breach = first_breach(task.frozen, task.events[procedure, "hidden"])
+                rows.append([task.item.id, fragments, " ".join(by), *breach])
     columns = ["Task", "Fragments", "Released by", "Event", "Hidden check", "Why"]
     return Table("accepted", "Accepted but wrong", columns, rows, "On all tasks.", detail=True)
-
-
-def first_breach(task: TaskResults, procedure: Procedure) -> list[Cell]:
-    """The hidden verdict's event, the first check of the contract that failed in it, and why."""
-    event = task.events[procedure, "hidden"]
-    index, check = next(
-        (index, check)
-        for index, failed in enumerate(event.record.failed)
-        for check in failed
-        if check in CONTRACT
-    )
-    try:
-        why = str(msgspec.json.decode(task.frozen.read(event.blobs["reasons"]))[index][check])
-    except UnreadableError:
-        why = "(sealed or redacted)"
-    except (LookupError, TypeError, msgspec.MsgspecError):
-        why = "(no reason is recorded)"
-    return [event.seq, check, why[:_LONGEST_REASON] + "…" * (len(why) > _LONGEST_REASON)]

@@ -7,7 +7,6 @@ from audit.repair.results import Results, rate
 from audit.statistics.exact import tidy
 from audit.statistics.intervals import mean
 from audit.tables import Cell, Table, count
-from stages.design import MODEL
 from stages.repair.written import InputsWritten
 
 _AUTHORS = {"writer": "blind writer", "repairer": "self-tests"}
@@ -19,7 +18,7 @@ def tables(results: Results) -> list[Table]:
 
 def series(results: Results) -> list[Series]:
     found = []
-    for model in _models(results):
+    for model in results.models:
         points = []
         for gate in (gate for gate in results.written_gates if gate.check == "assertions"):
             added, fa = (
@@ -30,13 +29,9 @@ def series(results: Results) -> list[Series]:
     return found
 
 
-def _models(results: Results) -> list[str]:
-    return [str(level) for level in results.frozen.design.factors.get(MODEL, ())]
-
-
 def _gates(results: Results) -> Table:
     rows: list[list[Cell]] = []
-    for model in _models(results):
+    for model in results.models:
         for gate in results.written_gates:
             tasks = [task for task in results.counted if task.metrics(gate, model=model)]
             blocked = sum(bool(t.metrics(gate, model=model)[0]["stale_blocked"]) for t in tasks)

@@ -1,0 +1,116 @@
+"""A model's recorded attempts, and counts and rates over them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from audit.repair.results import Results, TaskResults, task_mean
+from audit.tables import Cell
+from stages.frozen import Trial
+from stages.history import Logged
+from stages.records import Metrics, TrialFinished
+from stages.repair.answers import FREE, Answered
+from stages.repair.gates import Gate
+from stages.repair.roles import model_of
+from stages.repair.task import Group
+from stages.repair.trial import gate_of
+from stages.repair.verdicts import Verdict
+
+OUTCOMES = ("cc", "fa", "fr")
+
+
+@dataclass(frozen=True)
+class Attempt:
+    task: TaskResults
+    trial: Trial
+    outcome: TrialFinished
+    metrics: Metrics  # the outcome's, unless it has been judged anew
+
+    @property
+    def model(self) -> str:
+        return model_of(self.trial)
+
+    @property
+    def gate(self) -> Gate:
+        return gate_of(self.trial)
+
+    @property
+    def free(self) -> bool:
+        return self.trial.condition.get("answer") == FREE
+
+    @property
+    def first(self) -> Logged[Answered]:
+        answers = self.task.used_by(self.outcome, Answered)
+        return next(answer for answer in answers if answer.record.turn == "first")
+
+    @property
+    def final(self) -> Logged[Answered]:
+        """A rejected revision leaves the first answer standing."""
+        answers = self.task.used_by(self.outcome, Answered)
+        revised = (a for a in answers if a.record.turn == "revision" and not a.record.rejected)
+        return next(revised, self.first)
+
+    def verdicts(self, answer: Logged[Answered]) -> dict[Group, Logged[Verdict]]:
+        """Empty for an abstention or a rejected reply."""
+        return {
+            event.record.inputs: event
+            for event in self.task.used_by(self.outcome, Verdict)
+            if event.record.procedure == answer.record.procedure
+            and (not self.free or self._ran(event.record, answer))
+        }
+
+    def _ran(self, verdict: Verdict, answer: Logged[Answered]) -> bool:
+        """Only its executions tell which free-form program a verdict is about."""
+        return any(
+            run.record.runtime == self.task.task.new
+            and run.blobs["program"] == answer.blobs["program"]
+            for run in self.task.executions(verdict)
+        )
+
+
+def attempts_on(tasks: Sequence[TaskResults]) -> list[Attempt]:
+    return [
+        Attempt(task, trial, outcome, outcome.metrics)
+        for task in tasks
+        for trial, outcome in task.finished
+    ]
+
+
+def by_arm(
+    results: Results, attempts: Sequence[Attempt]
+) -> Iterator[tuple[list[Cell], list[Attempt]]]:
+    """Every planned model, arm and kind of answer, whether or not it has attempts."""
+    groups = defaultdict(list)
+    for attempt in attempts:
+        groups[attempt.model, attempt.gate, attempt.free].append(attempt)
+    forms = results.frozen.design.factors.get("answer", ["full"])
+    for model in results.models:
+        for free in sorted({form == FREE for form in forms}):
+            for gate in results.gates + results.written_gates:
+                yield (
+                    [model, gate.label, "free-form" if free else "menu"],
+                    groups[model, gate, free],
+                )
+
+
+def outcome_of(*, released: bool, correct: bool) -> Metrics:
+    return {
+        "cc": released and correct,
+        "fa": released and not correct,
+        "fr": correct and not released,
+    }
+
+
+def counts(attempts: Sequence[Attempt], *metrics: str) -> list[Cell]:
+    """None where nothing ran, which is not the same as 0."""
+    return [
+        sum(int(attempt.metrics[metric] or 0) for attempt in attempts) if attempts else None
+        for metric in metrics
+    ]
+
+
+def share(attempts: Sequence[Attempt], metric: str) -> float | None:
+    per_task = defaultdict(list)
+    for attempt in attempts:
+        per_task[attempt.task.item.id].append(attempt.metrics[metric])
+    return task_mean(per_task.values())

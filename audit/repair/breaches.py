@@ -1,0 +1,29 @@
+"""Why a candidate is wrong."""
+
+import msgspec
+
+from audit.tables import Cell
+from ledger import UnreadableError
+from stages.frozen import Frozen
+from stages.history import Logged
+from stages.repair.gates import CONTRACT
+from stages.repair.verdicts import Verdict
+
+_LONGEST_REASON = 200
+
+
+def first_breach(frozen: Frozen, event: Logged[Verdict]) -> list[Cell]:
+    """The hidden verdict's event, the first check of the contract that failed in it, and why."""
+    index, check = next(
+        (index, check)
+        for index, failed in enumerate(event.record.failed)
+        for check in failed
+        if check in CONTRACT
+    )
+    try:
+        why = str(msgspec.json.decode(frozen.read(event.blobs["reasons"]))[index][check])
+    except UnreadableError:
+        why = "(sealed or redacted)"
+    except (LookupError, TypeError, msgspec.MsgspecError):
+        why = "(no reason is recorded)"
+    return [event.seq, check, why[:_LONGEST_REASON] + "…" * (len(why) > _LONGEST_REASON)]

@@ -1,0 +1,48 @@
+"""Tables of the contract audit."""
+
+from audit.repair.attempts import Attempt, attempts_on, counts, share
+from audit.repair.results import Results
+from audit.tables import Cell, Table
+from stages.repair.views import QUESTIONS
+
+_JUDGEMENT = "A model's judgement, which changes no contract."
+
+
+def tables(results: Results) -> list[Table]:
+    return [_flags(results), _flagged(results)]
+
+
+def disputed(audit: Attempt) -> list[int]:
+    """The numbers, from 1, of the assertions that both replicates disputed."""
+    assertions = range(1, len(audit.task.task.assertions) + 1)
+    return [number for number in assertions if audit.metrics.get(f"disputes_{number}")]
+
+
+def _flags(results: Results) -> Table:
+    rows: list[list[Cell]] = []
+    for model in results.models:
+        own = [audit for audit in attempts_on(results.tasks) if audit.model == model]
+        usable = [audit for audit in own if audit.metrics["flagged"] is not None]
+        agreement = share([audit for audit in usable if audit.task.counts], "agreement")
+        flags = counts(usable, *QUESTIONS, "flagged")
+        rows.append([model, len(own), len(usable), *flags, agreement, *counts(own, "rejected")])
+    claims = " ".join(f"{name}: {claim}." for name, claim in QUESTIONS.items())
+    return Table(
+        "audit",
+        "Contract audit, as judged by models",
+        ["Model", "Audits", "Usable", *QUESTIONS, "Flagged", "Agreement", "Rejected replies"],
+        rows,
+        f"{_JUDGEMENT} Counts are of all tasks, and a flag needs both replicates to deny a claim. "
+        f"Agreement: the share of claims on which they agree, on affected test tasks. {claims}",
+    )
+
+
+def _flagged(results: Results) -> Table:
+    rows: list[list[Cell]] = []
+    for audit in attempts_on(results.tasks):
+        if denied := [name for name in QUESTIONS if audit.metrics[name]]:
+            assertions = audit.task.task.assertions
+            said = "; ".join(f"{n}. {assertions[n - 1].says}" for n in disputed(audit))
+            rows.append([audit.task.item.id, audit.model, " ".join(denied), said])
+    columns = ["Task", "Model", "Denied", "Disputed assertions"]
+    return Table("flagged", "Tasks that a model flagged", columns, rows, _JUDGEMENT)

@@ -1,0 +1,131 @@
+"""The gates of an earlier stage, applied to models' first answers in arm T."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from audit.repair.attempts import OUTCOMES, Attempt, attempts_on, counts, outcome_of, share
+from audit.repair.results import Results, TaskResults
+from audit.tables import Cell, Table
+from stages.repair.gates import CHECKS, CONTRACT, INPUT_SETS, Gate
+from stages.repair.roles import model_of
+from stages.repair.task import Group
+from stages.repair.trial import gate_of
+from stages.repair.written import InputsWritten
+
+
+@dataclass
+class _RecordedGate:
+    gate: Gate
+    writer: str | None  # the model, if the gate has written inputs
+    label: str  # of the writer
+    tasks: dict[str, tuple[TaskResults, tuple[Group, ...]]] = field(default_factory=dict)
+    covered: set[str] = field(default_factory=set)  # the tasks with a valid written input
+
+    @property
+    def author(self) -> str | None:
+        part = INPUT_SETS[self.gate.inputs].written
+        return part.author if part else None
+
+    def applied(self, answers: Sequence[Attempt]) -> list[Attempt]:
+        judged = []
+        for answer in answers:
+            task, groups = self.tasks.get(answer.task.item.id, (None, ()))
+            # A procedure is places in menus, so it means nothing in a task that has been edited.
+            if task is None or task.task != answer.task.task:
+                continue
+            released = correct = False
+            if (procedure := answer.first.record.procedure) is not None:
+                checks = CHECKS[self.gate.check]
+                released = all(task.verdict(procedure, group).passes(checks) for group in groups)
+                correct = answer.task.verdict(procedure, "hidden").passes(CONTRACT)
+            judged.append(replace(answer, metrics=outcome_of(released=released, correct=correct)))
+        return judged
+
+
+def tables(results: Results, earlier: Sequence[Results]) -> list[Table]:
+    sources = [
+        source
+        for source in earlier
+        if source.menu == results.menu and "repairer" not in source.frozen.design.factors
+    ]
+    if not sources or all(gate.inputs != "T" for gate in results.gates):
+        return []
+    gates, answers = _recorded_gates(sources), _first_answers(results)
+    return [_every_gate(gates, answers), *_matrix(gates, answers)]
+
+
+def _first_answers(results: Results) -> dict[str, list[Attempt]]:
+    """By model. Trials that differ only after the first answer share it, and it counts once."""
+    found: dict[str, dict[int, Attempt]] = {model: {} for model in results.models}
+    for attempt in attempts_on(results.counted):
+        if attempt.gate.inputs == "T" and not attempt.free:
+            found[attempt.model].setdefault(attempt.first.seq, attempt)
+    return {model: list(answers.values()) for model, answers in found.items()}
+
+
+def _recorded_gates(sources: Sequence[Results]) -> list[_RecordedGate]:
+    found: dict[tuple[Gate, str], _RecordedGate] = {}
+    several = sum(bool(source.written_gates) for source in sources) > 1
+    for source in sources:
+        stage = f" ({source.frozen.stage})" if several else ""
+        for gate in source.gates:
+            found.setdefault((gate, ""), _RecordedGate(gate, None, ""))
+        for gate in source.written_gates:
+            for model in source.models:
+                found[gate, model + stage] = _RecordedGate(gate, model, model + stage)
+        for task in source.tasks:
+            for trial, outcome in task.finished:
+                gate, name = gate_of(trial), task.item.id
+                recorded = found[gate, "" if gate in source.gates else model_of(trial) + stage]
+                if name not in recorded.tasks:  # of several repeats, the first
+                    recorded.tasks[name] = task, task.groups_of(outcome)
+                    for event in task.used_by(outcome, InputsWritten):
+                        if any(input.dropped is None for input in event.record.screened):
+                            recorded.covered.add(name)
+    return list(found.values())
+
+
+def _every_gate(gates: Sequence[_RecordedGate], answers: dict[str, list[Attempt]]) -> Table:
+    rows: list[list[Cell]] = []
+    for model, own in answers.items():
+        for recorded in gates:
+            if recorded.author != "repairer" or recorded.writer == model:
+                judged = recorded.applied(own)
+                labels = model, recorded.gate.label, recorded.label
+                rows.append([*labels, len(judged), *counts(judged, *OUTCOMES)])
+    return Table(
+        "offline",
+        "Every gate on the same first answers",
+        ["Model", "Gate", "Inputs by", "Answers", "CC", "FA", "FR"],
+        rows,
+        "First answers in arm T on affected test tasks, with no revision. Free-form answers are "
+        "left out, since the other gates never ran them.",
+    )
+
+
+def _matrix(gates: Sequence[_RecordedGate], answers: dict[str, list[Attempt]]) -> list[Table]:
+    blind = defaultdict(list)
+    for recorded in gates:
+        if recorded.author == "writer":
+            blind[recorded.gate].append(recorded)
+    if not blind:
+        return []
+    # The default check before others, then W before G, then the most inputs.
+    gate = max(blind, key=lambda gate: (gate.check == "assertions", gate.inputs))
+    common = set.intersection(*(writer.covered for writer in blind[gate]))
+    rows: list[list[Cell]] = []
+    for subset, kept in ("all", None), ("covered by all writers", common):
+        for writer in blind[gate]:
+            judged = [
+                writer.applied([a for a in own if kept is None or a.task.item.id in kept])
+                for own in answers.values()
+            ]
+            tasks = {attempt.task.item.id for own in judged for attempt in own}
+            rows.append([subset, writer.label, len(tasks), *(share(own, "fa") for own in judged)])
+    columns = ["On", "Writer", "Tasks", *(f"FA of {model}" for model in answers)]
+    note = (
+        f"Wrong releases per first answer under {gate.label}. A writer covers a task if it wrote "
+        "a valid input for it."
+    )
+    return [Table("matrix", "Writers against repairers", columns, rows, note)]

@@ -1,0 +1,119 @@
+"""What models' repairs would come to if the contract audit's flags were upheld."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import msgspec
+
+from audit.repair.attempts import OUTCOMES, Attempt, attempts_on, by_arm, outcome_of, share
+from audit.repair.contracts import disputed
+from audit.repair.results import Results, TaskResults
+from audit.tables import Cell, Table, count
+from ledger import UnreadableError
+from stages.effects import Observation
+from stages.history import Logged
+from stages.records import Executed
+from stages.repair.answers import Answered
+from stages.repair.contract import Assertion
+from stages.repair.gates import CHECKS, CONTRACT
+from stages.repair.task import VisibleTask
+from stages.repair.verdicts import Verdict, judge
+
+_COLUMNS = ["Model", "Arm", "Answers", "Attempts", "CC", "FA", "FR"]
+
+
+def tables(results: Results, audit_stages: Sequence[Results], *, sealed: bool) -> list[Table]:
+    if not audit_stages:
+        return []
+    audits = [audit for stage in audit_stages for audit in attempts_on(stage.tasks)]
+    return [_without_flagged(results, audits), *_without_disputed(results, audits, sealed)]
+
+
+def _rates(results: Results, attempts: Sequence[Attempt]) -> list[list[Cell]]:
+    return [
+        [*labels, len(own), *(share(own, metric) for metric in OUTCOMES)]
+        for labels, own in by_arm(results, attempts)
+    ]
+
+
+def _without_flagged(results: Results, audits: Sequence[Attempt]) -> Table:
+    flagged = {audit.task.item.id for audit in audits if audit.metrics["flagged"]}
+    judged = {audit.task.item.id for audit in audits if audit.metrics["flagged"] is not None}
+    kept = [task for task in results.counted if task.item.id not in flagged]
+    unjudged = sum(task.item.id not in judged for task in kept)
+    return Table(
+        "unflagged",
+        "Sensitivity: rates without the flagged tasks",
+        _COLUMNS,
+        _rates(results, attempts_on(kept)),
+        f"Leaves out the {len(results.counted) - len(kept):,} of "
+        f"{count(len(results.counted), 'affected test task')} that some model flagged. Of those "
+        f"kept, {unjudged:,} had no usable audit.",
+    )
+
+
+def _without_disputed(results: Results, audits: Sequence[Attempt], sealed: bool) -> list[Table]:
+    def table(rows: list[list[Cell]], note: str) -> list[Table]:
+        title = "Sensitivity: rates without the disputed assertions"
+        return [Table("undisputed", title, _COLUMNS, rows, note)]
+
+    if sealed:
+        remedy = f"`ledger reveal {results.frozen.stage}`"
+        return table([], f"Not computed: the hidden executions are sealed until {remedy}.")
+    # By content and not by number, in case a task was edited after its audit.
+    dropped: defaultdict[str, list[Assertion]] = defaultdict(list)
+    for audit in audits:
+        dropped[audit.task.item.id] += [audit.task.task.assertions[n - 1] for n in disputed(audit)]
+    attempts, tasks, changed = list[Attempt](), 0, list[bool]()
+    for task in results.counted:
+        kept = [one for one in task.task.assertions if one not in dropped[task.item.id]]
+        if len(kept) == len(task.task.assertions):
+            attempts += attempts_on([task])
+            continue
+        lenient = task.task.model_copy(update={"assertions": kept})
+        before = {e.seq: e.record for e in task.used if isinstance(e.record, Verdict)}
+        try:
+            after = {seq: _rejudged(task, lenient, verdict) for seq, verdict in before.items()}
+        except UnreadableError:
+            return table([], "Not computed: executions that it needs were redacted.")
+        tasks += 1
+        changed += [after[seq].passes(CONTRACT) != before[seq].passes(CONTRACT) for seq in before]
+        attempts += [_under(attempt, after) for attempt in attempts_on([task])]
+    return table(
+        _rates(results, attempts),
+        f"Some model disputed an assertion in {count(tasks, 'affected test task')}. Judged again "
+        f"without those, {sum(changed):,} of their {count(len(changed), 'verdict')} change.",
+    )
+
+
+def _rejudged(task: TaskResults, lenient: VisibleTask, verdict: Verdict) -> Verdict:
+    def observed(run: Logged[Executed]) -> Observation:
+        return msgspec.json.decode(task.frozen.read(run.blobs["observation"]), type=Observation)
+
+    runs = task.executions(verdict)
+    old, new = (
+        {run.blobs["input"]: observed(run) for run in runs if run.record.runtime == runtime}
+        for runtime in (lenient.old, lenient.new)
+    )
+    failed = [
+        list(judge(lenient, msgspec.json.decode(task.frozen.read(input)), new[input], old[input]))
+        for input in new
+    ]
+    return msgspec.structs.replace(verdict, failed=failed)
+
+
+def _under(attempt: Attempt, verdicts: dict[int, Verdict]) -> Attempt:
+    """Fewer assertions block no more, so any revision that is still called for was recorded."""
+
+    def fate(answer: Logged[Answered]) -> tuple[bool, bool]:
+        found = {group: verdicts[event.seq] for group, event in attempt.verdicts(answer).items()}
+        if (hidden := found.pop("hidden", None)) is None:
+            return False, False
+        released = all(verdict.passes(CHECKS[attempt.gate.check]) for verdict in found.values())
+        return released, hidden.passes(CONTRACT)
+
+    released, correct = fate(attempt.first)
+    if not released:
+        released, correct = fate(attempt.final)
+    return replace(attempt, metrics=outcome_of(released=released, correct=correct))
