@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: bench-executions frozen-migration docs demo test crash-test lint real-model simulations
+.PHONY: bench-executions frozen-migration frozen-slice docs demo test crash-test lint real-model simulations
 
 demo: .venv/installed  ## Run the shipped migration study from design to audited result
 	$(BIN)/ledger demo
@@ -33,6 +33,11 @@ docs: .venv/installed  ## Write the reference pages from the code
 
 frozen-migration: .venv/installed  ## Record the migration study again, when it has changed
 	PATH="$(CURDIR)/$(BIN):$$PATH" frozen/record migration base large hard scripted
+
+frozen-slice: .venv/installed  ## Record the study's slice with a real model: make frozen-slice MODEL=FILE.gguf
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python benchmarks/real_model.py \
+		"$(or $(MODEL),$(error give a GGUF file: make frozen-slice MODEL=FILE))" \
+		frozen/record migration/slice admission inputs repairs
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ledger needs Python 3.11 or later: make PYTHON=python3.11")'

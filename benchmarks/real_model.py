@@ -2,7 +2,8 @@
 
     make real-model MODEL=path/to/model.gguf
 
-It checks the path from design to verified log. It is no measure of the model.
+It checks the path from design to verified log. It is no measure of the model. Given a command after
+the model, it runs that instead, with the server's address in LLAMA_URL.
 """
 
 import argparse
@@ -59,7 +60,7 @@ def serving(model: Path, output: Path) -> Iterator[str]:
     program = llama_server()
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    command = [program, "-m", model, "--host", "127.0.0.1", "--port", port, "-c", 2048, "-np", 1]
+    command = [program, "-m", model, "--host", "127.0.0.1", "--port", port, "-c", 4096, "-np", 1]
     with output.open("wb") as file:
         server = subprocess.Popen(list(map(str, command)), stdout=file, stderr=file)
     try:
@@ -118,10 +119,16 @@ def require_schema_kept(study: Path) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Run a small study against llama-server.")
     parser.add_argument("model", type=Path, help="a GGUF file of a chat model")
-    model = parser.parse_args().model
+    parser.add_argument("command", nargs="*", help="a command to run in place of the small study")
+    arguments = parser.parse_args()
+    model = arguments.model
     if not model.is_file():
         parser.error(f"{model} is no file; give the path of a GGUF file")
     folder = Path(tempfile.mkdtemp(prefix="ledger-real-model-"))
+    if arguments.command:
+        with serving(model, folder / "server.log") as url:
+            done = subprocess.run(arguments.command, env=os.environ | {"LLAMA_URL": url})
+        sys.exit(done.returncode)
     shutil.copytree(_STUDY, folder / "study")
     command(folder, "init")
     with serving(model, folder / "server.log") as url:
