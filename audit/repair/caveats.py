@@ -21,7 +21,7 @@ def caveats(history: History, stage: Stage) -> list[str]:
     whole_space = settings.role == "gates" and "repairer" not in frozen.design.factors
     if whole_space and settings.menu == "base":
         found += [
-            f"{results.item.id} is reported as class {results.task.kind}, and behaves as {observed}."
+            f"{results.item.id} is reported as class {results.task.kind}, but acts as {observed}."
             for results in Results.of(history, stage, frozen).tasks
             if (observed := observed_class(results.task, results.verdict)) != results.task.kind
         ]

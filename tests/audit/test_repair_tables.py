@@ -129,5 +129,5 @@ def test_analysis_says_who_wrote_the_tasks_and_which_class_is_false(study):
     run(prepare(study, {"size": TASK, "liar": TASK.replace('"S"', '"E"')}))
     assert study.analysis()["caveats"][1:] == [
         "Model-written tasks: 2 of 2 tasks.",
-        "liar is reported as class E, and behaves as S.",
+        "liar is reported as class E, but acts as S.",
     ]
