@@ -1,11 +1,13 @@
 """The slice that a real, small model ran verifies, and replays with no model."""
 
 import lzma
+import re
 from collections import Counter
 
 import pytest
 
 import ledger
+from stages.history import History
 from tests.study import ROOT, run_cli
 
 RECORDED = ROOT / "frozen" / "migration-slice"
@@ -41,7 +43,17 @@ def test_the_small_model_wrote_inputs_and_repaired_in_both_arms():
 
 
 def test_the_bundle_holds_nothing_private():
-    content = lzma.decompress(BUNDLE.read_bytes())
+    with ledger.open(BUNDLE) as log:
+        verified = log.verify()
+        history = History.read(verified)
+        opened = [  # what was sealed is ciphertext in the file, even once it is revealed
+            history.stage(event.data["stage"]).frozen.read(ref)
+            for event in verified.events()
+            if event.data.get("stage")
+            for ref in event.blobs.values()
+        ]
+    content = b"\n".join([lzma.decompress(BUNDLE.read_bytes()), *opened])
+    assert set(re.findall(rb"/(?:home|root|Users)/\w+", content)) == {b"/home/ci"}  # a task's input
     for private in b"PRIVATE KEY", b'"signing"', b"https://conda", b"/tmp/", b"127.0.0.1":
         assert private not in content
 
