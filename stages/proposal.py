@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,7 @@ from stages.history import History, Stage
 from stages.hypotheses import STAGE
 from stages.identity import canonical
 from stages.inputs.rows import fold
-from stages.inputs.schema import validate
+from stages.inputs.schema import read_toml, validate
 from stages.inputs.source import Source
 from stages.inputs.text import choices, read_bytes
 from stages.items import Item, Where, matches
@@ -40,7 +41,7 @@ def seal_label(stage: str) -> str:
 def propose(path: Path, history: History | None, sealer: Sealer, *, dry: bool = False) -> Proposal:
     """Read and check a design and all that it names. Nothing is written, and nothing is run.
 
-    A `dry` one is never frozen, so it may come before the stages that it names have run.
+    A `dry` one is never frozen, so it may name stages that only the designs beside it describe.
     """
     text = read_bytes(path)
     source = Source(path)
@@ -81,9 +82,8 @@ def propose(path: Path, history: History | None, sealer: Sealer, *, dry: bool = 
         for item, line in zip(items, lines, strict=True)
     ]
     stages = history.stages if history else {}
-    unready = {name for name in design.baselines if name not in stages}
-    unready |= {name for name in design.builds_on if name not in stages or stages[name].remaining()}
-    early = dry and bool(unready)
+    unready = _unready(design, stages)
+    early = dry and bool(unready) and unready <= stages.keys() | _stages_beside(path)
     if early:
         source.notes.append(f"It can be frozen only after {', '.join(sorted(unready))}.")
     for fault in [] if early else swapped_models(design, stages):
@@ -170,6 +170,21 @@ def _selected(source: Source, key: str, where: Where, items: list[Item]) -> list
     if not kept:
         raise source.error(key, "no item has all of these values")
     return kept
+
+
+def _unready(design: Design, stages: Mapping[str, Stage]) -> set[str]:
+    unfinished = {
+        name for name, stage in stages.items() if name in design.builds_on and stage.remaining()
+    }
+    return unfinished | {*design.baselines, *design.builds_on} - stages.keys()
+
+
+def _stages_beside(design: Path) -> set[str]:
+    found = set()
+    for path in design.parent.glob("*.toml"):
+        with suppress(InputError):
+            found.add(str(read_toml(str(path), read_bytes(path)).get("stage")))
+    return found
 
 
 def _earlier(source: Source, key: str, history: History | None, name: str) -> Stage:

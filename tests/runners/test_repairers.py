@@ -249,6 +249,7 @@ def test_a_model_that_fails_an_echo_or_the_floor_is_never_called(
 ):
     extra = f'admission = "admission"\ntokens_per_second = {floor}\n'
     design(models="ab", gate=["T"], top='builds_on = ["admission"]', extra=extra)
+    shutil.copy(MIGRATION / "admission.toml", study.folder)
     assert check(study)["calls"] == 2  # any model may yet qualify
     admit(study, server)
     planned, found = check(study), run(study, "model")
