@@ -1,7 +1,5 @@
 """The recorded migration study verifies, is the shipped one, and says what the docs say."""
 
-import lzma
-
 import pytest
 
 import ledger
@@ -11,6 +9,7 @@ from audit.study import verify
 from audit.tables import interval, text_of_cell
 from ledger.notes import VerifierKey
 from stages import commitments
+from stages.history import own_events
 from tests.study import MIGRATION, ROOT
 
 RECORDED = ROOT / "frozen" / "migration"
@@ -72,8 +71,11 @@ def test_the_docs_give_its_figures(recorded):
     )
 
 
-def test_the_bundle_is_small_and_holds_nothing_private():
+def test_the_bundle_is_small_and_holds_nothing_private(recorded):
     assert BUNDLE.stat().st_size < 10_000_000
-    content = lzma.decompress(BUNDLE.read_bytes())
+    history = recorded.history
+    blobs = {ref: event for event in own_events(history.log) for ref in event.blobs.values()}
+    opened = (history.read_blob(event, ref) for ref, event in blobs.items())
+    content = b"\n".join([*history.log.bodies(), *opened])
     for private in b"PRIVATE KEY", b'"signing"', b"https://conda", b"/tmp/tmp", b"/tmp/ledger-":
         assert private not in content
