@@ -21,7 +21,7 @@ ALPHA = 0.05
 FAMILY = 3
 CLUSTERS = (6, 10, 20, 30, 50)
 STUDIES = 4_000
-COSTLY_STUDIES = 250  # above 20 clusters each study takes resamples, and mostly 600,000 flips
+COSTLY_STUDIES = 1_000  # above 20 clusters each study takes resamples, and mostly 600,000 flips
 MARGINS = ((0.5, 0.1), (0.9, 0.1), (1.0, 0.1), (1.0, 0.05))  # the control's rate, and the margin
 
 # Each gives the differences of n clusters, whose true mean is zero.
