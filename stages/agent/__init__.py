@@ -1,0 +1,1 @@
+"""The `agent` protocol, and the failure modes of any agent's runs."""
