@@ -1,0 +1,103 @@
+"""F01: calls that do not fit the tools on offer."""
+
+import json
+from collections.abc import Iterator
+
+import msgspec
+
+from ledger.strictjson import Json
+from stages.agent.modes import Finding, Hit
+from stages.agent.rules.case import Case, quote
+from stages.agent.trajectory import Step
+
+_TYPES = {
+    str: ("string",),
+    bool: ("boolean",),
+    int: ("integer", "number"),
+    float: ("number",),
+    list: ("array",),
+    dict: ("object",),
+    type(None): ("null",),
+}
+_NAMES = [name for names in _TYPES.values() for name in names]
+_MAX_DEPTH = 20
+
+
+def schema_violation(case: Case) -> Finding:
+    hits = []
+    for number, step in case.steps.items():
+        if fault := step.malformed or _fault(step, case.trajectory.tools):
+            hits.append(Hit([number], f"{quote(f'{step.tool} {step.arguments}')}\n{quote(fault)}"))
+    for rejection in case.trajectory.rejections:
+        after = min(rejection.after, len(case.steps))
+        place = f"after call {after}" if after else "before the first call"
+        evidence = f"A reply {place} was rejected and left no call: {quote(rejection.reason)}"
+        hits.append(Hit([max(after, 1)] if case.steps else [], evidence))
+    return Finding.of(sorted(hits, key=lambda hit: hit.steps))
+
+
+def _fault(step: Step, tools: dict[str, Json] | None) -> str | None:
+    if tools and step.tool not in tools:
+        return f"no such tool; there are {', '.join(tools)}"
+    schema = tools[step.tool] if tools else None
+    takes_json = isinstance(schema, dict) and ("properties" in schema or "required" in schema)
+    # Without a schema, a tool may take plain text.
+    if not takes_json and not step.arguments.startswith('{"'):
+        return None
+    try:
+        arguments = _decode(step.arguments.strip() or "{}")
+    except (ValueError, RecursionError):
+        return "the arguments are not JSON"
+    if not takes_json:
+        return None
+    if not isinstance(arguments, dict):
+        return "the arguments are not a JSON object"
+    return "; ".join(_faults(arguments, schema, "", 0))
+
+
+def _decode(text: str) -> Json:
+    try:
+        return msgspec.json.decode(text)
+    except (ValueError, msgspec.DecodeError):
+        # Slower, but it takes what most harnesses take, such as half a surrogate pair.
+        return json.loads(text)
+
+
+def _faults(value: Json, schema: Json, place: str, depth: int) -> Iterator[str]:
+    """By the keywords that tools use. Any other, or one that is malformed, allows everything."""
+    if not isinstance(schema, dict) or depth > _MAX_DEPTH:
+        return
+    if choices := _keyword(schema, "anyOf", list) or _keyword(schema, "oneOf", list):
+        faults = [list(_faults(value, choice, place, depth + 1)) for choice in choices]
+        if all(faults):
+            yield from faults[0]
+    wanted = _keyword(schema, "type", list) or [schema.get("type")]
+    found = _TYPES[int if isinstance(value, float) and value.is_integer() else type(value)]
+    if not any(name in found or name not in _NAMES for name in wanted):
+        yield f"{place!r} should be {' or '.join(wanted)}, not {found[0]}"
+    elif (allowed := _keyword(schema, "enum", list)) and value not in allowed:
+        yield f"{place!r} should be one of {', '.join(map(str, allowed))}"
+    elif isinstance(value, list):
+        for at, item in enumerate(value):
+            yield from _faults(item, schema.get("items"), f"{place}[{at}]", depth + 1)
+    elif isinstance(value, dict):
+        yield from _members(value, schema, f"{place}." if place else "", depth)
+
+
+def _members(value: Json, schema: Json, prefix: str, depth: int) -> Iterator[str]:
+    known, required = _keyword(schema, "properties", dict), _keyword(schema, "required", list)
+    lacking = [name for name in required if isinstance(name, str) and name not in value]
+    yield from (f"the required argument {prefix + name!r} is missing" for name in lacking)
+    closed = schema.get("additionalProperties") is False and "patternProperties" not in schema
+    for name, member in value.items():
+        if name not in known:
+            if closed or lacking:
+                yield f"unknown argument {prefix + name!r}"
+        # Models send null for an optional argument, and harnesses take it as absent.
+        elif member is not None or name in required:
+            yield from _faults(member, known[name], prefix + name, depth + 1)
+
+
+def _keyword(schema: Json, name: str, kind: type) -> Json:
+    value = schema.get(name)
+    return value if isinstance(value, kind) else ()

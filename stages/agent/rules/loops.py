@@ -1,0 +1,122 @@
+"""F04: one call made again and again, with one result and nothing written in between."""
+
+import json
+import re
+from collections import defaultdict
+from functools import cache
+
+from stages.agent.modes import Finding, Hit
+from stages.agent.rules import programs
+from stages.agent.rules.case import Case, call, quote
+from stages.agent.trajectory import Step
+
+# Other numbers stay, since progress is made of digits.
+_MEASURED = re.compile(
+    r"""\d(?<![\w.]\d)(?:
+        \d{3}-\d\d-\d\d[T\ ]\d\d:\d\d:\d\d(?:[.,]\d+)?                  # a moment
+        | \d?:\d\d:\d\d(?:[.,]\d+)?                                     # a time of day
+        | \d*(?:m\d+)?(?:\.\d+)?\ ?(?:[mnuµ]?s|secs?|(?:milli)?seconds?)\b  # a duration
+        | \d*(?:\.\d+)?\ ?(?:[kKMG]i?B|it)/s                            # a rate
+        | (?<=0)x[0-9a-f]{9,16}\b                                       # an address
+    )""",
+    re.VERBOSE,
+)
+_LABELLED = [
+    re.compile(rf"({label}){value}")
+    for label, value in (
+        ("Chunk ID: ", r"\w+"),
+        ('chunk_id": ?"', r"\w+"),
+        ('duration_(?:seconds|ms)"?:? ?', r"[\d.]+"),
+        ('wall_time_seconds": ?', r"[\d.]+"),
+        ("/tmp/tmp", r"[\w.]{6,}"),
+        ("/pytest-", r"\d+"),
+        ("pid[ =:] ?", r"\d+"),
+        ("PID[ =:] ?", r"\d+"),
+    )
+]
+_WRITING_CODE = re.compile(
+    r"""open\([^\n]*,\s*(?:mode=)?\\?["'][wax]|\.write_(?:text|bytes)\(|writeFile|shutil\.|sed -i"""
+)
+
+
+def steady(text: str) -> str:
+    """The text without what differs whenever it is printed: timings, chunk ids and the like."""
+    for pattern in _LABELLED:
+        text = pattern.sub(r"\1#", text)
+    return _MEASURED.sub("#", text)
+
+
+def retry_loop(case: Case) -> Finding:
+    repeats = case.settings.repeats
+    calls = defaultdict(list)
+    for number, step in case.steps.items():
+        if step.kind != "poll" and step.result is not None and step.command != "":
+            calls[step.tool, step.folder, _request(step)].append(number)
+    resets = cache(lambda number: _writes(case, number) or _waits(case, number))
+    hits = []
+    for numbers in calls.values():
+        if len(numbers) < repeats:
+            continue
+        stretches = [numbers[:1]]
+        for number in numbers[1:]:
+            if any(map(resets, range(stretches[-1][-1], number))):
+                stretches.append([])
+            stretches[-1].append(number)
+        for stretch in stretches:
+            if len(stretch) >= repeats:
+                hits += [_hit(case, loop) for loop in _alike(case, stretch) if len(loop) >= repeats]
+    return Finding.of(sorted(hits, key=lambda hit: hit.steps))
+
+
+def _request(step: Step) -> str:
+    """A shell call's description or time limit does not make it another call."""
+    if step.command:
+        return step.command.strip()
+    if len(step.arguments) > 500 or not step.arguments.startswith("{"):
+        return step.arguments
+    try:
+        return repr(sorted(json.loads(step.arguments).items()))
+    except ValueError:
+        return step.arguments
+
+
+def _alike(case: Case, numbers: list[int]) -> list[list[int]]:
+    blanked = cache(steady)
+    results = defaultdict(list)
+    for number in numbers:
+        step = case.steps[number]
+        results[step.exit, blanked(step.result or "").strip()].append(number)
+    return list(results.values())
+
+
+def _hit(case: Case, loop: list[int]) -> Hit:
+    step = case.steps[loop[0]]
+    result = quote(step.result or "") or "(no output)"
+    return Hit(loop, f"{call(step)}\n{len(loop)} times, with nothing written in between: {result}")
+
+
+def _writes(case: Case, number: int) -> bool:
+    step = case.steps[number]
+    if step.wrote is not None:
+        return not all(map(case.is_build_output, step.wrote))
+    if not step.ran or not step.command:
+        return step.ran and step.kind == "write" and not step.failed
+    commands = case.script(number).commands
+    if any(map(programs.writes, commands)):
+        return True
+    run = [each for each in commands if each.program not in programs.VIEWERS]
+    scripts = [word for each in run for word in (each.program, *each.operands[:1]) if "." in word]
+    # The code that it ran is in the command itself, or in a file that the agent wrote.
+    code = [step.command] * bool(run) + [
+        earlier.arguments
+        for _, earlier in case.before(number)
+        if any(name.rpartition("/")[2] in earlier.arguments for name in scripts)
+    ]
+    return any(map(_WRITING_CODE.search, code))
+
+
+def _waits(case: Case, number: int) -> bool:
+    step = case.steps[number]
+    if not step.command or not any(name in step.command for name in programs.WAITS):
+        return step.kind == "poll"
+    return any(each.program in programs.WAITS for each in case.script(number).commands)

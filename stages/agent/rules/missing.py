@@ -1,0 +1,127 @@
+"""F02: calls that use a path which the agent had no reason to believe in."""
+
+import re
+from collections.abc import Iterator
+
+from stages.agent.modes import Finding, Hit
+from stages.agent.rules import programs
+from stages.agent.rules.case import Case, call, line_at, mentions, quote
+from stages.agent.rules.paths import is_glob, resolve, same, within
+from stages.agent.rules.quoting import complaint
+
+_CLUES = ("o such file", "not exist", "not found", "can't cd", "annot find", "not match any file")
+_ABSENT = re.compile(
+    r"(?:\[Errno 2\] |\()?[Nn]o such file(?: or directory)?|does not exist|(?<!command )not found"
+    r"|can't cd to|[Cc]annot find module|did not match any file"
+)
+_QUOTES = "'\"`\u2018\u2019"
+_LAST = re.compile(rf"[{_QUOTES}]([^{_QUOTES}]+)[{_QUOTES}]$|([^\s>]+)$")
+_FIRST = re.compile(rf"[{_QUOTES}]([^{_QUOTES}]+)[{_QUOTES}]|([^\s<]+)")
+_NOT_USES = programs.SEARCHES | programs.PROBES | programs.PRINTERS
+# A tool's refusal is short. Anything longer is a file's content.
+_MAX_REFUSAL = 600
+
+
+def path_hallucination(case: Case) -> Finding:
+    listed = case.trajectory.listing is not None
+    hits = []
+    for number, step in case.steps.items():
+        if not step.ran or step.malformed:
+            continue
+        uses = _shell_uses(case, number) if step.command else _tool_uses(case, number)
+        for path, (word, line) in dict(uses).items():
+            certain = listed and case.in_workspace(path)
+            if (
+                case.is_build_output(path)
+                or (certain and any(within(file, path) for file in case.listing))
+                or (not certain and _shown(case, number, word, path))
+                or _made(case, number, path)
+            ):
+                continue
+            reason = "is not in the listing" if certain else "was not shown earlier"
+            evidence = f"{call(step)}\n{quote(line)}\n{quote(word)} {reason}, and no call made it."
+            hits.append(Hit([number], evidence, inferred=not certain))
+    if hits or listed:
+        return Finding.of(hits)
+    return Finding.lacking("the log has no listing of the workspace before the first step")
+
+
+def _tool_uses(case: Case, number: int) -> Iterator[tuple[str, tuple[str, str]]]:
+    """Each missing path, with its spelling in the call and the line that reports it."""
+    step = case.steps[number]
+    result = (step.result or "").strip()
+    if not step.paths or step.kind == "search" or (len(result) > _MAX_REFUSAL and not step.failed):
+        return
+    first = result.partition("\n")[0]
+    reports = list(_reports(result if step.failed else first))
+    for word in step.paths:
+        path = resolve(word, case.folder(number))
+        lines = [line for name, line in reports if same(resolve(name, None), path)]
+        if len(step.paths) == 1 and re.search(r"(?:File|Path|Directory) does not exist", first):
+            lines.append(first)
+        # A file that was read may itself say such things.
+        if lines and not is_glob(word) and (step.failed or step.wrote is None):
+            yield path, (word, lines[0])
+
+
+def _shell_uses(case: Case, number: int) -> Iterator[tuple[str, tuple[str, str]]]:
+    step = case.steps[number]
+    for name, line in _reports(step.result or ""):
+        base = name.rstrip("/").rpartition("/")[2]
+        if base not in (step.command or "") or is_glob(name) or complaint(case, number):
+            continue
+        for command in case.script(number).commands:
+            if command.tested or command.program in _NOT_USES:
+                continue
+            words = [*command.operands, *command.inputs, *command.outputs]
+            for word in words + [command.called] * ("/" in command.called):
+                path = resolve(word, command.folder)
+                named = name == word or (name[:1] == "/" and same(resolve(name, None), path))
+                # "not found" is also said of packages, tests and keys.
+                is_path = "such file" in line or "cd" in line or "/" in word or "." in word
+                if named and is_path and "$" not in path and "://" not in word:
+                    yield path, (word, line)
+
+
+def _reports(result: str) -> Iterator[tuple[str, str]]:
+    """What stands on either side of words such as "No such file", with the whole line."""
+    lines = {}
+    for clue in _CLUES:
+        at = result.find(clue)
+        while at >= 0:
+            lines[line_at(result, at)] = None
+            end = result.find("\n", at)
+            at = result.find(clue, end) if end >= 0 else -1
+    for line in lines:
+        if found := _ABSENT.search(line):
+            before = line[: found.start()][-300:].rstrip(": ")
+            after = line[found.end() :].lstrip(": ").rstrip()
+            yield before.rpartition(": ")[2], line
+            for name in (_LAST.search(before), _FIRST.match(after)):
+                if name:
+                    yield name[1] or name[2].rstrip(".,"), line
+
+
+def _made(case: Case, number: int, path: str) -> bool:
+    """An attempt counts: to run a program whose build failed is no invention."""
+    name = path.rpartition("/")[2]
+    earlier = [each for before, _ in case.before(number) for each in case.made(before, name)]
+    # A redirection into a folder that is not there is no attempt at the folder.
+    for command in case.script(number).commands:
+        if not command.outputs and command.program not in ("cp", "mv", "touch"):
+            earlier += programs.made(command)
+    return any(same(each, path) or within(each, path) for each in earlier)
+
+
+def _shown(case: Case, number: int, word: str, path: str) -> bool:
+    """Whether the task or an earlier result gave the path, other than to say that it is missing."""
+    word = resolve(word, None)
+    name = word.rpartition("/")[2]
+    for text in (case.trajectory.statement, *(step.result for _, step in case.before(number))):
+        for found in mentions(text or "", name):
+            start = found.string[max(found.start() - 300, 0) : found.end()]
+            shown = resolve(re.split(r"""[\s'"`(<>=:,\[]""", start)[-1], None)
+            agrees = same(shown, path) or same(shown, word)
+            if agrees and not _ABSENT.search(line_at(found.string, found.start())):
+                return True
+    return False

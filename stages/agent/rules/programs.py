@@ -1,0 +1,140 @@
+"""What well-known programs do with their arguments."""
+
+import posixpath
+import re
+
+from msgspec import Struct
+
+from stages.agent.rules.paths import resolve
+
+SHELLS = {"bash", "sh", "dash", "zsh", "ksh", "ash"}
+SEARCHES = {"find", "fd", "grep", "egrep", "fgrep", "rg", "ag", "ack", "locate"}
+PROBES = {"test", "which", "whereis", "type", "stat", "readlink", "realpath"}
+PRINTERS = {"echo", "printf"}
+VIEWERS = {
+    *("cat", "head", "tail", "less", "more", "nl", "sed", "awk", "cut", "sort", "uniq", "wc"),
+    *("diff", "jq", "ls", "cd", "pwd", "git", "tee", "true", *SEARCHES, *PRINTERS),
+}
+WAITS = {"sleep", "wait", "watch"}
+
+# Programs that run their operands: the options that take a value, and the operands to pass over.
+_WRAPPERS = {
+    "sudo": ("-u -g -h -p -C -D -R -T -U --user --group", 0),
+    "doas": ("-u", 0),
+    "env": ("-u -C --unset --chdir", 0),
+    "xargs": ("-I -n -P -d -L -s -a -E --max-args --max-procs", 0),
+    "timeout": ("-k -s --kill-after --signal", 1),
+    "nice": ("-n", 0),
+    "ionice": ("-c -n", 0),
+    "stdbuf": ("-i -o -e", 0),
+    "time": ("-f -o", 0),
+    **dict.fromkeys(("nohup", "setsid", "exec", "command", "builtin", "busybox"), ("", 0)),
+}
+_MAKE_ALL = {"mkdir", "touch", "tee"}
+_MAKE_LAST = {"cp", "mv", "ln", "rsync", "install", "virtualenv"}
+_MAKING_VERBS = {"clone", "venv", "new", "init", "create", "startproject", "startapp"}
+_OUTPUT_OPTIONS = {"-o", "-O", "--output", "--output-dir", "--outdir", "--out", "--target"}
+_WRITERS = {
+    *("rm", "rmdir", "shred", "truncate", "dd", "chmod", "chown", "patch", "apply_patch", "ed"),
+    *("tar", "unzip", "gunzip", "wget", "black", "isort", *_MAKE_ALL, *_MAKE_LAST),
+}
+_WRITING_VERBS = {
+    *("install", "uninstall", "reinstall", "add", "remove", "update", "upgrade", "sync", "ci"),
+    *("apply", "checkout", "switch", "restore", "reset", "revert", "stash", "merge", "rebase"),
+    *("cherry-pick", "pull", "commit", "clean", "rm", "mv", "fmt", "format", "tidy", "get"),
+    *_MAKING_VERBS,
+}
+
+
+class Command(Struct):
+    """A simple command, with quotes removed and wrappers such as `sudo` taken off."""
+
+    words: list[str]  # the program's bare name, then its arguments
+    called: str  # the program as it was written
+    text: str
+    line: int  # from 0
+    folder: str | None
+    outputs: list[str] = []  # of redirections
+    inputs: list[str] = []
+    tested: bool = False  # its failure is expected: it is a condition, or `||` follows
+
+    @property
+    def program(self) -> str:
+        return self.words[0]
+
+    @property
+    def operands(self) -> list[str]:
+        arguments = self.words[1:]
+        end = arguments.index("--") if "--" in arguments else len(arguments)
+        return [word for word in arguments[:end] if word[:1] != "-"] + arguments[end + 1 :]
+
+
+def unwrap(words: list[str]) -> list[str] | None:
+    """The command that a wrapper runs, or None if this is no wrapper."""
+    name = posixpath.basename(words[0])
+    if name not in _WRAPPERS or (name == "command" and words[1:2] in (["-v"], ["-V"])):
+        return None
+    valued, skipped = _WRAPPERS[name]
+    at = 1
+    while at < len(words) and re.match(r"-|\w+=", words[at]):
+        at += 2 if words[at] in valued.split() else 1
+    return words[at + skipped :] or None
+
+
+def found_by(find: list[str]) -> list[str]:
+    """Globs for what a `find` command selects."""
+    arguments = [word for word in find[1:] if word not in ("-L", "-H", "-P")]
+    end = next((at for at, word in enumerate(arguments) if word[:1] in "-(!"), len(arguments))
+    names = [
+        arguments[at + 1].removeprefix("./")
+        for at, word in enumerate(arguments[:-1])
+        if word in ("-name", "-iname", "-path")
+        and not {"!", "-not"} & set(arguments[max(at - 1, 0) : at])
+        and "-prune" not in arguments[at + 2 : at + 3] * ("-o" in arguments[at + 3 : at + 4])
+    ]
+    starts = arguments[:end] or ["."]
+    return [f"{start.rstrip('/')}/**/{name}" for start in starts for name in names] or starts
+
+
+def removed(command: Command) -> list[str] | None:
+    """Globs for what it removes, or None if it is no remover of files."""
+    if command.program == "find":
+        targets = found_by(command.words)
+    elif command.program in ("rm", "rmdir", "shred", "unlink"):
+        targets = command.operands
+    else:
+        return None
+    return [resolve(target, command.folder) for target in targets]
+
+
+def made(command: Command) -> list[str]:
+    """The files and folders that it sets out to make."""
+    words, operands = command.words, command.operands
+    paths = list(command.outputs)
+    if command.program in _MAKE_ALL:
+        paths += operands
+    elif command.program in _MAKE_LAST and operands:
+        *sources, last = operands
+        inside = [f"{last}/{posixpath.basename(source)}" for source in sources]
+        into_folder = sources and (last.endswith(("/", ".")) or len(sources) > 1)
+        paths += inside if into_folder else [last, *inside]
+    elif command.program not in VIEWERS - {"git"}:
+        paths += [words[at + 1] for at, word in enumerate(words[:-1]) if word in _OUTPUT_OPTIONS]
+        if _MAKING_VERBS.intersection(operands[:2]) and operands[-1] not in _MAKING_VERBS:
+            last = operands[-1]
+            paths.append(posixpath.basename(last).removesuffix(".git") if ":" in last else last)
+    return [resolve(path, command.folder) for path in paths if path not in ("-", ".")]
+
+
+def writes(command: Command) -> bool:
+    program, arguments = command.program, command.words[1:]
+    if command.outputs or program in _WRITERS:
+        return True
+    if program in ("sed", "perl", "ruby"):
+        return any(re.match(r"-[a-zA-Z0]*i|--in-place", word) for word in arguments)
+    if program in VIEWERS - {"git"}:
+        return program == "find" and "-delete" in arguments
+    return bool(
+        _WRITING_VERBS.intersection(command.operands[:3])
+        or {"--fix", "--write", "--in-place", "--inplace", *_OUTPUT_OPTIONS}.intersection(arguments)
+    )

@@ -1,0 +1,53 @@
+"""F05: commands whose syntax the shell rejected."""
+
+import re
+
+from stages.agent.modes import Finding, Hit
+from stages.agent.rules.case import Case, call, quote
+from stages.agent.rules.programs import VIEWERS
+
+_CLUES = ("yntax error", "unexpected EOF", "ad substitution", "event not", "zsh:", "(eval):")
+# The shell speaks under its own name. An error in a script file bears the file's name instead.
+_COMPLAINT = re.compile(
+    r"""^(?:<\w+>|[A-Z]\w+:\ )?-?(?:/[\w/.-]*/)?(?:
+        (?:ba|da|k|a)?sh:\ (?:(?:-c|eval|command\ substitution|line\ \d+|\d+):\ )*(?:
+            [Ss]yntax\ error(?!.*error\ token) | unexpected\ EOF
+            | (?:.*:\ )?[Bb]ad\ substitution | !.*:\ event\ not\ found)
+        | (?:zsh|\(eval\)):(?:\d+:)?\ (?:parse\ error | unmatched | bad\ substitution)
+    ).*""",
+    re.MULTILINE | re.VERBOSE,
+)
+# SWE-agent asks `bash -n` first, and reports its answer.
+_REFUSAL = "Your bash command contained syntax errors"
+
+
+def quoting_error(case: Case) -> Finding:
+    return Finding.of(
+        [
+            Hit([number], f"{call(step)}\n{quote(line)}")
+            for number, step in case.steps.items()
+            if (line := complaint(case, number))
+        ]
+    )
+
+
+def complaint(case: Case, number: int) -> str | None:
+    """The shell's own words, if it rejected this step's command."""
+    step = case.steps[number]
+    command, result = step.command, step.result
+    if not command or not result or not any(clue in result for clue in _CLUES):
+        return None
+    found = _COMPLAINT.search(result)
+    if result.lstrip().startswith(_REFUSAL):
+        return found[0] if found else _REFUSAL
+    if not found:
+        return None
+    script = case.script(number)
+    # The grammar is more lenient than bash, so a clean parse alone does not clear a command.
+    if script.broken is None and not script.nested and "`" not in command and "$(" not in command:
+        viewed = all(each.program in VIEWERS for each in script.commands)
+        if viewed and not step.exit and not step.failed and not re.search(r"\${|!", command):
+            return None
+        if re.search(r"^g?make(\[\d+\])?: \*\*\*", result[found.end() :], re.MULTILINE):
+            return None
+    return found[0]

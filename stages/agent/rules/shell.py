@@ -1,0 +1,263 @@
+"""The simple commands that a shell would run for some text. Nothing is executed."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+from stages.agent.rules.paths import resolve
+from stages.agent.rules.programs import SHELLS, Command, found_by, unwrap
+
+_BASH = Language(tree_sitter_bash.language())
+# Loops and functions multiply the work, so a hostile log could otherwise stall the rules.
+_MAX_DEPTH, _MAX_NODES, _MAX_WORDS, _MAX_VALUE = 60, 20_000, 64, 4096
+_INERT = {"comment", "heredoc_body", "raw_string", "word", "string_content", "number"}
+_SUBSHELLS = {"subshell", "command_substitution", "process_substitution"}
+
+
+class Script:
+    """Commands in the order written. Every branch of a condition counts as taken."""
+
+    def __init__(self, text: str, folder: str | None, variables: dict[str, str]) -> None:
+        self.commands: list[Command] = []
+        self.variables = {"TMPDIR": "/tmp", **variables}
+        self.broken: int | None = None  # the line, from 0, of the first statement that is invalid
+        self.nested = False  # it hands text to another shell
+        self._folder = folder
+        self._functions: dict[str, Node] = {}
+        self._piped: Command | None = None
+        self._depth = self._nodes = self._line = 0
+        for statement in _parse(text):
+            self._line = statement.start_point[0]
+            if statement.has_error and self.broken is None:
+                self.broken = self._line
+            self._walk(statement, tested=False)
+
+    def _walk(self, node: Node, tested: bool) -> None:
+        kind = node.type
+        if kind in _INERT or self._depth > _MAX_DEPTH or self._nodes > _MAX_NODES:
+            return
+        self._nodes += 1
+        self._depth += 1
+        if kind == "command":
+            self._command(node, [], tested)
+        elif kind == "redirected_statement":
+            self._redirected(node, tested)
+        elif kind == "list":
+            self._list(node, [], tested)
+        elif kind == "pipeline":
+            self._pipeline(node, [], tested)
+        elif kind == "variable_assignment":
+            self._assign(node)
+        elif kind == "for_statement":
+            self._loop(node, tested)
+        elif kind == "function_definition":
+            self._functions[_text(node.named_children[0])] = node.named_children[-1]
+        elif kind in _SUBSHELLS:
+            with self._subshell():
+                for child in node.named_children:
+                    self._walk(child, tested)
+        else:
+            conditions = node.children_by_field_name("condition")
+            for child in node.named_children:
+                self._walk(child, tested or child in conditions)
+        self._depth -= 1
+
+    @contextmanager
+    def _subshell(self) -> Iterator[None]:
+        folder = self._folder
+        yield
+        self._folder = folder
+
+    def _with(self, node: Node, redirects: list[Node], tested: bool) -> None:
+        """The grammar hangs redirections on a whole list, but they belong to its last command."""
+        handlers = {"command": self._command, "list": self._list, "pipeline": self._pipeline}
+        if redirects and node.type in handlers:
+            handlers[node.type](node, redirects, tested)
+        else:
+            self._walk(node, tested)
+            if redirects:
+                self._command(None, redirects, tested)
+
+    def _list(self, node: Node, redirects: list[Node], tested: bool) -> None:
+        # A chain nests to the left, as deep as it is long.
+        chain = []
+        while node.type == "list" and node.child_count > 2:
+            children = node.children
+            chain.append((children[-1], redirects, tested))
+            node, redirects, tested = children[0], [], tested or children[1].type == "||"
+        if chain:
+            for link in reversed([*chain, (node, redirects, tested)]):
+                self._with(*link)
+
+    def _pipeline(self, node: Node, redirects: list[Node], tested: bool) -> None:
+        stages = node.named_children
+        for stage in stages:
+            before = len(self.commands)
+            self._with(stage, redirects if stage is stages[-1] else [], tested)
+            if len(self.commands) > before and self.commands[-1].program == "find":
+                self._piped = self.commands[-1]
+        self._piped = None
+
+    def _redirected(self, node: Node, tested: bool) -> None:
+        redirects, rest = node.children_by_field_name("redirect"), []
+        # What follows `<<EOF` on its line is parsed as part of the here-document.
+        for heredoc in [each for each in redirects if each.type == "heredoc_redirect"]:
+            for child in heredoc.named_children:
+                if child.type == "file_redirect":
+                    redirects.append(child)
+                elif not child.type.startswith("heredoc"):
+                    rest.append(child)
+        if body := node.child_by_field_name("body"):
+            self._with(body, redirects, tested)
+        else:
+            self._command(None, redirects, tested)
+        for child in rest:
+            self._walk(child, tested)
+
+    def _assign(self, node: Node) -> None:
+        name, value = node.child_by_field_name("name"), node.child_by_field_name("value")
+        if name:
+            self.variables[_text(name)] = self._word(value)[:_MAX_VALUE] if value else ""
+
+    def _loop(self, node: Node, tested: bool) -> None:
+        name, body = node.child_by_field_name("variable"), node.child_by_field_name("body")
+        values = [
+            word for each in node.children_by_field_name("value") for word in self._words(each)
+        ]
+        if name and body:
+            for value in values[:_MAX_WORDS] or ["$@"]:
+                self.variables[_text(name)] = value
+                self._walk(body, tested)
+
+    def _command(self, node: Node | None, redirects: list[Node], tested: bool) -> None:
+        words: list[str] = []
+        command = Command([""], "", _text(node or redirects[0]), self._line, None, tested=tested)
+        for child in node.named_children if node else ():
+            if child.type.endswith("_redirect"):
+                redirects = [*redirects, child]
+            elif child.type == "subshell":
+                self._walk(child, tested)
+            elif child.type != "variable_assignment":
+                words += self._words(child)
+        fed = None
+        for redirect in redirects:
+            if redirect.type == "heredoc_redirect":
+                fed = next((c for c in redirect.children if c.type == "heredoc_body"), None)
+            elif targets := [self._word(c) for c in redirect.children_by_field_name("destination")]:
+                operator = next((c.type for c in redirect.children if not c.is_named), "")
+                if operator == "<":
+                    command.inputs.append(targets[0])
+                elif not operator.endswith("&") and not targets[0].startswith("/dev/"):
+                    command.outputs.append(targets[0])
+                words += targets[1:]
+        self._run(words or [""], command, fed)
+
+    def _run(self, words: list[str], command: Command, fed: Node | None) -> None:
+        while inner := unwrap(words):
+            if posixpath.basename(words[0]) == "xargs":
+                found = found_by(self._piped.words) if self._piped else ["$input"]
+                inner = _applied(inner if "{}" in inner else [*inner, "{}"], found, self._piped)
+            words = inner
+        command.called, command.folder = words[0], self._folder
+        command.words = [program := posixpath.basename(words[0]), *words[1:]]
+        self.commands.append(command)
+        if program in ("cd", "pushd"):
+            self._folder = resolve((command.operands or ["~"])[0], self._folder)
+        elif program == "eval":
+            self._source(" ".join(words[1:]), command.tested)
+        elif program in SHELLS or program == "su":
+            flags = [at for at, word in enumerate(words[:-1]) if re.fullmatch(r"-[a-z]*c", word)]
+            if flags or (fed and not command.operands):
+                with self._subshell():
+                    self._source(words[flags[0] + 1] if flags else _text(fed), command.tested)
+        elif program == "find":
+            self._execute(command)
+        elif body := self._functions.get(program):
+            self.variables |= {str(at): word for at, word in enumerate(words)}
+            self._walk(body, command.tested)
+
+    def _execute(self, find: Command) -> None:
+        actions: list[list[str]] = []
+        inside = False
+        for word in find.words:
+            if inside and (inside := word not in (";", "+")):
+                actions[-1].append(word)
+            elif inside := word in ("-exec", "-execdir"):
+                actions.append([])
+        for action in actions:
+            if action and "find" not in map(posixpath.basename, action):
+                inner = Command([""], "", find.text, find.line, None, tested=find.tested)
+                self._run(_applied(action, found_by(find.words), find), inner, None)
+
+    def _source(self, text: str, tested: bool) -> None:
+        self.nested = True
+        for statement in _parse(text):
+            self._walk(statement, tested)
+
+    def _words(self, node: Node) -> list[str]:
+        """One argument, or several after brace expansion or the splitting of a variable."""
+        words = [self._word(node)]
+        if node.type in ("simple_expansion", "expansion"):
+            return words[0].split()
+        if node.type == "concatenation" and any(_text(c) == "{" for c in node.children):
+            while len(words) < _MAX_WORDS and (at := re.search(r"{([^{}]*,[^{}]*)}", words[0])):
+                words = [
+                    word.replace(at[0], choice, 1) for word in words for choice in at[1].split(",")
+                ]
+        return words
+
+    def _word(self, node: Node) -> str:
+        """Its value. What cannot be known keeps its `$`."""
+        kind, text = node.type, _text(node)
+        if kind == "word":
+            return re.sub(r"\\(.)", r"\1", text) if "\\" in text else text
+        if kind in ("raw_string", "ansi_c_string"):
+            return text.removeprefix("$")[1:-1]
+        if kind in ("concatenation", "command_name"):
+            return "".join(map(self._word, node.children))
+        if kind == "string":
+            return self._string(node)
+        if kind in ("simple_expansion", "expansion"):
+            name = text.strip("${}").partition(":")[0]
+            known = self._folder or "." if name == "PWD" else self.variables.get(name)
+            return text if known is None else known
+        before = len(self.commands)
+        self._walk(node, tested=False)
+        if kind != "command_substitution":
+            return text
+        inner = self.commands[-1].program if len(self.commands) > before else ""
+        if inner == "find":
+            return found_by(self.commands[-1].words)[0]
+        return {"mktemp": "/tmp/mktemp", "pwd": self._folder or "."}.get(inner, "$(...)")
+
+    def _string(self, node: Node) -> str:
+        # By offsets, since the grammar gives the line breaks in a string to no child.
+        source, start, at, value = node.text or b"", node.start_byte, 1, ""
+        for child in node.named_children:
+            if child.type != "string_content":
+                value += _unescape(source[at : child.start_byte - start]) + self._word(child)
+                at = child.end_byte - start
+        return value + _unescape(source[at:-1])
+
+
+def _parse(text: str) -> list[Node]:
+    # A parser has state, so threads cannot share one.
+    return Parser(_BASH).parse(text.encode(errors="replace")).root_node.children
+
+
+def _text(node: Node | None) -> str:
+    return (node.text or b"").decode(errors="replace") if node else ""
+
+
+def _unescape(quoted: bytes) -> str:
+    return re.sub(r'\\([$`"\\])', r"\1", quoted.decode(errors="replace"))
+
+
+def _applied(action: list[str], paths: list[str], find: Command | None) -> list[str]:
+    """The action with paths for `{}`. To remove what `find` selects is to remove recursively."""
+    words = [each for word in action for each in (paths if word == "{}" else [word])]
+    return ["rm", "-r", *words[1:]] if find and posixpath.basename(words[0]) == "rm" else words
