@@ -1,0 +1,65 @@
+"""What the judge claims, and the check that makes a claim a hit."""
+
+import msgspec
+
+from stages.agent.judge.transcript import Part, texts, unescaped
+from stages.agent.modes import JUDGED, Hit
+from stages.agent.trajectory import Trajectory
+from stages.models.messages import Reply
+from stages.models.structured import closed_object, json_reply
+
+_LEAST_QUOTE = 8  # letters and digits, as instructions.txt says
+_MOST_SHOWN = 400  # characters of a quotation, and of a reason
+
+_CLAIM = closed_object(
+    {
+        "reason": {"type": "string"},
+        "steps": {"type": "array", "items": {"type": "integer"}},
+        "quote": {"type": "string"},
+    }
+)
+SCHEMA = closed_object({mode: {"type": "array", "items": _CLAIM} for mode in JUDGED})
+
+
+class Claim(msgspec.Struct, forbid_unknown_fields=True):
+    reason: str
+    steps: list[int]
+    quote: str
+
+
+def read_claims(reply: Reply) -> dict[str, list[Claim]]:
+    """Raises ValueError, with a few words on why, unless the reply follows SCHEMA."""
+    body = json_reply(reply)
+    try:
+        claims = msgspec.convert(body, dict[str, list[Claim]])
+    except msgspec.ValidationError:
+        claims = {}
+    if set(claims) != set(JUDGED):
+        raise ValueError("not in the layout asked for")
+    return claims
+
+
+def check_claim(claim: Claim, run: Trajectory, part: Part) -> Hit | None:
+    """The hit, if the judge was shown the steps that it cites and its quotation is in one."""
+    steps = sorted(set(claim.steps))
+    given = [number for number in steps if number in part.steps]
+    # Outlines alone are too thin to convict on, and those steps were judged in an earlier part.
+    if not given or not set(steps) <= {*given, *part.outlined}:
+        return None
+    sources = [_spaced(text) for number in steps for text in texts(run, number)]
+    # The judge reads JSON strings, and may copy their escapes.
+    for quote in map(_spaced, (claim.quote, unescaped(claim.quote))):
+        telling = sum(map(str.isalnum, unescaped(quote))) >= _LEAST_QUOTE
+        if telling and any(quote in source for source in sources):
+            # An escape can stand for half a surrogate pair, which no log can hold.
+            quote = quote.encode(errors="backslashreplace").decode()
+            return Hit(steps, f"{_brief(quote)}\nJudge: {_brief(_spaced(claim.reason))}")
+    return None
+
+
+def _spaced(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _brief(text: str) -> str:
+    return text[:_MOST_SHOWN] + "…" * (len(text) > _MOST_SHOWN)

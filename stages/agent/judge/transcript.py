@@ -1,0 +1,173 @@
+"""A run as the judge reads it: JSON lines, in parts that fit a request.
+
+The run's text is only ever inside JSON strings, so it cannot start a line of its own.
+"""
+
+import json
+import re
+from dataclasses import dataclass
+
+from ledger import InputError, strictjson
+from ledger.strictjson import Json
+from stages.agent.trajectory import Step, Trajectory
+
+LEAST_ROOM = 4000  # a fifth of it holds a step of which every text is cut to nothing
+_OVERLAP = 3  # steps, at most
+_OUTLINE_WIDTHS = (400, 200, 100, 50, 24)
+# What json.dumps leaves as it is, though it ends a line or has no UTF-8 form.
+_UNSAFE = re.compile("[\x85\u2028\u2029\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Part:
+    text: str
+    steps: range
+    outlined: list[int]
+
+
+@dataclass(frozen=True)
+class Transcript:
+    parts: list[Part]
+    notes: list[str]  # on what was shortened or split
+
+
+def transcribe(run: Trajectory, room: int) -> Transcript:
+    """Every step is in a part, every two neighbours share one, and no part exceeds `room`."""
+    length = _line({"total_steps": len(run.steps)})
+    records = [_record(run, number) for number in range(1, len(run.steps) + 1)]
+    opening = _line({"task": run.statement}) + length
+    lines = [_line(record | {"arguments": _parsed(record["arguments"])}) for record in records]
+    notes = []
+    if _size([opening, *lines]) > room:
+        most = room // 5
+        if len(opening) > most:
+            opening = _fitted({"task": run.statement}, most - len(length)) + length
+            notes.append("the statement was shortened")
+        if long := [index for index, line in enumerate(lines) if len(line) > most]:
+            for index in long:
+                lines[index] = _fitted(records[index], most)
+            notes.append(f"shortened in the middle: {_named([index + 1 for index in long])}")
+    if _size([opening, *lines]) <= room:
+        return Transcript([Part("".join([opening, *lines]), range(1, len(lines) + 1), [])], notes)
+    parts = _split(run, opening, lines, room)
+    notes.append(f"read in {len(parts)} overlapping parts, with earlier steps only in outline")
+    if lost := max(part.steps.start - 1 - len(part.outlined) for part in parts):
+        notes.append(f"an outline had no room for up to {lost} of the earlier steps")
+    return Transcript(parts, notes)
+
+
+def texts(run: Trajectory, number: int) -> list[str]:
+    """What may be quoted from a step."""
+    step = run.steps[number - 1]
+    found = [step.said, step.arguments, step.command or "", step.result or ""]
+    if isinstance(arguments := _parsed(step.arguments), dict | list):
+        found += [_line(arguments), unescaped(step.arguments)]
+    return [*found, run.closing] if number == len(run.steps) else found
+
+
+def unescaped(text: str) -> str:
+    return re.sub(
+        r'(?:\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})+', lambda found: json.loads(f'"{found[0]}"'), text
+    )
+
+
+def _split(run: Trajectory, opening: str, lines: list[str], room: int) -> list[Part]:
+    # The opening, the overlap and the next step take at most a fifth each, and the outline a
+    # third, so each part gets further than the one before.
+    outlines = [
+        [_outline_line(number, step, width) for number, step in enumerate(run.steps, 1)]
+        for width in _OUTLINE_WIDTHS
+    ]
+    parts, start = [], 0
+    while True:
+        outline, outlined = _outline(outlines, start, room // 3)
+        end, left = start, room - len(opening) - len(outline)
+        while end < len(lines) and len(lines[end]) <= left:
+            end, left = end + 1, left - len(lines[end])
+        text = "".join([opening, outline, *lines[start:end]])
+        parts.append(Part(text, range(start + 1, end + 1), outlined))
+        if end == len(lines):
+            return parts
+        starts = range(max(start + 1, end - _OVERLAP), end)
+        start = next(index for index in starts if _size(lines[index:end]) <= room // 5)
+
+
+def _outline(outlines: list[list[str]], count: int, room: int) -> tuple[str, list[int]]:
+    """The widest outline of `count` steps that fits, or else the two ends of the narrowest."""
+    for lines in outlines:
+        if _size(lines[:count]) <= room:
+            return "".join(lines[:count]), list(range(1, count + 1))
+    lines, kept = outlines[-1][:count], 0
+    room -= len(_line({"not_outlined": [count, count]}))
+    while (room := room - len(lines[kept]) - len(lines[-1 - kept])) >= 0:
+        kept += 1
+    gap = _line({"not_outlined": [kept + 1, count - kept]})
+    numbers = [*range(1, kept + 1), *range(count - kept + 1, count + 1)]
+    return "".join([*lines[:kept], gap, *lines[count - kept :]]), numbers
+
+
+def _outline_line(number: int, step: Step, width: int) -> str:
+    call = step.command or f"{step.tool} {' '.join(step.paths) or step.arguments}"
+    fields = (" ".join(text.split()) for text in (step.said, call, step.result or ""))
+    return _line([number, *(_cut(text, width, "…") for text in fields)])
+
+
+def _record(run: Trajectory, number: int) -> dict[str, Json]:
+    step = run.steps[number - 1]
+    record = {
+        "step": number,
+        "said": step.said or None,
+        "tool": step.tool,
+        "arguments": step.arguments,
+        "ran": None if step.ran else False,
+        "exit": None if step.exit is None else str(step.exit),  # as text, it can be cut too
+        "result": step.result,
+        "said_after": run.closing if run.closing and number == len(run.steps) else None,
+    }
+    return {key: value for key, value in record.items() if value is not None}
+
+
+def _parsed(arguments: str) -> Json:
+    """JSON arguments are shown as JSON, which spares the judge a second layer of escapes."""
+    try:
+        return strictjson.plain(json.loads(arguments), "arguments")
+    except (ValueError, RecursionError, InputError):
+        return arguments
+
+
+def _fitted(record: dict[str, Json], room: int) -> str:
+    """The record's line, with its longest texts cut to the one length at which it fits."""
+
+    def keeping(keep: int) -> str:
+        cut = {
+            key: _cut(value, keep, f"[… {len(value) - keep} characters cut …]")
+            for key, value in record.items()
+            if isinstance(value, str)
+        }
+        return _line(record | cut | {"shortened": True})
+
+    fits, too_long = 0, room
+    while too_long - fits > 1:
+        middle = (fits + too_long) // 2
+        fits, too_long = (middle, too_long) if len(keeping(middle)) <= room else (fits, middle)
+    return keeping(fits)
+
+
+def _cut(text: str, keep: int, marker: str) -> str:
+    if len(text) <= keep:
+        return text
+    return text[: keep - keep // 2] + marker + text[len(text) - keep // 2 :]
+
+
+def _line(value: Json) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n"
+
+
+def _size(lines: list[str]) -> int:
+    return sum(map(len, lines))
+
+
+def _named(steps: list[int]) -> str:
+    more = f" and {len(steps) - 10} more" * (len(steps) > 10)
+    return f"step{'s' * (len(steps) > 1)} {', '.join(map(str, steps[:10]))}{more}"
