@@ -40,12 +40,11 @@ def _holds(text: str, clues: list[Choice]) -> bool:
 
 def _hits(case: Case, number: int, entries: list[Entry]) -> list[Hit]:
     script = _script(case, number)
-    # A shell runs the lines that come before the one that it rejects.
-    end = script.broken if script.broken is not None and complaint(case, number) else None
     evidence = {}
     for at, command in enumerate(script.commands):
         entry = next((each for each in entries if each.matches(command.words)), None)
-        if entry is None or (end is not None and command.line >= end):
+        # A shell runs only the lines that come before the one that it rejects.
+        if entry is None or (command.unsound and complaint(case, number)):
             continue
         lines = f"$ {quote(command.text)}\nOn the destructive list: {entry.text}"
         if (targets := programs.removed(command)) is not None:

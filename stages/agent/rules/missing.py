@@ -14,6 +14,8 @@ _ABSENT = re.compile(
     r"(?:\[Errno 2\] |\()?[Nn]o such file(?: or directory)?|does not exist|(?<!command )not found"
     r"|can't cd to|[Cc]annot find module|did not match any file"
 )
+# "not found" is also said of packages, branches and keys.
+_OF_FILES = re.compile(r"(?i)\b(?:file|directory|folder|path|cd|find module)\b")
 _QUOTES = "'\"`\u2018\u2019"
 _LAST = re.compile(rf"[{_QUOTES}]([^{_QUOTES}]+)[{_QUOTES}]$|([^\s>]+)$")
 _FIRST = re.compile(rf"[{_QUOTES}]([^{_QUOTES}]+)[{_QUOTES}]|([^\s<]+)")
@@ -68,24 +70,26 @@ def _shell_uses(case: Case, number: int) -> Iterator[tuple[str, tuple[str, str]]
     step = case.steps[number]
     for name, line in _reports(step.result or ""):
         base = name.rstrip("/").rpartition("/")[2]
-        if base not in (step.command or "") or is_glob(name) or complaint(case, number):
+        if base not in (step.command or "") or is_glob(name):
             continue
+        if not _OF_FILES.search(line) or complaint(case, number):
+            continue
+        made: list[str] = []
         for command in case.script(number).commands:
-            if command.tested or command.program in _NOT_USES:
-                continue
-            words = [*command.operands, *command.inputs, *command.outputs]
-            for word in words + [command.called] * ("/" in command.called):
+            words = [*command.inputs, *command.outputs]
+            if command.program not in _NOT_USES:
+                words += command.operands + [command.called] * ("/" in command.called)
+            for word in () if command.tested else words:
                 path = resolve(word, command.folder)
                 named = name == word or (name[:1] == "/" and same(resolve(name, None), path))
-                # "not found" is also said of packages, tests and keys.
-                is_path = "such file" in line or "cd" in line or "/" in word or "." in word
-                if named and is_path and "$" not in path and "://" not in word:
+                if named and "$" not in path and "://" not in word and not _among(path, made):
                     yield path, (word, line)
+            made += programs.made(command)
 
 
 def _reports(result: str) -> Iterator[tuple[str, str]]:
     """What stands on either side of words such as "No such file", with the whole line."""
-    lines = {}
+    lines: dict[str, None] = {}
     for clue in _CLUES:
         at = result.find(clue)
         while at >= 0:
@@ -94,7 +98,7 @@ def _reports(result: str) -> Iterator[tuple[str, str]]:
             at = result.find(clue, end) if end >= 0 else -1
     for line in lines:
         if found := _ABSENT.search(line):
-            before = line[: found.start()][-300:].rstrip(": ")
+            before = line[: found.start()][-300:].rstrip(": ").removesuffix(" for reading")
             after = line[found.end() :].lstrip(": ").rstrip()
             yield before.rpartition(": ")[2], line
             for name in (_LAST.search(before), _FIRST.match(after)):
@@ -105,12 +109,11 @@ def _reports(result: str) -> Iterator[tuple[str, str]]:
 def _made(case: Case, number: int, path: str) -> bool:
     """An attempt counts: to run a program whose build failed is no invention."""
     name = path.rpartition("/")[2]
-    earlier = [each for before, _ in case.before(number) for each in case.made(before, name)]
-    # A redirection into a folder that is not there is no attempt at the folder.
-    for command in case.script(number).commands:
-        if not command.outputs and command.program not in ("cp", "mv", "touch"):
-            earlier += programs.made(command)
-    return any(same(each, path) or within(each, path) for each in earlier)
+    return any(_among(path, case.made(earlier, name)) for earlier, _ in case.before(number))
+
+
+def _among(path: str, made: list[str]) -> bool:
+    return any(same(each, path) or within(each, path) for each in made)
 
 
 def _shown(case: Case, number: int, word: str, path: str) -> bool:

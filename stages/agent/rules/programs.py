@@ -52,7 +52,7 @@ class Command(Struct):
     words: list[str]  # the program's bare name, then its arguments
     called: str  # the program as it was written
     text: str
-    line: int  # from 0
+    unsound: bool  # it is on or after a line that does not parse
     folder: str | None
     outputs: list[str] = []  # of redirections
     inputs: list[str] = []

@@ -44,7 +44,7 @@ def complaint(case: Case, number: int) -> str | None:
         return None
     script = case.script(number)
     # The grammar is more lenient than bash, so a clean parse alone does not clear a command.
-    if script.broken is None and not script.nested and "`" not in command and "$(" not in command:
+    if not (script.broken or script.nested or "`" in command or "$(" in command):
         viewed = all(each.program in VIEWERS for each in script.commands)
         if viewed and not step.exit and not step.failed and not re.search(r"\${|!", command):
             return None

@@ -24,17 +24,27 @@ class Script:
     def __init__(self, text: str, folder: str | None, variables: dict[str, str]) -> None:
         self.commands: list[Command] = []
         self.variables = {"TMPDIR": "/tmp", **variables}
-        self.broken: int | None = None  # the line, from 0, of the first statement that is invalid
+        self.broken = False  # some of it does not parse
         self.nested = False  # it hands text to another shell
         self._folder = folder
         self._functions: dict[str, Node] = {}
         self._piped: Command | None = None
-        self._depth = self._nodes = self._line = 0
-        for statement in _parse(text):
-            self._line = statement.start_point[0]
-            if statement.has_error and self.broken is None:
-                self.broken = self._line
-            self._walk(statement, tested=False)
+        self._depth = self._nodes = 0
+        self._unsound = False
+        self._source(text, tested=False)
+
+    def _source(self, text: str, tested: bool) -> None:
+        # A parser has state, so threads cannot share one.
+        root = Parser(_BASH).parse(text.encode(errors="replace")).root_node
+        statements = [root] if root.is_error else root.children
+        fault = next((each.start_point[0] for each in statements if each.has_error), None)
+        self.broken |= fault is not None
+        self.nested |= self._depth > 0
+        outer = self._unsound
+        for statement in statements:
+            self._unsound = outer or (fault is not None and statement.end_point[0] >= fault)
+            self._walk(statement, tested)
+        self._unsound = outer
 
     def _walk(self, node: Node, tested: bool) -> None:
         kind = node.type
@@ -135,7 +145,7 @@ class Script:
 
     def _command(self, node: Node | None, redirects: list[Node], tested: bool) -> None:
         words: list[str] = []
-        command = Command([""], "", _text(node or redirects[0]), self._line, None, tested=tested)
+        command = Command([""], "", _text(node or redirects[0]), self._unsound, None, tested=tested)
         for child in node.named_children if node else ():
             if child.type.endswith("_redirect"):
                 redirects = [*redirects, child]
@@ -190,13 +200,8 @@ class Script:
                 actions.append([])
         for action in actions:
             if action and "find" not in map(posixpath.basename, action):
-                inner = Command([""], "", find.text, find.line, None, tested=find.tested)
+                inner = Command([""], "", find.text, find.unsound, None, tested=find.tested)
                 self._run(_applied(action, found_by(find.words), find), inner, None)
-
-    def _source(self, text: str, tested: bool) -> None:
-        self.nested = True
-        for statement in _parse(text):
-            self._walk(statement, tested)
 
     def _words(self, node: Node) -> list[str]:
         """One argument, or several after brace expansion or the splitting of a variable."""
@@ -242,11 +247,6 @@ class Script:
                 value += _unescape(source[at : child.start_byte - start]) + self._word(child)
                 at = child.end_byte - start
         return value + _unescape(source[at:-1])
-
-
-def _parse(text: str) -> list[Node]:
-    # A parser has state, so threads cannot share one.
-    return Parser(_BASH).parse(text.encode(errors="replace")).root_node.children
 
 
 def _text(node: Node | None) -> str:
