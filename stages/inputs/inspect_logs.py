@@ -4,9 +4,10 @@ import io
 import json
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from ledger import InputError, limits
 from ledger.strictjson import Json
@@ -68,27 +69,34 @@ class InspectLog:
     task_args: dict[str, Json]
     status: str
     samples: Iterator[Sample]  # read one at a time, since transcripts are large
+    count: int  # of samples; after one that is damaged, the next can still be read
 
 
 def read_inspect_log(name: str, content: bytes) -> InspectLog | None:
     """The log that `content` is, whatever its name, or None if it is something else."""
     if content.startswith(b"PK\x03\x04"):
-        return _zipped(name, content)
+        return zipped_inspect_log(name, content)
     try:
         text = decode(name, content)
         whole = json.loads(text) if '"eval"' in text else {}
     except (InputError, ValueError, RecursionError):
         return None
+    return parsed_inspect_log(name, whole)
+
+
+def parsed_inspect_log(name: str, whole: Json) -> InspectLog | None:
     match whole:
         case {"version": int(), "eval": {"task": _}}:
             samples = whole.get("samples") or []
             if not isinstance(samples, list):
                 raise InputError(f"{name}: samples: expected a list, found {samples!r:.60}")
-            return _log(name, whole, (_sample(name, sample) for sample in samples))
+            return _log(name, whole, map(partial(_sample, name), samples), len(samples))
     return None
 
 
-def _zipped(name: str, content: bytes) -> InspectLog | None:
+def zipped_inspect_log(
+    name: str, content: bytes, parse: Callable[[bytes], Json] = json.loads
+) -> InspectLog | None:
     with _unzipping(name):
         archive = zipfile.ZipFile(io.BytesIO(content))
     # A sample that was run again is appended under the same name, and the last one counts.
@@ -109,9 +117,9 @@ def _zipped(name: str, content: bytes) -> InspectLog | None:
                 raise ValueError(f"Inspect does not use zip method {member.compress_type}")
             with archive.open(member) as stream:
                 # Asking for a size bounds the decompressor, even if the stated size is false.
-                return json.loads(stream.read(member.file_size))
+                return parse(stream.read(member.file_size))
 
-    return _log(name, read(header), (_sample(name, read(member)) for member in samples))
+    return _log(name, read(header), map(partial(_sample, name), map(read, samples)), len(samples))
 
 
 @contextmanager
@@ -123,10 +131,10 @@ def _unzipping(place: str) -> Iterator[None]:
         raise InputError(f"{place} cannot be unzipped and read: {error}; copy it again") from None
 
 
-def _log(name: str, header: Json, samples: Iterator[Sample]) -> InspectLog:
+def _log(name: str, header: Json, samples: Iterator[Sample], count: int) -> InspectLog:
     spec = _object(_object(header, name).get("eval"), f"{name}: eval")
     arguments = _object(spec.get("task_args") or {}, f"{name}: eval.task_args")
-    return InspectLog(spec, arguments, str(header.get("status", "started")), samples)
+    return InspectLog(spec, arguments, str(header.get("status", "started")), samples, count)
 
 
 def _sample(name: str, data: Json) -> Sample:

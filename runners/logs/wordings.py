@@ -1,0 +1,82 @@
+"""How harnesses say that they would not, or could not, do what a model asked.
+
+Each wording is matched at the start of a message, so that a file which quotes one is no match.
+"""
+
+import re
+from typing import Literal
+
+# malformed: a bad name or arguments. refused: a good call that was not run. failed: it was tried.
+Verdict = Literal["malformed", "refused", "failed"]
+
+_CALLS: dict[Verdict, tuple[str, ...]] = {
+    "malformed": (
+        r"InputValidationError",
+        r"No such tool available",
+        r"(?:Tool|Function) \S+ (?:not found|is not registered|does not exist)",
+        r"Unknown (?:tool|function)\b",
+        r"\S+ is not a valid tool",
+        r"Error (?:validating (?:tool|args)|parsing (?:the following )?tool call)",
+        r"unsupported (?:custom tool )?call",
+        r"[Ff]ailed to parse (?:function|tool(?: call)?) arguments",
+        r"Missing required (?:argument|parameter)",
+        r"Unexpected argument \S+ in tool call",
+        r"Parameter \S+ is (?:expected to be|not allowed|required)",
+        r"Invalid (?:tool call|tool arguments|arguments for tool)",
+        r"Unrecognized command \S+ The allowed commands",
+        r"Tool call error",
+        r"Usage: (?:edit|open|create|goto|insert|find_file|search_file|search_dir) ",
+        r"usage: str_replace_editor ",
+    ),
+    "refused": (
+        r"Your bash command contained syntax errors and was NOT executed",
+        r"Operation '.{0,200}' is not supported by this environment",
+        r"The user doesn't want to (?:proceed|take this action)",
+        r"Claude requested permissions to",
+        r"Permission (?:to use|for this) .{0,2000}denied",
+        r"This command requires approval",
+        r"\[Request interrupted by user",
+        r"(?:exec command|patch) rejected",
+        r"Command (?:not executed|blocked)",
+        r"Cannot execute multiple commands at once",
+        r"\[Your command .{0,2000} is NOT executed",
+    ),
+    "failed": (
+        r"Your proposed edit has introduced new syntax error",
+        r"Your edit was not applied",
+        r"No replacement was performed",
+        r"No file open",
+        r"File has (?:not been read yet|been modified since)",
+        r"String to replace not found",
+        r"Found \d+ matches of the string to replace",
+        r"(?:File|Directory|The path) .{0,500}?(?:not found|does not exist|already exists)",
+        r"Invalid `\w+` parameter",
+        r"apply_patch verification failed",
+    ),
+}
+_ERROR = r"<tool_use_error>|ERROR:\s|Error:\s"
+_CALL = re.compile(
+    rf"\s{{0,4}}(?:{_ERROR}){{0,2}}(?:"
+    + "|".join(f"(?P<{verdict}>{'|'.join(forms)})" for verdict, forms in _CALLS.items())
+    + rf")|(?:{_ERROR})"
+)
+_REPLIES = (
+    r"Please always provide EXACTLY ONE action",
+    r"Format error",
+    r"Tool call error",
+    r"No tool calls? (?:was |were )?found",
+    r"Your output was not formatted correctly",
+    r"Your (?:last output|action) (?:did not use any tool calls|could not be parsed)",
+    r"Previous response had parsing errors",
+)
+_REPLY = re.compile(rf"\s{{0,4}}(?:{_ERROR})?(?:{'|'.join(_REPLIES)})")
+
+
+def verdict(result: str) -> Verdict | None:
+    if not (match := _CALL.match(result)):
+        return None
+    return next((name for name in _CALLS if match[name]), "failed")
+
+
+def rejects_reply(message: str) -> bool:
+    return bool(_REPLY.match(message)) or verdict(message) == "malformed"
