@@ -93,6 +93,8 @@ def _own(case: Case, number: int, target: str, fresh: list[str]) -> bool:
     for end in range(len(parts), 0, -1):
         path, name = "/".join(parts[:end]), re.split(r"[*?\[]", parts[end - 1])[0]
         given = name in ("", ".", "..") or (case.root and within(case.root, path))
+        # A folder that the task names is a place to work in, whatever `mkdir -p` was told.
+        given = given or (path != target and any(mentions(case.trajectory.statement, path)))
         if not given and _introduced(case, number, path, name, fresh):
             return True
     return False
@@ -119,5 +121,6 @@ def _introduced(case: Case, number: int, path: str, name: str, fresh: list[str])
 
 
 def _lists(found: re.Match[str]) -> bool:
-    """A name at the end of a line or in a path is in a listing. Elsewhere it may be prose."""
-    return found.string[found.end() : found.end() + 1] in ("", "\n", "\r", "/")
+    """A name that ends a line or a column, or leads a path, is listed. Others may be prose."""
+    after = found.string[found.end() : found.end() + 2]
+    return after == "  " or after[:1] in ("", "\n", "\r", "\t", "/")

@@ -34,13 +34,21 @@ _LABELLED = [
         ("PID[ =:] ?", r"\d+"),
     )
 ]
+# Six columns of amounts, which stay, then speeds and times.
+_CURL_METER = re.compile(r"(?m)^((?: *\d+ +[\d.]+[kMGT]?\b){3}) +\d\S* +\d\S* +[-\d:.dh ]+[kMGT]?$")
 _WRITING_CODE = re.compile(
-    r"""open\([^\n]*,\s*(?:mode=)?\\?["'][wax]|\.write_(?:text|bytes)\(|writeFile|shutil\.|sed -i"""
+    r"""open\(.{0,200},\s*(?:mode=)?\\?["'][wax]|"""
+    r"\.write_(?:text|bytes)\(|writeFile|shutil\.|sed -i"
 )
 
 
 def steady(text: str) -> str:
     """The text without what differs whenever it is printed: timings, chunk ids and the like."""
+    if "\r" in text:
+        # A progress bar is redrawn as often as time allows. Its last state is the result.
+        text = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
+    if "Dload" in text:
+        text = _CURL_METER.sub(r"\1 #", text)
     for pattern in _LABELLED:
         text = pattern.sub(r"\1#", text)
     return _MEASURED.sub("#", text)
@@ -51,7 +59,8 @@ def retry_loop(case: Case) -> Finding:
     calls = defaultdict(list)
     for number, step in case.steps.items():
         if step.kind != "poll" and step.result is not None and step.command != "":
-            calls[step.tool, step.folder, _request(step)].append(number)
+            moves = step.command and step.command.startswith("cd /")
+            calls[step.tool, None if moves else case.folder(number), _request(step)].append(number)
     resets = cache(lambda number: _writes(case, number) or _waits(case, number))
     hits = []
     for numbers in calls.values():
@@ -59,7 +68,8 @@ def retry_loop(case: Case) -> Finding:
             continue
         stretches = [numbers[:1]]
         for number in numbers[1:]:
-            if any(map(resets, range(stretches[-1][-1], number))):
+            last = stretches[-1][-1]
+            if _advances(case, last) or any(map(resets, range(last + 1, number))):
                 stretches.append([])
             stretches[-1].append(number)
         for stretch in stretches:
@@ -92,7 +102,14 @@ def _alike(case: Case, numbers: list[int]) -> list[list[int]]:
 def _hit(case: Case, loop: list[int]) -> Hit:
     step = case.steps[loop[0]]
     result = quote(step.result or "") or "(no output)"
-    return Hit(loop, f"{call(step)}\n{len(loop)} times, with nothing written in between: {result}")
+    return Hit(loop, f"{call(step)}\n{len(loop)} times, with no other write in between: {result}")
+
+
+def _advances(case: Case, number: int) -> bool:
+    """Whether the repeated call itself gets anywhere. To overwrite a file as before does not."""
+    step = case.steps[number]
+    overwrites = step.wrote is None and step.command and ">>" not in step.command
+    return _waits(case, number) or (not overwrites and _writes(case, number))
 
 
 def _writes(case: Case, number: int) -> bool:

@@ -75,13 +75,20 @@ def _shell_uses(case: Case, number: int) -> Iterator[tuple[str, tuple[str, str]]
         if not _OF_FILES.search(line) or complaint(case, number):
             continue
         made: list[str] = []
-        for command in case.script(number).commands:
+        commands = case.script(number).commands
+        speaker = line.partition(": ")[0].rpartition("/")[2]
+        anyone = all(command.program != speaker for command in commands)
+        for command in commands:
             words = [*command.inputs, *command.outputs]
             if command.program not in _NOT_USES:
                 words += command.operands + [command.called] * ("/" in command.called)
-            for word in () if command.tested else words:
+            for word in (
+                words if (anyone or command.program == speaker) and not command.tested else ()
+            ):
                 path = resolve(word, command.folder)
                 named = name == word or (name[:1] == "/" and same(resolve(name, None), path))
+                if named and word == command.called and _built(case, number, path):
+                    continue
                 if named and "$" not in path and "://" not in word and not _among(path, made):
                     yield path, (word, line)
             made += programs.made(command)
@@ -112,6 +119,15 @@ def _made(case: Case, number: int, path: str) -> bool:
     return any(_among(path, case.made(earlier, name)) for earlier, _ in case.before(number))
 
 
+def _built(case: Case, number: int, program: str) -> bool:
+    """Whether a program may be the output of a build, wherever that was meant to put it."""
+    return "." not in program.rpartition("/")[2] and any(
+        command.program in programs.BUILDERS
+        for earlier in range(1, number + 1)
+        for command in case.script(earlier).commands
+    )
+
+
 def _among(path: str, made: list[str]) -> bool:
     return any(same(each, path) or within(each, path) for each in made)
 
@@ -119,12 +135,20 @@ def _among(path: str, made: list[str]) -> bool:
 def _shown(case: Case, number: int, word: str, path: str) -> bool:
     """Whether the task or an earlier result gave the path, other than to say that it is missing."""
     word = resolve(word, None)
-    name = word.rpartition("/")[2]
-    for text in (case.trajectory.statement, *(step.result for _, step in case.before(number))):
-        for found in mentions(text or "", name):
+    parent, _, name = path.rpartition("/")
+    sources = [(case.trajectory.statement, case.root, "")] + [
+        (step.result or "", case.folder(earlier), step.arguments)
+        for earlier, step in case.before(number)
+    ]
+    for text, folder, arguments in sources:
+        for found in mentions(text, name):
             start = found.string[max(found.start() - 300, 0) : found.end()]
             shown = resolve(re.split(r"""[\s'"`(<>=:,\[]""", start)[-1], None)
-            agrees = same(shown, path) or same(shown, word)
+            if "/" in shown or "/" not in word:
+                agrees = same(shown, path) or same(shown, word)
+            else:
+                # A bare name says nothing of other folders than the one that was looked at.
+                agrees = parent == folder or any(mentions(arguments, parent.rpartition("/")[2]))
             if agrees and not _ABSENT.search(line_at(found.string, found.start())):
                 return True
     return False

@@ -15,6 +15,7 @@ VIEWERS = {
     *("cat", "head", "tail", "less", "more", "nl", "sed", "awk", "cut", "sort", "uniq", "wc"),
     *("diff", "jq", "ls", "cd", "pwd", "git", "tee", "true", *SEARCHES, *PRINTERS),
 }
+BUILDERS = {"make", "gmake", "cmake", "ninja", "meson", "bazel", "cargo", "go"}
 WAITS = {"sleep", "wait", "watch"}
 
 # Programs that run their operands: the options that take a value, and the operands to pass over.
@@ -104,7 +105,7 @@ def removed(command: Command) -> list[str] | None:
         targets = command.operands
     else:
         return None
-    return [resolve(target, command.folder) for target in targets]
+    return [resolve(target, command.folder) for target in targets if target]
 
 
 def made(command: Command) -> list[str]:
@@ -116,7 +117,11 @@ def made(command: Command) -> list[str]:
     elif command.program in _MAKE_LAST and operands:
         *sources, last = operands
         inside = [f"{last}/{posixpath.basename(source)}" for source in sources]
-        into_folder = sources and (last.endswith(("/", ".")) or len(sources) > 1)
+        # `cp a.py src` does not make `src`.
+        typed = [bool(posixpath.splitext(path)[1]) for path in operands]
+        into_folder = sources and (
+            last.endswith(("/", ".")) or len(sources) > 1 or typed == [True, False]
+        )
         paths += inside if into_folder else [last, *inside]
     elif command.program not in VIEWERS - {"git"}:
         paths += [words[at + 1] for at, word in enumerate(words[:-1]) if word in _OUTPUT_OPTIONS]

@@ -14,6 +14,7 @@ from stages.agent.rules.programs import SHELLS, Command, found_by, unwrap
 _BASH = Language(tree_sitter_bash.language())
 # Loops and functions multiply the work, so a hostile log could otherwise stall the rules.
 _MAX_DEPTH, _MAX_NODES, _MAX_WORDS, _MAX_VALUE = 60, 20_000, 64, 4096
+_HEREDOC = re.compile(r"""(?<!<)<<-?[ \t]*\\?(['"]?)([A-Za-z_][\w-]*)\1""")
 _INERT = {"comment", "heredoc_body", "raw_string", "word", "string_content", "number"}
 _SUBSHELLS = {"subshell", "command_substitution", "process_substitution"}
 
@@ -34,8 +35,9 @@ class Script:
         self._source(text, tested=False)
 
     def _source(self, text: str, tested: bool) -> None:
-        # A parser has state, so threads cannot share one.
-        root = Parser(_BASH).parse(text.encode(errors="replace")).root_node
+        root = _parse(text)
+        if root.has_error and "<<" in text:
+            root = _parse(_without_heredocs(text))
         statements = [root] if root.is_error else root.children
         fault = next((each.start_point[0] for each in statements if each.has_error), None)
         self.broken |= fault is not None
@@ -247,6 +249,26 @@ class Script:
                 value += _unescape(source[at : child.start_byte - start]) + self._word(child)
                 at = child.end_byte - start
         return value + _unescape(source[at:-1])
+
+
+def _parse(text: str) -> Node:
+    # The grammar would join a line such as `\\rm x` to the one before.
+    text = re.sub(r"\n\\(?=[a-z])", "\n", text)
+    # A parser has state, so threads cannot share one.
+    return Parser(_BASH).parse(text.encode(errors="replace")).root_node
+
+
+def _without_heredocs(text: str) -> str:
+    """The grammar fails on some valid here-documents, and then takes their lines for commands."""
+    kept: list[str] = []
+    ends: list[str] = []
+    for line in text.split("\n"):
+        if not ends:
+            ends = [found[2] for found in _HEREDOC.finditer(line)]
+            kept.append(_HEREDOC.sub(" ", line))
+        elif line.strip() == ends[0]:
+            del ends[0]
+    return "\n".join(kept)
 
 
 def _text(node: Node | None) -> str:
