@@ -46,11 +46,14 @@ def parse(content: bytes, line: int = 1) -> Json:
 
 
 def embedded(source: str) -> Json:
-    """The object or array that a string holds, or None."""
-    if not source.lstrip().startswith(("{", "[")):
-        return None
+    """The JSON value that a string holds, or None."""
     try:
-        return parse(source.encode())
+        return _decode(source)
+    except (ValueError, RecursionError):
+        if not source.lstrip().startswith(("{", "[")):
+            return None
+    try:
+        return _parse_leniently(source.encode(), 1)
     except BrokenJsonError:
         return None
 

@@ -66,7 +66,7 @@ def patched(patch: Json) -> list[str] | None:
 
 def add_sidecars(run: Trajectory, path: str, instance: str, *, alone: bool) -> None:
     """`alone`: the file holds no other run, so an outcome that names no run is this one's."""
-    folder, name = os.path.split(os.path.abspath(path))  # noqa: PTH100
+    folder, name = os.path.split(os.path.abspath(path))
     if alone:
         above, found, _ = f"{folder}{os.sep}".rpartition(f"{os.sep}agent{os.sep}")
         _add_trial(run, above if found else folder.rpartition(os.sep)[0])
@@ -113,7 +113,7 @@ def _is_only(path: str) -> bool:
 
 def _load(run: Trajectory, path: str) -> Json:
     try:
-        status = os.stat(path)  # noqa: PTH116 (pathlib would cost more than reading a small log)
+        status = os.stat(path)  # pathlib would cost more than reading a small log
     except OSError:
         return None
     try:

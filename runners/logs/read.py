@@ -24,7 +24,7 @@ _LOG_NAME = re.compile(r"\.(jsonl?|ndjson|traj|eval)(\.gz|\.zst)?$", re.IGNORECA
 _NO_LOGS = ".git", "node_modules", "__pycache__", "__MACOSX", ".venv"
 _ZIP = b"PK\x03\x04"
 _HEAD = 256  # bytes by which a file is judged
-_BUFFER = 1 << 17
+_BUFFER = 1 << 15
 _PROBE = 20  # rows of JSON Lines in which to look for a whole run
 
 
@@ -44,7 +44,7 @@ def read_runs(paths: Iterable[Path]) -> Iterator[Run | Unread]:
     """The runs under each path, in order of name. What cannot be read stops nothing else."""
     for path in paths:
         name = str(path)
-        if os.path.isdir(name):  # noqa: PTH112 (pathlib's raises when it may not look)
+        if os.path.isdir(name):  # pathlib's raises when it may not look
             nothing = True
             for found in _folder(name, [Path(os.path.realpath(name))]):
                 nothing = False
@@ -57,7 +57,7 @@ def read_runs(paths: Iterable[Path]) -> Iterator[Run | Unread]:
 
 def _folder(folder: str, walked: list[Path]) -> Iterator[Run | Unread]:
     try:
-        names = sorted(os.listdir(folder))  # noqa: PTH208 (a Path for each costs memory)
+        names = sorted(os.listdir(folder))  # a Path for each costs memory
     except OSError as error:
         yield _unread(folder, _cause(error))
         return
@@ -68,7 +68,7 @@ def _folder(folder: str, walked: list[Path]) -> Iterator[Run | Unread]:
         if name in events or name in _NO_LOGS or name.startswith("._"):
             continue
         path = name if folder == "." else f"{folder.rstrip(os.sep)}{os.sep}{name}"
-        if os.path.isdir(path):  # noqa: PTH112
+        if os.path.isdir(path):
             if _is_new(Path(path), walked):
                 yield from _folder(path, walked)
         elif outcomes.is_sidecar(name):
@@ -95,7 +95,7 @@ def _events(folder: str, names: list[str]) -> Run | Unread:
         try:
             path = f"{folder}{os.sep}{name}"
             _require_file(path)
-            with open(path, "rb") as stream:  # noqa: PTH123
+            with open(path, "rb") as stream:
                 events += [row.value for row in documents.rows(stream, stream.peek(_HEAD)[:_HEAD])]
         except (InputError, OSError) as error:
             return _unread(folder, f"{name}: {_cause(error)}")
@@ -106,7 +106,7 @@ def _file(path: str, *, named: bool) -> Iterator[Run | Unread]:
     expected = named or bool(_LOG_NAME.search(path))
     try:
         _require_file(path)
-        with open(path, "rb", buffering=_BUFFER) as stream:  # noqa: PTH123
+        with open(path, "rb", buffering=_BUFFER) as stream:
             head = stream.read(_HEAD)
             stream.seek(0)
             if head.startswith(_ZIP):
@@ -123,7 +123,7 @@ def _file(path: str, *, named: bool) -> Iterator[Run | Unread]:
 
 
 def _require_file(path: str) -> None:
-    if not stat.S_ISREG(os.stat(path).st_mode):  # noqa: PTH116
+    if not stat.S_ISREG(os.stat(path).st_mode):
         raise InputError("is not a regular file; save the log to one")
 
 

@@ -29,7 +29,7 @@ KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
 # One tool with subcommands, which are named as the tools above are.
 _EDITORS = {"str_replace_editor", "str_replace_based_edit_tool", "file_editor", "text_editor"}
 
-COMMAND_KEYS = "command", "cmd", "keystrokes", "script"
+_COMMAND_KEYS = "command", "cmd", "keystrokes", "script"
 _PATH_KEYS = (
     *("path", "file_path", "filePath", "absolute_path", "notebook_path", "target_file"),
     *("filename", "file_name", "file", "dir_path", "directory", "dir"),
@@ -38,7 +38,6 @@ _FOLDER_KEYS = "workdir", "cwd", "working_directory", "working_dir"
 _BODY_KEYS = "content", "contents", "file_text", "new_str", "new_string", "edits", "patch"
 _SEARCH_KEYS = "pattern", "query", "regex", "search_term"
 _PATCHED = re.compile(r"\n\*\*\* (?:(?:Add|Update|Delete) File|Move to): ([^\r\n]+)")
-_KEY_PRESS = re.compile(r"C-\w\s*")
 _SCHEMA_DEPTH = 100
 
 _encode = msgspec.json.Encoder().encode
@@ -50,7 +49,7 @@ def step_of(tool: str, given: Json, *, plain: bool = False) -> tuple[Step, Objec
         step, value = Step(tool, "{}" if given is None else _encode(given).decode()), given
     elif plain:
         step, value = Step(tool, given), {"input": given}
-    elif given.strip():
+    elif given and not given.isspace():
         step, value = Step(tool, given), embedded(given)
     else:
         step, value = Step(tool, "{}"), {}
@@ -68,6 +67,8 @@ def step_of(tool: str, given: Json, *, plain: bool = False) -> tuple[Step, Objec
 
 
 def kind_of(tool: str, arguments: Object) -> Kind:
+    if kind := KINDS.get(tool):
+        return kind
     name = tool.lower().rpartition("__")[2].removeprefix("functions.")  # less any MCP server
     action = text(arguments.get("command"))
     if name in _EDITORS:
@@ -86,6 +87,14 @@ def kind_of(tool: str, arguments: Object) -> Kind:
     return "shell" if action or text(arguments.get("cmd")) else "other"
 
 
+def command_key(arguments: Object) -> str:
+    """The argument that holds a shell tool's command, or "" if none does."""
+    for key in _COMMAND_KEYS:
+        if key in arguments:
+            return key
+    return ""
+
+
 def offered(definitions: Json) -> dict[str, Json] | None:
     """Each tool's schema, from a list in the shape of any of the model APIs."""
     tools = {}
@@ -100,7 +109,7 @@ def offered(definitions: Json) -> dict[str, Json] | None:
 
 def _describe_command(step: Step, arguments: Object) -> None:
     step.folder = _first(arguments, _FOLDER_KEYS) or None
-    command = next((arguments[key] for key in COMMAND_KEYS if key in arguments), None)
+    command = arguments.get(command_key(arguments))
     if isinstance(command, list):
         match argv := [text(word) for word in command]:
             case [shell, "-c" | "-lc", script] if shell.endswith("sh"):
@@ -111,9 +120,9 @@ def _describe_command(step: Step, arguments: Object) -> None:
                 command = shlex.join(argv)
     if not isinstance(command, str):
         return
-    if not command.strip():
+    if not command or command.isspace():
         step.kind = "poll"
-    elif arguments.get("is_input") in (True, "true") or _KEY_PRESS.fullmatch(command):
+    elif arguments.get("is_input") in (True, "true") or (len(command) < 5 and command[:2] == "C-"):
         step.kind = "other"  # typed into a program that is running
     elif command.startswith("apply_patch"):
         step.kind, step.paths = "write", _PATCHED.findall(command)

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 from ledger.strictjson import Json
 from runners.logs import text_actions, wordings
-from runners.logs.fields import text
-from runners.logs.tools import COMMAND_KEYS, step_of
+from runners.logs.fields import Object, text
+from runners.logs.tools import command_key, step_of
 from runners.logs.wrappers import unwrap
 from stages.agent.trajectory import Ending, Rejection, Step, Trajectory
 
@@ -21,7 +21,9 @@ _REASON = 500  # characters: a rejection often goes on to repeat the whole promp
 class Transcript:
     """Takes a log's events in order. Readers set what else they know on `run`."""
 
-    def __init__(self, format: str) -> None:
+    def __init__(self, format: str, *, attended: bool = False) -> None:
+        """`attended`: the user's messages are a person's, and never the harness's complaints."""
+        self._attended = attended
         self.run = Trajectory(format, [])
         self.folder: str | None = None  # where the next call runs, unless it says otherwise
         self.waiting: list[Step] = []  # the latest reply's calls that have no result
@@ -32,7 +34,7 @@ class Transcript:
         self._answered = False
         self._as_text = False
         self._gave_up = False
-        self._shell_calls: list[tuple[Step, str | None, list[str]]] = []
+        self._shell_calls: list[tuple[Step, str, Object]] = []
 
     def enter(self, folder: Json) -> None:
         """The first folder that a log names is taken as the workspace."""
@@ -41,7 +43,7 @@ class Transcript:
             self.run.root = self.run.root or folder
 
     def user(self, message: str) -> None:
-        if self._turns and wordings.rejects_reply(message):
+        if self._turns and not self._attended and wordings.rejects_reply(message):
             self.reject(message)
         elif not self._turns and message:
             self.run.statement = message  # earlier ones are preambles and demonstrations
@@ -65,8 +67,7 @@ class Transcript:
     def call(self, tool: Json, given: Json, call_id: Json = None, *, plain: bool = False) -> Step:
         step, arguments = step_of(text(tool), given, plain=plain)
         if step.kind == "shell" and not plain and "restart" not in arguments:
-            key = next((key for key in COMMAND_KEYS if key in arguments), None)
-            self._shell_calls.append((step, key, list(arguments)))
+            self._shell_calls.append((step, command_key(arguments), arguments))
         self.add(step, call_id)
         self._gave_up = arguments.get("task_completed") in ("false", "partial", False)
         return step
@@ -154,13 +155,15 @@ class Transcript:
 
     def _mark_ignored_arguments(self) -> None:
         """Some harnesses run an empty command, with success, when its argument is misnamed."""
+        if all(key == "command" for _, key, _ in self._shell_calls):
+            return
         used = Counter((step.tool, key) for step, key, _ in self._shell_calls if key)
         usual = {tool: key for (tool, key), _ in reversed(used.most_common())}
         for step, key, names in self._shell_calls:
             expected = usual.get(step.tool, "command")
             if key == expected or step.malformed or step.result is None:
                 continue
-            if step.result.strip() in _NOTHING or (key is None and step.tool in usual):
+            if step.result.strip() in _NOTHING or (not key and step.tool in usual):
                 found = ", ".join(map(repr, names)) or "none"
                 step.malformed = f"expected the argument {expected!r}, found {found}"[:_REASON]
                 step.ran, step.command = False, None

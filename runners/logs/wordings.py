@@ -14,7 +14,7 @@ _CALLS: dict[Verdict, tuple[str, ...]] = {
         r"InputValidationError",
         r"No such tool available",
         r"(?:Tool|Function) \S+ (?:not found|is not registered|does not exist)",
-        r"Unknown (?:tool|function)\b",
+        r"Unknown (?:tool|function)(?: name)?(?::| ['\"`]| \S+\s*$)",
         r"\S+ is not a valid tool",
         r"Error (?:validating (?:tool|args)|parsing (?:the following )?tool call)",
         r"unsupported (?:custom tool )?call",
@@ -62,7 +62,7 @@ _CALL = re.compile(
 )
 _REPLIES = (
     r"Please always provide EXACTLY ONE action",
-    r"Format error",
+    r"Format error[:.]",
     r"Tool call error",
     r"No tool calls? (?:was |were )?found",
     r"Your output was not formatted correctly",

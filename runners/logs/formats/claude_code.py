@@ -21,7 +21,7 @@ def recognises(value: Json) -> bool:
 
 
 def read(value: Json) -> Trajectory:
-    log = Transcript("claude-code")
+    log = Transcript("claude-code", attended=True)
     lines = [line for line in objects(value) if _is_message(line)]
     in_subagent = bool(lines[0].get("isSidechain"))  # as every line is, in a subagent's own file
     seen: set[str] = set()

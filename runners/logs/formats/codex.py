@@ -16,7 +16,7 @@ def recognises(value: Json) -> bool:
 
 
 def read(value: Json) -> Trajectory:
-    log = Transcript("codex")
+    log = Transcript("codex", attended=True)
     ending: Ending | None = None
     marks_turns = False  # older versions record neither the start nor the end of a turn
     for line in objects(value):

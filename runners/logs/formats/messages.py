@@ -19,7 +19,8 @@ def recognises(value: Json) -> bool:
 
 def read(value: Json) -> Trajectory:
     messages = objects(value["messages"] if isinstance(value, dict) else value)
-    blocks = {text(block.get("type")) for m in messages for block in objects(m.get("content"))}
+    parts = [content for m in messages if isinstance(content := m.get("content"), list)]
+    blocks = {text(block.get("type")) for content in parts for block in objects(content)}
     anthropic = blocks & {"tool_use", "tool_result", "thinking"} or at(value, "system")
     log = Transcript("anthropic-messages" if anthropic else "openai-chat")
     tools = at(value, "tools")

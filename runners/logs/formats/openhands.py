@@ -19,7 +19,7 @@ def recognises(value: Json) -> bool:
         if openhands_sdk.recognises(value):
             return True
     events = _events(value[:20]) if isinstance(value, list) else ()
-    return any("source" in e and ("action" in e and "args" in e or "extras" in e) for e in events)
+    return any("source" in e and (("action" in e and "args" in e) or "extras" in e) for e in events)
 
 
 def read(value: Json) -> Trajectory:

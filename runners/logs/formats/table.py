@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from ledger.strictjson import Json
+from runners.logs.fields import mapping
 from runners.logs.formats import (
     atif,
     claude_code,
@@ -39,12 +40,9 @@ def reader_of(value: Json) -> Reader | None:
 
 def unknown(value: Json) -> str:
     """Says what was found instead of a log."""
-    match value:
-        case {**fields} if fields:
-            found = f"an object with the keys {', '.join(list(fields)[:6]):.200}"
-        case [{**fields}, *_] if fields:
-            found = f"a list of objects with the keys {', '.join(list(fields)[:6]):.200}"
-        case _:
-            found = f"{value!r:.40}"
+    listed = isinstance(value, list) and bool(value)
+    found = f"{value!r:.40}"
+    if keys := ", ".join(list(mapping(value[0] if listed else value))[:6]):
+        found = f"{'a list of objects' if listed else 'an object'} with the keys {keys:.200}"
     names = ", ".join(name for name, _, _ in FORMATS)
     return f"unknown format: found {found}; expected a log of Inspect AI, {names}"
