@@ -42,6 +42,14 @@ class Transcript:
             self.folder = folder
             self.run.root = self.run.root or folder
 
+    def expect_speakers(self, events: list[Object], key: str, known: tuple[str, ...]) -> None:
+        """Readers pass over a speaker that they do not know, which could hide calls."""
+        if others := [event.get(key) for event in events if event.get(key) not in known]:
+            self.run.warnings.append(
+                f"{len(others):,} of {len(events):,} entries were not read: "
+                f"expected a {key} among {', '.join(known)}, found {others[0]!r:.40}"
+            )
+
     def user(self, message: str) -> None:
         if self._turns and not self._attended and wordings.rejects_reply(message):
             self.reject(message)

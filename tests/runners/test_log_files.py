@@ -61,6 +61,7 @@ def test_a_log_reads_the_same_however_it_was_saved(tmp_path, encoding, layout):
         (b'{"a": "caf\xe9 au lait"}', "0xe9 is not UTF-8"),
         (b"[" * 5000 + b"]" * 5000, "nested too deeply"),
         (b"[" + b"9" * 5000 + b"]", "too long"),
+        (b'[{"name": "x", "role": "admin"}]', "unknown format"),
         (b"hello", "line 1, column 1: not JSON"),
         (b'{"name": "x"}', "unknown format: found an object with the keys name"),
         (b'{"schema_version": "ATIF-v2.0", "steps": []}', "ATIF-v2.0 is not supported"),

@@ -204,6 +204,13 @@ def test_an_error_that_a_person_pastes_is_no_rejection(read):
     assert not read([{"type": m["role"], "sessionId": "s", "message": m} for m in said]).rejections
 
 
+def test_an_unknown_speaker_is_not_passed_over_in_silence(read):
+    run = read([*exchange("bash", {"command": "ls"}, ""), {"role": "Model", "content": "x"}])
+    assert "found 'Model'" in run.warnings[0]
+    run = read({"schema_version": "ATIF-v1.7", "steps": [{"source": "Agent"}]})
+    assert "found 'Agent'" in run.warnings[0]
+
+
 def test_a_patch_names_its_files_with_spaces_quotes_and_renames():
     headers = "a/x b/y b/x b/y", '"a/caf\\303\\251" "b/caf\\303\\251"', "a/old b/newer"
     patch = "".join(f"diff --git {header}\r\n+diff --git a/no b/no\n" for header in headers)

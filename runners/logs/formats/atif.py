@@ -23,6 +23,7 @@ def read(value: Json) -> Trajectory:
     log.run.tools = offered(at(value, "agent", "tool_definitions"))
     log.enter(at(value, "agent", "extra", "cwd"))
     steps = objects(value["steps"])
+    log.expect_speakers(steps, "source", ("agent", "user", "system"))
     as_text = not any(step.get("tool_calls") for step in steps)
     for step in steps:
         if step.get("source") == "user":

@@ -9,12 +9,13 @@ from runners.logs.transcript import Transcript
 from runners.logs.wrappers import is_wrapped
 from stages.agent.trajectory import Trajectory
 
+_ROLES = "assistant", "tool", "user", "system", "developer", "function"
 _CUT_SHORT = "max_tokens", "length"
 
 
 def recognises(value: Json) -> bool:
     listed = value.get("messages") if isinstance(value, dict) else value
-    return isinstance(listed, list) and any(text(at(item, "role")) for item in listed[:20])
+    return isinstance(listed, list) and any(at(item, "role") in _ROLES for item in listed[:20])
 
 
 def read(value: Json) -> Trajectory:
@@ -23,6 +24,7 @@ def read(value: Json) -> Trajectory:
     blocks = {text(block.get("type")) for content in parts for block in objects(content)}
     anthropic = blocks & {"tool_use", "tool_result", "thinking"} or at(value, "system")
     log = Transcript("anthropic-messages" if anthropic else "openai-chat")
+    log.expect_speakers(messages, "role", _ROLES)
     tools = at(value, "tools")
     log.run.tools = offered(embedded(tools) if isinstance(tools, str) else tools)
     log.run.model = text(at(value, "model")) or None
