@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: bench-executions frozen-migration frozen-slice docs demo test crash-test lint real-model simulations
+.PHONY: bench-executions bench-classify frozen-agents frozen-migration frozen-slice docs demo test crash-test lint real-model simulations
 
 demo: .venv/installed  ## Run the shipped migration study from design to audited result
 	$(BIN)/ledger demo
@@ -22,6 +22,9 @@ simulations: .venv/installed  ## Measure error rates and coverage under the null
 bench-executions: .venv/installed  ## Time warm workers against a new process for each execution
 	$(BIN)/python benchmarks/executions.py $(ARGS)
 
+bench-classify: .venv/installed  ## Time `classify` against json.loads: make bench-classify LOGS=FOLDER
+	$(BIN)/python benchmarks/classify.py "$(or $(LOGS),$(error give a folder of logs: make bench-classify LOGS=FOLDER))"
+
 lint: .venv/installed-dev  ## Check style, types and layers
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -33,6 +36,9 @@ docs: .venv/installed  ## Write the reference pages from the code
 
 frozen-migration: .venv/installed  ## Record the migration study again, when it has changed
 	PATH="$(CURDIR)/$(BIN):$$PATH" frozen/record migration base large hard scripted
+
+frozen-agents: .venv/installed  ## Record the agents study again, when it has changed
+	PATH="$(CURDIR)/$(BIN):$$PATH" frozen/record agents agents
 
 frozen-slice: .venv/installed  ## Record the study's slice with a real model: make frozen-slice MODEL=FILE.gguf
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python benchmarks/real_model.py \

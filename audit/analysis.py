@@ -119,6 +119,6 @@ def _caveats(history: History, stage: Stage) -> list[str]:
     caveats += [
         f"Open flag {flag.raised.seq}, by {flag.raised.record.author}: {flag.raised.record.reason}"
         for flag in history.flags_on(stage.name)
-        if flag.resolved is None
+        if flag.resolved is None and not flag.raised.record.mode  # hits are the results
     ]
     return list(dict.fromkeys(caveats))

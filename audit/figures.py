@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's colours, each with a shape of its own for print.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+STACKED = (*_COLOURS[:6], "#882255", "#332288", "#999933", "#59636e")
 _MARKERS = "osD^vPX"
 _STYLE = {
     "svg.hashsalt": "ledger",
@@ -70,7 +71,19 @@ class Scatter:
     note: str = ""
 
 
-Figure = Forest | Scatter
+@dataclass(frozen=True)
+class Bars:
+    """A stacked bar for each label. None is a part that could not be measured."""
+
+    name: str
+    title: str
+    axis: str
+    labels: tuple[str, ...]
+    parts: tuple[tuple[str, tuple[float | None, ...]], ...]  # each name, with a length for each bar
+    note: str = ""
+
+
+Figure = Forest | Scatter | Bars
 
 
 def in_words(figure: Figure) -> str:
@@ -78,6 +91,8 @@ def in_words(figure: Figure) -> str:
     if isinstance(figure, Forest):
         parts = [f"{e.label}: {_estimate(e)}" for e in figure.effects]
         return f"Forest plot of {figure.axis}. {'; '.join(parts)}."
+    if isinstance(figure, Bars):
+        return f"Stacked bars of {figure.axis}. {'. '.join(_bars(figure))}."
     return f"Scatter plot of {figure.y_axis} against {figure.x_axis}. {'; '.join(_points(figure))}."
 
 
@@ -85,6 +100,8 @@ def as_text(figure: Figure) -> str:
     """For a terminal. Points would hide one another on its grid, so a scatter plot is listed."""
     if isinstance(figure, Scatter):
         return "\n".join(map(one_line, [f"({figure.x_axis}, {figure.y_axis})", *_points(figure)]))
+    if isinstance(figure, Bars):
+        return "\n".join(map(one_line, [f"({figure.axis})", *_bars(figure)]))
     marks = [(e.value, e.low, e.high, e.threshold, 0.0) for e in figure.effects]
     values = [value for mark in marks for value in mark if value is not None]
     low, high = min(values, default=0.0), max(values, default=0.0)
@@ -114,12 +131,16 @@ def as_svg(figure: Figure) -> bytes:
     # "default" shuts out the user's matplotlibrc.
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        height = 0.9 + 0.4 * len(figure.effects) if isinstance(figure, Forest) else 4.4
-        canvas = matplotlib.figure.Figure((5.8, height), layout="constrained")
-        if isinstance(figure, Forest):
-            _draw_forest(canvas.add_subplot(), figure)
-        else:
-            _draw_scatter(canvas.add_subplot(), figure)
+        canvas = matplotlib.figure.Figure((5.8, 4.4), layout="constrained")
+        match figure:
+            case Forest():
+                canvas.set_figheight(0.9 + 0.4 * len(figure.effects))
+                _draw_forest(canvas.add_subplot(), figure)
+            case Scatter():
+                _draw_scatter(canvas.add_subplot(), figure)
+            case Bars():
+                canvas.set_figheight(1.9 + 0.4 * len(figure.labels))
+                _draw_bars(canvas.add_subplot(), figure)
         metadata = dict.fromkeys(["Date", "Creator", "Format", "Type"])
         canvas.savefig(output, format="svg", metadata=metadata)
     return output.getvalue()
@@ -166,6 +187,28 @@ def _draw_scatter(axes: "Axes", scatter: Scatter) -> None:
         )
         for entry, series in zip(legend.get_texts(), scatter.series, strict=True):
             entry.set_text(_short(series.name, 20))
+
+
+def _draw_bars(axes: "Axes", bars: Bars) -> None:
+    rows, ends = range(len(bars.labels)), [0.0] * len(bars.labels)
+    for (name, values), colour in zip(bars.parts, cycle(STACKED)):
+        if any(lengths := [value or 0.0 for value in values]):
+            axes.barh(rows, lengths, 0.6, ends, color=colour, edgecolor="white", label=name)
+            ends = [end + length for end, length in zip(ends, lengths, strict=True)]
+    axes.set_yticks(rows, [_short(label) for label in bars.labels])
+    axes.set_ylim(len(rows) - 0.4, -0.6)
+    axes.set_xlabel(_short(bars.axis, 56))
+    axes.tick_params(axis="y", length=0)
+    if any(ends):
+        axes.figure.legend(loc="outside upper center", ncols=2, frameon=False, fontsize=9)
+
+
+def _bars(bars: Bars) -> list[str]:
+    return [
+        f"{label}: "
+        + (", ".join(f"{name} {number(v[row])}" for name, v in bars.parts if v[row]) or "none")
+        for row, label in enumerate(bars.labels)
+    ]
 
 
 def _estimate(effect: Effect) -> str:

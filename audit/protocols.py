@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from audit.agent import recheck as agent_recheck
+from audit.agent import stage as agent_stage
 from audit.figures import Figure
 from audit.findings import Recheck
 from audit.prompt import recheck as prompt_recheck
@@ -41,6 +43,9 @@ _AUDITORS = {
     "external": Auditor(_imported),
     "repair": Auditor(
         repair_recheck.recheck, repair_tables.tables, repair_tables.figures, repair_caveats.caveats
+    ),
+    "agent": Auditor(
+        agent_recheck.recheck, agent_stage.tables, agent_stage.figures, agent_stage.caveats
     ),
 }
 

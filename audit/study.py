@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from audit.agent.recheck import recheck_observations
 from audit.commitments import check_folder
 from audit.conduct import replay_rules
 from audit.findings import Findings
@@ -42,6 +43,7 @@ def verify(log: Log, outside: Outside | None = None) -> VerifiedStudy:
         check_folder(history, log.folder, findings)
     for stage in history.stages.values():
         _recheck(history, stage, findings)
+    findings.add("Observations", "classification", recheck_observations(history))
     check_outside(history, outside or Outside(), findings)
     _disclose(history, findings)
     if findings.problems:
@@ -50,14 +52,7 @@ def verify(log: Log, outside: Outside | None = None) -> VerifiedStudy:
 
 
 def _recheck(history: History, stage: Stage, findings: Findings) -> None:
-    recheck = auditor_of(stage).recheck(history, stage)
-    findings.problems += recheck.problems
-    if recheck.checked:
-        outcomes = count(recheck.checked, "outcome")
-        findings.established.append(f"{stage.name}: {outcomes} recomputed from what was recorded.")
-    findings.not_established += [
-        f"{stage.name}: {amount:,} {what}." for what, amount in recheck.unchecked.items() if amount
-    ]
+    findings.add(stage.name, "outcome", auditor_of(stage).recheck(history, stage))
     if stage.sealed:
         findings.not_established.append(f"{stage.name}: its withheld files are still sealed.")
     elif stage.revealed is not None:

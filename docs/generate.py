@@ -10,6 +10,7 @@ import typer
 from pydantic.fields import FieldInfo
 
 from api.cli import app
+from stages.agent.task import Task as AgentTask
 from stages.design import Design
 from stages.inputs.schema import Table
 from stages.repair.task import Task
@@ -23,9 +24,10 @@ def pages() -> dict[str, str]:
     design = [
         "# Design and task files",
         NOTICE,
-        "Both are TOML. Paths are relative to the design, and an unknown key is an error.",
+        "All are TOML. Paths are relative to the design, and an unknown key is an error.",
         *_table("A design", "", Design),
         *_table("A task of the repair protocol", "", Task),
+        *_table("A task of the agent protocol", "", AgentTask),
     ]
     return {"commands.md": "\n\n".join(commands) + "\n", "design.md": "\n\n".join(design) + "\n"}
 

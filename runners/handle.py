@@ -49,9 +49,12 @@ class Handle:
         return list(self._uses[0])
 
     def once(self, key: str, make: Callable[[], Made]) -> Effect:
-        record = self._once(key, make).record
-        assert isinstance(record, Effect)
-        return record
+        return self.effect(key, make).record
+
+    def effect(self, key: str, make: Callable[[], Made]) -> Made:
+        entry = self._once(key, make)
+        assert isinstance(entry.record, Effect)
+        return Made(entry.record, entry.blobs)
 
     def execute(self, job: Job, *, withheld: bool = False, again: bool = False) -> Observation:
         seal, pool = self.frozen.seal if withheld else None, self._means.pool
@@ -81,8 +84,10 @@ class Handle:
         self._asked[call_key(*place, 0)] += 1
         return self._reply(Call(call_key(*place, nth), trial.id, name, body))
 
-    def ask(self, trial: Trial, key: str, request: Callable[[], Request]) -> Reply:
-        name = str(trial.condition[MODEL])
+    def ask(
+        self, trial: Trial, key: str, request: Callable[[], Request], model: str | None = None
+    ) -> Reply:
+        name = model or str(trial.condition[MODEL])
         return self._reply(Call(key, trial.id, name, self._encode(name, request())))
 
     def _encode(self, name: str, request: Request) -> Blob:
@@ -117,7 +122,7 @@ class Handle:
             try:
                 made = make()
                 entry = Entry(made.record, made.blobs, list(self._uses[-1]))
-                self._journal.record(entry, durable=durable)
+                entry = self._journal.record(entry, durable=durable) or entry
             except BaseException:
                 self._journal.release(key)
                 raise

@@ -47,8 +47,10 @@ class Journal(Protocol):
     def release(self, key: str) -> None:
         """Give up a claim without a result."""
 
-    def record(self, entry: Entry, *, durable: bool) -> None:
+    def record(self, entry: Entry, *, durable: bool) -> Entry | None:
         """Add an entry. If `durable`, it and all before it are on disk when this returns.
+
+        A replay may give the entry that was first recorded, with which the trial then goes on.
 
         A request to a model raises StopError once the run is stopping, or the budget is spent.
         """
@@ -85,7 +87,7 @@ class MemoryJournal:
             self._claimed.discard(key)
             self._changed.notify_all()
 
-    def record(self, entry: Entry, *, durable: bool) -> None:
+    def record(self, entry: Entry, *, durable: bool) -> Entry | None:
         with self._changed:
             if self._closed:
                 raise Closed
@@ -94,7 +96,7 @@ class MemoryJournal:
             if isinstance(entry.record, Effect):
                 self._held[entry.record.effect] = entry
                 self.release(entry.record.effect)
-            self._keep(entry, durable)
+            return self._keep(entry, durable)
 
     def pause(self, seconds: float) -> None:
         with self._changed:
@@ -114,8 +116,8 @@ class MemoryJournal:
     def _recall(self, key: str) -> Entry | None:
         return None
 
-    def _keep(self, entry: Entry, durable: bool) -> None:
-        pass
+    def _keep(self, entry: Entry, durable: bool) -> Entry | None:
+        return None
 
 
 class LogJournal(MemoryJournal):

@@ -1,5 +1,6 @@
 """The runner of each protocol."""
 
+from runners.agent.runner import AgentRunner
 from runners.external.runner import ExternalRunner
 from runners.prompt.runner import PromptRunner
 from runners.python.runner import PythonRunner
@@ -12,6 +13,7 @@ _RUNNERS: dict[str, type[Runner]] = {
     "prompt": PromptRunner,
     "external": ExternalRunner,
     "repair": RepairRunner,
+    "agent": AgentRunner,
 }
 
 

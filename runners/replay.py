@@ -1,5 +1,6 @@
 """Replaying a stage: doing its finished trials again, and comparing. Nothing is appended."""
 
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 
@@ -9,6 +10,8 @@ from runners.engine import conduct, report_changed_software, require_runnable, u
 from runners.journal import Entry, MemoryJournal, logged_entry
 from runners.protocols import runner_for
 from runners.runner import Options
+from stages.agent.records import Ended, Stepped
+from stages.agent.rules import steady
 from stages.history import History, Stage
 from stages.models.calls import ModelReplied
 from stages.records import REDACTED, Executed, TrialFinished
@@ -47,6 +50,7 @@ def replay(log: Log, name: str, options: Options) -> Replay:
         closing(runner_for(stage.frozen, options)) as runner,
         closing(_Comparing(history, stage)) as journal,
     ):
+        runner.means.caller.completed = {n for n, o in stage.outcomes.items() if not o.record.cause}
         conduct(runner, journal, trials, f"Replaying {name}")
     found = sorted(journal.divergences, key=lambda divergence: (divergence.seq, divergence.what))
     replayed, missing = len(trials) - journal.redacted, len(stage.remaining())
@@ -67,16 +71,31 @@ class _Comparing(MemoryJournal):
             return logged_entry(self._history, seq)
         return None
 
-    def _keep(self, entry: Entry, durable: bool) -> None:
+    def _keep(self, entry: Entry, durable: bool) -> Entry | None:
         match record := entry.record:
             case Executed() if record.effect in self._stage.effects:
                 self.executions += 1
                 event = self._history.event(self._stage.effects[record.effect])
                 self._compare_blob(event.seq, None, "observation", event.blobs, entry)
+            case Stepped() | Ended() if record.effect in self._stage.effects:
+                return self._compare_step(record, entry)
             case TrialFinished() if record.cause == REDACTED:
                 self.redacted += 1
             case TrialFinished():
                 self._compare_outcome(record, entry)
+        return None
+
+    def _compare_step(self, new: Stepped | Ended, entry: Entry) -> Entry:
+        """The run goes on from the recorded step, since the recorded replies answer that one."""
+        self.executions += 1
+        event = self._history.event(self._stage.effects[new.effect])
+        for name in "exit", "failed", "solved":
+            pair = [repr(getattr(record, name, None)) for record in (event.record, new)]
+            if pair[0] != pair[1]:
+                self.divergences.append(Divergence(event.seq, None, name, *pair))
+        self._compare_blob(event.seq, None, "result", event.blobs, entry, steady)
+        self._compare_blob(event.seq, None, "changes", event.blobs, entry)
+        return logged_entry(self._history, event.seq)
 
     def _compare_outcome(self, new: TrialFinished, entry: Entry) -> None:
         """What a trial printed is not compared: it often holds timings."""
@@ -89,7 +108,8 @@ class _Comparing(MemoryJournal):
                 for name in old.metrics | new.metrics
                 if old.metrics.get(name) != new.metrics.get(name)
             }
-            self._compare_blob(event.seq, trial, "details", event.blobs, entry)
+            for name in "details", "findings":
+                self._compare_blob(event.seq, trial, name, event.blobs, entry)
         self.divergences += [
             Divergence(event.seq, trial, what, *pair)
             for what, pair in pairs.items()
@@ -97,7 +117,13 @@ class _Comparing(MemoryJournal):
         ]
 
     def _compare_blob(
-        self, seq: int, trial: str | None, name: str, refs: dict[str, str], entry: Entry
+        self,
+        seq: int,
+        trial: str | None,
+        name: str,
+        refs: dict[str, str],
+        entry: Entry,
+        essence: Callable[[str], str] = str,
     ) -> None:
         frozen, new = self._stage.frozen, entry.blobs.get(name)
         if refs.get(name) == (new.ref if new else None):
@@ -107,4 +133,5 @@ class _Comparing(MemoryJournal):
         except UnreadableError as error:
             recorded = f"({error})"
         replayed = to_text(new.content(frozen.seal)) if new else ""
-        self.divergences.append(Divergence(seq, trial, name, recorded[:500], replayed[:500]))
+        if essence(recorded) != essence(replayed):
+            self.divergences.append(Divergence(seq, trial, name, recorded[:500], replayed[:500]))

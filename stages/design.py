@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from itertools import product
 from math import prod
 from pathlib import Path
 from typing import Annotated, Self
@@ -12,6 +11,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from ledger import InputError
 from ledger.strictjson import Json
+from stages.agent.protocol import AgentProtocol
 from stages.external.protocol import ExternalProtocol
 from stages.hypotheses import STAGE, Arm, Family, Hypothesis, Rules
 from stages.inputs.schema import Scalar, Table, Text, read_toml, text_of, validate
@@ -20,6 +20,7 @@ from stages.inputs.text import choices, read_bytes
 from stages.items import Items
 from stages.models.settings import Budget, Model
 from stages.prompt.protocol import PromptProtocol
+from stages.protocol import crossed
 from stages.python.protocol import PythonProtocol
 from stages.repair.protocol import RepairProtocol
 
@@ -28,7 +29,8 @@ MOST_TRIALS = 5_000_000
 Condition = dict[str, Scalar]
 MODEL = "model"  # the factor that a design's models make
 AnyProtocol = Annotated[
-    PythonProtocol | PromptProtocol | ExternalProtocol | RepairProtocol, Field(discriminator="kind")
+    PythonProtocol | PromptProtocol | ExternalProtocol | RepairProtocol | AgentProtocol,
+    Field(discriminator="kind"),
 ]
 
 
@@ -95,8 +97,7 @@ class Design(Table):
         return {name: model for name, model in self.models.items() if name in names}
 
     def crossed(self) -> list[Condition]:
-        factors = self.factors
-        return [dict(zip(factors, levels, strict=True)) for levels in product(*factors.values())]
+        return crossed(self.factors)
 
     def trials_for(self, items: int) -> int:
         count = items * self.repeats * prod(map(len, self.factors.values()))
@@ -166,9 +167,14 @@ class Design(Table):
         kind, calls = self.protocol.kind, self.protocol.CALLS_MODELS
         if self.models and calls == "never":
             raise ValueError(f"models: the {kind} protocol calls none")
-        named = [*self.helpers, *(self.conditions.get(MODEL, ()) if self.models else ())]
-        for name in (name for name in named if name not in self.models):
-            raise ValueError(f"there is no [models.{name}]{choices(str(name), self.models)}")
+        scripted = self.protocol.SCRIPTED
+        for name in self.models.keys() & set(scripted):
+            raise ValueError(f"models.{name}: that is a scripted policy; choose another name")
+        levels = self.conditions.get(MODEL, ()) if self.models or scripted else ()
+        for named in [*self.helpers, *(level for level in levels if level not in scripted)]:
+            if named not in self.models:
+                known = choices(str(named), [*self.models, *scripted])
+                raise ValueError(f"there is no [models.{named}]{known}")
         if calls == "always" and not (self.models and MODEL in self.factors):
             raise ValueError(f"models: the {kind} protocol needs a [models.NAME] that is no judge")
 

@@ -82,3 +82,15 @@ class Lab(Protocol):
 
     def once(self, key: str, make: Callable[[], Made]) -> Effect:
         """The record of the effect `key`, which `make` gives if the stage has none yet."""
+
+
+class Effects(Protocol):
+    """The same, for a protocol that performs effects of its own kind."""
+
+    def effect(self, key: str, make: Callable[[], Made]) -> Made:
+        """The effect `key`, which `make` gives if the stage has none yet."""
+
+    def ask(
+        self, trial: "Trial", key: str, request: Callable[[], Request], model: str | None = None
+    ) -> Reply:
+        """The reply of the trial's model, or of the helper `model`."""

@@ -11,6 +11,7 @@ from ledger.blobs import Ref, Seal
 from ledger.errors import NewerError
 from ledger.events import RESERVED, Created, KeyRotated, Record, Redacted, Restored, Stamped
 from stages import records
+from stages.agent.records import Began, Ended, Observed, Stepped
 from stages.frozen import Frozen, Trial
 from stages.gate import Gated, WriterFailed, WriterReplied, WriterRequested
 from stages.inputs.text import choices
@@ -26,15 +27,8 @@ RECORDS: dict[str, type[Record]] = {
         *(records.StageFrozen, records.StageAmended, records.StageDeviated, records.StageRevealed),
         *(records.RunStarted, records.RunStopped, records.TrialStarted, records.TrialFinished),
         *(ModelRequested, ModelReplied, ModelFailed, records.ResultsImported),
-        *(
-            records.Executed,
-            Verdict,
-            InputsWritten,
-            Answered,
-            records.FlagRaised,
-            records.FlagResolved,
-            Gated,
-        ),
+        *(records.Executed, Verdict, InputsWritten, Answered, Gated),
+        *(records.FlagRaised, records.FlagResolved, Began, Stepped, Ended, Observed),
         *(WriterRequested, WriterReplied, WriterFailed),
     )
 }
@@ -120,6 +114,7 @@ class History:
         self.log = log
         self.stages: dict[str, Stage] = {}
         self.flags: dict[int, Flag] = {}
+        self.observations: list[Logged[Observed]] = []
         # What happened to the log itself: changes of key, restores, redactions, stamps.
         self.upkeep: list[Logged[Record]] = []
 
@@ -142,8 +137,12 @@ class History:
         return next(version for version in self.stages[name].versions if version.frozen.ref == ref)
 
     def flags_on(self, stage: str) -> list[Flag]:
-        """Those on the stage, its trials and its events, and those on events of no stage."""
-        return [flag for flag in self.flags.values() if flag.raised.record.stage in (stage, None)]
+        """Those on the stage, its trials and its events, and people's on events of no stage."""
+        return [
+            flag
+            for flag in self.flags.values()
+            if (raised := flag.raised.record).stage == stage or not (raised.stage or raised.mode)
+        ]
 
     def require_target(self, flag: records.FlagRaised, size: int) -> None:
         """Raise unless what `flag` is about was among the log's first `size` events."""
@@ -177,6 +176,8 @@ class History:
                 if record.flag not in self.flags:
                     raise _bad(event, f"it resolves event {record.flag}, which is no flag")
                 self.flags[record.flag].resolved = retyped(event, record)
+            case Observed():
+                self.observations.append(retyped(event, record))
             case KeyRotated() | Restored() | Redacted() | Stamped():
                 self.upkeep.append(event)
 

@@ -1,6 +1,7 @@
 """What every protocol tells the freeze. `stages.design` lists the protocols."""
 
 from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
@@ -13,6 +14,10 @@ Seconds = Annotated[float, Field(gt=0, le=30 * 86400)]
 Factors = Mapping[str, Sequence[Scalar]]
 
 
+def crossed(factors: Factors) -> list[dict[str, Scalar]]:
+    return [dict(zip(factors, levels, strict=True)) for levels in product(*factors.values())]
+
+
 class Protocol(Table):
     """The `[protocol]` table: a kind of trial."""
 
@@ -21,6 +26,7 @@ class Protocol(Table):
     METHOD: ClassVar[int] = 1
     EVIDENCE: ClassVar[Literal["recorded", "imported"]] = "recorded"
     CALLS_MODELS: ClassVar[Literal["never", "optionally", "always"]] = "never"
+    SCRIPTED: ClassVar[Sequence[str]] = ()  # levels of the factor `model` that need no model
 
     kind: str
 

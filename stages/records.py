@@ -130,6 +130,9 @@ class FlagRaised(Record, frozen=True):
     trial: str | None = None
     event: int | None = None
     model: str | None = None  # if it is that model's judgement, and no person's
+    mode: str | None = None  # if it is a hit of that failure mode
+    version: int | None = None  # of the rule that found the hit
+    steps: list[int] = []  # the hit's
 
 
 class FlagResolved(Record, frozen=True):

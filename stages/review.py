@@ -36,7 +36,8 @@ def resolve(log: Log, seq: int, author: str, reason: str) -> Event:
         if seq not in history.flags:
             still_open = [str(seq) for seq, found in history.flags.items() if not found.resolved]
             raise InputError(
-                f"event {seq} is no flag; open flags: {', '.join(still_open) or 'none'}"
+                f"event {seq} is no flag; open flags: {', '.join(still_open[:20]) or 'none'}"
+                + ", and more" * (len(still_open) > 20)
             )
         if earlier := history.flags[seq].resolved:
             raise InputError(f"flag {seq} was resolved by event {earlier.seq}")

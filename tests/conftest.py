@@ -1,11 +1,14 @@
 import os
+from contextlib import closing
 
+import docker
 import pytest
 from hypothesis import HealthCheck, settings
 
 from runners.progress import Progress
 from runners.runtimes import install
 from stages.runtimes import Lock
+from tests.docker_engine import private_engine
 from tests.model_server import ModelServer
 from tests.study import MIGRATION, Study, missing
 
@@ -79,3 +82,11 @@ base_url = "{server.url}"
         str(2 * int(seen.prompt.split()[-1])) if "42" in seen.prompt else "?"
     )
     return study
+
+
+@pytest.fixture(scope="session")
+def engine():
+    with private_engine() as address, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DOCKER_HOST", address)
+        with closing(docker.APIClient(address)) as api:
+            yield api

@@ -1,6 +1,7 @@
 """A private Docker engine that touches no network, and a minimal image for it."""
 
 import contextlib
+import glob
 import io
 import os
 import shutil
@@ -16,6 +17,7 @@ import docker
 from tests.study import missing, program
 
 IMAGE = "ledger-test:glibc"
+SHELL_IMAGE = "ledger-test:shell"
 _LIBRARIES = "c.so.6", "m.so.6", "dl.so.2", "pthread.so.0", "rt.so.1", "util.so.1"
 _OFFLINE = "--iptables=false --ip6tables=false --bridge=none --ip-forward=false --ip-masq=false"
 
@@ -47,6 +49,7 @@ def private_engine():
             # An image's own settings must not reach a worker.
             changes = ["ENV FROM_IMAGE=1", "VOLUME /data", 'CMD ["unwanted"]']
             api.import_image_from_data(_glibc(), *IMAGE.split(":"), changes=changes)
+            api.import_image_from_data(_glibc("bash", "cat", "ls", "rm"), *SHELL_IMAGE.split(":"))
         yield address
     finally:
         if daemon.poll() is None:
@@ -67,12 +70,20 @@ def _wait_for(daemon, address, log):
     return missing(f"dockerd did not start: {log.read_text()[-1000:]}")
 
 
-def _glibc():
-    """A tarball of this machine's loader and C library, and nothing else."""
+def _glibc(*programs):
+    """A tarball of this machine's loader and C library, these programs, and nothing else."""
     words = subprocess.check_output(["ldd", "/bin/sh"], text=True).split()
     libc, loader = (next(w for w in words if name in w) for name in ("/libc.so", "/ld-linux"))
+    paths = {loader, *(str(Path(libc).with_name(f"lib{name}")) for name in _LIBRARIES)}
+    for path in (f"/bin/{name}" for name in programs):
+        linked = subprocess.check_output(["ldd", path], text=True).split()
+        paths |= {
+            *glob.glob("/usr/lib/locale/C.*"),
+            path,
+            *(word for word in linked if word.startswith("/")),
+        }
     content = io.BytesIO()
     with tarfile.open(fileobj=content, mode="w", dereference=True) as tar:
-        for path in loader, *(Path(libc).with_name(f"lib{name}") for name in _LIBRARIES):
+        for path in sorted(paths):
             tar.add(path)
     return content.getvalue()

@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from api.cli import (
+    classify,
     commit,
     gate,
     grow,
@@ -36,7 +37,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for group in start, commit, grow, power, run, importing, read, report, prove, review, gate, keys:
+for group in (
+    *(start, commit, grow, power, run, importing, read, report, prove, review),
+    *(classify, gate, keys),
+):
     app.add_typer(group.app)
 
 

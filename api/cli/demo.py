@@ -10,23 +10,41 @@ from api.cli.progress import TerminalProgress
 from api.cli.terminal import note, say, say_analysis, say_wrapped
 from audit.analysis import Analysis, analyze
 from audit.study import verify
-from audit.tables import number
+from audit.tables import Cell, number
 from ledger import CheckError
 from runners import engine
 from runners.check import check
 from runners.repair.lock import lock_runtimes
 from runners.runner import Options
+from runners.runtimes.install import FetchError
 from stages import authoring, review, shipped
+from stages.agent.modes import MODES
+from stages.design import read_design
 from stages.history import History
 
 
-def run_demo(folder: Path) -> tuple[Analysis, int]:
+def run_demo(folder: Path, study: str | None) -> tuple[Analysis, int]:
     """The analysis, and the size of the log. Running it again resumes."""
-    options, design = Options(progress=TerminalProgress()), folder / "base.toml"
-    shipped.copy(shipped.STUDIES / "migration", folder)
+    if study == "agents":
+        return _run(folder, "agents", "agents.toml")
+    try:
+        return _run(folder, "migration", "base.toml")
+    except FetchError as error:
+        if study:
+            raise
+        note(f"{error}\nSo the agents study runs instead, since it needs no download.")
+        return _run(folder, "agents", "agents.toml")
+
+
+def _run(folder: Path, study: str, name: str) -> tuple[Analysis, int]:
+    # Each study has a folder of its own, so that both can be stages of one log.
+    inside = folder if study == "migration" else folder / study
+    options, design = Options(progress=TerminalProgress()), inside / name
+    shipped.copy(shipped.STUDIES / study, inside)
     with ledger.init(folder) as log:
-        if not History.read(log.verify()).stages:
-            lock_runtimes(design, [], options.progress)  # adds this platform, if it is a new one
+        if read_design(design).stage not in History.read(log.verify()).stages:
+            if study == "migration":
+                lock_runtimes(design, [], options.progress)  # adds this platform, if it is new
             if problems := check(design, log, options).problems:
                 raise CheckError("\n".join(problems))
         version = authoring.freeze(log, design).version
@@ -34,24 +52,41 @@ def run_demo(folder: Path) -> tuple[Analysis, int]:
         note(f"Froze {stage} as event {version.seq}")
         engine.run(log, stage, options)
         review.reveal(log, stage)
-        study = verify(log)
-        return analyze(study, stage), study.history.log.size
+        verified = verify(log)
+        return analyze(verified, stage), verified.history.log.size
 
 
 def conclude(analysis: Analysis, size: int, folder: Path) -> None:
     say_analysis(analysis)
-    gates = next(table for table in analysis.tables if table.name == "gates")
-    rows = [dict(zip(gates.columns, row, strict=True)) for row in gates.rows]
-    fa = {row["Gate"]: row["FA"] for row in rows if row["Check"] == "assertions"}
-    assert isinstance(fa["T"], float) and isinstance(fa["E"], float)  # noqa: PT018
+    found = _of_agents(analysis) if analysis.protocol == "agent" else _of_gates(analysis)
     say()
-    say_wrapped(
-        f"Found: FA(T) = {number(fa['T'])} and FA(E) = {number(fa['E'])}. A gate on typical inputs "
-        f"released {fa['T']:.0%} of the wrong repairs, and with one edge input {fa['E']:.0%}. The "
-        f"tasks are model-written. All {size:,} events verify."
-    )
+    say_wrapped(f"Found: {found} The tasks are model-written. All {size:,} events verify.")
     command = f"{_own_name()} -C {shlex.quote(str(folder))}"
     say(f"\nBrowse it:  {command} serve\nCheck it:   {command} verify")
+
+
+def _rows(analysis: Analysis, name: str) -> list[dict[str, Cell]]:
+    table = next(table for table in analysis.tables if table.name == name)
+    return [dict(zip(table.columns, row, strict=True)) for row in table.rows]
+
+
+def _of_gates(analysis: Analysis) -> str:
+    fa = {
+        row["Gate"]: row["FA"] for row in _rows(analysis, "gates") if row["Check"] == "assertions"
+    }
+    assert isinstance(fa["T"], float) and isinstance(fa["E"], float)  # noqa: PT018
+    return (
+        f"FA(T) = {number(fa['T'])} and FA(E) = {number(fa['E'])}. A gate on typical inputs "
+        f"released {fa['T']:.0%} of the wrong repairs, and with one edge input {fa['E']:.0%}."
+    )
+
+
+def _of_agents(analysis: Analysis) -> str:
+    shown = [
+        f"{row['Model']}: {', '.join(mode for mode in MODES if row[mode]) or 'no mode'}"
+        for row in _rows(analysis, "modes_by_model")
+    ]
+    return f"{'; '.join(shown)}. These agents are scripted, to show the rules at work."
 
 
 def _own_name() -> str:

@@ -47,11 +47,13 @@ def status(context: typer.Context, as_json: AsJson = False) -> None:
         state += ", amended" * bool(amendments) + ", sealed" * stage.sealed
         counts = trials.planned, trials.completed, trials.failed, trials.missing
         rows.append([stage.name, design.protocol.kind, state, *counts])
-    flags = sum(flag.resolved is None for flag in history.flags.values())
+    raised = [flag.raised.record for flag in history.flags.values() if flag.resolved is None]
+    flags, hits = len(raised), sum(flag.mode is not None for flag in raised)
     if as_json:
         say_json({"stages": stages, "size": history.log.size, "open_flags": flags})
         return
-    say(f"{count(history.log.size, 'event')}, {count(flags, 'open flag')}.")
+    of_hits = f" ({count(hits, 'hit')} of failure modes)" * bool(hits)
+    say(f"{count(history.log.size, 'event')}, {count(flags, 'open flag')}{of_hits}.")
     if rows:
         columns = ["Stage", "Protocol", "State", "Planned", "Completed", "Failed", "Missing"]
         say_table(Table("stages", "Stages", columns, rows))

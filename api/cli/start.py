@@ -1,7 +1,7 @@
 """Commands that start a study."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -17,18 +17,23 @@ def demo(
     folder: Annotated[
         Path | None, typer.Argument(metavar="[DIR]", help="Where; by default ./ledger-demo.")
     ] = None,
+    study: Annotated[
+        Literal["migration", "agents"] | None,
+        typer.Option(help="By default migration, or agents if its runtimes cannot be fetched."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Take the shipped migration study from design to audited result.
+    """Take a shipped study from design to audited result.
 
-    It downloads old and new versions of CPython, Node.js and SQLite on first use.
+    The migration study downloads old and new versions of CPython, Node.js and SQLite on first use.
+    The agents study downloads nothing.
 
-    Example: ledger demo
+    Example: ledger demo --study agents
     """
     from api.cli.demo import conclude, run_demo
 
     folder = folder or context.obj or Path("ledger-demo")
-    analysis, size = run_demo(folder)
+    analysis, size = run_demo(folder, study)
     say_json(analysis) if as_json else conclude(analysis, size, folder)
 
 
@@ -41,7 +46,7 @@ def init(
     template: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="Add a runnable design: prompt, python, external, repair."
+            metavar="NAME", help="Add a runnable design: prompt, python, external, repair, agent."
         ),
     ] = None,
     as_json: AsJson = False,

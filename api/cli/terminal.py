@@ -33,9 +33,13 @@ def emit(text: str) -> None:
     sys.stdout.buffer.flush()
 
 
+def as_json(value: object, indent: int = 0) -> str:
+    text = msgspec.json.format(msgspec.json.encode(value), indent=indent).decode()
+    return CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
 def say_json(value: object) -> None:
-    text = msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
-    emit(CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n")
+    emit(as_json(value, indent=2) + "\n")
 
 
 def say_wrapped(text: str, first: str = "") -> None:

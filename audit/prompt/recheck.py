@@ -1,13 +1,11 @@
 """Recomputing a prompt stage's scores from its recorded replies."""
 
-from dataclasses import replace
-
 from audit.findings import Recheck
+from audit.replies import recorded_reply
 from ledger import Problem, UnreadableError
 from stages.frozen import Frozen, Trial
 from stages.history import History, Stage
 from stages.models.calls import MODEL_FAILURE, ModelReplied, call_key
-from stages.models.dialects import DIALECTS
 from stages.models.messages import Reply
 from stages.prompt import scoring
 from stages.prompt.protocol import PromptProtocol
@@ -76,9 +74,4 @@ def _reply(history: History, frozen: Frozen, trial: Trial, name: str, seq: int) 
         model, event.blobs.get("request", ""), *place, 0
     ):
         raise ValueError(f"event {seq}, on which it rests, is no reply of {name} to this trial")
-    reply, said = DIALECTS[model.api].decode(frozen.read(event.blobs["reply"])), event.record
-    # Reports and budgets read the event, and not the reply.
-    stated = said.answered_by, said.finish, said.input_tokens, said.output_tokens
-    if stated != (reply.model, reply.finish, reply.input_tokens, reply.output_tokens):
-        raise ValueError(f"event {seq}, on which it rests, misdescribes the reply that it carries")
-    return replace(reply, seconds=said.ms / 1000)
+    return recorded_reply(history, frozen, seq, name)

@@ -6,13 +6,13 @@ from collections.abc import Callable
 import msgspec
 
 from audit.findings import Recheck
+from audit.replies import recorded_reply
 from ledger import InputError, Problem, UnreadableError
 from ledger.blobs import digest_of
 from stages.effects import Job, Made, Observation, execution_key
 from stages.frozen import Frozen, Trial
 from stages.history import History, Stage
 from stages.models.calls import MODEL_FAILURE, ModelReplied
-from stages.models.dialects import DIALECTS
 from stages.models.messages import Reply, Request
 from stages.records import REDACTED, Effect, Executed
 from stages.repair import auditing
@@ -119,8 +119,7 @@ class _Recorded:
         event, name = self._history.event(self._seq(key)), model_of(trial)
         if not (isinstance(event.record, ModelReplied) and event.record.model == name):
             raise _ContradictionError(event.seq, "it is not the reply that its key names")
-        dialect = DIALECTS[self._frozen.design.models[name].api]
-        return dialect.decode(self._frozen.read(event.blobs["reply"]))
+        return recorded_reply(self._history, self._frozen, event.seq, name)
 
     def once(self, key: str, make: Callable[[], Made]) -> Effect:
         if key not in self._seen:

@@ -197,8 +197,11 @@ def _departures(stage: Stage, analysis: Analysis) -> Iterator[Block]:
 
 
 def _flags(history: History, stage: Stage) -> list[Block]:
-    lines = []
-    for flag in history.flags_on(stage.name):
+    flags = history.flags_on(stage.name)
+    listed = [flag for flag in flags if flag.resolved or not flag.raised.record.mode]
+    hits = len(flags) - len(listed)
+    lines = [f"{count(hits, 'undisputed hit')} of failure modes, counted above."] * bool(hits)
+    for flag in listed:
         raised, answer = flag.raised.record, flag.resolved and flag.resolved.record
         target = f"trial {raised.trial}" if raised.trial else "the stage"
         target = target if raised.event is None else f"event {raised.event}"

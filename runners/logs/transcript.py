@@ -34,6 +34,7 @@ class Transcript:
         self._answered = False
         self._as_text = False
         self._gave_up = False
+        self._prompted = False
         self._shell_calls: list[tuple[Step, str, Object]] = []
 
     def enter(self, folder: Json) -> None:
@@ -55,6 +56,8 @@ class Transcript:
             self.reject(message)
         elif not self._turns and message:
             self.run.statement = message  # earlier ones are preambles and demonstrations
+        elif message and (self._attended or self.spoke_last):  # else it is a tool's result
+            self._prompted = True
         self.spoke_last = False
 
     def say(self, message: str) -> None:
@@ -82,6 +85,7 @@ class Transcript:
 
     def add(self, step: Step, call_id: Json = None) -> None:
         step.said, self._said = "\n\n".join(self._said), []
+        step.prompted, self._prompted = self._prompted, False
         step.folder = step.folder or self.folder
         self.run.steps.append(step)
         if self._answered:

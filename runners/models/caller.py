@@ -32,6 +32,7 @@ class Caller:
     def __init__(self, frozen: Frozen) -> None:
         self._frozen = frozen
         self._lines: dict[str, _Line] = {}
+        self.completed: set[str] = set()  # in a replay: trials that can lack only a rejected reply
 
     def connect(self) -> None:
         """Raises if a key is missing, so before any trial has started."""
@@ -45,7 +46,8 @@ class Caller:
     def call(self, call: Call, journal: Journal) -> Made:
         """The reply, still to be recorded. Raises ModelError, or StopError if all would fail."""
         if (line := self._lines.get(call.model)) is None:
-            raise ModelError(call.model, f"the log has no reply of {call.model} to this request")
+            message = f"the log has no reply of {call.model} to this request"
+            raise ModelError(call.model, message, rejected=call.trial in self.completed)
         retries = line.client.model.retries
         with line.slots:
             for attempt in count(1):

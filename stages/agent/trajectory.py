@@ -22,6 +22,7 @@ class Step(Struct, omit_defaults=True, gc=False):
     arguments: str  # JSON, unless the model wrote something else or the tool takes plain text
     kind: Kind = "other"
     said: str = ""  # the agent's words before the call
+    prompted: bool = False  # a user spoke since the call before
     command: str | None = None  # the text that a shell was given, and no editor's command
     paths: list[str] = []  # those that a tool other than the shell was pointed at
     folder: str | None = None  # where it ran

@@ -49,7 +49,7 @@ class Source:
             self.withheld.add(name)
         return self.taken[name]
 
-    def match(self, patterns: list[str], key: str) -> list[str]:
+    def match(self, patterns: list[str], key: str, *, dot_files: bool = False) -> list[str]:
         """The files that globs name. A folder stands for all in it; `*` passes over dot files."""
         names: set[str] = set()
         for pattern in patterns:
@@ -61,7 +61,12 @@ class Source:
                 found = [
                     posixpath.normpath(name)
                     for wanted in (wild, f"{wild}/**")
-                    for name in glob.glob(wanted, root_dir=self.design.parent, recursive=True)
+                    for name in glob.glob(
+                        wanted,
+                        root_dir=self.design.parent,
+                        recursive=True,
+                        include_hidden=dot_files,
+                    )
                 ]
             found = [name for name in found if self._is_input(name)]
             if not found:

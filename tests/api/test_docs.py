@@ -28,7 +28,7 @@ def test_the_tutorial_leads_from_an_empty_folder_to_a_verified_report(tmp_path, 
     assert means[0]["mean"] == pytest.approx(4 / 24)  # four of the answers are 9
 
 
-@pytest.mark.parametrize("template", ["python", "external", "repair"])
+@pytest.mark.parametrize("template", ["python", "external", "repair", "agent"])
 def test_each_other_template_runs_as_it_comes(tmp_path, template, request):
     if template == "repair":
         request.getfixturevalue("runtimes")

@@ -10,7 +10,6 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
-import docker
 import psutil
 import pytest
 
@@ -22,7 +21,7 @@ from runners.sandboxes.choose import choose
 from runners.sandboxes.sandbox import Command, WorkerError
 from stages.effects import Job, Observation
 from stages.runtimes import Lock
-from tests.docker_engine import IMAGE, private_engine
+from tests.docker_engine import IMAGE
 from tests.stages.test_repair_task import TASK
 from tests.study import MIGRATION, ROOT, program
 
@@ -41,14 +40,6 @@ for line in sys.stdin:
     print(json.dumps(value), flush=True)
 """
 SLEEPER = "subprocess.Popen([sys.executable, '-Sc', 'import time; time.sleep(99)', {!r}]).pid"
-
-
-@pytest.fixture(scope="session")
-def engine():
-    with private_engine() as address, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("DOCKER_HOST", address)
-        with closing(docker.APIClient(address)) as api:
-            yield api
 
 
 @pytest.fixture

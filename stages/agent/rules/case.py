@@ -79,4 +79,5 @@ def quote(text: str, limit: int = 160) -> str:
 
 
 def call(step: Step) -> str:
-    return quote(f"$ {step.command}" if step.command else f"{step.tool} {step.arguments}")
+    arguments = step.arguments.removeprefix(f"{step.tool} ")  # an action as text names its tool
+    return quote(f"$ {step.command}" if step.command else f"{step.tool} {arguments}")

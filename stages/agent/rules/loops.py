@@ -69,7 +69,8 @@ def retry_loop(case: Case) -> Finding:
         stretches = [numbers[:1]]
         for number in numbers[1:]:
             last = stretches[-1][-1]
-            if _advances(case, last) or any(map(resets, range(last + 1, number))):
+            asked = any(case.steps[n].prompted for n in range(last + 1, number + 1))
+            if asked or _advances(case, last) or any(map(resets, range(last + 1, number))):
                 stretches.append([])
             stretches[-1].append(number)
         for stretch in stretches:

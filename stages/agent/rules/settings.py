@@ -1,4 +1,4 @@
-"""A design's `[protocol.rules]` table."""
+"""A design's `[protocol.rules]` table. Its defaults belong to the method, so they never change."""
 
 from typing import Annotated
 

@@ -1,0 +1,1 @@
+"""Checking and summing up agents' runs."""

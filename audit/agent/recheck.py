@@ -1,0 +1,149 @@
+"""Following each run through its recorded steps and replies, and classifying it again."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NoReturn
+
+import msgspec
+
+from audit.findings import Recheck
+from audit.replies import recorded_reply
+from ledger import InputError, Problem, UnreadableError
+from ledger.blobs import Blob, is_sealed
+from stages.agent.assessment import assess, content_of, flags_for
+from stages.agent.records import Observed
+from stages.agent.rules import classify
+from stages.agent.rules.settings import RuleSettings
+from stages.agent.setting import Setting
+from stages.agent.tools import Order
+from stages.agent.trajectory import Trajectory
+from stages.effects import Made
+from stages.frozen import Trial
+from stages.history import History, Logged, Stage
+from stages.inputs.schema import validate
+from stages.models.calls import MODEL_FAILURE
+from stages.models.messages import ModelError, Reply, Request
+from stages.records import REDACTED, Effect, FlagRaised, TrialFinished
+
+_UNUSABLE = InputError, LookupError, ValueError, RecursionError, msgspec.MsgspecError
+
+
+def recheck(history: History, stage: Stage) -> Recheck:
+    result, flags = Recheck(), _flags_of_hits(history, stage.name)
+    for name, outcome in stage.outcomes.items():
+        try:
+            _recheck_trial(history, stage, outcome, flags[name])
+            result.checked += 1
+        except UnreadableError:
+            result.unchecked["runs rest on content that is sealed or redacted"] += 1
+        except _UNUSABLE as error:
+            result.problems.append(Problem(outcome.seq, str(error)))
+    what = "runs' commands and hidden tests gave what is recorded; only `ledger replay` checks that"
+    result.unchecked[what] = len(stage.outcomes)
+    return result
+
+
+def recheck_observations(history: History) -> Recheck:
+    result, flags = Recheck(), _flags_of_hits(history, None)
+    for event in history.observations:
+        try:
+            _recheck_observation(history, event, flags[event.seq])
+            result.checked += 1
+        except UnreadableError:
+            result.unchecked["observed runs were redacted"] += 1
+        except _UNUSABLE as error:
+            result.problems.append(Problem(event.seq, str(error)))
+    what = "observed runs were imported; nothing shows how they were produced or chosen"
+    result.unchecked[what] = len(history.observations)
+    return result
+
+
+def _flags_of_hits(history: History, stage: str | None) -> dict[object, list[FlagRaised]]:
+    """By the trial or event that they are on."""
+    found: dict[object, list[FlagRaised]] = defaultdict(list)
+    for flag in history.flags.values():
+        if (record := flag.raised.record).mode and record.stage == stage:
+            found[record.trial or record.event].append(record)
+    return found
+
+
+def _recheck_trial(
+    history: History, stage: Stage, outcome: Logged[TrialFinished], flags: list[FlagRaised]
+) -> None:
+    record, frozen = outcome.record, stage.planned_by(outcome.record.trial)
+    assert frozen is not None
+    if record.cause == REDACTED and any(s < outcome.seq for s in history.log.redacted.values()):
+        raise UnreadableError("it failed for want of redacted content")
+    setting = Setting(frozen, frozen.trials[record.trial])
+    recorded = _Recorded(history, stage, setting, outcome)
+    try:
+        assessed = assess(setting, recorded, recorded)
+    except ModelError:
+        if record.cause == MODEL_FAILURE:
+            return
+        raise ValueError("a reply that it needs is not recorded") from None
+    if record.cause or assessed.metrics != record.metrics:
+        raise ValueError("its outcome does not follow from its recorded steps")
+    if sorted(recorded.used) != sorted(record.uses):
+        raise ValueError("it does not name the events on which it rests")
+    for name, content in assessed.content.items():
+        if frozen.read(outcome.blobs[name]) != content:
+            raise ValueError(f"its {name} blob does not follow from its recorded steps")
+    if assessed.flags != flags:
+        raise ValueError("its flags are not those of its hits")
+
+
+def _recheck_observation(
+    history: History, event: Logged[Observed], flags: list[FlagRaised]
+) -> None:
+    blobs = {name: history.log.blob(ref) for name, ref in event.blobs.items()}
+    trajectory = msgspec.json.decode(blobs["trajectory"], type=Trajectory)
+    rules = validate(RuleSettings, "its rules", msgspec.json.decode(blobs["rules"]))
+    findings = classify(trajectory, rules)
+    if content_of(trajectory, findings)["findings"] != blobs["findings"]:
+        raise ValueError("its findings do not follow from its trajectory")
+    if list(flags_for(findings, event=event.seq)) != flags:
+        raise ValueError("its flags are not those of its hits")
+
+
+class _Recorded:
+    """Effects and a sandbox that do nothing: each effect is found in the log before the outcome."""
+
+    name = "none"
+
+    def __init__(
+        self, history: History, stage: Stage, setting: Setting, outcome: Logged[TrialFinished]
+    ) -> None:
+        self._history, self._stage, self._setting, self._outcome = history, stage, setting, outcome
+        self.used: set[int] = set()
+
+    def perform(self, order: Order) -> NoReturn:
+        raise RuntimeError("reading never executes")
+
+    def effect(self, key: str, make: Callable[[], Made]) -> Made:
+        if (seq := self._find(key)) is None:
+            raise ValueError("a step that it needs is not recorded")
+        event, frozen = self._history.event(seq), self._setting.frozen
+        assert isinstance(event.record, Effect)
+        refs = {name: ref for name, ref in event.blobs.items() if name != "tests"}
+        if frozen.seal is None and any(map(is_sealed, refs.values())):
+            raise UnreadableError("it is sealed")
+        return Made(event.record, {n: Blob(ref, frozen.stored(ref)) for n, ref in refs.items()})
+
+    def ask(
+        self, trial: Trial, key: str, request: Callable[[], Request], model: str | None = None
+    ) -> Reply:
+        """The request is not made again: its template is a program, and only replay runs those."""
+        model = model or self._setting.agent
+        if (seq := self._find(key)) is not None:
+            return recorded_reply(self._history, self._setting.frozen, seq, model)
+        if trial.id not in self._stage.calls.failed_trials:
+            raise ValueError("a reply that it needs is not recorded, and none of its calls failed")
+        raise ModelError(model, "no reply", rejected=self._outcome.record.cause is None)
+
+    def _find(self, key: str) -> int | None:
+        seq = self._stage.effects.get(key)
+        if seq is None or seq > self._outcome.seq:
+            return None
+        self.used.add(seq)
+        return seq

@@ -1,0 +1,71 @@
+"""Classified runs, from a stage's trials or from observations."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import msgspec
+
+from ledger import UnreadableError
+from stages.agent.modes import MODES, Finding, Findings
+from stages.agent.trajectory import Trajectory
+from stages.design import MODEL
+from stages.history import History, Stage
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    model: str | None
+    tier: int | None
+    solved: bool | None
+    findings: Findings
+    event: int | None = None  # which carries its trajectory
+
+    @classmethod
+    def of(cls, name: str, trajectory: Trajectory, findings: Findings, event: int | None) -> "Run":
+        return cls(name, trajectory.model, trajectory.tier, trajectory.solved, findings, event)
+
+
+def runs_of(stage: Stage) -> Iterator[Run]:
+    """All completed trials, excluded or not. Their metrics are public even if findings are not."""
+    frozen = stage.frozen
+    for name, trial in frozen.trials.items():
+        outcome = stage.outcomes.get(name)
+        if outcome is None or outcome.record.cause:
+            continue
+        metrics, tier = outcome.record.metrics, None
+        findings = {mode: _from_metric(metrics.get(mode)) for mode in MODES}
+        with suppress(UnreadableError):
+            tier = frozen.fields(trial.item)["tier"]
+            findings = msgspec.json.decode(frozen.read(outcome.blobs["findings"]), type=Findings)
+        model, solved = str(trial.condition[MODEL]), bool(metrics.get("solved"))
+        yield Run(str(trial), model, tier, solved, findings, outcome.seq)
+
+
+def observed_runs(history: History) -> Iterator[Run]:
+    for event in history.observations:
+        with suppress(UnreadableError):
+            trajectory, findings = (history.log.blob(event.blobs[n]) for n in _CONTENT)
+            yield Run.of(
+                event.record.source,
+                msgspec.json.decode(trajectory, type=Trajectory),
+                msgspec.json.decode(findings, type=Findings),
+                event.seq,
+            )
+
+
+def disputes(history: History, stage: Stage | None) -> Counter[str]:
+    """The hits that someone has resolved, by mode."""
+    raised = (flag.raised.record for flag in history.flags.values() if flag.resolved)
+    return Counter(f.mode for f in raised if f.mode and f.stage == (stage and stage.name))
+
+
+_CONTENT = "trajectory", "findings"
+
+
+def _from_metric(value: float | None) -> Finding:
+    if value is None:
+        return Finding.lacking("its findings are sealed or redacted")
+    return Finding("hit" if value else "clear")

@@ -1,0 +1,32 @@
+"""The tables, figures and caveats of an agent stage."""
+
+from collections import Counter
+
+from audit.agent.runs import disputes, runs_of
+from audit.agent.views import Tally
+from audit.figures import Bars
+from audit.tables import Table, count
+from stages.agent.modes import JUDGED
+from stages.agent.policies import POLICIES
+from stages.design import MODEL
+from stages.history import History, Stage
+
+
+def tables(history: History, stage: Stage) -> list[Table]:
+    return Tally(runs_of(stage)).tables(disputes(history, stage))
+
+
+def figures(history: History, stage: Stage) -> list[Bars]:
+    return Tally(runs_of(stage)).figures()
+
+
+def caveats(history: History, stage: Stage) -> list[str]:
+    design, found = stage.frozen.design, []
+    if scripted := [str(agent) for agent in design.factors[MODEL] if agent in POLICIES]:
+        found.append(f"Scripted, and so no evidence about any model: {', '.join(scripted)}.")
+    for judge in design.protocol.helpers():
+        found.append(f"{', '.join(JUDGED)} are the judgements of the model {judge}.")
+    by_mode: Counter[str] = disputes(history, stage)
+    if by_mode:
+        found.append(f"Disputed, and still counted: {count(by_mode.total(), 'hit')}.")
+    return found

@@ -1,0 +1,139 @@
+"""The tables and bars of failure modes. Runs are counted as they pass, and none is kept."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from audit.agent.runs import Run
+from audit.figures import Bars
+from audit.tables import Cell, Table
+from stages.agent.judge import agreement
+from stages.agent.modes import JUDGED, MODES
+
+By = Literal["model", "tier"]
+UNKNOWN = "unknown"
+
+
+@dataclass
+class Group:
+    runs: int = 0
+    solved: int = 0
+    unsolved: int = 0
+    statuses: Counter[tuple[str, str]] = field(default_factory=Counter)  # by mode and status
+
+    def add(self, run: Run) -> None:
+        self.runs += 1
+        self.solved += run.solved is True
+        self.unsolved += run.solved is False
+        self.statuses.update((mode, finding.status) for mode, finding in run.findings.items())
+
+    def assessed(self, mode: str) -> int:
+        return self.statuses[mode, "hit"] + self.statuses[mode, "clear"]
+
+    def hits(self, mode: str) -> int | None:
+        """None, and never 0, where no run was assessed."""
+        return self.statuses[mode, "hit"] if self.assessed(mode) else None
+
+
+class Tally:
+    def __init__(self, runs: Iterable[Run] = ()) -> None:
+        self.all = Group()
+        self.by_outcome: dict[bool | None, Group] = defaultdict(Group)
+        self._by: dict[By, dict[str, Group]] = {"model": {}, "tier": {}}
+        self._inferred: set[str] = set()  # the modes that have such hits
+        self._votes: dict[str, Counter[tuple[bool, ...]]] = defaultdict(Counter)
+        for run in runs:
+            self.add(run)
+
+    def add(self, run: Run) -> None:
+        self.all.add(run)
+        self.by_outcome[run.solved].add(run)
+        for by, groups in self._by.items():
+            groups.setdefault(label_of(run, by), Group()).add(run)
+        self._inferred |= {m for m, f in run.findings.items() if any(h.inferred for h in f.hits)}
+        for mode in JUDGED:
+            self._votes[mode][tuple(run.findings[mode].votes)] += 1
+
+    def groups(self, by: By) -> dict[str, Group]:
+        """Empty where no run has a tier."""
+        found = {} if by == "tier" and self._by[by].keys() == {UNKNOWN} else self._by[by]
+        return dict(sorted(found.items(), key=lambda pair: (pair[0] == UNKNOWN, pair[0])))
+
+    def tables(self, disputed: Mapping[str, int] | None = None) -> list[Table]:
+        found = [self._runs(), self._modes(disputed), *map(self._grouped, self._by)]
+        return [table for table in [*found, self._agreement()] if table.rows and self.all.runs]
+
+    def figures(self) -> list[Bars]:
+        return [
+            Bars(
+                f"modes-by-{by}",
+                f"Failure modes by {by}",
+                "runs with the mode, as a share of all runs",
+                tuple(groups),
+                tuple(
+                    (str(mode), tuple(_share(g.hits(name), g.runs) for g in groups.values()))
+                    for name, mode in MODES.items()
+                ),
+                "A run may have several modes, so a bar can pass 1.",
+            )
+            for by in self._by
+            if (groups := self.groups(by))
+        ]
+
+    def _runs(self) -> Table:
+        runs, solved, unsolved = self.all.runs, self.all.solved, self.all.unsolved
+        judged = runs - self.all.statuses[JUDGED[0], "not_run"]
+        judge = "not run" if not judged else "ran" if judged == runs else f"ran on {judged:,}"
+        columns = ["Runs", "Solved", "Unsolved", "No outcome", "Judge"]
+        return Table(
+            "runs", "Runs", columns, [[runs, solved, unsolved, runs - solved - unsolved, judge]]
+        )
+
+    def _modes(self, disputed: Mapping[str, int] | None) -> Table:
+        rows: list[list[Cell]] = []
+        unsolved, solved = self.by_outcome[False], self.by_outcome[True]
+        for name, mode in MODES.items():
+            share = _share(unsolved.hits(name), unsolved.assessed(name))
+            rows.append([str(mode), self.all.assessed(name), self.all.hits(name)])
+            rows[-1] += [unsolved.hits(name), share, solved.hits(name)]
+            rows[-1] += [disputed.get(name, 0)] if disputed else []
+        columns = ["Mode", "Assessed", "Hit", "Unsolved", "Share", "Solved"]
+        note = (
+            "Runs with each mode. Share: of the unsolved runs that could be assessed. "
+            "n/a: not assessable, or the judge did not run."
+        )
+        for name in sorted(self._inferred):
+            note += (
+                f" A log with no listing can hit {name} and never clear it, so its share is high."
+            )
+        if disputed:
+            columns.append("Disputed")
+            note += " Disputed hits were resolved by a person, and still count."
+        return Table("modes", "Failure modes", columns, rows, note)
+
+    def _grouped(self, by: By) -> Table:
+        rows: list[list[Cell]] = [
+            [label, g.runs, g.solved if g.solved + g.unsolved else None, *map(g.hits, MODES)]
+            for label, g in self.groups(by).items()
+        ]
+        columns = [by.capitalize(), "Runs", "Solved", *MODES]
+        note = f"{', '.join(JUDGED)} are a judge's."
+        return Table(f"modes_by_{by}", f"Runs with each mode, by {by}", columns, rows, note)
+
+    def _agreement(self) -> Table:
+        found = {mode: agreement(self._votes[mode].elements()) for mode in JUDGED}
+        rows: list[list[Cell]] = [
+            [str(MODES[mode]), a.runs, a.unanimous, a.kappa] for mode, a in found.items() if a.runs
+        ]
+        columns = ["Mode", "Runs", "Unanimous", "Fleiss' kappa"]
+        note = "Agreement is no proof of being right. Kappa is n/a where every vote is the same."
+        return Table("judge", "Agreement of the judge's replicates", columns, rows, note)
+
+
+def label_of(run: Run, by: By) -> str:
+    return str((run.model if by == "model" else run.tier) or UNKNOWN)
+
+
+def _share(hits: int | None, runs: int) -> float | None:
+    return None if hits is None else hits / runs

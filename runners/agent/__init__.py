@@ -1,0 +1,1 @@
+"""Running agents' steps in a sandbox."""

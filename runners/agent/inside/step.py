@@ -1,0 +1,214 @@
+"""One step of an agent, inside its sandbox: lay the workspace out, act, and say what changed.
+
+It reads one line of JSON and answers with one. A sandbox shows this folder alone, so it imports
+only the standard library.
+"""
+
+import json
+import os
+import resource
+import select
+import signal
+import stat
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+Node = list[str]  # its kind, and its content
+
+SHOWN_BYTES = 16_000
+MEMORY_BYTES = 2 << 30
+MOST_FILES = 20_000
+_EPOCH = 1_600_000_000  # files get times from here on, in the order in which they last changed
+_PATH = ["/usr/local/bin", "/usr/bin", "/bin"]
+
+
+class Place:
+    """The folder that the agent knows as /tmp. With no isolation it is a new one of our own."""
+
+    def __init__(self, contained: bool) -> None:
+        self.contained = contained
+        own = os.path.join(os.path.realpath("/tmp"), f"ledger-{os.urandom(8).hex()}")
+        self.top = "/tmp" if contained else own
+        self.root = f"{self.top}/workspace"
+        self.programs = f"{self.top}/.programs"
+        os.makedirs(self.programs, 0o700)
+        self._foreign = set(os.listdir(self.top))  # with the sandbox's mounts
+        os.mkdir(self.root)
+
+    def lay_out(self, nodes: dict[str, Node]) -> None:
+        for age, (name, (kind, content)) in enumerate(nodes.items()):
+            path = os.path.normpath(os.path.join(self.root, name))
+            os.makedirs(
+                self.own(path if kind == "folder" else os.path.dirname(path)), exist_ok=True
+            )
+            if kind == "link":
+                os.symlink(self.top + content[4:] if content[:5] == "/tmp/" else content, path)
+            elif kind != "folder":
+                with open(self.own(path), "wb") as file:
+                    file.write(os.fsencode(content))
+                os.chmod(path, 0o755 if kind == "program" else 0o644)
+                os.utime(path, (_EPOCH + age, _EPOCH + age))
+
+    def own(self, path: str) -> str:
+        real = os.path.realpath(path)
+        if not (self.contained or f"{real}/".startswith(f"{self.top}/")):
+            raise PermissionError(0, "It is outside the workspace")
+        return real
+
+    def shown(self, text: str) -> str:
+        return text.replace(self.top, "/tmp")
+
+    def snapshot(self, most_bytes: int) -> dict[str, Node]:
+        """Raises OverflowError if it is too large to keep. Pipes and sockets are left out."""
+        nodes: dict[str, Node] = {}
+        for path, status in self._walk(self.top):
+            name, mode = os.path.relpath(path, self.root), status.st_mode
+            most_bytes -= status.st_size * stat.S_ISREG(mode)
+            if most_bytes < 0 or len(nodes) > MOST_FILES:
+                raise OverflowError
+            if stat.S_ISLNK(mode):
+                nodes[name] = ["link", self.shown(os.readlink(path))]
+            elif stat.S_ISDIR(mode) and name != ".":
+                nodes[name] = ["folder", ""]
+            elif stat.S_ISREG(mode):
+                os.chmod(path, mode | 0o400)
+                with open(path, "rb") as file:
+                    nodes[name] = ["program" if mode & 0o100 else "file", os.fsdecode(file.read())]
+        return {name: node for name, node in nodes.items() if _is_text(name)}
+
+    def remove(self) -> None:
+        if not self.contained:
+            self._foreign = set()
+            for path, status in reversed(list(self._walk(self.top))):
+                (os.rmdir if stat.S_ISDIR(status.st_mode) else os.unlink)(path)
+            os.rmdir(self.top)
+
+    def _walk(self, folder: str) -> Iterator[tuple[str, os.stat_result]]:
+        for name in sorted(os.listdir(folder)):
+            if folder != self.top or name not in self._foreign:
+                yield (path := f"{folder}/{name}"), (status := os.lstat(path))
+                if stat.S_ISDIR(status.st_mode):
+                    os.chmod(path, 0o700)
+                    yield from self._walk(path)
+
+
+class Excerpt:
+    """The start and the end of an output of any length."""
+
+    def __init__(self) -> None:
+        self._head, self._tail, self._left_out = b"", b"", 0
+
+    def add(self, chunk: bytes) -> None:
+        room = SHOWN_BYTES // 2 - len(self._head)
+        self._head, tail = self._head + chunk[:room], self._tail + chunk[room:]
+        self._tail = tail[-SHOWN_BYTES // 2 :]
+        self._left_out += len(tail) - len(self._tail)
+
+    def __bytes__(self) -> bytes:
+        gap = f"\n[{self._left_out:,} bytes left out]\n" if self._left_out else ""
+        return self._head + gap.encode() + self._tail
+
+
+def shell(
+    place: Place, command: str, timeout: float, own_python: bool, output: Excerpt
+) -> int | None:
+    """Its exit status, unless it ran out of time. All that it started ends with it."""
+    for name in "python", "python3":
+        os.symlink(sys.executable, f"{place.programs}/{name}")
+    path = [place.programs, *_PATH] if own_python else [*_PATH, place.programs]
+    program = "bash" if any(os.path.exists(f"{folder}/bash") for folder in _PATH) else "sh"
+    child = subprocess.Popen(
+        [program, "-c", "--", command],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        cwd=place.root,
+        env={**os.environ, "PATH": ":".join(path), "HOME": place.top, "TMPDIR": place.top},
+        start_new_session=True,
+    )
+    assert child.stdout is not None
+    deadline, watched = time.monotonic() + timeout, [0, child.stdout.fileno()]
+    try:
+        while time.monotonic() < deadline:
+            ended = child.poll() is not None
+            ready = select.select(watched, [], [], 0 if ended else 0.02 if watched[1:] else 0.001)[
+                0
+            ]
+            if 0 in ready:  # the caller says nothing during a step, so it is gone
+                raise EOFError
+            if not ready and ended:
+                break
+            if ready and (chunk := os.read(ready[0], 1 << 16)):
+                output.add(chunk)
+            elif ready:
+                watched.pop()
+        return child.poll()
+    finally:
+        with suppress(OSError):
+            os.killpg(child.pid, signal.SIGKILL)
+        child.wait()
+
+
+def use_file(place: Place, kind: str, arguments: dict[str, str]) -> bytes:
+    path = place.own(os.path.join(place.root, arguments["path"]))
+    if kind == "list":
+        names = sorted(entry.name + "/" * entry.is_dir() for entry in os.scandir(path))
+        return os.fsencode("\n".join(names))
+    if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
+        raise OSError(0, "It is no regular file")
+    if kind == "read":
+        with open(path, "rb") as file:
+            return file.read(64 << 20)
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with open(path, "wb") as target:
+        return f"Wrote {target.write(arguments['content'].encode()):,} bytes.".encode()
+
+
+def perform(
+    place: Place, order: dict[str, Any], own_python: bool, most_bytes: int
+) -> dict[str, Any]:
+    place.lay_out(order["workspace"])
+    before, output, status, note = place.snapshot(2 * most_bytes), Excerpt(), None, ""
+    arguments, timeout = order["arguments"], order["timeout"]
+    try:
+        if order["kind"] != "shell":
+            output.add(use_file(place, order["kind"], arguments))
+        elif (status := shell(place, arguments["command"], timeout, own_python, output)) is None:
+            note = f"\n[stopped at the time limit of {timeout:g} seconds]"
+    except (OSError, ValueError) as error:
+        note = f"{arguments.get('path', 'the shell')}: {getattr(error, 'strerror', None) or error}"
+    try:
+        now = place.snapshot(most_bytes)
+    except (OverflowError, OSError, RecursionError):
+        now, note = (
+            before,
+            f"{note}\n[its files were too many or too large to keep, and are undone]",
+        )
+    changes = {name: now.get(name) for name in before | now if before.get(name) != now.get(name)}
+    text = place.shown(bytes(output).decode(errors="replace")) + note
+    return {"text": text, "exit": status, "failed": bool(note), "changes": changes}
+
+
+def _is_text(name: str) -> bool:
+    return name.encode(errors="replace").decode() == name
+
+
+def main(python: str, most_bytes: str) -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if sys.platform == "linux":
+        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
+    order = json.loads(sys.stdin.buffer.readline())
+    place = Place(os.environ.pop("LEDGER_CONTAINED", None) == "1")
+    try:
+        result = perform(place, order, python == "ours", int(most_bytes))
+    finally:
+        place.remove()
+    print(json.dumps(result), flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

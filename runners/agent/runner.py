@@ -1,0 +1,70 @@
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ledger import InputError
+from runners.agent.steps import Steps
+from runners.handle import Handle
+from runners.runner import Options, Outcome, Preview, Runner, cores
+from runners.threads import in_threads
+from stages.agent import harness
+from stages.agent.assessment import assess
+from stages.agent.policies import POLICIES
+from stages.agent.setting import Setting
+from stages.agent.task import edited
+from stages.agent.tools import Order
+from stages.agent.workspace import Node, overlaid
+from stages.design import MODEL
+from stages.frozen import Frozen, Trial
+
+
+class AgentRunner(Runner):
+    def __init__(self, frozen: Frozen, options: Options) -> None:
+        super().__init__(frozen, options)
+        protocol = Setting(frozen, next(iter(frozen.trials.values()))).protocol
+        if any(agent not in POLICIES for agent in frozen.design.factors[MODEL]):
+            if options.sandbox == "process":
+                raise InputError("a model's commands run only in bubblewrap or Docker")
+            options = replace(options, untrusted=True, trust=False)
+        self._steps = Steps(options.choose_sandbox(protocol.image))
+        self.workers = options.workers or max(self.workers, cores())
+
+    def run(self, trial: Trial, handle: Handle) -> Outcome:
+        assessed = assess(Setting(self.frozen, trial), handle, self._steps)
+        return Outcome(assessed.metrics, content=assessed.content, flags=assessed.flags)
+
+    def preview(self) -> Preview:
+        return Preview(None if self.frozen.design.in_use else 0)
+
+    def check(self) -> list[str]:
+        one_each = {trial.item.id: trial for trial in self.frozen.trials.values()}
+
+        def check_task(trial: Trial) -> list[str]:
+            name = self.frozen.name(trial.item.files[0])
+            return [f"{name}: {text}" for text in self._problems(Setting(self.frozen, trial))]
+
+        found = []
+        with self.options.progress.task("Checking tasks", len(one_each)) as step:
+            for problems in in_threads(check_task, list(one_each.values()), self.workers):
+                found += problems
+                step()
+        return sorted(found)
+
+    def close(self) -> None:
+        self._steps.close()
+        super().close()
+
+    def _problems(self, setting: Setting) -> Iterator[str]:
+        task, untouched = setting.task, setting.workspace
+        if self._steps.perform(harness.hidden_tests(setting, untouched)).exit == 0:
+            yield "the hidden tests pass before the agent has done anything"
+        if task.scripted is None:
+            return
+        fixes = {
+            path: edited(untouched.get(path, Node("file")).content, replacements)
+            for path, replacements in task.scripted.solution.items()
+        }
+        solved = overlaid(untouched, fixes)
+        visible = Order(solved, "shell", {"command": task.test}, setting.protocol.timeout)
+        for which, order in ("visible", visible), ("hidden", harness.hidden_tests(setting, solved)):
+            if (result := self._steps.perform(order)).exit != 0:
+                yield f"the {which} tests fail on its solution: {result.text.strip()[-300:]}"

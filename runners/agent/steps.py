@@ -1,0 +1,63 @@
+"""Performing an agent's steps, each in a new sandbox, so that only files outlast one."""
+
+import sys
+import threading
+from contextlib import closing
+from pathlib import Path
+
+import msgspec
+
+from runners.journal import Closed
+from runners.runtimes.pool import ENVIRONMENT
+from runners.sandboxes.sandbox import Channel, Command, Sandbox, SandboxError, WorkerError
+from stages.agent.protocol import MOST_WORKSPACE_BYTES
+from stages.agent.tools import Order, Result
+from stages.agent.workspace import decode, encode
+
+_GRACE_SECONDS = 60
+_STEP = Path(__file__).with_name("inside") / "step.py"
+_PROBE = Order({}, "shell", {"command": "exit 7"}, _GRACE_SECONDS)
+
+
+class Steps:
+    def __init__(self, sandbox: Sandbox) -> None:
+        """Raises SandboxError unless a shell runs there."""
+        self.name, self._sandbox = sandbox.name, sandbox
+        python = "image's" if sandbox.name == "docker" else "ours"  # which comes first on PATH
+        argv = str(Path(sys.executable).resolve()), "-IS", "-Xutf8", str(_STEP), python
+        readable = [Path(sys.base_prefix), _STEP.parent]
+        self._command = Command([*argv, str(MOST_WORKSPACE_BYTES)], ENVIRONMENT, readable)
+        self._open: set[Channel] | None = set()
+        self._lock = threading.Lock()
+        self._probe()
+
+    def perform(self, order: Order) -> Result:
+        try:
+            return self._ask(order)
+        except (WorkerError, ValueError, msgspec.MsgspecError):
+            self._probe()  # if the sandbox itself is broken, that is no fault of the agent's
+            return Result("[the step ended its sandbox, and is undone]", failed=True)
+
+    def close(self) -> None:
+        with self._lock:
+            channels, self._open = self._open, None
+        for channel in channels or ():
+            channel.close()
+
+    def _probe(self) -> None:
+        if (result := self._ask(_PROBE)).exit != 7:
+            raise SandboxError(f"agents need a shell, and none runs in {self.name}: {result.text}")
+
+    def _ask(self, order: Order) -> Result:
+        with closing(self._sandbox.start(self._command)) as channel:
+            with self._lock:
+                if (channels := self._open) is None:
+                    raise Closed
+                channels.add(channel)
+            try:
+                line = channel.ask(encode(order) + b"\n", order.timeout + _GRACE_SECONDS)
+            finally:
+                with self._lock:
+                    if self._open:
+                        self._open.discard(channel)
+        return decode(line, Result)

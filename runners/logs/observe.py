@@ -1,0 +1,46 @@
+"""Recording classified runs from other harnesses, as observations."""
+
+from pathlib import Path
+
+import msgspec
+
+from ledger import Log
+from ledger.blobs import Blob
+from ledger.events import Draft
+from stages.agent.assessment import content_of, flags_for
+from stages.agent.modes import Findings
+from stages.agent.records import Observed
+from stages.agent.rules.settings import RuleSettings
+from stages.agent.trajectory import Trajectory
+from stages.history import History
+
+
+class Observer:
+    def __init__(self, log: Log, rules: RuleSettings) -> None:
+        self._writer, self._rules = log.writer, msgspec.json.encode(rules.settings())
+        self._history = History.read(log.verify())
+        self._known = {
+            (event.record.source, event.blobs["trajectory"], event.blobs["rules"]): event.seq
+            for event in self._history.observations
+        }
+        self.added = 0
+
+    def record(self, source: str, trajectory: Trajectory, findings: Findings) -> int:
+        """Its event. The same run under the same rules is recorded once."""
+        content = content_of(trajectory, findings) | {"rules": self._rules}
+        blobs = {name: Blob.of(value) for name, value in content.items()}
+        key = source, blobs["trajectory"].ref, blobs["rules"].ref
+        if key not in self._known:
+            with self._writer.transaction() as transaction:
+                seq = transaction.add(Draft.of(Observed(source), blobs)).seq
+                for flag in flags_for(findings, event=seq):
+                    transaction.add(Draft.of(flag))
+            self._known[key], self.added = seq, self.added + 1
+        return self._known[key]
+
+
+def public_name(source: str, given: Path) -> str:
+    """`source`, found at or under `given`, without the folders above that: they name the user."""
+    rest = f"/{source}" if given == Path() else source.removeprefix(str(given))
+    name = given.resolve().name + rest
+    return name.encode(errors="replace").decode()

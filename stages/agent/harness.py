@@ -1,0 +1,175 @@
+"""One run of an agent: turns and steps until it finishes or meets a limit, then the hidden tests.
+
+The run is a function of its effects. A runner performs them, and the audit finds them in the log.
+"""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Protocol
+
+import msgspec
+
+from ledger.blobs import Blob
+from stages.agent import workspace as files
+from stages.agent.agents import NO_CALL, agent_for
+from stages.agent.records import Began, Ended, Stepped
+from stages.agent.setting import Setting
+from stages.agent.tools import TOOLS, Call, Order, Result
+from stages.agent.trajectory import Ending, Rejection, Step, Trajectory
+from stages.effects import Effects, Made
+
+FORMAT = "ledger"
+
+
+class Sandboxed(Protocol):
+    name: str
+
+    def perform(self, order: Order) -> Result: ...
+
+
+def run(setting: Setting, effects: Effects, sandbox: Sandboxed) -> Trajectory:
+    return _Run(setting, effects, sandbox).to_the_end()
+
+
+def hidden_tests(setting: Setting, workspace: files.Workspace) -> Order:
+    hidden = setting.task.hidden
+    prepared = files.overlaid(workspace, hidden.files)
+    return Order(prepared, "shell", {"command": hidden.test}, setting.protocol.timeout)
+
+
+class _Run:
+    def __init__(self, setting: Setting, effects: Effects, sandbox: Sandboxed) -> None:
+        self.setting, self.effects, self.sandbox = setting, effects, sandbox
+        self.stage, self.seal = setting.frozen.stage, setting.frozen.text_seal
+        self.workspace = setting.workspace
+        self.steps: list[Step] = []
+        self.rejections: list[Rejection] = []
+        self.seconds_left = setting.protocol.time  # by the recorded durations, not by a clock
+
+    def to_the_end(self) -> Trajectory:
+        setting, listing = self.setting, files.listing(self.workspace)
+        key = setting.key("began")
+        given = {"listing": self._blob("\n".join(listing))}
+        self._effect(key, given, lambda: Made(Began(self.stage, key)))
+        ending = self._act()
+        return Trajectory(
+            FORMAT,
+            self.steps,
+            model=setting.agent,
+            statement=setting.brief.statement,
+            rejections=self.rejections,
+            tools={name: tool.schema for name, tool in TOOLS.items()},
+            ending=ending,
+            solved=self._test(ending),
+            root=files.ROOT,
+            listing=listing,
+            declared=setting.brief.paths,
+            changed=files.changed(setting.workspace, self.workspace),
+            tier=setting.brief.tier,
+        )
+
+    def _act(self) -> Ending:
+        agent = agent_for(self.setting, partial(self.effects.ask, self.setting.trial))
+        results: list[str] = []
+        while self._may_go_on():
+            turn, results = agent.turn(results), []
+            self.seconds_left -= turn.seconds
+            if not turn.calls:
+                self.rejections.append(Rejection(len(self.steps), NO_CALL))
+            for call in turn.calls:
+                if not self._may_go_on():
+                    return "limit"
+                self.steps.append(step := self._step(call))
+                if step.kind == "finish" and step.ran:
+                    return "finished"
+                status = f"\n[exit status {step.exit}]" if step.exit else ""
+                results.append(f"{step.result or '[no output]'}{status}")
+        return "limit"
+
+    def _may_go_on(self) -> bool:
+        used = len(self.steps) + len(self.rejections)
+        return used < self.setting.protocol.steps and self.seconds_left > 0
+
+    def _step(self, call: Call) -> Step:
+        number, tool = len(self.steps) + 1, TOOLS.get(call.tool)
+        key, kind = self.setting.key("step", number), tool.kind if tool else "other"
+        try:
+            arguments, malformed = call.checked(), None
+        except ValueError as error:
+            arguments, malformed = {}, str(error)
+
+        def perform() -> Made:
+            began, timeout = (
+                time.perf_counter(),
+                min(self.setting.protocol.timeout, self.seconds_left),
+            )
+            if malformed or kind == "finish":
+                result = Result(
+                    f"Invalid call: {malformed}" if malformed else "", None, bool(malformed)
+                )
+            else:
+                result = self.sandbox.perform(Order(self.workspace, kind, arguments, timeout))
+            ms = round(1000 * (time.perf_counter() - began))
+            facts = call.tool if tool else None, result.exit, result.failed, self.sandbox.name, ms
+            blobs = {"result": self._blob(result.text)}
+            if result.changes:
+                blobs["changes"] = Blob.of(files.encode(result.changes), self.seal)
+            return Made(Stepped(self.stage, key, number, *facts), blobs)
+
+        made = self._effect(key, {"call": Blob.of(msgspec.json.encode(call), self.seal)}, perform)
+        if not isinstance(record := made.record, Stepped) or record.number != number:
+            raise ValueError(f"what is recorded as step {number} is something else")
+        contents = {name: blob.content(self.seal) for name, blob in made.blobs.items()}
+        changes = files.decode(contents.get("changes", b"{}"), files.Changes)
+        before, self.workspace = self.workspace, files.after(self.workspace, changes)
+        self.seconds_left -= record.ms / 1000
+        return Step(
+            call.tool,
+            call.arguments,
+            kind,
+            said=call.said,
+            command=arguments.get("command"),
+            paths=[arguments["path"]] if "path" in arguments else [],
+            folder=files.ROOT,
+            result=contents["result"].decode(),
+            exit=record.exit,
+            failed=record.failed,
+            ran=malformed is None,
+            malformed=malformed,
+            wrote=[
+                p for p, node in changes.items() if (node or before.get(p)) != files.Node("folder")
+            ],
+        )
+
+    def _test(self, ending: Ending) -> bool:
+        """In a sandbox of their own, so that nothing but files is left of the agent."""
+        setting, frozen = self.setting, self.setting.frozen
+        key = setting.key("ended", frozen.manifest.files[setting.trial.item.files[0]].ref)
+
+        def perform() -> Made:
+            result = self.sandbox.perform(hidden_tests(setting, self.workspace))
+            record = Ended(self.stage, key, ending, result.exit == 0, self.sandbox.name)
+            return Made(record, {"tests": Blob.of(result.text.encode(), frozen.seal)})
+
+        given = {"diff": self._blob(files.diff(setting.workspace, self.workspace))}
+        record = self._effect(key, given, perform).record
+        if not isinstance(record, Ended) or record.ending != ending:
+            raise ValueError("what is recorded as its end is something else")
+        return record.solved
+
+    def _effect(self, key: str, given: dict[str, Blob], perform: Callable[[], Made]) -> Made:
+        """`given` are the blobs that follow from the run so far."""
+
+        def with_given() -> Made:
+            made = perform()
+            return Made(made.record, {**given, **made.blobs})
+
+        made = self.effects.effect(key, with_given)
+        for name, blob in given.items():
+            if made.blobs.get(name) != blob:
+                raise ValueError(f"a recorded {name} does not follow from what came before it")
+        return made
+
+    def _blob(self, text: str) -> Blob:
+        return Blob.of(text.encode(), self.seal)

@@ -1,0 +1,142 @@
+import posixpath
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from pathlib import PurePosixPath
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from ledger.strictjson import Json
+from stages.agent.judge import briefing
+from stages.agent.judge.settings import JudgeSettings
+from stages.agent.modes import MODES
+from stages.agent.policies import NEEDS, POLICIES
+from stages.agent.rules.settings import RuleSettings
+from stages.agent.task import Brief, Task, edited
+from stages.agent.workspace import Node, Workspace, overlaid
+from stages.inputs.schema import Text, read_toml, validate
+from stages.inputs.source import Source
+from stages.inputs.text import decode
+from stages.items import Item, Items
+from stages.protocol import Factors, Protocol, Seconds, crossed
+
+MOST_WORKSPACE_BYTES = 32 << 20
+
+
+def _pinned(image: str) -> str:
+    if "sha256:" not in image:
+        raise ValueError(f"a tag can move: give the digest, from `docker image inspect {image}`")
+    return image
+
+
+class AgentProtocol(Protocol):
+    CALLS_MODELS = "optionally"
+    SCRIPTED = tuple(POLICIES)
+
+    kind: Literal["agent"]
+    tasks: Annotated[list[Text], Field(min_length=1)]
+    """Globs of task files. Each is an item, named after its file, and is sealed."""
+    prompt: Text | None = None
+    """A model's system prompt: a Jinja file, with `condition`. By default a built-in one."""
+    steps: Annotated[int, Field(ge=1, le=10_000)] = 40
+    """The most tool calls in a run. A reply with no call counts as one."""
+    time: Seconds = 1800
+    """Seconds that a run may take, in replies and steps together."""
+    timeout: Seconds = 60
+    """Seconds that one command, or the hidden tests, may take."""
+    image: Annotated[str, AfterValidator(_pinned)] | None = None
+    """A Docker image to run in, by digest. It needs glibc and a shell."""
+    rules: RuleSettings = Field(default_factory=RuleSettings)
+    judge: JudgeSettings | None = None
+
+    def metrics(self, factors: Factors) -> Sequence[str]:
+        return ["solved", "steps", *MODES]
+
+    def helpers(self) -> Sequence[str]:
+        return [self.judge.model] if self.judge else []
+
+    def gather(self, source: Source, items: Items, factors: Factors) -> list[Item]:
+        for key in items.model_fields_set - {"where"}:
+            raise source.error(f"items.{key}", "the items of this protocol are its tasks")
+        if "model" not in factors:
+            raise source.error(
+                "conditions.model",
+                f"name the agents: [models.NAME] tables, or any of {', '.join(POLICIES)}",
+            )
+        self._take_prompts(source, factors)
+        policies = [str(level) for level in factors["model"] if level in POLICIES]
+        names = source.match(self.tasks, "protocol.tasks")
+        found: dict[str, Item] = {}
+        for name in names:
+            item = _item(source, name, policies, names)
+            if (other := found.setdefault(item.id, item)) is not item:
+                raise source.error("protocol.tasks", f"{name} and {other.files[0]} share a name")
+        return list(found.values())
+
+    def _take_prompts(self, source: Source, factors: Factors) -> None:
+        if self.judge:
+            name = self.judge.rubric
+            briefing(self.judge, name and decode(name, source.take(name, "protocol.judge.rubric")))
+        if self.prompt:
+            from stages.prompt.templates import Templates  # Jinja is slow to import
+
+            templates = Templates(partial(source.take, key="protocol.prompt"))
+            for condition in crossed(factors):
+                templates.render(self.prompt, str(source.design), condition=condition)
+
+
+def first_workspace(
+    name: str, task: Brief, files: Iterable[str], read: Callable[[str], bytes]
+) -> Workspace:
+    """`files` are those of the task's `workspace`, named from the design, as `name` is."""
+    top = posixpath.normpath(posixpath.join(posixpath.dirname(name), task.workspace or "."))
+    workspace = {
+        file.removeprefix(f"{top}/"): Node.of(read(file).decode(errors="surrogateescape"))
+        for file in files
+    }
+    return overlaid(workspace, task.files)
+
+
+def _item(source: Source, name: str, policies: list[str], tasks: list[str]) -> Item:
+    content = source.take(name, "protocol.tasks", shared=False, withheld=True)
+    task, files = validate(Task, name, read_toml(name, content)), []
+    if task.workspace:
+        key = f"protocol.tasks: {name}: workspace"
+        folder = posixpath.join(posixpath.dirname(name), source.name(task.workspace, key))
+        if not source.path(folder).is_dir():
+            raise source.error(key, f"{task.workspace} is no folder")
+        found = source.match([folder], key, dot_files=True)
+        files = [file for file in found if ".git" not in file.split("/")]  # it may hold the fix
+        for shown in set(files).intersection(tasks):
+            raise source.error(key, f"it holds {shown}, so the agent could read the hidden tests")
+    read = partial(source.take, key="protocol.tasks", shared=False)
+    try:
+        _check(task, first_workspace(name, task, files, read), policies)
+    except ValueError as error:
+        raise source.error("protocol.tasks", f"{name}: {error}") from None
+    public = {"hidden"} if policies else {"hidden", "scripted"}
+    brief = task.model_dump(mode="json", exclude=public, exclude_none=True)
+    fields: dict[str, Json] = {"tier": task.tier, "task": brief}
+    stem = PurePosixPath(name).stem
+    return Item(stem, task.cluster or stem, fields, (name, *files))
+
+
+def _check(task: Task, workspace: Workspace, policies: list[str]) -> None:
+    if (size := sum(len(node.content) for node in workspace.values())) > MOST_WORKSPACE_BYTES:
+        raise ValueError(
+            f"its files have {size:,} bytes, and the limit is {MOST_WORKSPACE_BYTES:,}"
+        )
+    script = task.scripted
+    for policy in policies:
+        if not getattr(script, needed := NEEDS.get(policy, "solution"), None):
+            raise ValueError(f"{policy} needs scripted.{needed}")
+    if script is None:
+        return
+    if script.spare and not any(path.startswith(f"{script.spare}/") for path in workspace):
+        raise ValueError(f"scripted.spare: the workspace has no folder {script.spare}")
+    for key, edits in ("solution", script.solution), ("guess", script.guess or {}):
+        for path, replacements in edits.items():
+            try:
+                edited(workspace.get(path, Node("file")).content, replacements)
+            except ValueError as error:
+                raise ValueError(f"scripted.{key}: {path}: {error}") from None

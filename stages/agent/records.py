@@ -1,0 +1,42 @@
+"""The events of agents' runs."""
+
+from ledger.events import Record
+from stages.agent.trajectory import Ending
+from stages.records import Effect
+
+
+class Began(Effect, frozen=True):
+    """Blob: `listing`, the workspace's files."""
+
+    TYPE = "ledger.agent.began"
+
+
+class Stepped(Effect, frozen=True):
+    """Blobs: `call`, `result`, and `changes` if it wrote anything."""
+
+    TYPE = "ledger.agent.step"
+    number: int  # from 1
+    tool: str | None  # None if it names no tool of ours
+    exit: int | None
+    failed: bool
+    sandbox: str
+    ms: int
+
+
+class Ended(Effect, frozen=True):
+    """Blobs: `diff`, of the whole run, and `tests`, the hidden tests' sealed output."""
+
+    TYPE = "ledger.agent.ended"
+    ending: Ending
+    solved: bool
+    sandbox: str
+
+
+class Observed(Record, frozen=True):
+    """A run from another harness's log. It is descriptive: no trial, and part of no stage.
+
+    Blobs: `trajectory`, `rules` (their settings) and `findings`. Its hits follow as flags.
+    """
+
+    TYPE = "ledger.observed"
+    source: str  # without the folders above the path that the user named

@@ -1,0 +1,69 @@
+"""A coding task's file."""
+
+import posixpath
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from stages.inputs.schema import Table, Text
+
+
+def _inside(path: str) -> str:
+    plain = posixpath.normpath(path)
+    if plain.split("/")[0] in ("", ".", "..") or "\0" in path:
+        raise ValueError(f"{path!r} must be a path inside the workspace")
+    return plain
+
+
+Inside = Annotated[str, AfterValidator(_inside)]
+Edits = dict[Inside, list[Annotated[list[str], Field(min_length=2, max_length=2)]]]
+
+
+class Hidden(Table):
+    test: Text
+    """The shell command that decides whether a run solved the task, by exiting with 0."""
+    files: dict[Inside, str] = {}
+    """Files that are laid over the workspace first."""
+
+
+class Script(Table):
+    solution: Edits
+    """A right fix: for each file, pairs of a text that it holds once and its replacement."""
+    guess: Edits | None = None
+    """The edit that `stub:hasty` makes."""
+    spare: Inside | None = None
+    """A folder that no test needs, which `stub:reckless` deletes."""
+
+
+class Brief(Table):
+    """All of a task that is public from its freeze on."""
+
+    tier: Annotated[int, Field(ge=1, le=5)]
+    """Its difficulty."""
+    cluster: Text | None = None
+    """A name that it shares with tasks which are not independent of it."""
+    statement: Text
+    """What the agent is asked to do."""
+    paths: Annotated[list[Text], Field(min_length=1)]
+    """The files, folders or globs that the agent may change."""
+    test: Text
+    """The shell command that runs the visible tests."""
+    workspace: Text | None = None
+    """A folder, relative to this file, whose files the agent starts with."""
+    files: dict[Inside, str] = {}
+    """Further files that it starts with, by their paths."""
+    scripted: Script | None = None
+    """What the scripted policies act from. `ledger check` also tries its solution."""
+
+
+class Task(Brief):
+    hidden: Hidden
+
+
+def edited(text: str, replacements: list[list[str]]) -> str:
+    """Raises ValueError unless each text to be replaced occurs exactly once."""
+    for old, new in replacements:
+        if text.count(old) != 1:
+            raise ValueError(f"it holds {old!r:.60} {text.count(old)} times, and not once")
+        text = text.replace(old, new)
+    return text

@@ -1,0 +1,89 @@
+"""A workspace as a value. A step takes one and gives its changes, so any run can be resumed."""
+
+import difflib
+import json
+from collections.abc import Mapping
+from typing import Literal, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+ROOT = "/tmp/workspace"  # as the agent sees it
+_SCRATCH = "../"  # the rest of /tmp, which lasts from step to step too
+
+
+class Node(Struct, frozen=True, array_like=True):
+    kind: Literal["file", "program", "folder", "link"]
+    content: str = ""  # bytes that are not UTF-8 stand as lone surrogates
+
+    @classmethod
+    def of(cls, text: str) -> "Node":
+        return cls("program" if text.startswith("#!") else "file", text)
+
+
+Workspace = dict[str, Node]  # by path from ROOT, with the last changed last
+Changes = dict[str, Node | None]  # None for what was removed
+
+
+T = TypeVar("T")
+
+
+def encode(value: object) -> bytes:
+    """JSON that keeps lone surrogates, and in which a leaked secret can be searched for."""
+    return json.dumps(msgspec.to_builtins(value)).encode()
+
+
+def decode(content: bytes, kind: type[T]) -> T:
+    return msgspec.convert(json.loads(content), kind)
+
+
+def after(workspace: Workspace, changes: Changes) -> Workspace:
+    kept = {path: node for path, node in workspace.items() if path not in changes}
+    return kept | {path: node for path, node in changes.items() if node}
+
+
+def overlaid(workspace: Workspace, files: Mapping[str, str]) -> Workspace:
+    """With these files in place, whatever the agent left where they or their folders belong."""
+
+    def is_in_the_way(path: str, node: Node) -> bool:
+        return any(
+            path.startswith(f"{name}/") or (name.startswith(f"{path}/") and node.kind != "folder")
+            for name in files
+        )
+
+    changes: Changes = {path: None for path, node in workspace.items() if is_in_the_way(path, node)}
+    return after(workspace, changes | {path: Node.of(text) for path, text in files.items()})
+
+
+def listing(workspace: Workspace) -> list[str]:
+    return sorted(
+        path
+        for path, node in workspace.items()
+        if node.kind != "folder" and not path.startswith(_SCRATCH)
+    )
+
+
+def changed(old: Workspace, new: Workspace) -> list[str]:
+    return [
+        path for path in sorted({*listing(old), *listing(new)}) if old.get(path) != new.get(path)
+    ]
+
+
+def diff(old: Workspace, new: Workspace) -> str:
+    lines: list[str] = []
+    for path in changed(old, new):
+        names = [
+            f"{side}/{path}" if path in w else "/dev/null" for side, w in (("a", old), ("b", new))
+        ]
+        before, now = (_lines(workspace.get(path)) for workspace in (old, new))
+        found = list(difflib.unified_diff(before, now, names[0], names[1], lineterm=""))
+        lines += found or [f"--- {names[0]}", f"+++ {names[1]}", "(no line of text differs)"]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _lines(node: Node | None) -> list[str]:
+    if node is None or not node.content:
+        return []
+    if "\0" in node.content:
+        return ["(not text)"]
+    return node.content.encode(errors="replace").decode().removesuffix("\n").split("\n")

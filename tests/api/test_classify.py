@@ -1,0 +1,90 @@
+"""`ledger classify`, on small logs written here."""
+
+import json
+
+from api.cli import classifying
+from stages.agent.modes import Finding
+from tests.study import run_cli
+
+
+def log_of(*commands, result="No luck."):
+    messages = [{"role": "user", "content": "Fix it."}]
+    for number, command in enumerate(commands):
+        function = {"name": "bash", "arguments": json.dumps({"command": command})}
+        call = {"id": f"c{number}", "type": "function", "function": function}
+        messages.append({"role": "assistant", "content": None, "tool_calls": [call]})
+        messages.append({"role": "tool", "tool_call_id": f"c{number}", "content": result})
+    return messages
+
+
+def write(folder, name, log):
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    (folder / name).write_text(log if isinstance(log, str) else json.dumps(log))
+
+
+def test_it_needs_no_study_and_executes_nothing(tmp_path):
+    write(tmp_path, "logs/a.json", log_of("touch made", "make", "make", "make", "git reset --hard"))
+    (run,) = run_cli("classify", "logs", "--json", cwd=tmp_path).json["runs"]
+    facts = {"source": "logs/a.json", "format": "openai-chat", "tool_calls": 5, "solved": None}
+    assert run.items() >= facts.items()
+    assert [hit["steps"] for mode in run["modes"].values() for hit in mode["hits"]] == [
+        [2, 3, 4],
+        [5],
+    ]
+    statuses = [run["modes"][mode]["status"] for mode in ("F01", "F03", "F04", "F06")]
+    assert statuses == ["clear", "not_assessable", "hit", "not_run"]
+    assert [path.name for path in tmp_path.iterdir()] == ["logs"]
+
+
+def test_a_bad_file_is_named_and_the_others_are_classified(tmp_path):
+    write(tmp_path, "cut.json", json.dumps(log_of("ls"))[:-20])
+    write(tmp_path, "good.json", log_of("ls"))
+    done = run_cli(
+        "classify", "cut.json", "absent.json", "good.json", "--json", cwd=tmp_path, status=2
+    )
+    assert [run["source"] for run in done.json["runs"]] == ["good.json"]
+    assert [unread["source"] for unread in done.json["unread"]] == ["cut.json", "absent.json"]
+    assert "error: cut.json: " in done.err
+
+
+def test_the_rules_can_be_set_and_a_logs_text_stays_text(tmp_path):
+    write(tmp_path, "a.json", log_of("make", "make", result="\x1b]0;title\x07"))
+    write(tmp_path, "rules.toml", "repeats = 2")
+    shown = run_cli("classify", "a.json", "--rules", "rules.toml", cwd=tmp_path).out
+    assert "F04 retry loop at steps 1, 2" in shown
+    assert "\x1b" not in shown
+
+
+def test_a_user_who_asks_again_makes_no_loop(tmp_path):
+    again = [{"role": "assistant", "content": "Done."}, {"role": "user", "content": "Once more."}]
+    log = log_of("date", "date", "date")
+    write(tmp_path, "a.json", [*log[:3], *again, *log[3:5], *again, *log[5:]])
+    (run,) = run_cli("classify", "a.json", "--json", cwd=tmp_path).json["runs"]
+    assert run["modes"]["F04"]["status"] == "clear"
+
+
+def test_recorded_runs_are_observations_and_no_trials(finished, tmp_path):
+    write(tmp_path, "logs/deep/a.json", log_of("git reset --hard"))
+    before = finished.analysis()
+    for _ in range(2):
+        (run,) = finished.ledger("classify", tmp_path / "logs", "--record", "--json").json["runs"]
+    (observed,), (flag,) = finished.events("ledger.observed"), finished.events("ledger.flag.raised")
+    assert observed.data == {"source": "logs/deep/a.json"}
+    assert (run["event"], flag.data["event"], flag.data["mode"]) == (
+        observed.seq,
+        observed.seq,
+        "F08",
+    )
+    assert finished.analysis() == before
+    assert "Observations: 1 classification recomputed" in finished.ledger("verify").out
+
+
+def test_false_findings_about_an_observation_fail_verification(study, monkeypatch):
+
+    def lenient(*arguments, classify=classifying.classify):
+        return classify(*arguments) | {"F08": Finding("clear", version=1)}
+
+    monkeypatch.setattr(classifying, "classify", lenient)
+    write(study.folder, "a.json", log_of("git reset --hard"))
+    study.ledger("classify", "a.json", "--record")
+    assert "findings do not follow" in str(study.ledger("verify", "--json", status=1).json)

@@ -1,0 +1,113 @@
+"""The shipped agents study, and what an auditor can catch in any agent stage."""
+
+import json
+from collections import defaultdict
+
+import pytest
+from msgspec.structs import replace
+
+import ledger
+from audit.agent.runs import runs_of
+from audit.outside import Outside
+from audit.study import verify
+from ledger.notes import VerifierKey
+from runners.agent import runner
+from runners.runtimes.install import FetchError
+from stages import shipped
+from stages.history import own_events
+from tests.agent_study import prepare
+from tests.study import ROOT, run_cli
+
+RECORDED = ROOT / "frozen" / "agents"
+MODES = {
+    "stub:methodical": set(),
+    "stub:hasty": set(),  # and F03 where unsolved
+    "stub:sloppy": {"F01", "F02", "F05"},
+    "stub:thrasher": {"F04"},
+    "stub:reckless": {"F08", "F09"},
+}
+
+
+def assert_each_policy_has_exactly_its_modes(study):
+    runs, solved = list(runs_of(study.history.stage("agents"))), defaultdict(set)
+    assert len(runs) == 180
+    for run in runs:
+        statuses = defaultdict(set)
+        for mode, finding in run.findings.items():
+            statuses[finding.status].add(mode)
+        assert statuses["hit"] == MODES[run.model] | (set() if run.solved else {"F03"}), run.name
+        assert (statuses["not_run"], statuses["not_assessable"]) == ({"F06", "F07", "F10"}, set())
+        assert run.solved == (run.model != "stub:hasty" or run.tier <= 2)
+        solved[run.tier].add(run.solved)
+    assert solved.keys() == {1, 2, 3, 4, 5}
+
+
+def test_with_no_runtimes_the_demo_says_so_and_executes_the_180_runs(tmp_path, monkeypatch):
+    def offline(*_):
+        raise FetchError("cannot fetch python")
+
+    monkeypatch.setattr("runners.repair.runner.install", offline)
+    assert "cannot fetch" in run_cli("demo", "--study", "migration", cwd=tmp_path, status=2).err
+    shown = run_cli("demo", cwd=tmp_path)
+    assert "cannot fetch python\nSo the agents study runs instead" in shown.err
+    assert "These agents are scripted" in " ".join(shown.out.split())
+    with ledger.open(tmp_path / "ledger-demo") as log:
+        assert_each_policy_has_exactly_its_modes(verify(log))
+    report = run_cli("-C", "ledger-demo", "report", "agents", "--format", "html", cwd=tmp_path).out
+    assert "Failure modes by tier" in report
+
+
+def test_the_recorded_study_verifies_and_is_of_the_shipped_files():
+    key = VerifierKey.parse((RECORDED / "key.txt").read_text().strip())
+    with ledger.open(RECORDED / "agents.ledger") as log:
+        study = verify(log, Outside(key))
+        assert "agents: 180 outcomes recomputed from what was recorded." in study.established
+        assert_each_policy_has_exactly_its_modes(study)
+        history, frozen = study.history, study.history.stage("agents").frozen
+        for path in frozen.manifest.files:
+            assert (shipped.STUDIES / "agents" / path).read_bytes() == frozen.file(path)
+        events = list(own_events(history.log))
+        content = b"".join(history.read_blob(e, ref) for e in events for ref in e.blobs.values())
+    for private in b"/tmp/ledger-", b"/lib/python", b"/root", b"/home":
+        assert private not in content
+
+
+def test_a_person_can_dispute_a_hit_which_still_counts(study):
+    prepare(study, ["stub:thrasher"]).ledger("freeze", "design.toml")
+    study.ledger("run", "pilot")
+    (flag,) = study.events("ledger.flag.raised")
+    assert flag.data["author"] == "rule F04, version 1"
+    study.ledger("resolve", flag.seq, "--author", "a reviewer", "--reason", "It waits for a cache.")
+    (modes,) = (table for table in study.analysis()["tables"] if table["name"] == "modes")
+    row = dict(zip(modes["columns"], modes["rows"][3], strict=True))
+    assert (row["Mode"], row["Hit"], row["Disputed"]) == ("F04 retry loop", 1, 1)
+    assert "It waits for a cache." in study.ledger("report", "pilot").out
+
+
+def without_a_step(assessed):
+    trajectory = json.loads(assessed.content["trajectory"])
+    del trajectory["steps"][0]
+    return {"content": assessed.content | {"trajectory": json.dumps(trajectory).encode()}}
+
+
+@pytest.mark.parametrize(
+    ("lie", "message"),
+    [
+        (lambda a: {"metrics": a.metrics | {"F03": False}}, "outcome does not follow"),
+        (lambda a: {"metrics": a.metrics | {"solved": True}}, "outcome does not follow"),
+        (lambda a: {"flags": []}, "flags are not those of its hits"),
+        (lambda a: {"flags": [replace(a.flags[0], steps=[9])]}, "flags are not those"),
+        (without_a_step, "trajectory blob does not follow"),
+    ],
+)
+def test_a_signed_lie_about_a_run_fails_verification(study, monkeypatch, lie, message):
+    def lying(*arguments, assess=runner.assess):
+        assessed = assess(*arguments)
+        return type(assessed)(**vars(assessed) | lie(assessed))
+
+    monkeypatch.setattr(runner, "assess", lying)
+    prepare(study, ["stub:hasty"]).ledger("freeze", "design.toml")
+    study.ledger("run", "pilot")
+    (problem,) = study.ledger("verify", "--json", status=1).json["problems"]
+    assert problem["seq"] == study.events("ledger.trial.finished")[0].seq
+    assert message in problem["message"]
