@@ -32,36 +32,44 @@ from stages.review import unfinished_sharing
 _MOST_PROBLEMS = 20
 
 
-def replay_rules(log: VerifiedLog) -> History:
-    """The log's history, if it kept the rules."""
-    history, problems = History(log), list[Problem]()
-    effect_events: dict[int, str] = {}  # the stage of each
+class Conduct:
+    """Follows a log as it grows. Once it has raised, it is of no further use."""
 
-    def found(event: Logged[Record], messages: Iterator[str]) -> None:
+    def __init__(self, log: VerifiedLog) -> None:
+        self.history = History(log)
+        self._read = 0
+        self._effects: dict[int, str] = {}  # the stage of each, by its event
+        self._problems: list[Problem] = []
+
+    def follow(self, log: VerifiedLog) -> None:
+        """Bring `history` up to `log`, or raise VerificationError."""
+        history, start = self.history, self._read
+        history.log, self._read = log, log.size
+        try:
+            for event in own_events(log, start):
+                self._note(event, _before(history, event, self._effects))
+                history.apply(event)
+                if isinstance(event.record, records.Effect):
+                    self._effects[event.seq] = event.record.stage
+                if isinstance(event.record, records.StageFrozen):
+                    self._note(event, _freeze(history, history.stages[event.record.stage]))
+                if len(self._problems) >= _MOST_PROBLEMS:
+                    break
+            for stage in history.stages.values():  # last, when revealed keys are known
+                for version in stage.versions:
+                    if max(version.seq, stage.revealed or 0) >= start:
+                        self._note(version.event, _contents(version.frozen))
+        except VerificationError as error:
+            self._problems += error.problems
+        if self._problems:
+            raise VerificationError(self._problems, log.size)
+
+    def _note(self, event: Logged[Record], messages: Iterator[str]) -> None:
         try:
             for message in messages:
-                problems.append(Problem(event.seq, message))
+                self._problems.append(Problem(event.seq, message))
         except (UnreadableError, ValueError, RecursionError, msgspec.MsgspecError) as error:
-            problems.append(Problem(event.seq, f"what it carries is unusable: {error}"))
-
-    try:
-        for event in own_events(log):
-            found(event, _before(history, event, effect_events))
-            history.apply(event)
-            if isinstance(event.record, records.Effect):
-                effect_events[event.seq] = event.record.stage
-            if isinstance(event.record, records.StageFrozen):
-                found(event, _freeze(history, history.stages[event.record.stage]))
-            if len(problems) >= _MOST_PROBLEMS:
-                break
-        for stage in history.stages.values():  # last, when revealed keys are known
-            for version in stage.versions:
-                found(version.event, _contents(version.frozen))
-    except VerificationError as error:
-        problems += error.problems
-    if problems:
-        raise VerificationError(problems, log.size)
-    return history
+            self._problems.append(Problem(event.seq, f"what it carries is unusable: {error}"))
 
 
 def _before(history: History, event: Logged[Record], effects: dict[int, str]) -> Iterator[str]:

@@ -10,6 +10,14 @@ Cell = str | int | float | None  # None is "not defined" or "not run", which is 
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
+class Behind(Struct, frozen=True, omit_defaults=True):
+    """Some planned trials. Whatever is left out does not narrow them."""
+
+    stage: str | None = None  # by default the one that was analysed
+    levels: dict[str, list[str]] = {}  # of each factor, as `text_of` spells them
+    items: list[str] | None = None
+
+
 class Table(Struct, frozen=True):
     name: str
     title: str
@@ -17,6 +25,7 @@ class Table(Struct, frozen=True):
     rows: list[list[Cell]]
     note: str = ""
     detail: bool = False  # too long for a summary: shown in reports and on request
+    behind: list[list[Behind]] = []  # for each row, the trials from which its numbers come
 
     def numeric(self, column: int) -> bool:
         cells = [row[column] for row in self.rows if row[column] is not None]

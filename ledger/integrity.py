@@ -17,13 +17,15 @@ from ledger.verified import VerifiedLog
 _MOST_PROBLEMS = 20
 
 
-def verify(store: Store) -> VerifiedLog:
+def verify(store: Store, since: VerifiedLog | None = None) -> VerifiedLog:
+    """With `since`, only what was appended after it is read."""
     with store.snapshot():
-        scan = _Scan(store)
+        scan = _Scan(store, since)
         try:
             scan.tables()
             scan.chain()
-            scan.pages()
+            if since is None:
+                scan.pages()
             checkpoint = store.checkpoint()
             scan.signature(checkpoint)
             scan.blobs()
@@ -31,18 +33,18 @@ def verify(store: Store) -> VerifiedLog:
             scan.problems += error.problems
         if scan.problems:
             raise VerificationError(scan.problems, scan.tree.size)
-        return VerifiedLog(store, checkpoint, scan.keys, bytes(scan.hashes), scan.redacted)
+        return VerifiedLog(store, checkpoint, scan.keys, scan.hashes, scan.tree, scan.redacted)
 
 
 class _Scan:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, since: VerifiedLog | None) -> None:
         self.store = store
         self.problems: list[Problem] = []
-        self.tree = merkle.Frontier()
-        self.hashes = bytearray()
-        self.keys: list[VerifierKey] = []
+        self.hashes, self.tree = since.growing() if since else (bytearray(), merkle.Frontier())
+        self.start = self.tree.size
+        self.keys: list[VerifierKey] = list(since.keys) if since else []
         self.first_use: dict[str, int] = {}  # of each blob, by digest
-        self.redacted: dict[str, int] = {}
+        self.redacted: dict[str, int] = dict(since.redacted) if since else {}
 
     def tables(self) -> None:
         """Nothing is read through a schema that is not ours: a view could run for ever."""
@@ -59,10 +61,9 @@ class _Scan:
 
     def chain(self) -> None:
         """Stops at the first bad event, since nothing after it can be judged."""
-        sql = "SELECT level, position, CAST(hash AS BLOB) FROM tree"
-        stored_nodes, nodes = set(self.store.query(sql)), set()
-        prev = events.NO_PREV
-        for seq, body, stored in self.store.rows(-(2**63), 2**63 - 1):
+        stored_nodes, nodes = set(self.store.nodes_past(self.start)), set()
+        prev = bytes(self.hashes[-32:]) or events.NO_PREV
+        for seq, body, stored in self.store.rows(self.start or -(2**63), 2**63 - 1):
             if seq != self.tree.size:
                 raise _bad(self.tree.size, f"it is missing: the next row is numbered {seq}")
             leaf = merkle.leaf_hash(body or b"")
@@ -83,6 +84,8 @@ class _Scan:
             prev = leaf
         if self.store.size() > self.tree.size:  # a range cannot reach SQLite's largest number
             raise _bad(self.tree.size, "it is missing: the next row has a higher number")
+        if (size := self.store.size()) < self.start:
+            raise _bad(size, "it is missing, though it was there a moment ago")
         if not self.keys:
             raise _bad(0, "it is missing: the log is empty")
         if nodes != stored_nodes:
@@ -104,7 +107,11 @@ class _Scan:
             )
 
     def blobs(self) -> None:
-        found, present = [], self.store.blob_digests()
+        found = []
+        if self.start:
+            present = [digest for digest in self.first_use if self.store.blob(digest) is not None]
+        else:
+            present = self.store.blob_digests()
         for digest in present:
             seq = self.first_use.get(digest)
             if sha256(self.store.blob(digest) or b"").hexdigest() != digest:

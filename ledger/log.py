@@ -46,9 +46,13 @@ class Log:
         with self.writer.transaction() as transaction:
             return [transaction.add(draft) for draft in drafts]
 
-    def verify(self) -> VerifiedLog:
-        """Check the chain, tree, signature and blobs. Raises VerificationError unless they hold."""
-        return integrity.verify(self.store)
+    def verify(self, *, since: VerifiedLog | None = None) -> VerifiedLog:
+        """Check the chain, tree, signature and blobs. Raises VerificationError unless they hold.
+
+        With `since`, an earlier result, only the events after it are read. A change to the older
+        ones then shows when they are read again.
+        """
+        return integrity.verify(self.store, since)
 
     def browse(self, start: int = 0) -> Iterator[Event]:
         """The events as stored, unverified. For looking around, never for results."""

@@ -112,6 +112,15 @@ class Store:
             rows = self.query(sql, (position << level, (position + 1) << level))
         return merkle.root_of([stored for (stored,) in rows])
 
+    def nodes_past(self, size: int) -> list[merkle.Node]:
+        """The stored subtrees that end after the first `size` events. From 0, every row."""
+        sql = "SELECT level, position, CAST(hash AS BLOB) FROM tree"
+        if not size:
+            return self.query(sql)
+        sql += " WHERE level = ? AND position >= ?"
+        levels = range(schema.STORED_LEVEL, self.size().bit_length())
+        return [node for level in levels for node in self.query(sql, (level, size >> level))]
+
     def checkpoint(self) -> Checkpoint:
         rows = self.query("SELECT CAST(note AS BLOB) FROM checkpoint")
         try:

@@ -23,7 +23,8 @@ class VerifiedLog:
         store: Store,
         checkpoint: Checkpoint,
         keys: Sequence[VerifierKey],
-        hashes: bytes,
+        hashes: bytearray,
+        tree: merkle.Frontier,
         redacted: Mapping[str, int],
     ) -> None:
         self.checkpoint = checkpoint
@@ -31,7 +32,13 @@ class VerifiedLog:
         self.keys = tuple(keys)  # oldest first; the last one signs now
         self.redacted = redacted  # the event that redacted each blob, by digest
         self._store = store
-        self._hashes = hashes
+        self._hashes, self._tree = hashes, tree
+
+    def growing(self) -> tuple[bytearray, merkle.Frontier]:
+        """For the verification that goes on from this one. The first to do so shares the hashes."""
+        whole = len(self._hashes) == 32 * self.size
+        hashes = self._hashes if whole else self._hashes[: 32 * self.size]
+        return hashes, merkle.Frontier(self.size, list(self._tree.hashes))
 
     def events(self, start: int = 0) -> Iterator[Event]:
         for seq, body in enumerate(self.bodies(start), start):
@@ -54,7 +61,7 @@ class VerifiedLog:
         return self._same(seq, self._store.body(seq))
 
     def hash(self, seq: int) -> bytes:
-        return self._hashes[32 * seq : 32 * seq + 32]
+        return bytes(self._hashes[32 * seq : 32 * seq + 32])
 
     def blob(self, ref: Ref) -> bytes:
         """The stored bytes, which for a sealed blob are ciphertext."""
@@ -76,6 +83,16 @@ class VerifiedLog:
         proof = merkle.prove_inclusion(seq, self.size, self._store.node)
         if not merkle.check_inclusion(seq, self.size, self.hash(seq), proof, self.checkpoint.root):
             raise VerificationError([Problem(seq, "the stored tree changed after verification")])
+        return proof
+
+    def consistency_proof(self, earlier: int) -> list[bytes]:
+        """That this log extends its own first `earlier` events."""
+        if not 0 < earlier <= self.size:
+            raise InputError(f"the log has had sizes 1 to {self.size}, and never {earlier}")
+        proof = merkle.prove_consistency(earlier, self.size, self._store.node)
+        roots = merkle.root_at(earlier, self._store.node), self.checkpoint.root
+        if not merkle.check_consistency(earlier, self.size, proof, *roots):
+            raise VerificationError([Problem(None, "the stored tree changed after verification")])
         return proof
 
     def why_not_extending(self, earlier: Checkpoint) -> str | None:

@@ -28,7 +28,7 @@ class DryRun:
 
 def draft(design: Path, log: Log | None) -> Proposal:
     """What a freeze would store. Needs no study, unless the design names earlier stages."""
-    history = History.read(log.verify()) if log else None
+    history = History.of(log) if log else None
     throwaway = partial(Seal.derive, secrets.token_bytes(32))
     return propose(
         design, history, log.vault.seal if log and log.is_ours() else throwaway, dry=True

@@ -24,10 +24,10 @@ from stages.records import REDACTED, RunStarted, RunStopped, TrialFinished, Tria
 
 def run(log: Log, name: str, options: Options) -> None:
     """After any interruption, or a StopError, call it again."""
-    require_runnable(History.read(log.verify()).stage(name))
+    require_runnable(History.of(log).stage(name))
     writer = log.writer
     with exclusive(log, name):
-        history = History.read(log.verify())
+        history = History.of(log)
         stage = history.stage(name)
         if not (trials := stage.remaining()):
             return

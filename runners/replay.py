@@ -37,7 +37,7 @@ class Replay:
 
 
 def replay(log: Log, name: str, options: Options) -> Replay:
-    history = History.read(log.verify())
+    history = History.of(log)
     stage = history.stage(name)
     require_runnable(stage)
     unseal(log, stage)

@@ -29,7 +29,7 @@ class Freeze:
 def deciding(log: Log) -> Iterator[tuple[History, Transaction]]:
     """The whole history, and a transaction in which nobody else can add to it."""
     with log.writer.transaction() as transaction:
-        yield History.read(log.verify()), transaction
+        yield History.of(log), transaction
 
 
 @contextmanager
@@ -76,7 +76,7 @@ def freeze(log: Log, path: Path) -> Freeze:
 def amend(log: Log, path: Path, reason: str) -> Freeze:
     """Freeze a changed design as its stage's next version. The log shows when that came."""
     reason, name = required_text(reason, "--reason"), read_design(path).stage
-    History.read(log.verify()).stage(name)
+    History.of(log).stage(name)
     with exclusive(log, name), deciding(log) as (history, transaction):
         proposal, stage = propose(path, history, log.vault.seal), history.stage(name)
         old, new = stage.frozen, proposal.frozen
@@ -109,7 +109,7 @@ def _require_amendable(path: Path, stage: Stage, new: Frozen) -> None:
 def _published(log: Log, proposal: Proposal, *, new: bool) -> Freeze:
     """Write frozen/ after the commit. If a crash comes between, freezing again completes it."""
     assert log.folder is not None
-    versions = History.read(log.verify()).stage(proposal.frozen.stage).versions
+    versions = History.of(log).stage(proposal.frozen.stage).versions
     for version in versions:
         checkpoint = log.writer.sign_again(version.seq + 1)
         commitments.write(log.folder / commitments.FOLDER, version, checkpoint)

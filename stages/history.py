@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
+from weakref import WeakKeyDictionary
 
 import msgspec
 
-from ledger import Event, InputError, Problem, UnreadableError, VerificationError, VerifiedLog
+from ledger import Event, InputError, Log, Problem, UnreadableError, VerificationError, VerifiedLog
 from ledger.blobs import Ref, Seal
 from ledger.errors import NewerError
 from ledger.events import RESERVED, Created, KeyRotated, Record, Redacted, Restored, Stamped
@@ -125,11 +126,29 @@ class History:
             history.apply(event)
         return history
 
+    @classmethod
+    def of(cls, log: Log) -> "History":
+        """As it stands now. While `log` stays open, each further call reads only the new events."""
+        with log.store.lock:
+            if (history := _FOLLOWED.pop(log, None)) is None:
+                history = cls.read(log.verify())
+            else:
+                known, history.log = history.log.size, log.verify(since=history.log)
+                for event in own_events(history.log, known):
+                    history.apply(event)
+            _FOLLOWED[log] = history
+            return history
+
     def stage(self, name: str) -> Stage:
         if name not in self.stages:
             hint = choices(name, self.stages) or "; `ledger freeze DESIGN` makes one"
             raise InputError(f"no stage {name!r} is frozen{hint}")
         return self.stages[name]
+
+    def readable(self) -> tuple[object, ...]:
+        """It changes when a reveal or a redaction changes what earlier events show."""
+        revealed = (stage.revealed for stage in self.stages.values())
+        return len(self.log.redacted), *(seq for seq in revealed if seq is not None)
 
     def baseline(self, frozen: Frozen, name: str) -> Version:
         """The version of the stage `name` with which `frozen` chose to be compared."""
@@ -208,11 +227,14 @@ class History:
 
     def _frozen(self, event: Logged[Record], seal: Seal | None) -> Frozen:
         try:
-            return Frozen(event.blobs["manifest"], self.log.blob, seal)
+            return Frozen(event.blobs["manifest"], lambda ref: self.log.blob(ref), seal)
         except NewerError:
             raise
         except (KeyError, ValueError, msgspec.MsgspecError, UnreadableError, InputError) as error:
             raise _bad(event, f"its manifest is unusable: {error}") from None
+
+
+_FOLLOWED: WeakKeyDictionary[Log, History] = WeakKeyDictionary()
 
 
 def own_events(log: VerifiedLog, start: int = 0) -> Iterator[Logged[Record]]:

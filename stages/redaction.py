@@ -36,7 +36,7 @@ def redact(log: Log, reason: str, target: str | None, text: bytes | None) -> Red
     reason = required_text(reason, "--reason")
     if text is not None and text in reason.encode("utf-8", "replace"):
         raise InputError("the reason holds the text itself, and a reason can never be redacted")
-    history = History.read(log.verify())
+    history = History.of(log)
     for stage in history.stages.values():
         if stage.sealed:
             stage.unseal(log.vault.seal(seal_label(stage.name)))

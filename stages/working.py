@@ -12,7 +12,7 @@ from stages.proposal import propose
 
 def working_changes(log: Log, design: Path | None) -> dict[str, list[Change]]:
     """By stage: for the one that `design` describes or names, or else for all."""
-    history = History.read(log.verify())
+    history = History.of(log)
     if design is not None and (design.is_file() or design.name not in history.stages):
         if not design.exists() and (hint := suggest(str(design), history.stages)):
             raise InputError(f"{design} is neither a file nor a stage{hint}")

@@ -161,7 +161,7 @@ def deviate(
 
     log = open_study(context)
     seq = authoring.deviate(log, stage, reason).seq
-    when = timing(History.read(log.verify()).stage(stage), seq)
+    when = timing(History.of(log).stage(stage), seq)
     say_json({"event": seq, "timing": when}) if as_json else say(
         f"Recorded as event {seq}, {when}."
     )
@@ -203,7 +203,7 @@ def _say_consequences(log: Log, name: str) -> None:
     from audit import claims, timeline
     from stages.history import History
 
-    history = History.read(log.verify())
+    history = History.of(log)
     stage = history.stage(name)
     last = timeline.amendments(stage)[-1]
     say(f"It came {last.timing}: {last.kept:,} trials kept, {last.superseded:,} superseded.")

@@ -42,7 +42,7 @@ def _run(folder: Path, study: str, name: str) -> tuple[Analysis, int]:
     options, design = Options(progress=TerminalProgress()), inside / name
     shipped.copy(shipped.STUDIES / study, inside)
     with ledger.init(folder) as log:
-        if read_design(design).stage not in History.read(log.verify()).stages:
+        if read_design(design).stage not in History.of(log).stages:
             if study == "migration":
                 lock_runtimes(design, [], options.progress)  # adds this platform, if it is new
             if problems := check(design, log, options).problems:

@@ -57,7 +57,7 @@ def _contents(log: Log, event: Event) -> dict[str, str]:
     if any(map(is_sealed, event.blobs.values())):
         from stages.history import History
 
-        seal = History.read(log.verify()).stage(_stage_of(event) or "").frozen.seal
+        seal = History.of(log).stage(_stage_of(event) or "").frozen.seal
     contents = {}
     for name, ref in event.blobs.items():
         stored = log.store.blob(digest_of(ref))

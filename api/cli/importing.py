@@ -61,7 +61,7 @@ def import_(
     )
     log = open_study(context)
     done = import_results(log, stage, input_path(context, file), options)
-    trials = account(History.read(log.verify()).stage(stage))
+    trials = account(History.of(log).stage(stage))
     for text in done.notes:
         note(f"note: {one_line(text)}")
     if as_json:

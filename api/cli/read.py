@@ -34,7 +34,7 @@ def status(context: typer.Context, as_json: AsJson = False) -> None:
     from audit.tables import Cell, Table, count
     from stages.history import History
 
-    history = History.read(open_study(context).verify())
+    history = History.of(open_study(context))
     stages, rows = [], list[list[Cell]]()
     for stage in history.stages.values():
         trials, design = account(stage), stage.frozen.design
@@ -170,8 +170,8 @@ def serve(
     except OSError as error:
         raise InputError(f"cannot listen on port {port}: {error.strerror}; try --port 0") from None
     with listener, tempfile.TemporaryDirectory(prefix="ledger-") as scratch:
-        site, verification = create_app(study, Path(scratch))
-        if not verification.ok:
+        site, follower = create_app(study, Path(scratch))
+        if not (verification := follower.current().verification).ok:
             note(f"The log does not verify, so results are withheld: {verification.problems[0]}")
         print(f"Serving http://127.0.0.1:{listener.getsockname()[1]}/ until Ctrl-C", flush=True)
         with suppress(KeyboardInterrupt):

@@ -53,7 +53,7 @@ def run(
         note(f"Stopped: {stop}\nWhat finished is kept, and `ledger run {stage}` resumes.")
     except KeyboardInterrupt:
         note(f"Interrupted. What finished is kept, and `ledger run {stage}` resumes.")
-    state = History.read(log.verify()).stage(stage)
+    state = History.of(log).stage(stage)
     trials = account(state)
     failures = (
         o for t, o in state.outcomes.items() if "error" in o.blobs and t in state.frozen.trials

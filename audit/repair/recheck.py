@@ -71,8 +71,8 @@ def recheck(history: History, stage: Stage) -> Recheck:
             result.problems.append(Problem(error.args[0] or outcome.seq, error.args[1]))
         except (InputError, LookupError, ValueError, msgspec.MsgspecError) as error:
             result.problems.append(Problem(outcome.seq, f"its evidence is unusable: {error}"))
-    replies = sum(usage.finishes.total() for usage in stage.calls.usage.values())
-    result.unchecked["prompts were made from templates; only `ledger replay` checks how"] = replies
+    prompts = "prompts were made from templates; only `ledger replay` checks how"
+    result.unchecked_events[prompts].update(*stage.calls.replies.values())
     return result
 
 
@@ -133,7 +133,9 @@ class _Recorded:
             except UnreadableError:
                 visible = isinstance(event.record, Verdict) and event.record.inputs != "hidden"
                 why = "sealed" if self._stage.sealed and not visible else "redacted"
-                self._result.unchecked[f"verdicts rest on content that is {why}"] += 1
+                self._result.unchecked_events[f"verdicts rest on content that is {why}"].add(
+                    event.seq
+                )
             self._seen[key] = event.record
         return self._seen[key]
 

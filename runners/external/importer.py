@@ -32,7 +32,7 @@ class Imported:
 
 def import_results(log: Log, name: str, path: Path, options: Options) -> Imported:
     """Append every new result in the file, or raise and append nothing."""
-    protocol = History.read(log.verify()).stage(name).frozen.design.protocol
+    protocol = History.of(log).stage(name).frozen.design.protocol
     if protocol.EVIDENCE != "imported":
         raise InputError(
             f"stage {name} has the {protocol.kind} protocol, and only an external stage takes "

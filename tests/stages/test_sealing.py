@@ -59,7 +59,7 @@ def shown(study):
     results = {str(words): study.ledger(*words, "--json", status=None) for words in commands}
     found = {words: (result.out + result.err).encode() for words, result in results.items()}
     with ledger.open(study.folder) as log, tempfile.TemporaryDirectory() as scratch:
-        assert create_app(log, Path(scratch))[1].ok
+        assert create_app(log, Path(scratch))[1].current().verification.ok
         return found | {"served": (Path(scratch) / "study.db").read_bytes()}
 
 

@@ -1,0 +1,166 @@
+"""Keeping the site abreast of a study that is still running.
+
+One thread verifies what is new, and publishes a snapshot. Requests read snapshots and the
+projection, and never the history that this thread is changing.
+"""
+
+import threading
+import time
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import ledger
+from api.verification import Verification
+from api.web.views import StudyView
+from audit.outside import Outside
+from audit.projections import Projection
+from audit.study import VerifiedStudy, Verifier
+from ledger import LedgerError, Log, Problem, VerificationError, VerifiedLog
+from ledger.store import FILE_NAME
+from stages import commitments
+
+# Work that grows with the whole log waits this many times its own last duration, unless asked for.
+_REST = 20
+
+
+@dataclass(frozen=True)
+class Marks:
+    """Cheap to get, and different after any write to the log or to frozen/."""
+
+    commits: object = None
+    file: int | None = None  # the log's inode
+    files: tuple[object, ...] = ()
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    verification: Verification
+    log: VerifiedLog | None = None  # None, like `view`, unless it verifies
+    view: StudyView | None = None  # it may be of fewer events
+    marks: Marks | None = None  # from just before it was made
+
+    @property
+    def analysed(self) -> bool:
+        return self.view is None or self.view.size == self.verification.size
+
+
+class Follower:
+    def __init__(self, log: Log, database: Path, outside: Outside | None = None) -> None:
+        """A folder is opened again, so that nothing which `log` writes or unseals is shared."""
+        self.folder, self._outside = log.folder, outside
+        self._logs = [ledger.open(log.folder) if log.folder else log]
+        self._probe = ledger.open(log.folder) if log.folder else None
+        self._verifier: Verifier | None = None
+        self._study: VerifiedStudy | None = None
+        self._rewritten: list[str] = []
+        self._whole_due = self._analysis_due = 0.0
+        self._lock = threading.Lock()
+        self._worker = ThreadPoolExecutor(1, "follower")
+        self._projection = self._worker.submit(Projection, database).result()
+        self._waiting: dict[bool, Future[None]] = {}
+        self._snapshot = Snapshot(Verification(False, 0))
+        self._worker.submit(self._update, True).result()
+
+    @property
+    def log(self) -> Log:
+        """For raw events, when there is no verified log."""
+        return self._logs[-1]
+
+    def current(self, patience: float | None = None, *, analysed: bool = False) -> Snapshot:
+        """It has all that was committed before this call, unless that takes over `patience`.
+
+        With `analysed`, its view has too.
+        """
+        snapshot = self._snapshot
+        due = analysed or time.monotonic() > self._analysis_due
+        if self.is_behind(snapshot) or (due and not snapshot.analysed):
+            with self._lock:
+                update = self._waiting.get(analysed)
+                if update is None or update.running() or update.done():
+                    update = self._waiting[analysed] = self._worker.submit(self._update, analysed)
+            if wait([update], patience).done:
+                update.result()
+        return self._snapshot
+
+    def is_behind(self, snapshot: Snapshot) -> bool:
+        return self._marks() != snapshot.marks
+
+    def close(self) -> None:
+        self._worker.submit(self._projection.close)
+        self._worker.shutdown()
+        for log in [*self._logs, self._probe] if self._probe else []:
+            log.close()
+
+    def _marks(self) -> Marks:
+        if self.folder is None or self._probe is None:
+            return Marks()
+        commits, file, files = None, None, []
+        with suppress(LedgerError):
+            commits = self._probe.store.query("PRAGMA data_version")
+        frozen = sorted((self.folder / commitments.FOLDER).rglob("*"))
+        for path in self.folder / FILE_NAME, self.folder / f"{FILE_NAME}-wal", *frozen:
+            with suppress(OSError):
+                status = path.stat()
+                files.append((path, status.st_size, status.st_mtime_ns))
+                file = status.st_ino if path.name == FILE_NAME else file
+        return Marks(commits, file, tuple(files))
+
+    def _update(self, analysed: bool) -> None:
+        for _ in range(2):  # a freeze that lands in the middle can look like a rollback
+            if (marks := self._marks()) != self._snapshot.marks:
+                self._snapshot = self._verified(marks)
+            if self._snapshot.verification.ok:
+                break
+        snapshot, due = self._snapshot, analysed or time.monotonic() > self._analysis_due
+        if self._study and due and not snapshot.analysed:
+            self._snapshot = replace(snapshot, view=self._analysed(self._study, snapshot.view))
+
+    def _verified(self, marks: Marks) -> Snapshot:
+        readable, self._study = self._study and self._study.history.readable(), None
+        try:
+            verified = self._read(marks)
+            if self._verifier is None:
+                self._verifier, readable = Verifier(verified, self.folder, self._outside), None
+            study = self._verifier.check(verified)
+            study.not_established.extend(self._rewritten)
+            self._projection.update(study)
+            # A view may lag, but it may not show what was redacted, or lack a stage.
+            view = self._snapshot.view if readable == study.history.readable() else None
+            if view is None or view.stages.keys() != study.history.stages.keys():
+                view = self._analysed(study, view)
+        except LedgerError as error:
+            whole = VerificationError([Problem(None, str(error))])
+            failure = error if isinstance(error, VerificationError) else whole
+            self._verifier = None
+            self._projection.withhold(self.log, failure)
+            return Snapshot(Verification.failed(failure), marks=marks)
+        self._study = study
+        return Snapshot(Verification.passed(study), verified, view, marks)
+
+    def _analysed(self, study: VerifiedStudy, earlier: StudyView | None) -> StudyView:
+        began = time.monotonic()
+        view = StudyView.of(study, earlier)
+        self._projection.decide([stage.analysis for stage in view.stages.values()])
+        self._analysis_due = _after_a_rest(began)
+        return view
+
+    def _read(self, marks: Marks) -> VerifiedLog:
+        """The new events alone if there are any; and the whole log if not, or now and then."""
+        earlier, began = self._snapshot.log, time.monotonic()
+        if self.folder and self._snapshot.marks and self._snapshot.marks.file != marks.file:
+            self._logs.append(ledger.open(self.folder))  # requests may still be reading the old one
+        elif earlier and began < self._whole_due and self.log.store.size() > earlier.size:
+            with suppress(VerificationError):
+                return self.log.verify(since=earlier)
+        verified = self.log.verify()
+        self._whole_due = _after_a_rest(began)
+        if earlier and (reason := verified.why_not_extending(earlier.checkpoint)):
+            self._verifier = None
+            self._rewritten.append(f"What became of a checkpoint that this site saw: {reason}.")
+        return verified
+
+
+def _after_a_rest(began: float) -> float:
+    return (now := time.monotonic()) + _REST * (now - began)

@@ -1,0 +1,2 @@
+class Access:
+    """Who may read and write."""
