@@ -1,6 +1,7 @@
 """What analyses and reports are made of, before any one format is chosen."""
 
 import re
+from collections.abc import Sequence
 
 from msgspec import Struct
 
@@ -16,6 +17,11 @@ class Behind(Struct, frozen=True, omit_defaults=True):
     stage: str | None = None  # by default the one that was analysed
     levels: dict[str, list[str]] = {}  # of each factor, as `text_of` spells them
     items: list[str] | None = None
+    repeats: list[int] | None = None
+    manifest: str | None = None  # of the version that plans them, by default the latest
+
+
+Row = tuple[list[Cell], list[Behind]]
 
 
 class Table(Struct, frozen=True):
@@ -26,6 +32,21 @@ class Table(Struct, frozen=True):
     note: str = ""
     detail: bool = False  # too long for a summary: shown in reports and on request
     behind: list[list[Behind]] = []  # for each row, the trials from which its numbers come
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        title: str,
+        columns: list[str],
+        rows: Sequence[Row],
+        note: str = "",
+        *,
+        detail: bool = False,
+    ) -> "Table":
+        """From rows that each come with their trials, so that the two cannot get out of step."""
+        cells, behind = [row[0] for row in rows], [row[1] for row in rows]
+        return cls(name, title, columns, cells, note, detail, behind)
 
     def numeric(self, column: int) -> bool:
         cells = [row[column] for row in self.rows if row[column] is not None]

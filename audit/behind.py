@@ -1,0 +1,150 @@
+"""From a reported number to its trials: selections, made from trials and resolved to them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from audit.claims import Side
+from audit.decisions import Result
+from audit.exploration import Contrast, _select
+from audit.sample import Paired, Sample
+from audit.statistics.exact import tidy
+from audit.tables import Behind, Row, Table
+from ledger import InputError
+from stages.design import Condition
+from stages.frozen import Frozen, Trial
+from stages.history import History, Stage, Version
+from stages.hypotheses import STAGE, Arm
+from stages.inputs.schema import text_of
+from stages.items import matches
+
+_Box = tuple[frozenset[str], ...]  # some items, some repeats, and some levels of each factor
+
+
+def of_trials(stage: Stage, trials: Iterable[str]) -> list[Behind]:
+    """Exactly the trials with these ids, each in one of a few selections."""
+    left, found = set(trials), []
+    for version in reversed(stage.versions):
+        plan = version.frozen.trials
+        planned = [plan[name] for name in left if name in plan]
+        left.difference_update(trial.id for trial in planned)
+        found += _cover(stage, version.frozen, planned)
+    return found
+
+
+def of_condition(condition: Condition) -> list[Behind]:
+    return [Behind(levels=_levels(condition))]
+
+
+def of_result(stage: Stage, result: Result) -> dict[str, list[Behind]]:
+    """The planned trials of each arm, with those that failed, are missing or are excluded."""
+    frozen = stage.versions[result.version - 1].frozen
+    if isinstance(result, Contrast):
+        kept = _select(frozen, result.where)
+    else:
+        by_id = {hypothesis.id: hypothesis for hypothesis in frozen.design.hypotheses}
+        where = (by_id.get(result.id) or by_id[result.id.rpartition("@")[0]]).where
+        kept = {item.id for item in frozen.roster if matches(item.labels, where)}
+
+    def side(arm: Arm) -> list[Behind]:
+        if STAGE in arm:  # which may have items that this stage lacks
+            name = str(arm[STAGE])
+            return [Behind(name, _levels(arm), sorted(kept), None, frozen.manifest.baselines[name])]
+        items = sorted(kept) if len(kept) < len(frozen.roster) else None
+        return [Behind(None, _levels(arm), items, None, _manifest(stage, frozen))]
+
+    return {"treatment": side(result.treatment), "control": side(result.control)}
+
+
+def cluster_rows(history: History, stage: Stage, result: Result) -> Table:
+    frozen = stage.versions[result.version - 1].frozen
+    sides = [_side(history, stage, one) for (one,) in of_result(stage, result).values()]
+    samples = [Sample.of(frozen, side.stage, side.trials) for side in sides]
+    paired = Paired.of(frozen, samples[0], samples[1], result.metric)
+    both = set.intersection(*(set(sample.item_means(result.metric)) for sample in samples))
+    clusters = {item.id: item.cluster for item in frozen.roster if item.id in both}
+    used: defaultdict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+    for arm, side in enumerate(sides):
+        for trial in side.trials:
+            if trial.item.id in both:
+                used[clusters[trial.item.id]][arm].append(trial.id)
+    rows: list[Row] = []
+    values = paired.treatment, paired.control, paired.difference
+    for name, treatment, control, difference in zip(sorted(used), *values, strict=True):
+        arms = (of_trials(side.stage, ids) for side, ids in zip(sides, used[name], strict=True))
+        cells = tidy(treatment), tidy(control), difference
+        rows.append(([name, *cells], [one for arm in arms for one in arm]))
+    columns = ["Cluster", "Treatment", "Control", "Difference"]
+    note = "Of the items with a value in both arms. The estimate is the mean of the differences."
+    return Table.of("clusters", f"{result.id} by cluster", columns, rows, note, detail=True)
+
+
+def trials_of(
+    history: History, stage: Stage, selections: Sequence[Behind]
+) -> list[tuple[Stage, Trial]]:
+    """Each trial once, with the stage that has its outcome. `stage` is the analysed one."""
+    sides = (_side(history, stage, selection) for selection in selections)
+    found = {(s.stage.name, trial.id): (s.stage, trial) for s in sides for trial in s.trials}
+    return list(found.values())
+
+
+def _side(history: History, analysed: Stage, selection: Behind) -> Side:
+    stage = history.stage(selection.stage) if selection.stage else analysed
+    version = _version(stage, selection.manifest)
+    items = None if selection.items is None else set(selection.items)
+    trials = [
+        trial
+        for trial in version.frozen.trials.values()
+        if (items is None or trial.item.id in items)
+        and (selection.repeats is None or trial.repeat in selection.repeats)
+        and all(
+            factor in trial.condition and text_of(trial.condition[factor]) in levels
+            for factor, levels in selection.levels.items()
+        )
+    ]
+    return Side(stage, version, trials)
+
+
+def _version(stage: Stage, manifest: str | None) -> Version:
+    for version in reversed(stage.versions):
+        if manifest in (None, version.frozen.ref):
+            return version
+    raise InputError(f"stage {stage.name} has no version with the manifest {manifest}")
+
+
+def _manifest(stage: Stage, frozen: Frozen) -> str | None:
+    return None if frozen.ref == stage.frozen.ref else frozen.ref
+
+
+def _levels(arm: Arm) -> dict[str, list[str]]:
+    return {factor: [text_of(level)] for factor, level in arm.items() if factor != STAGE}
+
+
+def _cover(stage: Stage, frozen: Frozen, trials: Iterable[Trial]) -> list[Behind]:
+    """Boxes that agree on all axes but one are joined, an axis at a time."""
+    factors = frozen.design.factors
+    cells = defaultdict(set)
+    for trial in trials:
+        levels = (text_of(trial.condition[factor]) for factor in factors)
+        cells[str(trial.repeat), *levels].add(trial.item.id)
+    boxes: list[_Box] = [
+        (frozenset(items), *(frozenset([value]) for value in cell)) for cell, items in cells.items()
+    ]
+    for axis in range(1, len(factors) + 2):
+        joined: defaultdict[_Box, frozenset[str]] = defaultdict(frozenset)
+        for box in boxes:
+            joined[box[:axis] + box[axis + 1 :]] |= box[axis]
+        boxes = [(*rest[:axis], values, *rest[axis:]) for rest, values in joined.items()]
+    return [
+        Behind(
+            stage.name,
+            {
+                f: some
+                for f, some in zip(factors, chosen, strict=True)
+                if len(some) < len(factors[f])
+            },
+            items if len(items) < len(frozen.roster) else None,
+            sorted(map(int, repeats)) if len(repeats) < frozen.design.repeats else None,
+            _manifest(stage, frozen),
+        )
+        for items, repeats, *chosen in sorted([sorted(axis) for axis in box] for box in boxes)
+    ]
