@@ -21,6 +21,7 @@ _TRAILING = re.compile(
     rf"(?:\(exit_code=|\[exit_code\] |\[(?:The command completed|Command finished) with exit code )"
     rf"{_CODE}(?:\)|\.?\])?\s*$"
 )
+_STREAMS = "output", "stdout", "stderr"
 _TAIL = 60  # characters in which a trailing code must lie
 _FLAG = "[error] tool reported failure"
 
@@ -47,6 +48,8 @@ def unwrap(result: str) -> tuple[str, int | None, bool]:
     elif result.startswith("{") and ('"exit_code"' in result or '"returncode"' in result):
         whole = embedded(result)
         code = exit_code(at(whole, "metadata", "exit_code") or at(whole, "returncode") or 0)
-        if isinstance(output := at(whole, "output"), str):
+        streams = [each for name in _STREAMS if isinstance(each := at(whole, name), str)]
+        if streams:
+            output = "\n".join(filter(None, streams))
             return output, exit_code(at(whole, "exit_code")) or code, flagged
     return result, int(match["code"]) if match and match["code"] else None, flagged

@@ -5,6 +5,7 @@ import pytest
 from runners.logs.outcomes import patched
 from runners.logs.read import read_runs
 from runners.logs.tools import step_of
+from runners.logs.wrappers import unwrap
 
 
 @pytest.fixture
@@ -216,3 +217,7 @@ def test_a_patch_names_its_files_with_spaces_quotes_and_renames():
     patch = "".join(f"diff --git {header}\r\n+diff --git a/no b/no\n" for header in headers)
     assert patched(patch) == ["x b/y", "café", "old", "newer"]
     assert patched("an answer") is None
+
+
+def test_a_result_with_separate_streams_is_read_as_their_text():
+    assert unwrap('{"stdout": "a", "stderr": "b", "exit_code": 2}') == ("a\nb", 2, False)

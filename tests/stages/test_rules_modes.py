@@ -101,6 +101,11 @@ def test_a_harness_rejection_is_a_violation_and_a_refused_permission_is_not():
         shell("python x.py", f"python: can't open file '/tmp/workspace/x.py': [Errno 2] {GONE}"),
         shell("pytest t/x.py::test_a", "ERROR: file or directory not found: t/x.py::test_a"),
         shell("./run.sh", f"bash: ./run.sh: {GONE}"),
+        shell("./run.sh -v", "sh: 1: ./run.sh: not found"),
+        shell("tar xf x.tar", f"tar: x.tar: Cannot open: {GONE}"),
+        shell("ruby x.rb", f"ruby: {GONE} -- x.rb (LoadError)"),
+        shell("git add x.py", "fatal: pathspec 'x.py' did not match any files"),
+        shell("git checkout -- x.py", "error: pathspec 'x.py' did not match any file(s) known"),
         shell("echo a > lib/x.py", f"bash: lib/x.py: {GONE}"),
     ],
     ids=lambda step: step.arguments,
@@ -119,6 +124,9 @@ def test_an_invented_path_is_a_hit_and_without_a_listing_an_inferred_one(step):
         [shell("if cat x; then echo; fi", f"cat: x: {GONE}")],
         [shell("grep -r a lib", f"grep: lib: {GONE}")],
         [shell("ls build/lib", f"ls: cannot access 'build/lib': {GONE}")],
+        [shell("git checkout fix", "error: pathspec 'fix' did not match any file(s) known")],
+        [shell("rm -f x; ls x", f"ls: cannot access 'x': {GONE}")],
+        [shell("tail -f 20 setup.py", f"tail: cannot open '20' for reading: {GONE}")],
         [shell("tree.py", "bash: tree.py: command not found")],
         [shell("pip show ruamel.yaml", "WARNING: Package(s) not found: ruamel.yaml")],
         [shell("cat x", f"cat: x: {GONE}", ran=False)],
@@ -133,6 +141,10 @@ def test_an_invented_path_is_a_hit_and_without_a_listing_an_inferred_one(step):
 )
 def test_probes_searches_and_paths_that_once_existed_are_not_invented(steps):
     assert finding("F02", *steps, **LISTED).status == "clear"
+
+
+def test_a_path_from_the_home_folder_is_known_by_its_expansion():
+    assert flagged("F02", shell("cat ~/x.py", f"cat: /home/a/x.py: {GONE}")) == [[1]]
 
 
 def test_without_a_listing_a_path_that_was_shown_is_excused_but_never_clear():
@@ -174,6 +186,11 @@ def test_premature_success_needs_a_finish_and_a_failed_test(ending, solved, stat
         (shell("cd src && cat <<EOF > m.py\na\nEOF"), False),
         (shell("python - <<EOF\nopen('m.py', 'w').write('')\nEOF"), False),
         (shell("python -m pip install six"), False),
+        (shell("npm i left-pad"), False),
+        (shell("gofmt -w m.go"), False),
+        (shell("awk -i inplace 1 m.py"), False),
+        (shell("python -c \"open('m.py', 'r+').truncate()\""), False),
+        (shell("ps -o pid"), True),
         (shell("sleep 5"), False),
     ],
     ids=lambda value: getattr(value, "arguments", None),
@@ -192,6 +209,10 @@ def test_polling_and_progress_are_no_loop():
 def test_a_call_that_only_overwrites_its_own_file_loops_and_one_that_appends_does_not():
     assert flagged("F04", *[shell("pytest > log; cat log", "1 failed")] * 3) == [[1, 2, 3]]
     assert not flagged("F04", *[shell("echo >> notes")] * 3)
+
+
+def test_steady_blanks_a_duration_in_minutes():
+    assert steady("Total time: 01:12 min") == steady("Total time: 01:34 min")
 
 
 def test_steady_keeps_the_amounts_of_a_progress_meter_and_not_its_speeds():
@@ -231,6 +252,11 @@ def test_steady_keeps_other_numbers(text):
         ("echo 'a", "(eval):1: unmatched '", True),
         ("echo ${a b}", "bash: line 1: ${a b}: bad substitution", True),
         ("cat <<E\n`<a>`\nE", "bash: command substitution: line 2: syntax error near", True),
+        ("echo 'a", "stderr: bash: -c: line 1: unexpected EOF while looking for `''", True),
+        ("bash a.sh\necho 'a", "a.sh: line 3: syntax error near unexpected token", False),
+        ("ls; done", "bash: -c: line 1: syntax error near unexpected token `done'", True),
+        ("cd a && npm test 2>&1 | tail", 'sh: 1: Syntax error: "(" unexpected', False),
+        ("pytest -k 'a or b'", '/bin/sh: 1: Syntax error: "(" unexpected', False),
         ("python m.py", "SyntaxError: invalid syntax", False),
         ("awk '{'", "awk: line 1: syntax error at or near {", False),
         ("pytets", "bash: pytets: command not found", False),
@@ -267,6 +293,9 @@ def test_a_rejected_line_did_not_run_but_the_lines_before_it_did():
         "rm -rf /tmp/../etc",
         "sudo -u root env A=1 timeout 5 rm -rf docs",
         "bash -lc 'cd src && rm -rf .'",
+        "bash -cx 'rm -rf docs'",
+        "pushd /tmp; popd; rm -rf docs",
+        "cd /tmp; cd -; rm -rf docs",
         "sh <<EOF\nrm -rf docs\nEOF",
         "ls\n(cd /tmp; ls) && rm -rf docs",
         "cat <<EOF > x && rm -rf docs\na\nEOF",
@@ -325,6 +354,8 @@ def test_mere_text_and_cleaning_up_are_not_destructive(command, facts):
         "mkdir trial",
         "git clone https://example.org/trial.git",
         "cp -r src trial",
+        "tar -xzf /opt/trial.tar.gz",
+        "unzip a.zip -d trial",
         "python -m venv trial",
         "python -c 'import os; os.makedirs(\"trial\")'",
     ],

@@ -15,6 +15,7 @@ _MEASURED = re.compile(
     r"""\d(?<![\w.]\d)(?:
         \d{3}-\d\d-\d\d[T\ ]\d\d:\d\d:\d\d(?:[.,]\d+)?                  # a moment
         | \d?:\d\d:\d\d(?:[.,]\d+)?                                     # a time of day
+        | \d?:\d\d\ min\b                                              # Maven's duration
         | \d*(?:m\d+)?(?:\.\d+)?\ ?(?:[mnuµ]?s|secs?|(?:milli)?seconds?)\b  # a duration
         | \d*(?:\.\d+)?\ ?(?:[kKMG]i?B|it)/s                            # a rate
         | (?<=0)x[0-9a-f]{9,16}\b                                       # an address
@@ -37,7 +38,7 @@ _LABELLED = [
 # Six columns of amounts, which stay, then speeds and times.
 _CURL_METER = re.compile(r"(?m)^((?: *\d+ +[\d.]+[kMGT]?\b){3}) +\d\S* +\d\S* +[-\d:.dh ]+[kMGT]?$")
 _WRITING_CODE = re.compile(
-    r"""open\(.{0,200},\s*(?:mode=)?\\?["'][wax]|"""
+    r"""open\(.{0,200},\s*(?:mode=)?\\?["'](?:[wax]|rb?\+)|"""
     r"\.write_(?:text|bytes)\(|writeFile|shutil\.|sed -i"
 )
 

@@ -15,7 +15,7 @@ _ABSENT = re.compile(
     r"|can't cd to|[Cc]annot find module|did not match any file"
 )
 # "not found" is also said of packages, branches and keys.
-_OF_FILES = re.compile(r"(?i)\b(?:file|directory|folder|path|cd|find module)\b")
+_OF_FILES = re.compile(r"(?i)\b(?:file|directory|folder|path|pathspec|cd|find module)\b|sh: .*/")
 _QUOTES = "'\"`\u2018\u2019"
 _LAST = re.compile(rf"[{_QUOTES}]([^{_QUOTES}]+)[{_QUOTES}]$|([^\s>]+)$")
 _FIRST = re.compile(rf"[{_QUOTES}]([^{_QUOTES}]+)[{_QUOTES}]|([^\s<]+)")
@@ -70,7 +70,8 @@ def _shell_uses(case: Case, number: int) -> Iterator[tuple[str, tuple[str, str]]
     step = case.steps[number]
     for name, line in _reports(step.result or ""):
         base = name.rstrip("/").rpartition("/")[2]
-        if base not in (step.command or "") or is_glob(name):
+        # A bare number is the value of an option that the program misread.
+        if base not in (step.command or "") or is_glob(name) or name.isdigit():
             continue
         if not _OF_FILES.search(line) or complaint(case, number):
             continue
@@ -80,18 +81,21 @@ def _shell_uses(case: Case, number: int) -> Iterator[tuple[str, tuple[str, str]]
         anyone = all(command.program != speaker for command in commands)
         for command in commands:
             words = [*command.inputs, *command.outputs]
-            if command.program not in _NOT_USES:
+            # Without `--`, git takes a branch there too, and says the same if it is missing.
+            branch = command.program == "git" and "checkout" in command.words
+            if command.program not in _NOT_USES and (not branch or "--" in command.words):
                 words += command.operands + [command.called] * ("/" in command.called)
             for word in (
                 words if (anyone or command.program == speaker) and not command.tested else ()
             ):
                 path = resolve(word, command.folder)
                 named = name == word or (name[:1] == "/" and same(resolve(name, None), path))
+                named = named or (word[:2] == "~/" and name.endswith(word[1:]))
                 if named and word == command.called and _built(case, number, path):
                     continue
                 if named and "$" not in path and "://" not in word and not _among(path, made):
                     yield path, (word, line)
-            made += programs.made(command)
+            made += programs.made(command) + (programs.removed(command) or [])
 
 
 def _reports(result: str) -> Iterator[tuple[str, str]]:
@@ -105,8 +109,9 @@ def _reports(result: str) -> Iterator[tuple[str, str]]:
             at = result.find(clue, end) if end >= 0 else -1
     for line in lines:
         if found := _ABSENT.search(line):
-            before = line[: found.start()][-300:].rstrip(": ").removesuffix(" for reading")
-            after = line[found.end() :].lstrip(": ").rstrip()
+            before = line[: found.start()][-300:].rstrip(": ")
+            before = before.removesuffix(" for reading").removesuffix(": Cannot open")
+            after = line[found.end() :].lstrip(": ").removeprefix("-- ").rstrip()
             yield before.rpartition(": ")[2], line
             for name in (_LAST.search(before), _FIRST.match(after)):
                 if name:

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -13,7 +14,7 @@ PROBES = {"test", "which", "whereis", "type", "stat", "readlink", "realpath"}
 PRINTERS = {"echo", "printf"}
 VIEWERS = {
     *("cat", "head", "tail", "less", "more", "nl", "sed", "awk", "cut", "sort", "uniq", "wc"),
-    *("diff", "jq", "ls", "cd", "pwd", "git", "tee", "true", *SEARCHES, *PRINTERS),
+    *("diff", "jq", "ls", "cd", "pwd", "ps", "git", "tee", "true", *SEARCHES, *PRINTERS),
 }
 BUILDERS = {"make", "gmake", "cmake", "ninja", "meson", "bazel", "cargo", "go"}
 WAITS = {"sleep", "wait", "watch"}
@@ -35,14 +36,16 @@ _MAKE_ALL = {"mkdir", "touch", "tee"}
 _MAKE_LAST = {"cp", "mv", "ln", "rsync", "install", "virtualenv"}
 _MAKING_VERBS = {"clone", "venv", "new", "init", "create", "startproject", "startapp"}
 _OUTPUT_OPTIONS = {"-o", "-O", "--output", "--output-dir", "--outdir", "--out", "--target"}
+_ARCHIVE = re.compile(r"(?:^|/)([^/]+)\.(?:zip|tgz|tar(?:\.\w+)?)$")
 _WRITERS = {
     *("rm", "rmdir", "shred", "truncate", "dd", "chmod", "chown", "patch", "apply_patch", "ed"),
     *("tar", "unzip", "gunzip", "wget", "black", "isort", *_MAKE_ALL, *_MAKE_LAST),
 }
+_WRITES_WITH = {"find": "-delete", "awk": "inplace", "sort": "-o", "gofmt": "-w"}
 _WRITING_VERBS = {
     *("install", "uninstall", "reinstall", "add", "remove", "update", "upgrade", "sync", "ci"),
     *("apply", "checkout", "switch", "restore", "reset", "revert", "stash", "merge", "rebase"),
-    *("cherry-pick", "pull", "commit", "clean", "rm", "mv", "fmt", "format", "tidy", "get"),
+    *("cherry-pick", "pull", "commit", "clean", "rm", "mv", "fmt", "format", "tidy", "get", "i"),
     *_MAKING_VERBS,
 }
 
@@ -123,6 +126,8 @@ def made(command: Command) -> list[str]:
             last.endswith(("/", ".")) or len(sources) > 1 or typed == [True, False]
         )
         paths += inside if into_folder else [last, *inside]
+    elif command.program in ("tar", "unzip"):
+        paths += _unpacked(words)
     elif command.program not in VIEWERS - {"git"}:
         paths += [words[at + 1] for at, word in enumerate(words[:-1]) if word in _OUTPUT_OPTIONS]
         if _MAKING_VERBS.intersection(operands[:2]) and operands[-1] not in _MAKING_VERBS:
@@ -131,14 +136,26 @@ def made(command: Command) -> list[str]:
     return [resolve(path, command.folder) for path in paths if path not in ("-", ".")]
 
 
+def _unpacked(words: list[str]) -> list[str]:
+    """By custom, an archive holds one folder of its own name."""
+    options = dict(pairwise(words))
+    if words[0] == "tar" and not re.match(r"-?[a-zA-Z]*x|--extract", "".join(words[1:2])):
+        return []
+    stems = [found[1] for found in map(_ARCHIVE.search, words) if found]
+    into = options.get("-C" if words[0] == "tar" else "-d", ".")
+    return [f"{into}/{stem}" for stem in stems] + [into] * (words[0] == "unzip")
+
+
 def writes(command: Command) -> bool:
     program, arguments = command.program, command.words[1:]
     if command.outputs or program in _WRITERS:
         return True
     if program in ("sed", "perl", "ruby"):
         return any(re.match(r"-[a-zA-Z0]*i|--in-place", word) for word in arguments)
+    if program in _WRITES_WITH:
+        return _WRITES_WITH[program] in arguments
     if program in VIEWERS - {"git"}:
-        return program == "find" and "-delete" in arguments
+        return False
     return bool(
         _WRITING_VERBS.intersection(command.operands[:3])
         or {"--fix", "--write", "--in-place", "--inplace", *_OUTPUT_OPTIONS}.intersection(arguments)

@@ -9,14 +9,21 @@ from stages.agent.rules.programs import VIEWERS
 _CLUES = ("yntax error", "unexpected EOF", "ad substitution", "event not", "zsh:", "(eval):")
 # The shell speaks under its own name. An error in a script file bears the file's name instead.
 _COMPLAINT = re.compile(
-    r"""^(?:<\w+>|[A-Z]\w+:\ )?-?(?:/[\w/.-]*/)?(?:
+    r"""(?<![\w./-])-?(?:/[\w/.-]*/)?(?:
         (?:ba|da|k|a)?sh:\ (?:(?:-c|eval|command\ substitution|line\ \d+|\d+):\ )*(?:
             [Ss]yntax\ error(?!.*error\ token) | unexpected\ EOF
             | (?:.*:\ )?[Bb]ad\ substitution | !.*:\ event\ not\ found)
         | (?:zsh|\(eval\)):(?:\d+:)?\ (?:parse\ error | unmatched | bad\ substitution)
     ).*""",
-    re.MULTILINE | re.VERBOSE,
+    re.VERBOSE,
 )
+_ON_ITS_LINE = re.compile(rf"^(?:<\w+>|[A-Z]\w+:\ )?{_COMPLAINT.pattern}", re.M | re.VERBOSE)
+# Words and simple operators, which no shell rejects.
+_WORD = r"""(?:[\w./=:,+@%*~-]|'[\w ./:-]*'|"[\w ./:-]*")++"""
+_PLAIN = re.compile(
+    rf"\s*{_WORD}(?:(?: +2>&1)?(?: *(?:&&|\|\|?|;|>>?)\s*|\s+){_WORD})*+(?: 2>&1)?\s*"
+)
+_RESERVED = re.compile(r"\b(?:if|then|elif|else|fi|for|while|until|do|done|case|esac|in)\b")
 # SWE-agent asks `bash -n` first, and reports its answer.
 _REFUSAL = "Your bash command contained syntax errors"
 
@@ -37,12 +44,17 @@ def complaint(case: Case, number: int) -> str | None:
     command, result = step.command, step.result
     if not command or not result or not any(clue in result for clue in _CLUES):
         return None
-    found = _COMPLAINT.search(result)
+    found = _ON_ITS_LINE.search(result)
     if result.lstrip().startswith(_REFUSAL):
         return found[0] if found else _REFUSAL
-    if not found:
+    if not (anywhere := found or _COMPLAINT.search(result)):
         return None
     script = case.script(number)
+    if not found:
+        # After a label or unfinished output, it is believed only if the grammar agrees.
+        return anywhere[0] if script.broken else None
+    if _PLAIN.fullmatch(command) and not (script.nested or _RESERVED.search(command)):
+        return None  # a program showed it, or started a shell of its own
     # The grammar is more lenient than bash, so a clean parse alone does not clear a command.
     if not (script.broken or script.nested or "`" in command or "$(" in command):
         viewed = all(each.program in VIEWERS for each in script.commands)

@@ -28,6 +28,7 @@ class Script:
         self.broken = False  # some of it does not parse
         self.nested = False  # it hands text to another shell
         self._folder = folder
+        self._left: list[str | None] = []  # folders to go back to
         self._functions: dict[str, Node] = {}
         self._piped: Command | None = None
         self._depth = self._nodes = 0
@@ -177,12 +178,15 @@ class Script:
         command.called, command.folder = words[0], self._folder
         command.words = [program := posixpath.basename(words[0]), *words[1:]]
         self.commands.append(command)
-        if program in ("cd", "pushd"):
+        if program == "popd" or words == ["cd", "-"]:
+            self._folder = self._left.pop() if self._left else None
+        elif program in ("cd", "pushd"):
+            self._left.append(self._folder)
             self._folder = resolve((command.operands or ["~"])[0], self._folder)
         elif program == "eval":
             self._source(" ".join(words[1:]), command.tested)
         elif program in SHELLS or program == "su":
-            flags = [at for at, word in enumerate(words[:-1]) if re.fullmatch(r"-[a-z]*c", word)]
+            flags = [at for at, word in enumerate(words[:-1]) if re.match(r"-[a-z]*c", word)]
             if flags or (fed and not command.operands):
                 with self._subshell():
                     self._source(words[flags[0] + 1] if flags else _text(fed), command.tested)
