@@ -11,7 +11,8 @@ from audit.replies import recorded_reply
 from ledger import InputError, Problem, UnreadableError
 from ledger.blobs import Blob, is_sealed
 from stages.agent.assessment import assess, content_of, flags_for
-from stages.agent.records import Observed
+from stages.agent.modes import MODES
+from stages.agent.records import Ended, Observed, Stepped
 from stages.agent.rules import classify
 from stages.agent.rules.settings import RuleSettings
 from stages.agent.setting import Setting
@@ -74,6 +75,8 @@ def _recheck_trial(
     assert frozen is not None
     if record.cause == REDACTED and any(s < outcome.seq for s in history.log.redacted.values()):
         raise UnreadableError("it failed for want of redacted content")
+    if not record.cause:
+        _check_public_facts(history, record, flags)
     setting = Setting(frozen, frozen.trials[record.trial])
     recorded = _Recorded(history, stage, setting, outcome)
     try:
@@ -91,6 +94,18 @@ def _recheck_trial(
             raise ValueError(f"its {name} blob does not follow from its recorded steps")
     if assessed.flags != flags:
         raise ValueError("its flags are not those of its hits")
+
+
+def _check_public_facts(history: History, record: TrialFinished, flags: list[FlagRaised]) -> None:
+    """These need no blob, so neither a seal nor a redaction can hide a lie about them."""
+    used = [history.event(seq).record for seq in record.uses]
+    solved = [each.solved for each in used if isinstance(each, Ended)]
+    steps = sum(isinstance(each, Stepped) for each in used)
+    metrics = record.metrics
+    if solved != [metrics.get("solved")] or steps != metrics.get("steps"):
+        raise ValueError("its outcome does not follow from its recorded steps")
+    if {flag.mode for flag in flags} != {mode for mode in MODES if metrics.get(mode)}:
+        raise ValueError("its flags are not those of its hits, or its outcome does not follow them")
 
 
 def _recheck_observation(

@@ -111,3 +111,16 @@ def test_a_signed_lie_about_a_run_fails_verification(study, monkeypatch, lie, me
     (problem,) = study.ledger("verify", "--json", status=1).json["problems"]
     assert problem["seq"] == study.events("ledger.trial.finished")[0].seq
     assert message in problem["message"]
+
+
+@pytest.mark.parametrize("lie", [{"solved": True}, {"steps": 1}, {"F03": False}])
+def test_a_redaction_hides_no_lie_about_what_is_still_public(study, monkeypatch, lie):
+    def lying(*arguments, assess=runner.assess):
+        assessed = assess(*arguments)
+        return type(assessed)(assessed.metrics | lie, assessed.content, assessed.flags)
+
+    monkeypatch.setattr(runner, "assess", lying)
+    prepare(study, ["stub:hasty"]).ledger("freeze", "design.toml")
+    study.ledger("run", "pilot")
+    study.ledger("redact", f"{study.events('ledger.agent.step')[0].seq}:result", "--reason", "Key.")
+    assert "outcome does not follow" in str(study.ledger("verify", "--json", status=1).json)
