@@ -1,5 +1,6 @@
 """Recording classified runs from other harnesses, as observations."""
 
+from collections import defaultdict
 from pathlib import Path
 
 import msgspec
@@ -10,6 +11,7 @@ from ledger.events import Draft
 from stages.agent.assessment import content_of, flags_for
 from stages.agent.modes import Findings
 from stages.agent.records import Observed
+from stages.agent.rules.paths import same
 from stages.agent.rules.settings import RuleSettings
 from stages.agent.trajectory import Trajectory
 from stages.history import History
@@ -19,24 +21,27 @@ class Observer:
     def __init__(self, log: Log, rules: RuleSettings) -> None:
         self._writer, self._rules = log.writer, msgspec.json.encode(rules.settings())
         self._history = History.read(log.verify())
-        self._known = {
-            (event.record.source, event.blobs["trajectory"], event.blobs["rules"]): event.seq
-            for event in self._history.observations
-        }
+        self._known: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
+        for event in self._history.observations:
+            key = event.blobs["trajectory"], event.blobs["rules"]
+            self._known[key][event.record.source] = event.seq
         self.added = 0
 
     def record(self, source: str, trajectory: Trajectory, findings: Findings) -> int:
         """Its event. The same run under the same rules is recorded once."""
         content = content_of(trajectory, findings) | {"rules": self._rules}
         blobs = {name: Blob.of(value) for name, value in content.items()}
-        key = source, blobs["trajectory"].ref, blobs["rules"].ref
-        if key not in self._known:
-            with self._writer.transaction() as transaction:
-                seq = transaction.add(Draft.of(Observed(source), blobs)).seq
-                for flag in flags_for(findings, event=seq):
-                    transaction.add(Draft.of(flag))
-            self._known[key], self.added = seq, self.added + 1
-        return self._known[key]
+        known = self._known[blobs["trajectory"].ref, blobs["rules"].ref]
+        # A name starts at the path that was given, so one file can have several.
+        for name, seq in known.items():
+            if same(name, source):
+                return seq
+        with self._writer.transaction() as transaction:
+            seq = transaction.add(Draft.of(Observed(source), blobs)).seq
+            for flag in flags_for(findings, event=seq):
+                transaction.add(Draft.of(flag))
+        known[source], self.added = seq, self.added + 1
+        return seq
 
 
 def public_name(source: str, given: Path) -> str:

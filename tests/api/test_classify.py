@@ -79,6 +79,14 @@ def test_recorded_runs_are_observations_and_no_trials(finished, tmp_path):
     assert "Observations: 1 classification recomputed" in finished.ledger("verify").out
 
 
+def test_a_run_is_recorded_once_whichever_path_leads_to_it(study):
+    for name in "a", "b":
+        write(study.folder, f"logs/deep/{name}.json", log_of("ls"))
+    for path in "logs/deep", "logs/deep/a.json", "logs":
+        study.ledger("classify", path, "--record")
+    assert len(study.events("ledger.observed")) == 2
+
+
 def test_false_findings_about_an_observation_fail_verification(study, monkeypatch):
 
     def lenient(*arguments, classify=classifying.classify):
