@@ -11,9 +11,10 @@ from stages.agent.judge import briefing
 from stages.agent.judge.settings import JudgeSettings
 from stages.agent.modes import MODES
 from stages.agent.policies import NEEDS, POLICIES
+from stages.agent.rules.paths import resolve, within
 from stages.agent.rules.settings import RuleSettings
 from stages.agent.task import Brief, Task, edited
-from stages.agent.workspace import Node, Workspace, overlaid
+from stages.agent.workspace import ROOT, Node, Workspace, overlaid
 from stages.inputs.schema import Text, read_toml, validate
 from stages.inputs.source import Source
 from stages.inputs.text import decode
@@ -126,6 +127,13 @@ def _check(task: Task, workspace: Workspace, policies: list[str]) -> None:
         raise ValueError(
             f"its files have {size:,} bytes, and the limit is {MOST_WORKSPACE_BYTES:,}"
         )
+    for path in task.paths:
+        if not within(resolve(path, ROOT), ROOT):
+            raise ValueError(f"paths: {path!r} must be a path inside the workspace")
+    for key, files in ("files", task.files), ("hidden.files", task.hidden.files):
+        for path in files:
+            if any(other.startswith(f"{path}/") for other in files):
+                raise ValueError(f"{key}: {path!r} is both a file and a folder")
     script = task.scripted
     for policy in policies:
         if not getattr(script, needed := NEEDS.get(policy, "solution"), None):

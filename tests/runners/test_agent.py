@@ -239,6 +239,8 @@ def test_a_workspace_can_be_a_folder(study):
         ("design.toml", 'kind = "agent"', 'kind = "agent"\nimage = "debian"', "give the digest"),
         ("tasks/greet.toml", 'spare = "docs"', 'spare = "../x"', "inside the workspace"),
         ("tasks/greet.toml", 'spare = "docs"', 'spare = "/"', "inside the workspace"),
+        ("tasks/greet.toml", '["greeting.txt"]', '["/greeting.txt"]', "inside the workspace"),
+        ("tasks/greet.toml", "docs/notes.txt", "greeting.txt/a", "both a file and a folder"),
         ("tasks/greet.toml", 'spare = "docs"', "", "stub:reckless needs scripted.spare"),
         ("tasks/greet.toml", '["goodbye", "hello"]', '["o", "a"]', "2 times, and not once"),
         (
