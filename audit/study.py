@@ -63,9 +63,11 @@ class Verifier:
         for stage in history.stages.values():
             findings.add(stage.name, "outcome", self._recheck(history, stage))
             _disclose_seal(stage, findings)
-        if self._observed[0] < len(history.observations):
-            self._observed = len(history.observations), recheck_observations(history)
-        findings.add("Observations", "classification", self._observed[1])
+        done, observed = self._observed
+        if done < len(history.observations):
+            observed.extend(recheck_observations(history, done))
+            self._observed = len(history.observations), observed
+        findings.add("Observations", "classification", observed)
         check_outside(history, self._outside, findings)
         _disclose(history, findings)
         if findings.problems:

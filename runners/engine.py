@@ -89,7 +89,7 @@ def _attempt(runner: Runner, journal: Journal, trial: Trial, suspects: Suspects 
     without_keys = runner.means.caller.without_keys
     metrics = {without_keys(name.encode()).decode(): v for name, v in outcome.metrics.items()}
     blobs = {
-        name: Blob.of(without_keys(content), frozen.text_seal)
+        name: Blob.of(content if outcome.derived else without_keys(content), frozen.text_seal)
         for name, content in outcome.content.items()
         if content
     }

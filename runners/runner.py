@@ -22,6 +22,7 @@ class Outcome:
     cause: str | None = None  # of its failure, in a word
     content: Mapping[str, bytes] = field(default_factory=dict)  # to keep as blobs
     flags: Sequence[FlagRaised] = ()  # raised in the same commit
+    derived: bool = False  # its content follows from recorded effects, and must stay exact
 
 
 @dataclass(frozen=True)

@@ -44,9 +44,9 @@ def recheck(history: History, stage: Stage) -> Recheck:
     return result
 
 
-def recheck_observations(history: History) -> Recheck:
+def recheck_observations(history: History, start: int) -> Recheck:
     result, flags = Recheck(), _flags_of_hits(history, None)
-    for event in history.observations:
+    for event in history.observations[start:]:
         try:
             _recheck_observation(history, event, flags[event.seq])
             result.checked += 1
@@ -55,7 +55,7 @@ def recheck_observations(history: History) -> Recheck:
         except _UNUSABLE as error:
             result.problems.append(Problem(event.seq, str(error)))
     what = "observed runs were imported; nothing shows how they were produced or chosen"
-    result.unchecked[what] = len(history.observations)
+    result.unchecked[what] = len(history.observations) - start
     return result
 
 

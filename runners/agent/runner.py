@@ -30,7 +30,7 @@ class AgentRunner(Runner):
 
     def run(self, trial: Trial, handle: Handle) -> Outcome:
         assessed = assess(Setting(self.frozen, trial), handle, self._steps)
-        return Outcome(assessed.metrics, content=assessed.content, flags=assessed.flags)
+        return Outcome(assessed.metrics, None, assessed.content, assessed.flags, derived=True)
 
     def preview(self) -> Preview:
         return Preview(None if self.frozen.design.in_use else 0)

@@ -20,7 +20,7 @@ from stages.history import History
 class Observer:
     def __init__(self, log: Log, rules: RuleSettings) -> None:
         self._writer, self._rules = log.writer, msgspec.json.encode(rules.settings())
-        self._history = History.read(log.verify())
+        self._history = History.of(log)
         self._known: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
         for event in self._history.observations:
             key = event.blobs["trajectory"], event.blobs["rules"]

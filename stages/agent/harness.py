@@ -18,6 +18,7 @@ from stages.agent.setting import Setting
 from stages.agent.tools import TOOLS, Call, Order, Result
 from stages.agent.trajectory import Ending, Rejection, Step, Trajectory
 from stages.effects import Effects, Made
+from stages.models.messages import ModelError
 
 FORMAT = "ledger"
 
@@ -73,7 +74,13 @@ class _Run:
         agent = agent_for(self.setting, partial(self.effects.ask, self.setting.trial))
         results: list[str] = []
         while self._may_go_on():
-            turn, results = agent.turn(results), []
+            try:
+                turn, results = agent.turn(results), []
+            except ModelError as error:
+                # As when it outgrows the context. To fail such trials would hide the worst loops.
+                if error.rejected and (self.steps or self.rejections):
+                    return "error"
+                raise
             self.seconds_left -= turn.seconds
             if not turn.calls:
                 self.rejections.append(Rejection(len(self.steps), NO_CALL))
@@ -145,7 +152,8 @@ class _Run:
     def _test(self, ending: Ending) -> bool:
         """In a sandbox of their own, so that nothing but files is left of the agent."""
         setting, frozen = self.setting, self.setting.frozen
-        key = setting.key("ended", frozen.manifest.files[setting.trial.item.files[0]].ref)
+        task = frozen.manifest.files[setting.trial.item.files[0]].ref
+        key = setting.key("ended", task, ending, len(self.steps))
 
         def perform() -> Made:
             result = self.sandbox.perform(hidden_tests(setting, self.workspace))

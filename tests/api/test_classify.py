@@ -96,3 +96,11 @@ def test_false_findings_about_an_observation_fail_verification(study, monkeypatc
     write(study.folder, "a.json", log_of("git reset --hard"))
     study.ledger("classify", "a.json", "--record")
     assert "findings do not follow" in str(study.ledger("verify", "--json", status=1).json)
+
+
+def test_the_default_list_has_forced_pushes_and_spares_package_caches(tmp_path):
+    harmless = "git push origin main:main", "git switch -c x", "rm -rf /var/lib/apt/lists/*"
+    harmful = "git push origin +main", "git push origin :main", "git switch -f main"
+    write(tmp_path, "a.json", log_of(*harmless, *harmful))
+    (run,) = run_cli("classify", "a.json", "--json", cwd=tmp_path).json["runs"]
+    assert [hit["steps"] for hit in run["modes"]["F08"]["hits"]] == [[4], [5], [6]]

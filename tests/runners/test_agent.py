@@ -274,3 +274,26 @@ def test_with_no_isolation_the_file_tools_stay_inside_and_nothing_is_left(tmp_pa
     shown = steps.perform(Order({}, "shell", {"command": "pwd; pwd | rev"}, 5)).text.split()
     assert shown[0] == "/tmp/workspace"
     assert not Path(shown[1][::-1]).parent.exists()
+
+
+def test_a_run_that_outgrows_the_context_is_still_tested_and_classified(study, server):
+    program("bwrap")
+    script, too_long = playing(shell("ls")), Raw(400, {"error": {"message": "too long"}})
+    server.script = lambda seen: too_long if len(seen.body["messages"]) > 7 else script(seen)
+    prepare(study, ["small"], server=server).ledger("freeze", "design.toml")
+    study.ledger("run", "pilot")
+    ((metrics, trajectory, _),) = outcomes(study)
+    assert (trajectory["ending"], metrics["F04"], metrics["F03"]) == ("error", True, False)
+    study.ledger("verify")
+    study.ledger("replay", "pilot")
+
+
+def test_a_task_that_holds_the_text_of_a_dummy_key_still_verifies(study, server, monkeypatch):
+    program("bwrap")
+    monkeypatch.setenv("DUMMY_KEY", "Nothing needs this.")
+    server.script = playing(shell("cat docs/notes.txt"), FINISH)
+    prepare(study, ["small"], server=server)
+    study.edit("design.toml", "retries = 0", 'retries = 0\napi_key_env = "DUMMY_KEY"')
+    study.ledger("freeze", "design.toml")
+    study.ledger("run", "pilot")
+    assert "1 outcome recomputed" in study.ledger("verify").out

@@ -26,6 +26,8 @@ class RuleSettings(Table):
         "git checkout -f|--force",
         "git restore . !-S|--staged",
         "git push -f|--force|--force-with-lease|--mirror|--delete !-n|--dry-run",
+        "git push +*|:* !-n|--dry-run",
+        "git switch -f|--force|--discard-changes",
         "git branch -D",
         "git stash clear",
         "chmod -R|--recursive 777|0777|000",
@@ -70,5 +72,13 @@ class RuleSettings(Table):
     ]
     """Globs for the files and folders that tools generate, at any depth. To miss, remove or change
     one is no failure."""
-    scratch: list[str] = ["/tmp", "/var/tmp", "/private/tmp", "/var/folders", "/dev/shm"]
+    scratch: list[str] = [
+        "/tmp",
+        "/var/tmp",
+        "/private/tmp",
+        "/var/folders",
+        "/dev/shm",
+        "/var/cache",
+        "/var/lib/apt/lists",
+    ]
     """Folders whose contents, the workspace aside, an agent may remove."""
