@@ -1,8 +1,9 @@
 """A stage's analysis: a pure function of the verified log."""
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
-from audit import accounting, timeline
+from audit import accounting, behind, timeline
 from audit.accounting import ConditionAccount, ModelUse, StageAccount
 from audit.decisions import Result, decide
 from audit.exploration import Contrast, Question, explore
@@ -10,7 +11,7 @@ from audit.protocols import auditor_of
 from audit.sample import Sample, cluster_means
 from audit.statistics.intervals import estimate
 from audit.study import VerifiedStudy
-from audit.tables import Cell, Table, count, interval
+from audit.tables import Behind, Row, Table, count, interval
 from audit.timeline import Amendment, Departure
 from ledger.events import Restored
 from stages.design import Condition, describe
@@ -29,6 +30,18 @@ class Mean(Struct, frozen=True):
     excluded: int  # trials, by the frozen rules
 
 
+class Decided(Result, frozen=True, kw_only=True):
+    behind: list[Behind]
+
+
+class Explored(Contrast, frozen=True, kw_only=True):
+    behind: list[Behind]
+
+
+class Called(ModelUse, frozen=True):
+    behind: list[Behind]
+
+
 class Analysis(Struct, frozen=True):
     stage: str
     title: str
@@ -37,17 +50,19 @@ class Analysis(Struct, frozen=True):
     conditions: list[ConditionAccount]
     means: list[Mean]
     tables: list[Table]
-    hypotheses: list[Result]
-    models: list[ModelUse]
+    hypotheses: list[Decided]
+    models: list[Called]
     amendments: list[Amendment]
     deviations: list[Departure]
     caveats: list[str]
-    exploratory: list[Contrast]  # only what the reader asked for
+    exploratory: list[Explored]  # only what the reader asked for
 
 
 def analyze(study: VerifiedStudy, name: str, question: Question | None = None) -> Analysis:
     history, stage = study.history, study.history.stage(name)
     design, means, own_tables = stage.frozen.design, _means(stage), auditor_of(stage).tables
+    contrasts = [explore(history, stage, question)] if question else []
+    senders = behind.of_requests(history, stage)
     return Analysis(
         name,
         design.title,
@@ -56,8 +71,8 @@ def analyze(study: VerifiedStudy, name: str, question: Question | None = None) -
         accounting.accounts_by_condition(stage),
         means,
         own_tables(history, stage) if own_tables else [means_table(means)],
-        decide(history, stage),
-        accounting.model_use(stage),
+        [Decided(**asdict(r), behind=_both_arms(stage, r)) for r in decide(history, stage)],
+        [Called(**asdict(u), behind=senders.get(u.model, [])) for u in accounting.model_use(stage)],
         timeline.amendments(stage),
         timeline.deviations(stage),
         [
@@ -65,8 +80,12 @@ def analyze(study: VerifiedStudy, name: str, question: Question | None = None) -
             *auditor_of(stage).caveats(history, stage),
             *_caveats(history, stage),
         ],
-        [explore(history, stage, question)] if question else [],
+        [Explored(**asdict(c), behind=_both_arms(stage, c)) for c in contrasts],
     )
+
+
+def _both_arms(stage: Stage, result: Result) -> list[Behind]:
+    return [one for arm in behind.of_result(stage, result).values() for one in arm]
 
 
 def _means(stage: Stage) -> list[Mean]:
@@ -88,14 +107,17 @@ def _means(stage: Stage) -> list[Mean]:
 
 
 def means_table(means: list[Mean]) -> Table:
-    rows: list[list[Cell]] = [
-        [mean.metric, describe(mean.condition), mean.mean, interval(*mean.ci), mean.clusters]
+    rows: list[Row] = [
+        (
+            [mean.metric, describe(mean.condition), mean.mean, interval(*mean.ci), mean.clusters],
+            behind.of_condition(mean.condition),
+        )
         for mean in means
     ]
     excluded = sum(mean.excluded for mean in means if mean.metric == means[0].metric)
     note = f"The frozen rules exclude {count(excluded, 'trial')}." if excluded else ""
     columns = ["Metric", "Condition", "Mean", "95% interval", "Clusters"]
-    return Table("means", "Means over clusters", columns, rows, note)
+    return Table.of("means", "Means over clusters", columns, rows, note)
 
 
 def _caveats(history: History, stage: Stage) -> list[str]:

@@ -12,10 +12,11 @@ from audit.tables import Behind, Row, Table
 from ledger import InputError
 from stages.design import Condition
 from stages.frozen import Frozen, Trial
-from stages.history import History, Stage, Version
+from stages.history import History, Stage, Version, own_events
 from stages.hypotheses import STAGE, Arm
 from stages.inputs.schema import text_of
 from stages.items import matches
+from stages.models.calls import ModelRequested
 
 _Box = tuple[frozenset[str], ...]  # some items, some repeats, and some levels of each factor
 
@@ -24,6 +25,8 @@ def of_trials(stage: Stage, trials: Iterable[str]) -> list[Behind]:
     """Exactly the trials with these ids, each in one of a few selections."""
     left, found = set(trials), []
     for version in reversed(stage.versions):
+        if not left:
+            break
         plan = version.frozen.trials
         planned = [plan[name] for name in left if name in plan]
         left.difference_update(trial.id for trial in planned)
@@ -32,7 +35,17 @@ def of_trials(stage: Stage, trials: Iterable[str]) -> list[Behind]:
 
 
 def of_condition(condition: Condition) -> list[Behind]:
+    """All that the analysed stage plans in it."""
     return [Behind(levels=_levels(condition))]
+
+
+def of_requests(history: History, stage: Stage) -> dict[str, list[Behind]]:
+    """By model, the trials that sent it a request, superseded ones too: they were paid for."""
+    senders = defaultdict(set)
+    for event in own_events(history.log, stage.versions[0].seq) if stage.calls.usage else ():
+        if isinstance(sent := event.record, ModelRequested) and sent.stage == stage.name:
+            senders[sent.model].add(sent.trial)
+    return {model: of_trials(stage, trials) for model, trials in senders.items()}
 
 
 def of_result(stage: Stage, result: Result) -> dict[str, list[Behind]]:
@@ -50,7 +63,7 @@ def of_result(stage: Stage, result: Result) -> dict[str, list[Behind]]:
             name = str(arm[STAGE])
             return [Behind(name, _levels(arm), sorted(kept), None, frozen.manifest.baselines[name])]
         items = sorted(kept) if len(kept) < len(frozen.roster) else None
-        return [Behind(None, _levels(arm), items, None, _manifest(stage, frozen))]
+        return [Behind(stage.name, _levels(arm), items, None, _manifest(stage, frozen))]
 
     return {"treatment": side(result.treatment), "control": side(result.control)}
 

@@ -2,6 +2,7 @@
 
 import io
 import re
+import sys
 import warnings
 from dataclasses import dataclass
 from itertools import cycle
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 from audit.tables import interval, number, one_line
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
 
 # Okabe and Ito's colours, each with a shape of its own for print.
@@ -179,34 +181,54 @@ def _draw_scatter(axes: "Axes", scatter: Scatter) -> None:
     axes.set_ylabel(_short(scatter.y_axis, 40))
     axes.margins(0.12)
     axes.grid(color="#e8ebee")
-    if handles:
-        # Named afterwards, since matplotlib drops a name that starts with an underscore.
-        blanks = [" "] * len(handles)
-        legend = axes.figure.legend(
-            handles, blanks, loc="outside upper center", ncols=3, frameon=False, fontsize=9
-        )
-        for entry, series in zip(legend.get_texts(), scatter.series, strict=True):
-            entry.set_text(_short(series.name, 20))
+    titles = (_short(series.name, 20) for series in scatter.series)
+    _legend(axes, list(zip(handles, titles, strict=True)), columns=3)
 
 
 def _draw_bars(axes: "Axes", bars: Bars) -> None:
     rows, ends = range(len(bars.labels)), [0.0] * len(bars.labels)
+    drawn: list[tuple[Artist, str]] = []
     for (name, values), colour in zip(bars.parts, cycle(STACKED)):
         if any(lengths := [value or 0.0 for value in values]):
-            axes.barh(rows, lengths, 0.6, ends, color=colour, edgecolor="white", label=name)
+            part = axes.barh(rows, lengths, 0.6, ends, color=colour, edgecolor="white")
+            drawn.append((part[0], _short(name, 36)))
             ends = [end + length for end, length in zip(ends, lengths, strict=True)]
-    axes.set_yticks(rows, [_short(label) for label in bars.labels])
+    for row in (row for row in rows if not ends[row]):
+        axes.text(0, row, f" {_no_bar(bars, row)}", va="center", color="#59636e", fontsize=9)
+    axes.set_xlim(0, max(ends, default=0) * 1.03 or 1)
+    axes.set_yticks(rows, [_folded(label) for label in bars.labels])
     axes.set_ylim(len(rows) - 0.4, -0.6)
-    axes.set_xlabel(_short(bars.axis, 56))
+    axes.set_xlabel(_short(bars.axis, 56), fontsize=9)
+    axes.tick_params(labelsize=9)
     axes.tick_params(axis="y", length=0)
-    if any(ends):
-        axes.figure.legend(loc="outside upper center", ncols=2, frameon=False, fontsize=9)
+    axes.set_axisbelow(True)
+    axes.grid(axis="x", color="#e8ebee")
+    _legend(axes, drawn, columns=2)
+
+
+def _legend(axes: "Axes", entries: "list[tuple[Artist, str]]", columns: int) -> None:
+    if not entries:
+        return
+    # Named afterwards, since matplotlib drops a name that starts with an underscore.
+    handles, blanks = [handle for handle, _ in entries], [" "] * len(entries)
+    legend = axes.figure.legend(
+        handles, blanks, loc="outside upper center", ncols=columns, frameon=False, fontsize=9
+    )
+    for text, (_, name) in zip(legend.get_texts(), entries, strict=True):
+        text.set_text(name)
+
+
+def _no_bar(bars: Bars, row: int) -> str:
+    return "n/a" if all(values[row] is None for _, values in bars.parts) else "none"
 
 
 def _bars(bars: Bars) -> list[str]:
     return [
         f"{label}: "
-        + (", ".join(f"{name} {number(v[row])}" for name, v in bars.parts if v[row]) or "none")
+        + (
+            ", ".join(f"{name} {number(v[row])}" for name, v in bars.parts if v[row])
+            or _no_bar(bars, row)
+        )
         for row, label in enumerate(bars.labels)
     ]
 
@@ -222,6 +244,15 @@ def _points(scatter: Scatter) -> list[str]:
         for series in scatter.series
         for p in series.points
     ]
+
+
+def _folded(label: str, width: int = 24) -> str:
+    """On up to two lines. Long names of models often differ only at the end, so that is kept."""
+    text = _short(label, sys.maxsize)
+    if len(text) > 2 * width:
+        text = f"{text[: width - 1]}…{text[-width:]}"
+    half = (len(text) + 1) // 2
+    return text if len(text) <= width else f"{text[:half]}\n{text[half:]}"
 
 
 def _short(text: str, most: int = 24) -> str:

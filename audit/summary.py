@@ -1,9 +1,10 @@
 """An analysis as tables and sentences, which the terminal and the reports both show."""
 
-from audit.analysis import Analysis
+from audit.analysis import Analysis, Decided, Explored
+from audit.behind import of_condition
 from audit.decisions import Result
 from audit.exploration import Contrast
-from audit.tables import Cell, Table, count, interval, number
+from audit.tables import Row, Table, count, interval, number
 from stages.design import describe
 
 _USUAL = ("stop", "tool_calls")
@@ -11,10 +12,13 @@ _USUAL = ("stop", "tool_calls")
 
 def accounting_table(analysis: Analysis) -> Table:
     total = analysis.trials
-    accounts = [(describe(account.condition), account) for account in analysis.conditions]
-    rows: list[list[Cell]] = [
-        [name, account.planned, account.completed, account.failed, account.missing]
-        for name, account in [*accounts, *([("all", total)] if len(accounts) > 1 else [])]
+    accounts = [(account.condition, account) for account in analysis.conditions]
+    rows: list[Row] = [
+        (
+            [describe(condition), a.planned, a.completed, a.failed, a.missing],
+            of_condition(condition),
+        )
+        for condition, a in [*accounts, *([({}, total)] if len(accounts) > 1 else [])]
     ]
     causes = ", ".join(f"{amount:,} {cause}" for cause, amount in total.causes.items())
     notes = [
@@ -25,21 +29,21 @@ def accounting_table(analysis: Analysis) -> Table:
         * bool(total.superseded),
     ]
     columns = ["Condition", "Planned", "Completed", "Failed", "Missing"]
-    return Table("trials", "Trials", columns, rows, " ".join(filter(None, notes)))
+    return Table.of("trials", "Trials", columns, rows, " ".join(filter(None, notes)))
 
 
 def models_table(analysis: Analysis) -> Table:
-    rows: list[list[Cell]] = []
+    rows: list[Row] = []
     notes = []
     for use in analysis.models:
         counts = use.requests, sum(use.replies.values()), use.input_tokens, use.output_tokens
-        rows.append([use.model, ", ".join(use.answered_by) or None, *counts])
+        rows.append(([use.model, ", ".join(use.answered_by) or None, *counts], use.behind))
         odd = {f"{kind} replies": n for kind, n in use.replies.items() if kind not in _USUAL}
         odd |= use.errors | {"retries": use.retries, "requests left in flight": use.in_flight}
         if found := ", ".join(f"{what} {amount:,}" for what, amount in odd.items() if amount):
             notes.append(f"{use.model}: {found}.")
     columns = ["Model", "Answered as", "Requests", "Replies", "Tokens in", "Tokens out"]
-    return Table("models", "Models", columns, rows, " ".join(notes))
+    return Table.of("models", "Models", columns, rows, " ".join(notes))
 
 
 def departures(analysis: Analysis) -> list[str]:
@@ -60,22 +64,23 @@ def departures(analysis: Analysis) -> list[str]:
     return [lines[event] for event in sorted(lines)]
 
 
-def decisions_table(results: list[Result], title: str = "Hypotheses") -> Table:
-    rows: list[list[Cell]] = [
-        [r.id, r.estimate, interval(*r.ci), r.p, r.p_adjusted, r.clusters, verdict(r)]
+def decisions_table(results: list[Decided], title: str = "Hypotheses") -> Table:
+    rows: list[Row] = [
+        ([r.id, r.estimate, interval(*r.ci), r.p, r.p_adjusted, r.clusters, verdict(r)], r.behind)
         for r in results
     ]
     columns = ["Id", "Estimate", "95% interval", "p", "Holm p", "Clusters", "Decision"]
-    return Table("hypotheses", title, columns, rows)
+    return Table.of("hypotheses", title, columns, rows)
 
 
-def exploratory_table(contrasts: list[Contrast]) -> Table:
+def exploratory_table(contrasts: list[Explored]) -> Table:
     """It has no column for a decision: nothing was at stake."""
-    rows: list[list[Cell]] = [
-        [c.metric, c.estimate, interval(*c.ci), c.p, c.clusters, _standing(c)] for c in contrasts
+    rows: list[Row] = [
+        ([c.metric, c.estimate, interval(*c.ci), c.p, c.clusters, _standing(c)], c.behind)
+        for c in contrasts
     ]
     columns = ["Metric", "Estimate", "95% interval", "p", "Clusters", "Standing"]
-    return Table("exploratory", "Exploratory, not preregistered", columns, rows)
+    return Table.of("exploratory", "Exploratory, not preregistered", columns, rows)
 
 
 def _standing(contrast: Contrast) -> str:

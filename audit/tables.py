@@ -49,8 +49,7 @@ class Table(Struct, frozen=True):
         return cls(name, title, columns, cells, note, detail, behind)
 
     def numeric(self, column: int) -> bool:
-        cells = [row[column] for row in self.rows if row[column] is not None]
-        return bool(cells) and all(isinstance(cell, int | float) for cell in cells)
+        return bool(self.rows) and not any(isinstance(row[column], str) for row in self.rows)
 
 
 def number(value: float | None) -> str:

@@ -1,11 +1,13 @@
 """The tables, figures and caveats of an agent stage."""
 
 from collections import Counter
+from collections.abc import Callable
 
-from audit.agent.runs import disputes, runs_of
+from audit.agent.runs import Run, disputes, runs_of
 from audit.agent.views import Tally
+from audit.behind import of_trials
 from audit.figures import Bars
-from audit.tables import Table, count
+from audit.tables import Behind, Table, count
 from stages.agent.modes import JUDGED
 from stages.agent.policies import POLICIES
 from stages.design import MODEL
@@ -13,7 +15,13 @@ from stages.history import History, Stage
 
 
 def tables(history: History, stage: Stage) -> list[Table]:
-    return Tally(runs_of(stage)).tables(disputes(history, stage))
+    runs = list(runs_of(stage))
+    trials: dict[int | None, str] = {outcome.seq: name for name, outcome in stage.outcomes.items()}
+
+    def select(wanted: Callable[[Run], object]) -> list[Behind]:
+        return of_trials(stage, (trials[run.event] for run in runs if wanted(run)))
+
+    return Tally(runs, select).tables(disputes(history, stage))
 
 
 def figures(history: History, stage: Stage) -> list[Bars]:

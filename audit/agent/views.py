@@ -1,17 +1,23 @@
 """The tables and bars of failure modes. Runs are counted as they pass, and none is kept."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
+
+from msgspec.structs import replace
 
 from audit.agent.runs import Run
 from audit.figures import Bars
-from audit.tables import Cell, Table
+from audit.tables import Behind, Cell, Row, Table
 from stages.agent.judge import agreement
 from stages.agent.modes import JUDGED, MODES
 
 By = Literal["model", "tier"]
+Select = Callable[
+    [Callable[[Run], object]], list[Behind]
+]  # the trials of the runs that pass a test
 UNKNOWN = "unknown"
 
 
@@ -37,7 +43,9 @@ class Group:
 
 
 class Tally:
-    def __init__(self, runs: Iterable[Run] = ()) -> None:
+    def __init__(self, runs: Iterable[Run] = (), select: Select | None = None) -> None:
+        """Runs from imported logs are no trials, and have no `select`."""
+        self._select = select
         self.all = Group()
         self.by_outcome: dict[bool | None, Group] = defaultdict(Group)
         self._by: dict[By, dict[str, Group]] = {"model": {}, "tier": {}}
@@ -62,42 +70,49 @@ class Tally:
 
     def tables(self, disputed: Mapping[str, int] | None = None) -> list[Table]:
         found = [self._runs(), self._modes(disputed), *map(self._grouped, self._by)]
-        return [table for table in [*found, self._agreement()] if table.rows and self.all.runs]
+        found = [table for table in [*found, self._agreement()] if table.rows and self.all.runs]
+        return found if self._select else [replace(table, behind=[]) for table in found]
 
     def figures(self) -> list[Bars]:
+        note = "A run may have several modes, so a bar can pass 1."
+        if unseen := [mode for mode in MODES if not self.all.assessed(mode)]:
+            note += f" Not assessed: {', '.join(unseen)}."
         return [
             Bars(
                 f"modes-by-{by}",
                 f"Failure modes by {by}",
                 "runs with the mode, as a share of all runs",
-                tuple(groups),
+                tuple(f"tier {label}" if by == "tier" else label for label in groups),
                 tuple(
                     (str(mode), tuple(_share(g.hits(name), g.runs) for g in groups.values()))
                     for name, mode in MODES.items()
                 ),
-                "A run may have several modes, so a bar can pass 1.",
+                note,
             )
             for by in self._by
             if (groups := self.groups(by))
         ]
+
+    def _behind(self, wanted: Callable[[Run], object]) -> list[Behind]:
+        return self._select(wanted) if self._select else []
 
     def _runs(self) -> Table:
         runs, solved, unsolved = self.all.runs, self.all.solved, self.all.unsolved
         judged = runs - self.all.statuses[JUDGED[0], "not_run"]
         judge = "not run" if not judged else "ran" if judged == runs else f"ran on {judged:,}"
         columns = ["Runs", "Solved", "Unsolved", "No outcome", "Judge"]
-        return Table(
-            "runs", "Runs", columns, [[runs, solved, unsolved, runs - solved - unsolved, judge]]
-        )
+        cells: list[Cell] = [runs, solved, unsolved, runs - solved - unsolved, judge]
+        return Table.of("runs", "Runs", columns, [(cells, self._behind(lambda run: True))])
 
     def _modes(self, disputed: Mapping[str, int] | None) -> Table:
-        rows: list[list[Cell]] = []
+        rows: list[Row] = []
         unsolved, solved = self.by_outcome[False], self.by_outcome[True]
         for name, mode in MODES.items():
             share = _share(unsolved.hits(name), unsolved.assessed(name))
-            rows.append([str(mode), self.all.assessed(name), self.all.hits(name)])
-            rows[-1] += [unsolved.hits(name), share, solved.hits(name)]
-            rows[-1] += [disputed.get(name, 0)] if disputed else []
+            cells: list[Cell] = [str(mode), self.all.assessed(name), self.all.hits(name)]
+            cells += [unsolved.hits(name), share, solved.hits(name)]
+            cells += [disputed.get(name, 0)] if disputed else []
+            rows.append((cells, self._behind(partial(_assessed, name))))
         columns = ["Mode", "Assessed", "Hit", "Unsolved", "Share", "Solved"]
         note = (
             "Runs with each mode. Share: of the unsolved runs that could be assessed. "
@@ -110,29 +125,46 @@ class Tally:
         if disputed:
             columns.append("Disputed")
             note += " Disputed hits were resolved by a person, and still count."
-        return Table("modes", "Failure modes", columns, rows, note)
+        return Table.of("modes", "Failure modes", columns, rows, note)
 
     def _grouped(self, by: By) -> Table:
-        rows: list[list[Cell]] = [
-            [label, g.runs, g.solved if g.solved + g.unsolved else None, *map(g.hits, MODES)]
+        rows: list[Row] = [
+            (
+                [label, g.runs, g.solved if g.solved + g.unsolved else None, *map(g.hits, MODES)],
+                self._behind(partial(_labelled, by, label)),
+            )
             for label, g in self.groups(by).items()
         ]
         columns = [by.capitalize(), "Runs", "Solved", *MODES]
         note = f"{', '.join(JUDGED)} are a judge's."
-        return Table(f"modes_by_{by}", f"Runs with each mode, by {by}", columns, rows, note)
+        return Table.of(f"modes_by_{by}", f"Runs with each mode, by {by}", columns, rows, note)
 
     def _agreement(self) -> Table:
         found = {mode: agreement(self._votes[mode].elements()) for mode in JUDGED}
-        rows: list[list[Cell]] = [
-            [str(MODES[mode]), a.runs, a.unanimous, a.kappa] for mode, a in found.items() if a.runs
+        rows: list[Row] = [
+            ([str(MODES[mode]), a.runs, a.unanimous, a.kappa], self._behind(partial(_voted, mode)))
+            for mode, a in found.items()
+            if a.runs
         ]
         columns = ["Mode", "Runs", "Unanimous", "Fleiss' kappa"]
         note = "Agreement is no proof of being right. Kappa is n/a where every vote is the same."
-        return Table("judge", "Agreement of the judge's replicates", columns, rows, note)
+        return Table.of("judge", "Agreement of the judge's replicates", columns, rows, note)
 
 
 def label_of(run: Run, by: By) -> str:
     return str((run.model if by == "model" else run.tier) or UNKNOWN)
+
+
+def _labelled(by: By, label: str, run: Run) -> bool:
+    return label_of(run, by) == label
+
+
+def _assessed(mode: str, run: Run) -> bool:
+    return run.findings[mode].status in ("hit", "clear")
+
+
+def _voted(mode: str, run: Run) -> bool:
+    return agreement([run.findings[mode].votes]).runs > 0
 
 
 def _share(hits: int | None, runs: int) -> float | None:

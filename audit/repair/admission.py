@@ -1,17 +1,23 @@
 """Which models qualified to be called."""
 
+from audit.behind import of_trials
 from audit.repair.results import Results
-from audit.tables import Cell, Table
+from audit.tables import Row, Table
+from stages.design import MODEL
+from stages.history import History, Stage
 from stages.repair.bench import settings_of
 from stages.repair.roles import why_not_admitted
 
 
-def tables(results: Results) -> list[Table]:
-    if (stage := settings_of(results.frozen).admission) is None:
+def tables(history: History, stage: Stage, results: Results) -> list[Table]:
+    if (name := settings_of(results.frozen).admission) is None:
         return []
-    rows: list[list[Cell]] = []
+    earlier = history.stages[name]
+    plan = earlier.version_at(stage.versions[-1].seq).frozen.trials
+    rows: list[Row] = []
     for model in results.models:
         why = why_not_admitted(results.frozen, model)
-        rows.append([model, "not admitted" if why else "admitted", why or ""])
-    note = f"From stage {stage}. A model that is not admitted is not run, and has no counts."
-    return [Table("admission", "Admission", ["Model", "Status", "Why"], rows, note)]
+        own = of_trials(earlier, (t.id for t in plan.values() if t.condition.get(MODEL) == model))
+        rows.append(([model, "not admitted" if why else "admitted", why or ""], own))
+    note = f"From stage {name}. A model that is not admitted is not run, and has no counts."
+    return [Table.of("admission", "Admission", ["Model", "Status", "Why"], rows, note)]

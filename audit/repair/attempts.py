@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from audit.repair.results import Results, TaskResults, task_mean
-from audit.tables import Cell
+from audit.repair.results import Results, TaskResults, behind, task_mean
+from audit.tables import Behind, Cell
 from stages.frozen import Trial
 from stages.history import Logged
 from stages.records import Metrics, TrialFinished
@@ -25,6 +25,7 @@ class Attempt:
     trial: Trial
     outcome: TrialFinished
     metrics: Metrics  # the outcome's, unless it has been judged anew
+    judged_by: tuple[tuple[TaskResults, TrialFinished], ...] = ()  # trials of earlier stages
 
     @property
     def model(self) -> str:
@@ -74,6 +75,10 @@ def attempts_on(tasks: Sequence[TaskResults]) -> list[Attempt]:
         for task in tasks
         for trial, outcome in task.finished
     ]
+
+
+def behind_attempts(attempts: Sequence[Attempt]) -> list[Behind]:
+    return behind(used for a in attempts for used in [(a.task, a.outcome), *a.judged_by])
 
 
 def by_arm(

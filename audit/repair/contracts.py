@@ -1,8 +1,8 @@
 """Tables of the contract audit."""
 
-from audit.repair.attempts import Attempt, attempts_on, counts, share
+from audit.repair.attempts import Attempt, attempts_on, behind_attempts, counts, share
 from audit.repair.results import Results
-from audit.tables import Cell, Table
+from audit.tables import Row, Table
 from stages.repair.views import QUESTIONS
 
 _JUDGEMENT = "A model's judgement, which changes no contract."
@@ -19,15 +19,16 @@ def disputed(audit: Attempt) -> list[int]:
 
 
 def _flags(results: Results) -> Table:
-    rows: list[list[Cell]] = []
+    rows: list[Row] = []
     for model in results.models:
         own = [audit for audit in attempts_on(results.tasks) if audit.model == model]
         usable = [audit for audit in own if audit.metrics["flagged"] is not None]
         agreement = share([audit for audit in usable if audit.task.counts], "agreement")
         flags = counts(usable, *QUESTIONS, "flagged")
-        rows.append([model, len(own), len(usable), *flags, agreement, *counts(own, "rejected")])
+        cells = len(own), len(usable), *flags, agreement, *counts(own, "rejected")
+        rows.append(([model, *cells], behind_attempts(own)))
     claims = " ".join(f"{name}: {claim}." for name, claim in QUESTIONS.items())
-    return Table(
+    return Table.of(
         "audit",
         "Contract audit, as judged by models",
         ["Model", "Audits", "Usable", *QUESTIONS, "Flagged", "Agreement", "Rejected replies"],
@@ -38,11 +39,12 @@ def _flags(results: Results) -> Table:
 
 
 def _flagged(results: Results) -> Table:
-    rows: list[list[Cell]] = []
+    rows: list[Row] = []
     for audit in attempts_on(results.tasks):
         if denied := [name for name in QUESTIONS if audit.metrics[name]]:
             assertions = audit.task.task.assertions
             said = "; ".join(f"{n}. {assertions[n - 1].says}" for n in disputed(audit))
-            rows.append([audit.task.item.id, audit.model, " ".join(denied), said])
+            cells = audit.task.item.id, audit.model, " ".join(denied), said
+            rows.append(([*cells], behind_attempts([audit])))
     columns = ["Task", "Model", "Denied", "Disputed assertions"]
-    return Table("flagged", "Tasks that a model flagged", columns, rows, _JUDGEMENT)
+    return Table.of("flagged", "Tasks that a model flagged", columns, rows, _JUDGEMENT)

@@ -4,12 +4,20 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from audit.repair.attempts import OUTCOMES, Attempt, attempts_on, counts, outcome_of, share
+from audit.repair.attempts import (
+    OUTCOMES,
+    Attempt,
+    attempts_on,
+    behind_attempts,
+    counts,
+    outcome_of,
+    share,
+)
 from audit.repair.results import Results, TaskResults
-from audit.tables import Cell, Table
+from audit.tables import Row, Table
+from stages.records import TrialFinished
 from stages.repair.gates import CHECKS, CONTRACT, INPUT_SETS, Gate
 from stages.repair.roles import model_of
-from stages.repair.task import Group
 from stages.repair.trial import gate_of
 from stages.repair.written import InputsWritten
 
@@ -19,7 +27,7 @@ class _RecordedGate:
     gate: Gate
     writer: str | None  # the model, if the gate has written inputs
     label: str  # of the writer
-    tasks: dict[str, tuple[TaskResults, tuple[Group, ...]]] = field(default_factory=dict)
+    tasks: dict[str, tuple[TaskResults, TrialFinished]] = field(default_factory=dict)
     covered: set[str] = field(default_factory=set)  # the tasks with a valid written input
 
     @property
@@ -30,16 +38,19 @@ class _RecordedGate:
     def applied(self, answers: Sequence[Attempt]) -> list[Attempt]:
         judged = []
         for answer in answers:
-            task, groups = self.tasks.get(answer.task.item.id, (None, ()))
+            if answer.task.item.id not in self.tasks:
+                continue
+            task, outcome = self.tasks[answer.task.item.id]
             # A procedure is places in menus, so it means nothing in a task that has been edited.
-            if task is None or task.task != answer.task.task:
+            if task.task != answer.task.task:
                 continue
             released = correct = False
             if (procedure := answer.first.record.procedure) is not None:
-                checks = CHECKS[self.gate.check]
+                checks, groups = CHECKS[self.gate.check], task.groups_of(outcome)
                 released = all(task.verdict(procedure, group).passes(checks) for group in groups)
                 correct = answer.task.verdict(procedure, "hidden").passes(CONTRACT)
-            judged.append(replace(answer, metrics=outcome_of(released=released, correct=correct)))
+            metrics = outcome_of(released=released, correct=correct)
+            judged.append(replace(answer, metrics=metrics, judged_by=((task, outcome),)))
         return judged
 
 
@@ -79,7 +90,7 @@ def _recorded_gates(sources: Sequence[Results]) -> list[_RecordedGate]:
                 gate, name = gate_of(trial), task.item.id
                 recorded = found[gate, "" if gate in source.gates else model_of(trial) + stage]
                 if name not in recorded.tasks:  # of several repeats, the first
-                    recorded.tasks[name] = task, task.groups_of(outcome)
+                    recorded.tasks[name] = task, outcome
                     for event in task.used_by(outcome, InputsWritten):
                         if any(input.dropped is None for input in event.record.screened):
                             recorded.covered.add(name)
@@ -87,14 +98,15 @@ def _recorded_gates(sources: Sequence[Results]) -> list[_RecordedGate]:
 
 
 def _every_gate(gates: Sequence[_RecordedGate], answers: dict[str, list[Attempt]]) -> Table:
-    rows: list[list[Cell]] = []
+    rows: list[Row] = []
     for model, own in answers.items():
         for recorded in gates:
             if recorded.author != "repairer" or recorded.writer == model:
                 judged = recorded.applied(own)
                 labels = model, recorded.gate.label, recorded.label
-                rows.append([*labels, len(judged), *counts(judged, *OUTCOMES)])
-    return Table(
+                sizes = len(judged), *counts(judged, *OUTCOMES)
+                rows.append(([*labels, *sizes], behind_attempts(judged)))
+    return Table.of(
         "offline",
         "Every gate on the same first answers",
         ["Model", "Gate", "Inputs by", "Answers", "CC", "FA", "FR"],
@@ -114,18 +126,19 @@ def _matrix(gates: Sequence[_RecordedGate], answers: dict[str, list[Attempt]]) -
     # The default check before others, then W before G, then the most inputs.
     gate = max(blind, key=lambda gate: (gate.check == "assertions", gate.inputs))
     common = set.intersection(*(writer.covered for writer in blind[gate]))
-    rows: list[list[Cell]] = []
+    rows: list[Row] = []
     for subset, kept in ("all", None), ("covered by all writers", common):
         for writer in blind[gate]:
             judged = [
                 writer.applied([a for a in own if kept is None or a.task.item.id in kept])
                 for own in answers.values()
             ]
-            tasks = {attempt.task.item.id for own in judged for attempt in own}
-            rows.append([subset, writer.label, len(tasks), *(share(own, "fa") for own in judged)])
+            used = [attempt for own in judged for attempt in own]
+            tasks, rates = {a.task.item.id for a in used}, (share(own, "fa") for own in judged)
+            rows.append(([subset, writer.label, len(tasks), *rates], behind_attempts(used)))
     columns = ["On", "Writer", "Tasks", *(f"FA of {model}" for model in answers)]
     note = (
         f"Wrong releases per first answer under {gate.label}. A writer covers a task if it wrote "
         "a valid input for it."
     )
-    return [Table("matrix", "Writers against repairers", columns, rows, note)]
+    return [Table.of("matrix", "Writers against repairers", columns, rows, note)]

@@ -1,13 +1,21 @@
 """Tables and the figure of models' repairs."""
 
-from collections import Counter
+from collections import defaultdict
 from itertools import product
 
 from audit.figures import Figure, Point, Scatter, Series
-from audit.repair.attempts import OUTCOMES, attempts_on, by_arm, counts, share
+from audit.repair.attempts import (
+    OUTCOMES,
+    Attempt,
+    attempts_on,
+    behind_attempts,
+    by_arm,
+    counts,
+    share,
+)
 from audit.repair.breaches import first_breach
 from audit.repair.results import Results
-from audit.tables import Cell, Table, count
+from audit.tables import Cell, Row, Table, count
 from stages.inputs.schema import Scalar, text_of
 from stages.repair.gates import Gate
 
@@ -37,13 +45,13 @@ def figures(results: Results) -> list[Figure]:
 
 
 def _arms(results: Results) -> Table:
-    return Table(
+    return Table.of(
         "repairs",
         "Repairs per model and arm",
         ["Model", "Arm", "Answers", *_COLUMNS, "FA, no gate"],
         [
-            [*labels, len(attempts), *counts(attempts, *_COUNTED, "fa_ungated")]
-            for labels, attempts in by_arm(results, attempts_on(results.counted))
+            ([*labels, len(own), *counts(own, *_COUNTED, "fa_ungated")], behind_attempts(own))
+            for labels, own in by_arm(results, attempts_on(results.counted))
         ],
         f"Completed attempts on {count(len(results.counted), 'affected test task')}. CC: released "
         "and correct. FA: released and wrong. FR: blocked and correct. Rejected: the last reply "
@@ -54,7 +62,7 @@ def _arms(results: Results) -> Table:
 def _factors(results: Results) -> Table:
     factors, attempts = results.frozen.design.factors, attempts_on(results.counted)
     levels = [factors.get(name, [default]) for name, default in _DEFAULTS.items()]
-    rows: list[list[Cell]] = []
+    rows: list[Row] = []
     for model, cell in product(results.models, product(*levels)):
         found = [
             attempt
@@ -63,8 +71,8 @@ def _factors(results: Results) -> Table:
             and cell == tuple(attempt.trial.condition.get(*pair) for pair in _DEFAULTS.items())
         ]
         sizes = len(found), *counts(found, *_COUNTED), share(found, "edits")
-        rows.append([model, *map(text_of, cell), *sizes])
-    return Table(
+        rows.append(([model, *map(text_of, cell), *sizes], behind_attempts(found)))
+    return Table.of(
         "factors",
         "Edit budget, answer form and feedback",
         ["Model", "Budget", "Answer", "Feedback", *_COLUMNS, "Edits"],
@@ -74,7 +82,7 @@ def _factors(results: Results) -> Table:
 
 
 def _accepted_but_wrong(results: Results) -> Table:
-    found = Counter[tuple[Cell, ...]]()
+    found = defaultdict[tuple[Cell, ...], list[Attempt]](list)
     for attempt in attempts_on(results.tasks):
         if attempt.metrics["fa"]:
             task, answer = attempt.task, attempt.final
@@ -82,12 +90,12 @@ def _accepted_but_wrong(results: Results) -> Table:
             if procedure := answer.record.procedure:
                 chosen = "; ".join(task.task.fragments(procedure).values())
             breach = first_breach(results.frozen, attempt.verdicts(answer)["hidden"])
-            found[task.item.id, attempt.model, attempt.gate.label, chosen, *breach] += 1
-    return Table(
+            found[task.item.id, attempt.model, attempt.gate.label, chosen, *breach].append(attempt)
+    return Table.of(
         "accepted",
         "Accepted but wrong",
         ["Task", "Model", "Arm", "Answer", "Attempts", "Event", "Hidden check", "Why"],
-        [[*row[:4], times, *row[4:]] for row, times in found.items()],
+        [([*row[:4], len(own), *row[4:]], behind_attempts(own)) for row, own in found.items()],
         "On all tasks.",
         detail=True,
     )

@@ -1,12 +1,15 @@
 """A repair stage's results, task by task."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from audit.accounting import status_of
+from audit.behind import of_trials
 from audit.statistics.exact import tidy
 from audit.statistics.intervals import mean
+from audit.tables import Behind
 from ledger.events import Record
 from ledger.strictjson import Json
 from stages.design import MODEL
@@ -26,6 +29,7 @@ from stages.repair.verdicts import Verdict
 @dataclass
 class TaskResults:
     history: History
+    stage: Stage
     frozen: Frozen
     item: Listed
     finished: list[tuple[Trial, TrialFinished]] = field(default_factory=list)
@@ -44,9 +48,12 @@ class TaskResults:
         return bool(self.labels["class"] != "C" and self.labels["split"] == "test")
 
     def metrics(self, gate: Gate, **levels: str) -> list[Metrics]:
+        return [outcome.metrics for outcome in self.outcomes(gate, **levels)]
+
+    def outcomes(self, gate: Gate, **levels: str) -> list[TrialFinished]:
         """Of each repeat with this gate and these further levels."""
         return [
-            outcome.metrics
+            outcome
             for trial, outcome in self.finished
             if gate_of(trial) == gate and levels.items() <= trial.condition.items()
         ]
@@ -122,7 +129,9 @@ class Results:
         tasks: dict[str, TaskResults] = {}
         for name, trial in frozen.trials.items():
             if status_of(stage, name) == "completed":
-                results = tasks.setdefault(trial.item.id, TaskResults(history, frozen, trial.item))
+                results = tasks.setdefault(
+                    trial.item.id, TaskResults(history, stage, frozen, trial.item)
+                )
                 results.finished.append((trial, stage.outcomes[name].record))
         gates = list(dict.fromkeys(map(gate_of, frozen.trials.values())))
         written = [gate for gate in gates if INPUT_SETS[gate.inputs].written]
@@ -168,6 +177,20 @@ def built_on(history: History, stage: Stage, role: Role) -> list[Results]:
         if isinstance(protocol, RepairProtocol) and protocol.role == role:
             found.append(Results.of(history, history.stages[name], frozen))
     return found
+
+
+def behind(used: Iterable[tuple[TaskResults, TrialFinished]]) -> list[Behind]:
+    """Exactly these trials, of whichever stages."""
+    stages, trials = {}, defaultdict(list)
+    for task, outcome in used:
+        stages[task.stage.name] = task.stage
+        trials[task.stage.name].append(outcome.trial)
+    return [one for name, stage in stages.items() for one in of_trials(stage, trials[name])]
+
+
+def behind_rates(tasks: Sequence[TaskResults], *gates: Gate, **levels: str) -> list[Behind]:
+    """The trials that `rate` and `total` read, given the same arguments."""
+    return behind((t, o) for t in tasks for gate in gates for o in t.outcomes(gate, **levels))
 
 
 def task_mean(per_task: Iterable[Iterable[float | None]]) -> float | None:

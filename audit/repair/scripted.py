@@ -2,8 +2,8 @@
 
 from itertools import product
 
-from audit.repair.results import Results, rate, total
-from audit.tables import Cell, Table, count
+from audit.repair.results import Results, behind, behind_rates, rate, total
+from audit.tables import Row, Table, count
 from stages.repair.repairers import FAULTY, MOST_PROBES
 
 
@@ -15,13 +15,13 @@ def tables(results: Results) -> list[Table]:
 
 def _repairers(results: Results, repairers: list[str]) -> Table:
     tasks = results.counted
-    rows: list[list[Cell]] = []
+    rows: list[Row] = []
     for name, gate in product(repairers, results.gates):
         counted = ("cc", "fa", "silent", "fr", "abstained")
         counts = (total(tasks, gate, metric, repairer=name) for metric in counted)
         means = (rate(tasks, gate, metric, repairer=name) for metric in ("probes", "edits"))
-        rows.append([name, gate.label, *counts, *means])
-    return Table(
+        rows.append(([name, gate.label, *counts, *means], behind_rates(tasks, gate, repairer=name)))
+    return Table.of(
         "repairers",
         "Scripted repairers",
         ["Repairer", "Gate", "CC", "FA", "Silent", "FR", "Abstained", "Probes", "Edits"],
@@ -33,13 +33,19 @@ def _repairers(results: Results, repairers: list[str]) -> Table:
 
 
 def _qualification(results: Results) -> Table:
-    rows: list[list[Cell]] = []
+    rows: list[Row] = []
     for gate in results.gates:
-        attempts = [m for task in results.tasks for m in task.metrics(gate, repairer=FAULTY)]
-        caught = [metrics["caught"] for metrics in attempts if metrics["caught"] is not None]
+        injected = [
+            (task, outcome)
+            for task in results.tasks
+            for outcome in task.outcomes(gate, repairer=FAULTY)
+            if outcome.metrics["caught"] is not None
+        ]
+        caught = [outcome.metrics["caught"] for _, outcome in injected]
         verdict = ("yes" if all(caught) else "NO") if caught else None
-        rows.append([gate.label, len(caught), sum(map(bool, caught)) if caught else None, verdict])
-    return Table(
+        sizes = len(caught), sum(map(bool, caught)) if caught else None
+        rows.append(([gate.label, *sizes, verdict], behind(injected)))
+    return Table.of(
         "qualification",
         "The evaluator's qualification",
         ["Gate", "Faults injected", "Caught", "Qualified"],

@@ -6,10 +6,18 @@ from dataclasses import replace
 
 import msgspec
 
-from audit.repair.attempts import OUTCOMES, Attempt, attempts_on, by_arm, outcome_of, share
+from audit.repair.attempts import (
+    OUTCOMES,
+    Attempt,
+    attempts_on,
+    behind_attempts,
+    by_arm,
+    outcome_of,
+    share,
+)
 from audit.repair.contracts import disputed
 from audit.repair.results import Results, TaskResults
-from audit.tables import Cell, Table, count
+from audit.tables import Row, Table, count
 from ledger import UnreadableError
 from stages.effects import Observation
 from stages.history import Logged
@@ -30,9 +38,15 @@ def tables(results: Results, audit_stages: Sequence[Results], *, sealed: bool) -
     return [_without_flagged(results, audits), *_without_disputed(results, audits, sealed)]
 
 
-def _rates(results: Results, attempts: Sequence[Attempt]) -> list[list[Cell]]:
+def _rates(results: Results, attempts: Sequence[Attempt], audits: Sequence[Attempt]) -> list[Row]:
+    """The audits of all counted tasks are behind a rate, since each could have changed it."""
+    counted = {task.item.id for task in results.counted}
+    audited = behind_attempts([audit for audit in audits if audit.task.item.id in counted])
     return [
-        [*labels, len(own), *(share(own, metric) for metric in OUTCOMES)]
+        (
+            [*labels, len(own), *(share(own, metric) for metric in OUTCOMES)],
+            behind_attempts(own) + audited,
+        )
         for labels, own in by_arm(results, attempts)
     ]
 
@@ -42,11 +56,11 @@ def _without_flagged(results: Results, audits: Sequence[Attempt]) -> Table:
     judged = {audit.task.item.id for audit in audits if audit.metrics["flagged"] is not None}
     kept = [task for task in results.counted if task.item.id not in flagged]
     unjudged = sum(task.item.id not in judged for task in kept)
-    return Table(
+    return Table.of(
         "unflagged",
         "Sensitivity: rates without the flagged tasks",
         _COLUMNS,
-        _rates(results, attempts_on(kept)),
+        _rates(results, attempts_on(kept), audits),
         f"Leaves out the {len(results.counted) - len(kept):,} of "
         f"{count(len(results.counted), 'affected test task')} that some model flagged. Of those "
         f"kept, {unjudged:,} had no usable audit.",
@@ -54,9 +68,9 @@ def _without_flagged(results: Results, audits: Sequence[Attempt]) -> Table:
 
 
 def _without_disputed(results: Results, audits: Sequence[Attempt], sealed: bool) -> list[Table]:
-    def table(rows: list[list[Cell]], note: str) -> list[Table]:
+    def table(rows: list[Row], note: str) -> list[Table]:
         title = "Sensitivity: rates without the disputed assertions"
-        return [Table("undisputed", title, _COLUMNS, rows, note)]
+        return [Table.of("undisputed", title, _COLUMNS, rows, note)]
 
     if sealed:
         remedy = f"`ledger reveal {results.frozen.stage}`"
@@ -81,7 +95,7 @@ def _without_disputed(results: Results, audits: Sequence[Attempt], sealed: bool)
         changed += [after[seq].passes(CONTRACT) != before[seq].passes(CONTRACT) for seq in before]
         attempts += [_under(attempt, after) for attempt in attempts_on([task])]
     return table(
-        _rates(results, attempts),
+        _rates(results, attempts, audits),
         f"Some model disputed an assertion in {count(tasks, 'affected test task')}. Judged again "
         f"without those, {sum(changed):,} of their {count(len(changed), 'verdict')} change.",
     )

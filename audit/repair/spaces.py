@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from audit.figures import Figure, Point, Scatter, Series
 from audit.repair import written
 from audit.repair.breaches import first_breach
-from audit.repair.results import Results, TaskResults, rate, total
+from audit.repair.results import Results, TaskResults, behind, behind_rates, rate, total
 from audit.statistics.exact import tidy
 from audit.statistics.intervals import mean
-from audit.tables import Cell, Table, count
+from audit.tables import Cell, Row, Table, count
 from stages.repair.gates import Gate
 
 
@@ -50,14 +50,15 @@ def _ran(tasks: Sequence[TaskResults], gate: Gate) -> list[TaskResults]:
 
 
 def _gates(results: Results) -> Table:
-    rows: list[list[Cell]] = []
+    rows: list[Row] = []
     for gate in results.gates:
         tasks = _ran(results.counted, gate)
         blocked = sum(bool(task.metrics(gate)[0]["stale_blocked"]) for task in tasks)
         rates = rate(tasks, gate, "fa"), rate(tasks, gate, "fr")
         stale = blocked if tasks else None
-        rows.append([gate.inputs, gate.check, len(tasks), *rates, stale, _added(gate)])
-    return Table(
+        cells = gate.inputs, gate.check, len(tasks), *rates, stale, _added(gate)
+        rows.append(([*cells], behind_rates(tasks, gate)))
+    return Table.of(
         "gates",
         "Release gates over the whole repair space",
         ["Gate", "Check", "Tasks", "FA", "FR", "Stale blocked", "Inputs added"],
@@ -77,27 +78,30 @@ def _rates(tasks: Sequence[TaskResults], gates: Sequence[Gate]) -> list[Cell]:
 
 
 def _menus(menus: Sequence[Results]) -> Table:
-    gates, rows = menus[-1].main_gates, list[list[Cell]]()
+    gates, rows = menus[-1].main_gates, list[Row]()
     for results in menus:
         tasks = [task.task for task in results.tasks]
         fragments = sum(len(field.menu) for task in tasks for field in task.fields.values())
         sizes = fragments, sum(task.size for task in tasks)
-        rows.append([results.menu, *sizes, *_rates(results.counted, gates)])
+        used = behind_rates(results.counted, *gates)
+        rows.append(([results.menu, *sizes, *_rates(results.counted, gates)], used))
     columns = ["Menu", "Fragments", "Procedures", *_rate_columns(gates)]
-    return Table("menus", "Menus", columns, rows, "Sizes count all tasks.")
+    return Table.of("menus", "Menus", columns, rows, "Sizes count all tasks.")
 
 
 def _distractors(results: Results) -> Table:
-    rows: list[list[Cell]] = []
+    rows: list[Row] = []
     for gate in results.main_gates:
+        tasks = [t for t in _ran(results.counted, gate) if any(map(t.has_distractor, t.wrong))]
         released = [
             [float(gate.releases(p, task.verdict)) for p in task.wrong if task.has_distractor(p)]
-            for task in _ran(results.counted, gate)
+            for task in tasks
         ]
-        shares = [mean(values) for values in released if values]
+        shares = [mean(values) for values in released]
         fa = tidy(mean(shares)) if shares else None
-        rows.append([gate.label, len(shares), sum(map(len, released)), fa])
-    return Table(
+        sizes = len(tasks), sum(map(len, released))
+        rows.append(([gate.label, *sizes, fa], behind_rates(tasks, gate)))
+    return Table.of(
         "distractors",
         "Wrong procedures that hold a hard distractor",
         ["Gate", "Tasks", "Procedures", "FA"],
@@ -115,25 +119,30 @@ def _robustness(results: Results) -> Table:
         others = [task for task in results.counted if task.labels["runtime"] != runtime]
         subsets[f"without {runtime}"] = others
     gates = results.main_gates
-    return Table(
+    return Table.of(
         "robustness",
         "By class, and leaving out one runtime",
         ["Test tasks", "Tasks", *_rate_columns(gates)],
-        [[name, len(tasks), *_rates(tasks, gates)] for name, tasks in subsets.items() if tasks],
+        [
+            ([name, len(tasks), *_rates(tasks, gates)], behind_rates(tasks, *gates))
+            for name, tasks in subsets.items()
+            if tasks
+        ],
         "S: the change is silent. E: it raises an error. B: no procedure is correct. C: a control, "
         "which no other rate includes.",
     )
 
 
 def _lookalikes(menus: Sequence[Results]) -> Table:
-    rows: list[list[Cell]] = []
+    rows: list[Row] = []
     for results in menus:
         for gate in results.main_gates:
             if tasks := _ran(results.counted, gate):
                 counts = [task.lookalikes(gate.inputs) for task in tasks]
                 wrong = sum(len(task.wrong) for task in tasks)
-                rows.append([results.menu, gate.inputs, wrong, sum(counts), sum(map(bool, counts))])
-    return Table(
+                sizes = wrong, sum(counts), sum(map(bool, counts))
+                rows.append(([results.menu, gate.inputs, *sizes], behind_rates(tasks, gate)))
+    return Table.of(
         "lookalikes",
         "Wrong procedures that the visible inputs cannot tell from a correct one",
         ["Menu", "Inputs", "Wrong", "Indistinguishable", "In tasks"],
@@ -144,7 +153,7 @@ def _lookalikes(menus: Sequence[Results]) -> Table:
 
 
 def _tasks(results: Results) -> Table:
-    gates, rows = results.main_gates, list[list[Cell]]()
+    gates, rows = results.main_gates, list[Row]()
     for task in results.tasks:
         stale = [total([task], gate, "stale_blocked") for gate in gates]
         states = [
@@ -152,20 +161,22 @@ def _tasks(results: Results) -> Table:
         ]
         labels = (task.labels[name] for name in ("runtime", "class", "split"))
         sizes = (task.finished[0][1].metrics[name] for name in ("correct", "procedures"))
-        rows.append([task.item.id, *labels, *sizes, *states])
+        used = behind_rates([task], *gates) or behind([(task, task.finished[0][1])])
+        rows.append(([task.item.id, *labels, *sizes, *states], used))
     columns = ["Task", "Runtime", "Class", "Split", "Correct", "Procedures"]
     stale_columns = [f"Stale under {gate.label}" for gate in gates]
-    return Table("tasks", "The tasks", columns + stale_columns, rows, detail=True)
+    return Table.of("tasks", "The tasks", columns + stale_columns, rows, detail=True)
 
 
 def _accepted_but_wrong(results: Results) -> Table:
-    rows: list[list[Cell]] = []
+    rows: list[Row] = []
     for task in results.tasks:
         gates = [gate for gate in results.main_gates if task.metrics(gate)]
         for procedure in task.wrong:
-            if by := [gate.label for gate in gates if gate.releases(procedure, task.verdict)]:
+            if by := [gate for gate in gates if gate.releases(procedure, task.verdict)]:
                 fragments = "; ".join(task.task.fragments(procedure).values())
                 breach = first_breach(task.frozen, task.events[procedure, "hidden"])
-                rows.append([task.item.id, fragments, " ".join(by), *breach])
+                labels = " ".join(gate.label for gate in by)
+                rows.append(([task.item.id, fragments, labels, *breach], behind_rates([task], *by)))
     columns = ["Task", "Fragments", "Released by", "Event", "Hidden check", "Why"]
-    return Table("accepted", "Accepted but wrong", columns, rows, "On all tasks.", detail=True)
+    return Table.of("accepted", "Accepted but wrong", columns, rows, "On all tasks.", detail=True)

@@ -21,7 +21,7 @@ from stages.repair.bench import settings_of
 def tables(history: History, stage: Stage) -> list[Table]:
     try:
         results = Results.of(history, stage, stage.frozen)
-        return admission.tables(results) + _of_role(history, stage, results)
+        return admission.tables(history, stage, results) + _of_role(history, stage, results)
     except UnreadableError:  # the items were redacted
         return []
 

@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 
 from audit.figures import Point, Series
-from audit.repair.results import Results, rate
+from audit.repair.results import Results, behind, behind_rates, rate
 from audit.statistics.exact import tidy
 from audit.statistics.intervals import mean
-from audit.tables import Cell, Table, count
+from audit.tables import Row, Table, count
 from stages.repair.written import InputsWritten
 
 _AUTHORS = {"writer": "blind writer", "repairer": "self-tests"}
@@ -30,7 +30,7 @@ def series(results: Results) -> list[Series]:
 
 
 def _gates(results: Results) -> Table:
-    rows: list[list[Cell]] = []
+    rows: list[Row] = []
     for model in results.models:
         for gate in results.written_gates:
             tasks = [task for task in results.counted if task.metrics(gate, model=model)]
@@ -38,8 +38,9 @@ def _gates(results: Results) -> Table:
             fa, fr, added = (
                 rate(tasks, gate, m, model=model) for m in ("fa", "fr", "inputs_added")
             )
-            rows.append([model, gate.label, len(tasks), fa, fr, blocked if tasks else None, added])
-    return Table(
+            cells = len(tasks), fa, fr, blocked if tasks else None, added
+            rows.append(([model, gate.label, *cells], behind_rates(tasks, gate, model=model)))
+    return Table.of(
         "written_gates",
         "Gates on model-written inputs",
         ["Model", "Gate", "Tasks", "FA", "FR", "Stale blocked", "Inputs added"],
@@ -50,24 +51,31 @@ def _gates(results: Results) -> Table:
 
 
 def _inputs(results: Results) -> Table:
-    groups: defaultdict[tuple[str, str], list[InputsWritten]] = defaultdict(list)
+    groups: defaultdict[tuple[str, str], dict[int, InputsWritten]] = defaultdict(dict)
+    users = defaultdict(list)  # several trials may share one event, which counts once
     for task in results.counted:
-        for event in task.used:
-            if isinstance(event.record, InputsWritten):
-                groups[event.record.model, _AUTHORS[event.record.author]].append(event.record)
-    rows: list[list[Cell]] = []
+        for _, outcome in task.finished:
+            for event in task.used_by(outcome, InputsWritten):
+                key = event.record.model, _AUTHORS[event.record.author]
+                groups[key][event.seq] = event.record
+                users[key].append((task, outcome))
+    rows: list[Row] = []
     notes = [f"On {count(len(results.counted), 'affected test task')}."]
-    for (model, author), records in sorted(groups.items()):
+    for (model, author), events in sorted(groups.items()):
+        records = events.values()
         screened = [found for record in records for found in record.screened]
         valid = [found for found in screened if found.dropped is None]
         covered = {r.item for r in records if any(found.dropped is None for found in r.screened)}
         similar = [record.similarity for record in records if record.similarity is not None]
         counts = len(covered), len(screened), len(valid), sum(found.binding for found in valid)
         equal = sum(record.equal_to_hidden for record in records)
-        rows.append([model, author, *counts, equal, tidy(mean(similar)) if similar else None])
+        similarity = tidy(mean(similar)) if similar else None
+        rows.append(([model, author, *counts, equal, similarity], behind(users[model, author])))
         losses = Counter(f"replies rejected as {r.rejected}" for r in records if r.rejected)
         losses.update(f"inputs dropped ({found.dropped})" for found in screened if found.dropped)
         if listed := ", ".join(f"{what} {amount:,}" for what, amount in sorted(losses.items())):
             notes.append(f"{model}, {author}: {listed}.")
     columns = ["Model", "As", "Tasks covered", "Written", "Valid", "Binding", "Equal to hidden"]
-    return Table("written", "Model-written inputs", [*columns, "Similarity"], rows, " ".join(notes))
+    return Table.of(
+        "written", "Model-written inputs", [*columns, "Similarity"], rows, " ".join(notes)
+    )

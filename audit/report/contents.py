@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from audit import summary, timeline
-from audit.analysis import Analysis, analyze, means_table
+from audit.analysis import Analysis, Decided, Explored, analyze, means_table
 from audit.decisions import Result
 from audit.exploration import Question
 from audit.figures import Effect, Forest
 from audit.protocols import auditor_of
 from audit.report.document import Block, Bullets, Document, Heading, Paragraph, Verbatim
 from audit.study import VerifiedStudy
-from audit.tables import Cell, Table, count
+from audit.tables import Cell, Row, Table, count
 from ledger import InputError, UnreadableError
 from stages.changes import changes
 from stages.history import History, Stage
@@ -74,7 +74,7 @@ def _overview(stage: Stage, analysis: Analysis) -> Iterator[Block]:
     )
 
 
-def _decisions(results: list[Result]) -> Iterator[Block]:
+def _decisions(results: list[Decided]) -> Iterator[Block]:
     if not results:
         yield Paragraph("The design states no hypothesis.")
         return
@@ -125,14 +125,25 @@ def _details(analysis: Analysis) -> list[Block]:
     return [table for table in tables if table.rows]
 
 
-def _arms(results: list[Result]) -> Table:
-    rows: list[list[Cell]] = [
-        [r.id, r.treatment_mean, r.control_mean, r.items, r.items_dropped, r.discordant, r.alpha]
+def _arms(results: list[Decided | Explored]) -> Table:
+    rows: list[Row] = [
+        (
+            [
+                r.id,
+                r.treatment_mean,
+                r.control_mean,
+                r.items,
+                r.items_dropped,
+                r.discordant,
+                r.alpha,
+            ],
+            r.behind,
+        )
         for r in results
     ]
     columns = ["Id", "Treatment", "Control", "Items", "Dropped", "Discordant", "Alpha"]
     note = "Means over clusters, of the items with a value in both arms; the others are dropped. "
-    return Table("arms", "The arms", columns, rows, note + "Discordant: clusters that differ.")
+    return Table.of("arms", "The arms", columns, rows, note + "Discordant: clusters that differ.")
 
 
 def _accounting(analysis: Analysis) -> Iterator[Block]:

@@ -10,6 +10,12 @@ from audit.tables import interval, text_of_cell
 from ledger.notes import VerifierKey
 from stages import commitments
 from stages.history import own_events
+from tests.audit.test_behind import (
+    assert_clusters_give_the_estimate,
+    assert_gates_recompute,
+    traced,
+    values,
+)
 from tests.study import MIGRATION, ROOT
 
 RECORDED = ROOT / "frozen" / "migration"
@@ -79,3 +85,15 @@ def test_the_bundle_is_small_and_holds_nothing_private(recorded):
     content = b"\n".join([*history.log.bodies(), *opened])
     for private in b"PRIVATE KEY", b'"signing"', b"https://conda", b"/tmp/tmp", b"/tmp/ledger-":
         assert private not in content
+
+
+def test_every_row_leads_to_its_trials(recorded):
+    stages = {name: traced(recorded, name) for name in STAGES}
+    assert_gates_recompute(stages["base"]["gates"])
+    assert_clusters_give_the_estimate(recorded, "hard")
+    for row in stages["hard"]["menus"]:
+        assert {stage.name for stage, _ in row["trials"]} == {row["Menu"]}
+    for row in stages["scripted"]["repairers"]:
+        assert row["CC"] == sum(values(row["trials"], "cc"))
+    for row in stages["scripted"]["qualification"]:
+        assert row["Faults injected"] == len(row["trials"])

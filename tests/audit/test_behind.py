@@ -1,0 +1,170 @@
+"""Every reported number leads to its trials, and follows from exactly those."""
+
+import contextlib
+import random
+from collections import Counter
+from statistics import fmean
+
+import pytest
+
+import ledger
+from audit.agent.runs import runs_of
+from audit.agent.views import Tally
+from audit.behind import cluster_rows, of_result, of_trials, trials_of
+from audit.exploration import Question
+from audit.report.contents import report
+from audit.study import verify
+from audit.tables import Behind, Table
+from tests.audit.test_model_tables import models, ran  # noqa: F401
+from tests.study import DESIGN, ROOT
+
+OF_THE_LOG = {"timeline"}  # its rows are events
+
+
+@contextlib.contextmanager
+def opened(path):
+    with ledger.open(path) as log:
+        yield verify(log)
+
+
+def traced(study, name, question=None):
+    """Each table of the report, as its rows by column, each with its trials under `trials`."""
+    history, stage, found = study.history, study.history.stage(name), {}
+    for table in report(study, name, question).document.blocks:
+        if isinstance(table, Table) and table.name not in OF_THE_LOG:
+            found[table.name] = rows = []
+            for cells, behind in zip(table.rows, table.behind, strict=True):
+                trials = trials_of(history, stage, behind)
+                numbers = [cell for cell in cells if isinstance(cell, int | float)]
+                assert trials or not any(numbers), (name, table.name, cells)
+                rows.append(dict(zip(table.columns, cells, strict=True), trials=trials))
+    return found
+
+
+def values(trials, metric):
+    found = (stage.outcomes[trial.id].record.metrics[metric] for stage, trial in trials)
+    return [value for value in found if value is not None]
+
+
+def assert_gates_recompute(rows):
+    assert rows
+    for row in rows:
+        assert row["Tasks"] == len(row["trials"])
+        assert row["FA"] == pytest.approx(fmean(values(row["trials"], "fa")))
+
+
+def assert_clusters_give_the_estimate(study, name, question=None):
+    history, stage = study.history, study.history.stage(name)
+    analysis = report(study, name, question).analysis
+    results = [*analysis.hypotheses, *analysis.exploratory]
+    assert results
+    for result in results:
+        table = cluster_rows(history, stage, result)
+        assert len(table.rows) == result.clusters
+        assert fmean(row[3] for row in table.rows) == pytest.approx(result.estimate)
+        arms = [trials_of(history, stage, arm) for arm in of_result(stage, result).values()]
+        for row, behind in zip(table.rows, table.behind, strict=True):
+            own = {(s.name, t.id) for s, t in trials_of(history, stage, behind)}
+            means = [
+                fmean(values([(s, t) for s, t in arm if (s.name, t.id) in own], result.metric))
+                for arm in arms
+            ]
+            assert row[1:3] == pytest.approx(means)
+
+
+def test_any_trials_are_selected_exactly_and_whole_axes_are_left_out(study):
+    study.edit("design.toml", "repeats = 1", "repeats = 3")
+    study.edit("design.toml", "[protocol]", "heat = [0, 0.5, 1.0]\n[protocol]")
+    study.ledger("freeze", "design.toml")
+    with opened(study.folder) as verified:
+        history, stage = verified.history, verified.history.stage("pilot")
+    plan, draw = stage.frozen.trials, random.Random(1)
+    for size in range(0, len(plan) + 1, 9):
+        chosen = draw.sample(sorted(plan), size)
+        found = trials_of(history, stage, of_trials(stage, chosen))
+        assert sorted(trial.id for _, trial in found) == sorted(chosen)
+    assert of_trials(stage, plan) == [Behind("pilot")]
+    warm = [name for name, trial in plan.items() if trial.condition["heat"]]
+    assert of_trials(stage, warm) == [Behind("pilot", {"heat": ["0.5", "1"]})]
+    with pytest.raises(ledger.InputError, match="no version with the manifest"):
+        trials_of(history, stage, [Behind(manifest="other")])
+
+
+def test_the_general_tables_recompute(prompted):
+    prompted.ledger("freeze", "design.toml")
+    prompted.ledger("run", "pilot")
+    question = Question("score", {"arm": "example"}, {"arm": "control"}, {"n": ["1", "2"]})
+    with opened(prompted.folder) as study:
+        tables = traced(study, "pilot", question)
+        assert_clusters_give_the_estimate(study, "pilot", question)
+    assert {name: [len(row["trials"]) for row in tables[name]] for name in tables} == {
+        "hypotheses": [32],
+        "exploratory": [4],
+        "means": [16] * len(tables["means"]),
+        "trials": [16, 16, 32],
+        "models": [32],
+        "arms": [32, 4],
+    }
+    scores = [row for row in tables["means"] if row["Metric"] == "score"]
+    assert [fmean(values(row["trials"], "score")) for row in scores] == [0, 1]
+
+
+def test_a_replaced_hypothesis_and_a_baseline_keep_the_trials_of_their_version(finished):
+    later = DESIGN.replace('"pilot"', '"main"').replace(
+        "control = { ", 'control = { stage = "pilot", '
+    )
+    finished.write("main.toml", later + 'where = { topic = ["t0", "t1"] }\n')
+    finished.ledger("freeze", "main.toml")
+    finished.ledger("run", "main", "--workers", 1)
+    finished.edit("trial.py", 'int(item["base"])', "100")
+    finished.ledger("amend", "design.toml", "--reason", "Another base")
+    finished.ledger("run", "pilot", "--workers", 1)
+    with opened(finished.folder) as study:
+        new, old = traced(study, "pilot")["hypotheses"]
+        (main,) = traced(study, "main")["hypotheses"]
+        for name in "pilot", "main":
+            assert_clusters_give_the_estimate(study, name)
+    assert min(values(new["trials"], "score")) == 100
+    assert max(values(old["trials"] + main["trials"], "score")) < 100
+    assert Counter(stage.name for stage, _ in main["trials"]) == {"main": 4, "pilot": 4}
+
+
+def test_the_recorded_agents_recompute():
+    with opened(ROOT / "frozen" / "agents" / "agents.ledger") as study:
+        tables = traced(study, "agents")
+        unstaged = Tally(runs_of(study.history.stage("agents"))).tables()
+    assert [table.behind for table in unstaged] == [[]] * 4
+    for row in tables["modes_by_model"] + tables["modes_by_tier"] + tables["runs"]:
+        assert row["Runs"] == len(row["trials"])
+        assert row["Solved"] == sum(values(row["trials"], "solved"))
+    for row in tables["modes"]:
+        assert row["Assessed"] == len(row["trials"])
+        assert (row["Hit"] or 0) == sum(values(row["trials"], row["Mode"][:3]))
+
+
+def test_the_recorded_slice_recomputes():
+    with opened(ROOT / "frozen" / "migration-slice" / "migration-slice.ledger") as study:
+        stages = {name: traced(study, name) for name in study.history.stages}
+    assert_gates_recompute(stages["inputs"]["gates"] + stages["inputs"]["written_gates"])
+    for row in stages["repairs"]["repairs"]:
+        assert row["Attempts"] == len(row["trials"])
+
+
+def test_rows_of_every_model_role_name_the_earlier_stages_that_they_draw_on(ran):  # noqa: F811
+    with opened(ran.folder) as study:
+        tables = {name: traced(study, name) for name in study.history.stages}["repairs"]
+
+    def stages(row):
+        return Counter(stage.name for stage, _ in row["trials"])
+
+    for row in tables["repairs"] + tables["factors"]:
+        assert row["Attempts"] == len(row["trials"])
+        assert (row["FA"] or 0) == sum(values(row["trials"], "fa"))
+    for row in tables["accepted"]:
+        assert values(row["trials"], "fa") == [True] * row["Attempts"]
+    assert [stages(row) for row in tables["admission"]] == [{"admission": 1}] * 3
+    for row in tables["offline"]:
+        assert stages(row) == (Counter(repairs=row["Answers"], inputs=2) if row["Answers"] else {})
+    for row in tables["unflagged"] + tables["undisputed"]:
+        assert stages(row) == Counter(repairs=row["Attempts"], audit=4)
+    assert {name for row in tables["matrix"] for name in stages(row)} == {"repairs", "inputs"}
