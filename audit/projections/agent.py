@@ -1,0 +1,101 @@
+"""Agents' runs, from trials and from observations, and what was found in each."""
+
+from contextlib import suppress
+
+import msgspec
+
+from audit.agent.runs import Run
+from audit.agent.views import label_of
+from audit.projections.batch import LONGEST_TEXT, Whole, as_json
+from audit.projections.intake import Intake
+from ledger import UnreadableError
+from ledger.blobs import digest_of, is_sealed, to_text
+from ledger.events import Record
+from stages.agent.modes import MODES, Finding, Findings
+from stages.agent.records import Ended, Observed
+from stages.agent.trajectory import Trajectory
+from stages.design import MODEL
+from stages.history import Logged, Stage
+from stages.records import OfStage, TrialFinished
+
+# Verification cannot recheck a run that is partly redacted, so the rest of it may be anything.
+_UNUSABLE = UnreadableError, KeyError, ValueError, RecursionError, msgspec.MsgspecError
+
+
+def finished(intake: Intake, event: Logged[TrialFinished]) -> None:
+    history, record = intake.history, event.record
+    stage = history.stages[record.stage]
+    frozen = stage.version_at(event.seq).frozen
+    if frozen.design.protocol.kind != "agent" or record.cause:
+        return
+    trial, tier = frozen.trials[record.trial], None
+    findings = {mode: _from_metric(record.metrics.get(mode)) for mode in MODES}
+    if digest_of(frozen.manifest.items) not in history.log.redacted:  # `frozen` may remember them
+        with suppress(*_UNUSABLE):
+            tier = frozen.fields(trial.item)["tier"]
+            findings = msgspec.json.decode(frozen.read(event.blobs["findings"]), type=Findings)
+    used = (history.event(seq).record for seq in sorted(record.uses, reverse=True))
+    model, solved = str(trial.condition.get(MODEL)), bool(record.metrics.get("solved"))
+    _put(
+        intake,
+        event,
+        Run(str(trial), model, tier, solved, findings),
+        stage=stage.name,
+        trial=trial.id,
+        ending=next((each.ending for each in used if isinstance(each, Ended)), None),
+        superseded=trial.id not in stage.frozen.trials,
+    )
+
+
+def observed(intake: Intake, event: Logged[Observed]) -> None:
+    read = intake.history.log.blob
+    try:
+        trajectory = msgspec.json.decode(read(event.blobs["trajectory"]), type=Trajectory)
+        findings = msgspec.json.decode(read(event.blobs["findings"]), type=Findings)
+    except _UNUSABLE:
+        return
+    run = Run.of(event.record.source, trajectory, findings, event.seq)
+    _put(intake, event, run, ending=trajectory.ending, superseded=False)
+
+
+def supersede(intake: Intake, stage: Stage) -> None:
+    """Once the stage's trials have been put again."""
+    now = "SELECT superseded FROM trials WHERE stage = runs.stage AND trial = runs.trial"
+    intake.update(f"UPDATE runs SET superseded = ({now}) WHERE stage = ?", stage.name)
+
+
+def _put(intake: Intake, event: Logged[Record], run: Run, **more: object) -> None:
+    model, tier = label_of(run, "model"), label_of(run, "tier")
+    intake.put(
+        "runs", event=event.seq, name=run.name, model=model, tier=tier, solved=run.solved, **more
+    )
+    for mode, finding in run.findings.items():
+        intake.put(
+            "findings",
+            run=event.seq,
+            mode=mode,
+            found_by=MODES[mode].by if mode in MODES else None,
+            status=finding.status,
+            hits=len(finding.hits),
+            steps=as_json(sorted({step for hit in finding.hits for step in hit.steps})),
+            evidence="\n\n".join(hit.evidence for hit in finding.hits) or None,
+            note=finding.note,
+        )
+    for role in "trajectory", "findings":
+        _keep_whole(intake, event, role)
+
+
+def _keep_whole(intake: Intake, event: Logged[Record], role: str) -> None:
+    """Not by `blobs.role`, since the same bytes may first have come under another name."""
+    ref = event.blobs.get(role)
+    if ref and (isinstance(event.record, OfStage) or not is_sealed(ref)):
+        with suppress(UnreadableError):
+            if len(content := intake.history.read_blob(event, ref)) > LONGEST_TEXT:
+                sql = "UPDATE blobs SET content = ? WHERE ref = ?"
+                intake.update(sql, Whole(to_text(content)), ref)
+
+
+def _from_metric(value: float | None) -> Finding:
+    if value is None:
+        return Finding.lacking("its findings are sealed or redacted")
+    return Finding("hit" if value else "clear")

@@ -1,0 +1,77 @@
+"""Writing rows in batches, with every value made fit for SQLite."""
+
+import sqlite3
+from collections import defaultdict
+from dataclasses import dataclass
+
+import msgspec
+
+LONGEST_TEXT = 1 << 20  # characters in a cell
+_MOST_ROWS = 2000
+_MOST_TEXT = 8 << 20
+
+_Rows = list[list[object]]
+
+
+@dataclass(frozen=True)
+class Whole:
+    """Text that is never cut, because pages decode it."""
+
+    text: str
+
+
+class Batch:
+    """Each flush runs the waiting inserts, and then the waiting updates.
+
+    So an update finds every row that was put before it. It may find later ones too, and only the
+    updates that share a statement keep their order.
+    """
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self.connection = connection
+        self._inserts: defaultdict[tuple[str, ...], _Rows] = defaultdict(list)
+        self._updates: defaultdict[str, _Rows] = defaultdict(list)
+        self._rows = self._text = 0
+
+    def put(self, table: str, /, **row: object) -> None:
+        """It replaces a row with the same key."""
+        self._add(self._inserts[table, *row], *row.values())
+
+    def update(self, sql: str, *parameters: object) -> None:
+        self._add(self._updates[sql], *parameters)
+
+    def flush(self) -> None:
+        for (table, *columns), rows in self._inserts.items():
+            names, marks = ", ".join(columns), ", ".join("?" * len(columns))
+            sql = f"INSERT OR REPLACE INTO {table} ({names}) VALUES ({marks})"
+            self.connection.executemany(sql, rows)
+        for sql, rows in self._updates.items():
+            self.connection.executemany(sql, rows)
+        self._inserts.clear()
+        self._updates.clear()
+        self._rows = self._text = 0
+
+    def _add(self, rows: _Rows, *values: object) -> None:
+        rows.append([value if value is None else self._cell(value) for value in values])
+        self._rows += 1
+        if self._rows >= _MOST_ROWS or self._text >= _MOST_TEXT:
+            self.flush()
+
+    def _cell(self, value: object) -> object:
+        if isinstance(value, int):
+            return value if -(2**63) <= value < 2**63 else str(value)
+        if isinstance(value, Whole):
+            text = value.text
+        elif not isinstance(value, str):
+            return value
+        elif len(text := value) > LONGEST_TEXT:
+            text = f"{text[:LONGEST_TEXT]}\n(cut here: the log has {len(text):,} characters)"
+        self._text += len(text)
+        # SQLite takes no lone surrogate, and shows nothing after a NUL.
+        if not text.isascii():
+            text = text.encode("utf-8", "backslashreplace").decode()
+        return text.replace("\0", "\\0") if "\0" in text else text
+
+
+def as_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()

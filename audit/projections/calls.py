@@ -1,0 +1,47 @@
+"""Model calls: a row for each request, completed by its answer."""
+
+from audit.projections.intake import Intake
+from stages.history import Logged
+from stages.models.calls import ModelFailed, ModelReplied, ModelRequested
+
+
+def requested(intake: Intake, event: Logged[ModelRequested]) -> None:
+    record = event.record
+    intake.put(
+        "calls",
+        request=event.seq,
+        stage=record.stage,
+        trial=record.trial,
+        model=record.model,
+        effect=record.effect,
+        attempt=record.attempt,
+        outcome="in flight",
+        prompt=event.blobs.get("request"),
+    )
+
+
+def replied(intake: Intake, event: Logged[ModelReplied]) -> None:
+    record = event.record
+    _answer(
+        intake,
+        event,
+        outcome="replied",
+        finish=record.finish,
+        input_tokens=record.input_tokens,
+        output_tokens=record.output_tokens,
+        reply=event.blobs.get("reply"),
+    )
+
+
+def failed(intake: Intake, event: Logged[ModelFailed]) -> None:
+    record, error = event.record, event.blobs.get("error")
+    _answer(intake, event, outcome="failed", cause=record.cause, status=record.status, reply=error)
+
+
+def _answer(intake: Intake, event: Logged[ModelReplied | ModelFailed], **values: object) -> None:
+    """It answers the last request with its key. One that a kill cut off stays in flight."""
+    values |= {"answer": event.seq, "ms": event.record.ms}
+    columns = ", ".join(f"{column} = ?" for column in values)
+    last = "SELECT max(request) FROM calls WHERE effect = ? AND stage = ? AND request < ?"
+    key = event.record.effect, event.record.stage, event.seq
+    intake.update(f"UPDATE calls SET {columns} WHERE request = ({last})", *values.values(), *key)

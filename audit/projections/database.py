@@ -1,0 +1,99 @@
+"""The projection's file, which follows a study while others read it."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from importlib.resources import files
+from pathlib import Path
+
+from audit.analysis import Analysis
+from audit.projections import events, stages, unverified
+from audit.projections.batch import Batch
+from audit.projections.intake import Intake
+from audit.study import VerifiedStudy
+from ledger import Log, VerificationError
+from stages.history import History
+
+_WHEN_WITHHELD = "verification", "events"
+
+
+class Projection:
+    """For one thread. Each call is one transaction, so a reader sees all of it or none."""
+
+    def __init__(self, path: Path) -> None:
+        self._connection = sqlite3.connect(path, isolation_level=None, timeout=2)
+        self._connection.execute("PRAGMA journal_mode = WAL")
+        self._connection.execute("PRAGMA synchronous = OFF")  # it is disposable
+        self._connection.execute("PRAGMA secure_delete = ON")
+        self._connection.execute("PRAGMA cache_size = -32768")  # in KiB
+        self._history: History | None = None  # of which the tables hold `_size` events
+        self._readable: object = None
+        self._size = 0
+        self._dropped = False  # whether the WAL may still hold what was dropped
+
+    def update(self, study: VerifiedStudy) -> None:
+        """Take in the new events. If it has to start again, `hypotheses` waits for `decide`."""
+        history = study.history
+        follows = history is self._history and history.readable() == self._readable
+        intake = Intake(self._connection, history, self._size if follows else 0)
+        with self._transaction(intake):
+            if not follows:
+                self._start_again()
+            self._connection.execute("DELETE FROM verification")
+            for detail in study.established:
+                intake.put("verification", finding="established", detail=detail)
+            for detail in study.not_established:
+                intake.put("verification", finding="not established", detail=detail)
+            events.take_in(intake)
+        self._history, self._readable, self._size = history, history.readable(), history.log.size
+
+    def decide(self, analyses: Iterable[Analysis]) -> None:
+        """Replace the hypotheses with those of `analyses`, unless results are withheld."""
+        if self._history is not None:
+            with self._transaction(batch := Batch(self._connection)):
+                self._connection.execute("DELETE FROM hypotheses")
+                for analysis in analyses:
+                    stages.decided(batch, analysis)
+
+    def withhold(self, log: Log, error: VerificationError) -> None:
+        """Only problems and raw events: no result comes from a log that does not verify."""
+        self._history = None
+        for source in log, None:  # the results must go, even if there is no room for the events
+            with suppress(sqlite3.Error):
+                self._withhold(source, error)
+                return
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _withhold(self, log: Log | None, error: VerificationError) -> None:
+        with self._transaction(batch := Batch(self._connection)):
+            self._start_again()
+            self._drop(but=_WHEN_WITHHELD)
+            for found in error.problems:
+                batch.put("verification", finding="problem", event=found.seq, detail=found.message)
+            if log:
+                unverified.take_in(batch, log)
+
+    @contextmanager
+    def _transaction(self, batch: Batch) -> Iterator[None]:
+        with self._connection:
+            self._connection.execute("BEGIN IMMEDIATE")
+            yield
+            batch.flush()
+        if self._dropped:  # a slow reader can prevent this, and then the next call tries again
+            checkpoint = self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            self._dropped = bool(checkpoint.fetchone()[0])
+
+    def _start_again(self) -> None:
+        self._drop()
+        schema = files("audit.projections").joinpath("schema.sql").read_text("utf-8")
+        for statement in schema.split(";"):  # `executescript` would commit
+            self._connection.execute(statement)
+
+    def _drop(self, but: tuple[str, ...] = ()) -> None:
+        self._dropped = True
+        tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
+        for (name,) in self._connection.execute(tables).fetchall():
+            if name not in but:
+                self._connection.execute(f'DROP TABLE "{name}"')

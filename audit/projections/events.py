@@ -1,0 +1,90 @@
+"""The log itself: every event, its blobs, and what it rests on."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from audit.projections import agent, calls, flags, repair, stages, trials
+from audit.projections.batch import as_json
+from audit.projections.intake import Intake
+from ledger import Event, UnreadableError
+from ledger.blobs import Ref, digest_of, is_sealed, to_text
+from ledger.events import Record
+from stages import records
+from stages.agent.records import Observed
+from stages.history import RECORDS, Logged
+from stages.models.calls import ModelFailed, ModelReplied, ModelRequested
+from stages.repair.verdicts import Verdict
+
+# A type that is not here still has its rows in `events`, `blobs` and `uses`.
+_WRITERS: dict[type[Record], list[Callable[[Intake, Logged[Any]], None]]] = {
+    records.StageFrozen: [stages.frozen],
+    records.StageAmended: [stages.amended],
+    records.StageDeviated: [stages.deviated],
+    records.TrialStarted: [trials.started],
+    records.TrialFinished: [trials.finished, agent.finished],
+    ModelRequested: [calls.requested],
+    ModelReplied: [calls.replied],
+    ModelFailed: [calls.failed],
+    records.Executed: [repair.executed],
+    Verdict: [repair.judged],
+    records.FlagRaised: [flags.raised],
+    records.FlagResolved: [flags.resolved],
+    Observed: [agent.observed],
+}
+
+
+def take_in(intake: Intake) -> None:
+    log, last_events = intake.history.log, {}
+    for event in log.events(intake.start):
+        record = event.record(RECORDS[event.type]) if event.type in RECORDS else None
+        stage, trial = getattr(record, "stage", None), getattr(record, "trial", None)
+        intake.put(
+            "events",
+            seq=event.seq,
+            time=event.time,
+            type=event.type,
+            stage=stage,
+            trial=trial,
+            data=to_text(bytes(event.raw_data)),
+            blobs=as_json(event.blobs) if event.blobs else None,
+            hash=log.hash(event.seq).hex(),
+        )
+        for role, ref in event.blobs.items():
+            _blob(intake, event, record, role, ref)
+        if record is None:
+            continue
+        if stage is not None:
+            last_events[stage] = event.seq
+        for used in record.uses if isinstance(record, records.Derived) else ():
+            intake.put("uses", event=event.seq, used=used)
+        for write in _WRITERS.get(type(record), ()):
+            write(intake, Logged(event.seq, event.time, record, event.blobs))
+    for stage, seq in last_events.items():
+        intake.update("UPDATE stages SET last_event = ? WHERE stage = ?", seq, stage)
+
+
+def _blob(intake: Intake, event: Event, record: Record | None, role: str, ref: Ref) -> None:
+    known = "SELECT 1 FROM blobs WHERE ref = ?"
+    if ref in intake.new_blobs or intake.connection.execute(known, [ref]).fetchone():
+        return
+    history, content = intake.history, None
+    with suppress(UnreadableError):
+        if isinstance(record, records.OfStage):
+            content = history.stages[record.stage].frozen.read(ref)
+        elif not is_sealed(ref):  # only a stage has a key
+            content = history.log.blob(ref)
+    if content is not None:
+        state = "revealed" if is_sealed(ref) else "public"
+    else:
+        state = "redacted" if digest_of(ref) in history.log.redacted else "sealed"
+    intake.new_blobs.add(ref)
+    intake.put(
+        "blobs",
+        ref=ref,
+        first_used=event.seq,
+        role=role,
+        state=state,
+        bytes=None if content is None else len(content),
+        content=None if content is None else to_text(content),
+    )

@@ -1,0 +1,28 @@
+"""Flags, each with its resolution."""
+
+from audit.projections.batch import as_json
+from audit.projections.intake import Intake
+from stages.history import Logged
+from stages.records import FlagRaised, FlagResolved
+
+
+def raised(intake: Intake, event: Logged[FlagRaised]) -> None:
+    record = event.record
+    intake.put(
+        "flags",
+        event=event.seq,
+        stage=record.stage,
+        trial=record.trial,
+        about=record.event,
+        author=record.author,
+        reason=record.reason,
+        model=record.model,
+        mode=record.mode,
+        version=record.version,
+        steps=as_json(record.steps),
+    )
+
+
+def resolved(intake: Intake, event: Logged[FlagResolved]) -> None:
+    sql = "UPDATE flags SET resolved = ?, resolved_by = ?, resolution = ? WHERE event = ?"
+    intake.update(sql, event.seq, event.record.author, event.record.reason, event.record.flag)

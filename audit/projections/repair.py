@@ -1,0 +1,47 @@
+"""The repair protocol's executions and verdicts."""
+
+from contextlib import suppress
+
+import msgspec
+
+from audit.projections.batch import as_json
+from audit.projections.intake import Intake
+from ledger import UnreadableError
+from stages.effects import Observation
+from stages.history import Logged
+from stages.records import Executed
+from stages.repair.verdicts import Verdict
+
+
+def executed(intake: Intake, event: Logged[Executed]) -> None:
+    record, seen = event.record, None
+    with suppress(UnreadableError, KeyError, ValueError, RecursionError, msgspec.MsgspecError):
+        content = intake.history.read_blob(event, event.blobs["observation"])
+        seen = msgspec.json.decode(content, type=Observation)
+    intake.put(
+        "executions",
+        event=event.seq,
+        stage=record.stage,
+        runtime=record.runtime,
+        sandbox=record.sandbox,
+        program=event.blobs.get("program"),
+        input=intake.text(record.stage, event.blobs.get("input")),
+        exit=seen and seen.exit,
+        stdout=seen and seen.stdout,
+        error=seen and seen.failure(),
+        ms=record.ms,
+    )
+
+
+def judged(intake: Intake, event: Logged[Verdict]) -> None:
+    record = event.record
+    intake.put(
+        "verdicts",
+        event=event.seq,
+        stage=record.stage,
+        item=record.item,
+        procedure=as_json(record.procedure),
+        inputs=record.inputs,
+        failed=as_json(sorted({check for failed in record.failed for check in failed})),
+        reasons=intake.text(record.stage, event.blobs.get("reasons")),
+    )

@@ -1,0 +1,85 @@
+"""Stages, the changes to them, and their hypotheses."""
+
+from audit import accounting, summary, timeline
+from audit.analysis import Analysis
+from audit.projections import agent, trials
+from audit.projections.batch import Batch
+from audit.projections.intake import Intake
+from stages.changes import changes
+from stages.design import describe
+from stages.history import Logged, Stage
+from stages.records import OfStage, StageAmended, StageDeviated, StageFrozen
+
+
+def frozen(intake: Intake, event: Logged[StageFrozen]) -> None:
+    _change(intake, event, "freeze")
+    _plan(intake, intake.history.stages[event.record.stage], event.seq)
+
+
+def amended(intake: Intake, event: Logged[StageAmended]) -> None:
+    stage = intake.history.stages[event.record.stage]
+    old, new = (stage.version_at(seq).frozen for seq in (event.seq, event.seq + 1))
+    changed = ", ".join(change.name for change in changes(old, new))
+    _change(intake, event, "amendment", event.record.reason, changed)
+    _plan(intake, stage, event.seq)
+
+
+def deviated(intake: Intake, event: Logged[StageDeviated]) -> None:
+    _change(intake, event, "deviation", event.record.reason)
+
+
+def decided(batch: Batch, analysis: Analysis) -> None:
+    plain = "id decision confirmatory metric estimate p p_adjusted clusters family evidence"
+    for result in analysis.hypotheses:
+        batch.put(
+            "hypotheses",
+            **{name: getattr(result, name) for name in plain.split()},
+            stage=analysis.stage,
+            treatment=describe(result.treatment),
+            control=describe(result.control),
+            ci_low=result.ci[0],
+            ci_high=result.ci[1],
+            explanation="\n".join(summary.explanation(result)),
+        )
+
+
+def _change(
+    intake: Intake,
+    event: Logged[OfStage],
+    kind: str,
+    reason: str | None = None,
+    changed: str | None = None,
+) -> None:
+    stage = intake.history.stages[event.record.stage]
+    intake.put(
+        "changes",
+        event=event.seq,
+        stage=stage.name,
+        time=event.time,
+        kind=kind,
+        timing=timeline.timing(stage, event.seq),
+        known=str(timeline.Known.at(stage, event.seq)),
+        changed=changed,
+        reason=reason,
+    )
+
+
+def _plan(intake: Intake, stage: Stage, seq: int) -> None:
+    if seq != stage.versions[-1].seq:
+        return  # a later version, in this same pass, writes it
+    design, account = stage.frozen.design, accounting.account(stage)
+    intake.put(
+        "stages",
+        stage=stage.name,
+        title=design.title,
+        protocol=design.protocol.kind,
+        frozen=stage.versions[0].seq,
+        amendments=len(stage.versions) - 1,
+        planned=account.planned,
+        completed=account.completed,
+        failed=account.failed,
+        missing=account.missing,
+        sealed=stage.sealed,
+    )
+    trials.plan(intake, stage)
+    agent.supersede(intake, stage)
