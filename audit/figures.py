@@ -194,7 +194,8 @@ def _draw_bars(axes: "Axes", bars: Bars) -> None:
             drawn.append((part[0], _short(name, 36)))
             ends = [end + length for end, length in zip(ends, lengths, strict=True)]
     for row in (row for row in rows if not ends[row]):
-        axes.text(0, row, f" {_no_bar(bars, row)}", va="center", color="#59636e", fontsize=9)
+        text = _no_bar(bars, row)
+        axes.annotate(text, (0, row), (6, -3), textcoords="offset points", color="#59636e", size=9)
     axes.set_xlim(0, max(ends, default=0) * 1.03 or 1)
     axes.set_yticks(rows, [_folded(label) for label in bars.labels])
     axes.set_ylim(len(rows) - 0.4, -0.6)
