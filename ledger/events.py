@@ -75,6 +75,7 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fa
     time: str
     type: str
     key: str | None = None
+    by: str | None = None  # the name of the token that wrote it over HTTP
     blobs: dict[str, Ref] = {}
     raw_data: msgspec.Raw = msgspec.field(name="data")
 
@@ -114,6 +115,7 @@ class Draft:
     data: bytes
     key: str | None = None
     blobs: Mapping[str, Blob] = field(default_factory=dict)
+    by: str | None = None
 
     @classmethod
     def of(cls, record: Record, blobs: Mapping[str, Blob] | None = None) -> "Draft":
@@ -130,11 +132,7 @@ class Draft:
                 f"the event type {type!r} is reserved, as are all that start with {RESERVED!r}; "
                 "choose a prefix of your own, such as 'lab.'"
             )
-        if key is not None and not (isinstance(key, str) and 0 < len(key) <= 1000):
-            raise InputError(f"a key is text of 1 to 1,000 characters, not {key!r:.80}")
-        if key is not None and "\0" in strictjson.plain(key, "the key"):
-            raise InputError("the key holds NUL, at which SQLite's index would cut it")
-        return cls(type, strictjson.encode(data), key)
+        return cls(type, strictjson.encode(data), checked_key(key))
 
     def place(self, seq: int, prev: bytes, time: str) -> tuple[Event, bytes]:
         """This draft as event `seq`, and the bytes to hash and store."""
@@ -144,6 +142,7 @@ class Draft:
             time=time,
             type=self.type,
             key=self.key,
+            by=self.by,
             blobs={name: blob.ref for name, blob in self.blobs.items()},
             raw_data=msgspec.Raw(self.data),
         )
@@ -154,6 +153,14 @@ class Draft:
                 f"and the limit is {limits.EVENT_BYTES:,}"
             )
         return event, body
+
+
+def checked_key(key: str | None) -> str | None:
+    if key is not None and not (isinstance(key, str) and 0 < len(key) <= 1000):
+        raise InputError(f"a key is text of 1 to 1,000 characters, not {key!r:.80}")
+    if key is not None and "\0" in strictjson.plain(key, "the key"):
+        raise InputError("the key holds NUL, at which SQLite's index would cut it")
+    return key
 
 
 def endorsement_text(prev: str, key: str) -> str:

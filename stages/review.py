@@ -1,7 +1,9 @@
 """What is added to a study once it is under way: flags, reveals and restores."""
 
+from dataclasses import replace
+
 from ledger import CheckError, Event, InputError, Log
-from ledger.events import Draft
+from ledger.events import Draft, checked_key
 from stages import commitments, records
 from stages.authoring import deciding, required_text
 from stages.history import History, Stage
@@ -9,7 +11,15 @@ from stages.proposal import seal_label
 
 
 def flag(
-    log: Log, author: str, reason: str, stage: str | None, trial: str | None, event: int | None
+    log: Log,
+    author: str,
+    reason: str,
+    stage: str | None,
+    trial: str | None,
+    event: int | None,
+    *,
+    key: str | None = None,
+    by: str | None = None,
 ) -> Event:
     """`trial` may be the start of an id. The stage of a trial or event is filled in."""
     author, reason = required_text(author, "--author"), required_text(reason, "--reason")
@@ -27,7 +37,7 @@ def flag(
                 stage = owner
         record = records.FlagRaised(author, reason, stage, trial, event)
         history.require_target(record, history.log.size)
-        return transaction.add(Draft.of(record))
+        return transaction.add(replace(Draft.of(record), key=checked_key(key), by=by))
 
 
 def resolve(log: Log, seq: int, author: str, reason: str) -> Event:

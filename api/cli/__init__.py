@@ -24,6 +24,7 @@ from api.cli import (
     report,
     review,
     run,
+    serve,
     start,
 )
 from api.cli.terminal import printable
@@ -38,7 +39,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for group in (
-    *(start, commit, grow, power, run, importing, read, report, prove, review),
+    *(start, commit, grow, power, run, importing, read, serve, report, prove, review),
     *(classify, gate, keys),
 ):
     app.add_typer(group.app)

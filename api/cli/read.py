@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from api.cli.place import AsJson, StageName, input_path, open_study
-from api.cli.terminal import note, say, say_analysis, say_json, say_table
+from api.cli.terminal import say, say_analysis, say_json, say_table
 
 app = typer.Typer()
 
@@ -144,35 +144,3 @@ def analyze(
     question = Question.parse(metric, treatment, control, where)
     analysis = analyze(verify(open_study(context)), stage, question)
     say_json(analysis) if as_json else say_analysis(analysis, detail=detail)
-
-
-@app.command()
-def serve(
-    context: typer.Context,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8001,
-) -> None:
-    """Browse the study in Datasette, read-only, on this machine.
-
-    Example: ledger serve --port 8001
-    """
-    import socket
-    import tempfile
-    from contextlib import suppress
-
-    import uvicorn
-
-    from api.web.app import create_app
-    from ledger import InputError
-
-    study = open_study(context)
-    try:
-        listener = socket.create_server(("127.0.0.1", port))
-    except OSError as error:
-        raise InputError(f"cannot listen on port {port}: {error.strerror}; try --port 0") from None
-    with listener, tempfile.TemporaryDirectory(prefix="ledger-") as scratch:
-        site, follower = create_app(study, Path(scratch))
-        if not (verification := follower.current().verification).ok:
-            note(f"The log does not verify, so results are withheld: {verification.problems[0]}")
-        print(f"Serving http://127.0.0.1:{listener.getsockname()[1]}/ until Ctrl-C", flush=True)
-        with suppress(KeyboardInterrupt):
-            uvicorn.Server(uvicorn.Config(site, log_level="warning")).run([listener])

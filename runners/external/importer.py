@@ -1,7 +1,7 @@
 """Recording a file of results, in one transaction."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ledger import InputError, Log
@@ -31,28 +31,38 @@ class Imported:
 
 
 def import_results(log: Log, name: str, path: Path, options: Options) -> Imported:
+    _require_external(log, name)  # whatever is wrong with the file matters less
+    return import_content(log, name, path.name, read_bytes(path), options)
+
+
+def import_content(
+    log: Log, name: str, file: str, content: bytes, options: Options, by: str | None = None
+) -> Imported:
     """Append every new result in the file, or raise and append nothing."""
+    _require_external(log, name)
+    with exclusive(log, name), deciding(log) as (history, transaction):
+        stage = history.stage(name)
+        unseal(log, stage)
+        rows = rows_of(file, content, stage.frozen.design, options)
+        interpreter = Interpreter(stage, rows, options)
+        if results := interpreter.new_results():
+            seal = stage.frozen.text_seal
+            record = records.ResultsImported(name, file, len(rows.rows))
+            opening = Draft.of(record, {"file": Blob.of(content, seal)})
+            for draft in opening, *(d for r in results for d in _events(name, r, seal)):
+                refuse_redacted(history, file, draft.blobs)
+                transaction.add(replace(draft, by=by))
+    counts = len(rows.rows), len(results), len(rows.rows) - len(results)
+    return Imported(name, file, *counts, interpreter.columns.metrics, rows.notes)
+
+
+def _require_external(log: Log, name: str) -> None:
     protocol = History.of(log).stage(name).frozen.design.protocol
     if protocol.EVIDENCE != "imported":
         raise InputError(
             f"stage {name} has the {protocol.kind} protocol, and only an external stage takes "
             f"imported results; use `ledger run {name}`"
         )
-    content = read_bytes(path)
-    with exclusive(log, name), deciding(log) as (history, transaction):
-        stage = history.stage(name)
-        unseal(log, stage)
-        rows = rows_of(path.name, content, stage.frozen.design, options)
-        interpreter = Interpreter(stage, rows, options)
-        if results := interpreter.new_results():
-            seal = stage.frozen.text_seal
-            record = records.ResultsImported(name, path.name, len(rows.rows))
-            opening = Draft.of(record, {"file": Blob.of(content, seal)})
-            for draft in opening, *(d for r in results for d in _events(name, r, seal)):
-                refuse_redacted(history, path.name, draft.blobs)
-                transaction.add(draft)
-    counts = len(rows.rows), len(results), len(rows.rows) - len(results)
-    return Imported(name, path.name, *counts, interpreter.columns.metrics, rows.notes)
 
 
 def _events(stage: str, result: Result, seal: Seal | None) -> Iterator[Draft]:

@@ -1,9 +1,43 @@
-from fastapi import FastAPI
+"""Putting the API and the guards on an app."""
+
+from fastapi import FastAPI, Response
+from msgspec import Struct
 
 from api.web.following import Follower
+from api.web.http import reading, writing
 from api.web.http.access import Access
+from api.web.http.errors import add_refusals
+from api.web.http.exports import SafeExports
+from api.web.http.guard import Guard
+from api.web.http.openapi import Routes, as_json
 from ledger import Log
 
 
+class Index(Struct):
+    openapi: str | None
+    writable: bool
+    routes: dict[str, str]
+
+
 def add_api(app: FastAPI, log: Log, follower: Follower, access: Access) -> None:
-    """The routes under /api, and the middleware for the whole app."""
+    """The routes under /api, and the middleware for the whole app. Only writes use `log`."""
+    routes = Routes(app, access)
+
+    @routes.get("/api", Index)
+    def get_index() -> Response:
+        """The routes."""
+        listed = {
+            f"{method.upper()} {path}": operation["description"]
+            for path, methods in document["paths"].items()
+            for method, operation in methods.items()
+        }
+        return as_json(Index(app.openapi_url, access.writable, listed))
+
+    reading.add_results(routes, follower)
+    reading.add_events(routes, follower)
+    reading.add_proofs(routes, follower)
+    writing.add_writes(routes, log, follower, access)
+    document = routes.describe()
+    add_refusals(app, log)
+    app.add_middleware(SafeExports)
+    app.add_middleware(Guard, access=access)

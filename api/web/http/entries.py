@@ -1,0 +1,60 @@
+"""Events as the API gives them."""
+
+from collections.abc import Iterable
+
+import msgspec
+from msgspec import UNSET, Struct, UnsetType
+
+from ledger import VerificationError, events, merkle
+from ledger.strictjson import Json
+
+PAGE_BYTES = 4 << 20
+
+
+class Entry(Struct, omit_defaults=True):
+    """An event. If its bytes cannot be read, it has `problem` and `body` in place of its fields."""
+
+    seq: int
+    hash: str
+    prev: str | UnsetType = UNSET
+    time: str | UnsetType = UNSET
+    type: str | UnsetType = UNSET
+    key: str | None = None
+    by: str | None = None
+    blobs: dict[str, str] = {}
+    data: Json = UNSET
+    body: bytes | UnsetType = UNSET
+    problem: str | UnsetType = UNSET
+
+    @classmethod
+    def of(cls, seq: int, body: bytes | None, *, exact: bool = False) -> "Entry":
+        body = body or b""
+        digest = merkle.leaf_hash(body).hex()
+        try:
+            event = events.parse(seq, body)
+            _ = event.data  # only then is it known to be JSON
+        except VerificationError as error:
+            return cls(seq, digest, body=body, problem=error.problems[0].message)
+        fields = msgspec.structs.asdict(event)
+        fields.update(seq=seq, body=body if exact else UNSET)
+        return cls(hash=digest, data=fields.pop("raw_data"), **fields)
+
+
+class Page(Struct):
+    """`next` is the following page's `start`. Once it reaches `size`, ask again later."""
+
+    verified: bool
+    size: int
+    next: int
+    events: list[Entry]
+
+
+def first_page(rows: Iterable[tuple[int, bytes | None]], limit: int, exact: bool) -> list[Entry]:
+    """At least one entry if there is one, however large, so that a cursor always moves on."""
+    entries, total = list[Entry](), 0
+    for seq, body in rows:
+        total += len(body or b"")
+        if entries and (len(entries) == limit or total > PAGE_BYTES):
+            break
+        entries.append(Entry.of(seq, body, exact=exact))
+    return entries

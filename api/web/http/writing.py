@@ -1,0 +1,174 @@
+"""The routes that write. Each checks the token before it takes the body."""
+
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal
+
+from fastapi import Depends, HTTPException, Query, Request, Response
+from msgspec import Meta, Struct
+from pydantic import BaseModel, Field
+
+from api.web.following import Follower
+from api.web.http import bodies
+from api.web.http.access import Access
+from api.web.http.bodies import JSON
+from api.web.http.entries import Entry
+from api.web.http.openapi import Routes, as_json
+from api.web.http.reading import or_not_found, verified
+from api.web.http.tokens import Scope
+from audit.accounting import StageAccount, account
+from ledger import Event, InputError, Log
+from ledger.events import Draft
+from ledger.strictjson import Json
+from runners.external.importer import Imported, import_content
+from runners.external.options import Options
+from stages import review
+from stages.history import History
+
+# None is a type that a page of another site can send without asking first.
+_FILE_NAMES = {
+    JSON: "results.json",
+    "application/x-ndjson": "results.jsonl",
+    "text/csv": "results.csv",
+    "text/tab-separated-values": "results.tsv",
+    "application/octet-stream": "results",
+}
+
+Key = Annotated[
+    str, Meta(min_length=1, max_length=1000, description="The same key again appends nothing.")
+]
+
+
+class NewEvent(Struct, forbid_unknown_fields=True):
+    type: Annotated[str, Meta(description="Not one that starts `ledger.`", examples=["lab.note"])]
+    data: Json
+    key: Key | None = None
+
+
+class Batch(Struct, forbid_unknown_fields=True):
+    events: Annotated[list[NewEvent], Meta(min_length=1, max_length=10_000)]
+
+
+class Appended(Struct):
+    events: list[Entry]
+
+
+class NewFlag(Struct, forbid_unknown_fields=True):
+    """It names a stage, a trial (by the start of its id) or an event."""
+
+    reason: Annotated[str, Meta(pattern=r"\S", max_length=10_000)]
+    stage: str | None = None
+    trial: str | None = None
+    event: int | None = None
+    key: Key | None = None
+
+
+class Reading(BaseModel, extra="forbid"):
+    """The options of `ledger import`."""
+
+    name: str | None = Field(None, pattern=r"^\w[\w .+-]{0,99}$", description="Of the file.")
+    set: list[str] = Field([], description="FACTOR=LEVEL, for a factor that the file lacks.")
+    first_repeat: int | None = Field(None, ge=0, le=1)
+    encoding: str | None = None
+    decimal: Literal[".", ","] | None = None
+    timezone: str | None = None
+    time_column: str | None = None
+
+
+@dataclass(frozen=True)
+class Submitted(Imported):
+    """As `ledger import --json`."""
+
+    trials: StageAccount
+
+
+@dataclass(frozen=True)
+class Sent:
+    by: str
+    media: str
+    body: bytes
+
+
+def add_writes(routes: Routes, log: Log, follower: Follower, access: Access) -> None:
+    def sent_by(
+        scope: Scope, types: Collection[str] = (JSON,), limit: int = bodies.JSON_BYTES
+    ) -> Callable[[Request], Awaitable[Sent]]:
+        async def receive(request: Request) -> Sent:
+            token = access.writer(request.headers.get("authorization"), scope)
+            if "idempotency-key" in request.headers:  # ignoring it would let a retry append twice
+                raise InputError("an idempotency key goes in the body, as `key`, not in a header")
+            body = await bodies.receive(request, types, limit)
+            return Sent(token.name, bodies.media_type(request), body)
+
+        return receive
+
+    def append(new: Sequence[NewEvent], by: str, place: str) -> list[Entry]:
+        drafts = []
+        for index, event in enumerate(new):
+            try:
+                drafts.append(replace(Draft.custom(event.type, event.data, event.key), by=by))
+            except InputError as error:
+                raise InputError(f"{place.format(index)}: {error}") from None
+        verified(follower.current())
+        events = []
+        with log.writer.transaction() as transaction:
+            for draft in drafts:
+                with _conflicts(log, draft.key):
+                    events.append(transaction.add(draft))
+        return [entry(event) for event in events]
+
+    def entry(event: Event) -> Entry:
+        return Entry.of(event.seq, log.store.body(event.seq))
+
+    @routes.post("/api/events", "runner", {JSON: NewEvent}, Entry)
+    def append_event(sent: Annotated[Sent, Depends(sent_by("runner"))]) -> Response:
+        """Append one event, durably."""
+        return as_json(append([bodies.parse(sent.body, NewEvent)], sent.by, "body")[0])
+
+    @routes.post("/api/batches", "runner", {JSON: Batch}, Appended)
+    def append_events(sent: Annotated[Sent, Depends(sent_by("runner"))]) -> Response:
+        """Append several events: all or none."""
+        batch = bodies.parse(sent.body, Batch)
+        return as_json(Appended(append(batch.events, sent.by, "body.events[{}]")))
+
+    files = dict.fromkeys(_FILE_NAMES, bytes) | {JSON: list[dict[str, Json]] | dict[str, Json]}
+
+    @routes.post("/api/stages/{stage}/results", "runner", files, Submitted, 404)
+    def submit_results(
+        stage: str,
+        reading: Annotated[Reading, Query()],
+        sent: Annotated[Sent, Depends(sent_by("runner", _FILE_NAMES, bodies.FILE_BYTES))],
+    ) -> Response:
+        """As `ledger import`. Rows that are already recorded are skipped."""
+        verified(follower.current())
+        options = Options(levels=reading.set, **reading.model_dump(exclude={"name", "set"}))
+        name = reading.name or _FILE_NAMES[sent.media]
+        with log.store.lock:  # requests wait for each other, and do not find the stage busy
+            with or_not_found():
+                History.of(log).stage(stage)
+            done = import_content(log, stage, name, sent.body, options, sent.by)
+            return as_json(Submitted(**vars(done), trials=account(History.of(log).stage(stage))))
+
+    @routes.post("/api/flags", "auditor", {JSON: NewFlag}, Entry)
+    def raise_flag(sent: Annotated[Sent, Depends(sent_by("auditor"))]) -> Response:
+        """As `ledger flag`, with the token's name as the author."""
+        new = bodies.parse(sent.body, NewFlag)
+        about = new.stage, new.trial, new.event
+        if about == (None, None, None):
+            raise InputError("say what to flag, with `stage`, `trial` or `event`")
+        verified(follower.current())
+        with _conflicts(log, new.key):
+            event = review.flag(log, sent.by, new.reason, *about, key=new.key, by=sent.by)
+        return as_json(entry(event))
+
+
+@contextmanager
+def _conflicts(log: Log, key: str | None) -> Iterator[None]:
+    """What is refused under a key that is taken cannot be the content that took it."""
+    try:
+        yield
+    except InputError as error:
+        if key is not None and log.store.with_key(key):
+            raise HTTPException(409, str(error)) from None
+        raise
