@@ -17,7 +17,7 @@ from api.web.views import StudyView
 from audit.outside import Outside
 from audit.projections import Projection
 from audit.study import VerifiedStudy, Verifier
-from ledger import LedgerError, Log, Problem, VerificationError, VerifiedLog
+from ledger import Checkpoint, LedgerError, Log, Problem, VerificationError, VerifiedLog
 from ledger.store import FILE_NAME
 from stages import commitments
 
@@ -55,6 +55,8 @@ class Follower:
         self._verifier: Verifier | None = None
         self._study: VerifiedStudy | None = None
         self._rewritten: list[str] = []
+        self._seen: Checkpoint | None = None  # the last that verified, even if the log now fails
+        self._partial = False  # whether the last read was of new events alone
         self._whole_due = self._analysis_due = 0.0
         self._lock = threading.Lock()
         self._worker = ThreadPoolExecutor(1, "follower")
@@ -75,7 +77,7 @@ class Follower:
         """
         snapshot = self._snapshot
         due = analysed or time.monotonic() > self._analysis_due
-        if self.is_behind(snapshot) or (due and not snapshot.analysed):
+        if self.is_behind(snapshot) or self._owes_whole() or (due and not snapshot.analysed):
             with self._lock:
                 update = self._waiting.get(analysed)
                 if update is None or update.running() or update.done():
@@ -93,6 +95,10 @@ class Follower:
         for log in [*self._logs, self._probe] if self._probe else []:
             log.close()
 
+    def _owes_whole(self) -> bool:
+        """An edit to an old event may have come with the last append that there will ever be."""
+        return self._partial and time.monotonic() > self._whole_due
+
     def _marks(self) -> Marks:
         if self.folder is None or self._probe is None:
             return Marks()
@@ -109,7 +115,7 @@ class Follower:
 
     def _update(self, analysed: bool) -> None:
         for _ in range(2):  # a freeze that lands in the middle can look like a rollback
-            if (marks := self._marks()) != self._snapshot.marks:
+            if (marks := self._marks()) != self._snapshot.marks or self._owes_whole():
                 self._snapshot = self._verified(marks)
             if self._snapshot.verification.ok:
                 break
@@ -121,7 +127,9 @@ class Follower:
         readable, self._study = self._study and self._study.history.readable(), None
         try:
             verified = self._read(marks)
-            if self._verifier is None:
+            earlier = self._snapshot.log
+            # A history remembers the items that it has read, even once they are redacted.
+            if self._verifier is None or (earlier and earlier.redacted != verified.redacted):
                 self._verifier, readable = Verifier(verified, self.folder, self._outside), None
             study = self._verifier.check(verified)
             study.not_established.extend(self._rewritten)
@@ -149,14 +157,19 @@ class Follower:
     def _read(self, marks: Marks) -> VerifiedLog:
         """The new events alone if there are any; and the whole log if not, or now and then."""
         earlier, began = self._snapshot.log, time.monotonic()
+        self._partial = False
         if self.folder and self._snapshot.marks and self._snapshot.marks.file != marks.file:
             self._logs.append(ledger.open(self.folder))  # requests may still be reading the old one
         elif earlier and began < self._whole_due and self.log.store.size() > earlier.size:
             with suppress(VerificationError):
-                return self.log.verify(since=earlier)
+                verified = self.log.verify(since=earlier)
+                self._seen, self._partial = verified.checkpoint, True
+                return verified
+        self.log.store.query("PRAGMA shrink_memory")  # cached pages hide an edit to the bytes
         verified = self.log.verify()
         self._whole_due = _after_a_rest(began)
-        if earlier and (reason := verified.why_not_extending(earlier.checkpoint)):
+        seen, self._seen = self._seen, verified.checkpoint
+        if seen and (reason := verified.why_not_extending(seen)):
             self._verifier = None
             self._rewritten.append(f"What became of a checkpoint that this site saw: {reason}.")
         return verified

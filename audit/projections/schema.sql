@@ -185,16 +185,17 @@ CREATE TABLE findings (
 );
 
 -- Where a trial or an effect is looked up, its index also has the stage. Without statistics,
--- SQLite might otherwise answer "this trial of this stage" by reading the whole stage.
+-- SQLite might otherwise answer "this trial of this stage" by reading the whole stage. Likewise,
+-- the indexes of trials end with the key by which Datasette sorts them.
 CREATE INDEX events_by_type ON events (type);
 CREATE INDEX events_by_stage ON events (stage);
 CREATE INDEX events_by_stage_and_type ON events (stage, type);
 CREATE INDEX events_by_trial ON events (trial, stage);
 CREATE INDEX blobs_by_state ON blobs (state);
 CREATE INDEX uses_by_used ON uses (used);
-CREATE INDEX trials_by_status ON trials (stage, status);
-CREATE INDEX trials_by_item ON trials (stage, item);
-CREATE INDEX trials_by_condition ON trials (stage, condition);
+CREATE INDEX trials_by_status ON trials (stage, status, trial);
+CREATE INDEX trials_by_item ON trials (stage, item, trial);
+CREATE INDEX trials_by_condition ON trials (stage, condition, trial);
 CREATE INDEX trials_by_finish ON trials (finished);
 CREATE INDEX trials_restarted ON trials (starts) WHERE starts > 1;
 CREATE INDEX metrics_by_value ON metrics (stage, metric, value);
