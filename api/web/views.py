@@ -1,23 +1,197 @@
 """What the pages show that is costly to work out, as plain values."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from audit.analysis import Analysis, analyze
+from audit import behind, summary, timeline
+from audit.agent.runs import Run, disputes, observed_runs, runs_of
+from audit.agent.views import By, Group, Tally
+from audit.analysis import Analysis, analyze, means_table
+from audit.decisions import Result
+from audit.figures import Figure
+from audit.protocols import auditor_of
 from audit.study import VerifiedStudy
+from audit.tables import Behind, Table
+from ledger.blobs import Ref, Seal
+from stages.changes import Change, changes
+from stages.frozen import Trial
+from stages.history import History, Stage, Version
+from stages.inputs.schema import text_of
+
+
+@dataclass(frozen=True)
+class Freeze:
+    """One version of a stage: what was frozen, and the trials that it plans."""
+
+    event: int
+    time: str
+    manifest: Ref
+    design: Ref
+    plan: Ref | None  # the prose
+    files: list[tuple[str, Ref]]
+    changes: list[Change]  # since the version before
+    first_start: int | None  # of any trial, after this freeze
+    items: dict[str, int]  # the place of each in the roster
+    trials: list[Trial]  # item by item, each with the same conditions and repeats in one order
+    statuses: list[str]  # of those trials
+
+    def places(self, selection: Behind) -> Iterable[int]:
+        """Where the selected trials are in `trials`."""
+        width = len(self.trials) // len(self.items)
+        offsets = [
+            offset
+            for offset, trial in enumerate(self.trials[:width])
+            if selection.repeats is None or trial.repeat in selection.repeats
+            if all(
+                factor in trial.condition and text_of(trial.condition[factor]) in levels
+                for factor, levels in selection.levels.items()
+            )
+        ]
+        named = self.items if selection.items is None else selection.items
+        starts = [self.items[item] * width for item in named if item in self.items]
+        return (start + offset for start in starts for offset in offsets)
+
+
+@dataclass(frozen=True)
+class HypothesisView:
+    result: Result
+    arms: dict[str, list[Behind]]
+    clusters: Table
+
+
+@dataclass(frozen=True)
+class Modes:
+    """The failure modes of some runs."""
+
+    all: Group
+    solved: Group
+    unsolved: Group
+    groups: dict[By, dict[str, Group]]
+    disputed: dict[str, int]
+    tables: dict[str, Table]
+
+    @classmethod
+    def of(cls, runs: Iterable[Run], disputed: dict[str, int]) -> "Modes | None":
+        tally = Tally(runs)
+        if not tally.all.runs:
+            return None
+        return cls(
+            tally.all,
+            tally.by_outcome[True],
+            tally.by_outcome[False],
+            {"model": tally.groups("model"), "tier": tally.groups("tier")},
+            disputed,
+            {table.name: table for table in tally.tables(disputed)},
+        )
 
 
 @dataclass(frozen=True)
 class StageView:
     analysis: Analysis
+    freezes: list[Freeze]
+    hypotheses: dict[str, HypothesisView]
+    tables: dict[str, Table]  # by a name that no other has
+    figures: Sequence[Figure]
+    timeline: list[timeline.Moment]
+    modes: Modes | None
+    sealed: bool
+    basis: object  # equal for as long as all of the above would be
+
+    @classmethod
+    def of(cls, study: VerifiedStudy, stage: Stage, basis: object) -> "StageView":
+        history, analysis = study.history, analyze(study, stage.name)
+        figures, modes = auditor_of(stage).figures, None
+        if analysis.protocol == "agent":  # its bars are drawn from `modes`, as links
+            figures, modes = None, Modes.of(runs_of(stage), disputes(history, stage))
+        hypotheses = {
+            result.id: HypothesisView(
+                result, behind.of_result(stage, result), behind.cluster_rows(history, stage, result)
+            )
+            for result in analysis.hypotheses
+        }
+        return cls(
+            analysis,
+            [_freeze(stage, version) for version in stage.versions],
+            hypotheses,
+            _tables(analysis),
+            figures(history, stage) if figures else [],
+            timeline.moments(history, stage),
+            modes,
+            stage.sealed,
+            basis,
+        )
 
 
 @dataclass(frozen=True)
 class StudyView:
     size: int  # of the log when this was worked out
     stages: dict[str, StageView]
+    observed: Modes | None
+    seals: list[Seal]  # only those whose keys are in the log
+    observed_basis: object
 
     @classmethod
     def of(cls, study: VerifiedStudy, earlier: "StudyView | None") -> "StudyView":
         """`earlier` is a view of the same log, from which what has not changed is taken."""
-        stages = {name: StageView(analyze(study, name)) for name in study.history.stages}
-        return cls(study.history.log.size, stages)
+        history, stages = study.history, {}
+        for name, stage in history.stages.items():
+            basis, old = _basis(history, stage), earlier.stages.get(name) if earlier else None
+            stages[name] = old if old and old.basis == basis else StageView.of(study, stage, basis)
+        disputed = disputes(history, None)
+        seen = len(history.observations), history.readable(), disputed
+        if earlier and earlier.observed_basis == seen:
+            observed = earlier.observed
+        else:
+            observed = Modes.of(observed_runs(history), disputed)
+        revealed = (stage for stage in history.stages.values() if stage.revealed is not None)
+        seals = [stage.frozen.seal for stage in revealed if stage.frozen.seal]
+        return cls(history.log.size, stages, observed, seals, seen)
+
+
+def _freeze(stage: Stage, version: Version) -> Freeze:
+    frozen, manifest, outcomes = version.frozen, version.frozen.manifest, stage.outcomes
+    before = stage.versions[version.number - 2].frozen if version.number > 1 else None
+    starts = (seq for starts in stage.starts.values() for seq in starts if seq > version.seq)
+    return Freeze(
+        version.seq,
+        version.event.time,
+        frozen.ref,
+        manifest.design,
+        manifest.files[frozen.path(frozen.design.plan)].ref if frozen.design.plan else None,
+        [(frozen.name(path), file.ref) for path, file in manifest.files.items()],
+        changes(before, frozen) if before else [],
+        min(starts, default=None),
+        {item.id: place for place, item in enumerate(frozen.roster)},
+        list(frozen.trials.values()),
+        [outcomes[name].record.status if name in outcomes else "missing" for name in frozen.trials],
+    )
+
+
+def _tables(analysis: Analysis) -> dict[str, Table]:
+    found = [summary.accounting_table(analysis), summary.models_table(analysis), *analysis.tables]
+    if all(table.name != "means" for table in found):
+        found.append(means_table(analysis.means))
+    named: dict[str, Table] = {}
+    for place, table in enumerate(found):
+        named[f"{table.name}-{place}" if table.name in named else table.name] = table
+    return named
+
+
+def _basis(history: History, stage: Stage) -> object:
+    """A stage's view reads earlier stages, and any stage that may run one of its trials first."""
+    unstarted = any(not v.frozen.trials.keys() <= stage.starts.keys() for v in stage.versions)
+    read = [
+        other
+        for other in history.stages.values()
+        if unstarted or other.versions[0].seq <= stage.versions[-1].seq
+    ]
+    flags = [(flag.raised.seq, flag.resolved is None) for flag in history.flags_on(stage.name)]
+    first = history.log.hash(stage.versions[-1].seq)
+    return first, list(map(_progress, read)), flags, len(history.upkeep), history.readable()
+
+
+def _progress(stage: Stage) -> tuple[int, ...]:
+    """Counts that only grow, and of which one does with each event that an analysis reads."""
+    parts = stage.versions, stage.outcomes, stage.effects, stage.runs, stage.deviations
+    calls = sum(use.requests + use.errors.total() for use in stage.calls.usage.values())
+    return *map(len, parts), len(stage.imports), sum(map(len, stage.starts.values())), calls

@@ -1,0 +1,175 @@
+"""An event as a person would read it: a title, a few facts, and the text that it carries."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+import msgspec
+
+from api.web.site.visit import Visit
+from ledger import Event, UnreadableError
+from ledger.blobs import Ref, to_text
+from ledger.events import RESERVED
+from ledger.strictjson import Json
+from stages.effects import Observation
+from stages.models.dialects import DIALECTS
+
+LARGEST_READ = 1 << 20
+_MOST_TEXTS = 12
+_MOST_MESSAGES = 4
+_MOST_FACTS = 60
+_TITLES = {
+    "created": "Log created",
+    "stage.frozen": "Stage frozen",
+    "stage.amended": "Stage amended",
+    "stage.deviated": "Deviation",
+    "stage.revealed": "Withheld files revealed",
+    "imported": "Results imported",
+    "model.requested": "Prompt sent",
+    "model.replied": "Reply",
+    "model.failed": "Call failed",
+    "inputs": "Test inputs written",
+    "answer": "Answer read",
+    "agent.began": "Workspace listed",
+    "agent.step": "Step",
+    "agent.ended": "Agent stopped",
+    "observed": "Run observed",
+}
+_UNSAID = {"stage", "trial", "effect", "uses", "environment"}
+_FOLDED = {"program", "files", "listing", "changes", "trajectory", "findings", "rules", "file"}
+# What a stranger's blob can raise, when it is not what its name says.
+_MISSHAPEN = ValueError, KeyError, TypeError, AttributeError, RecursionError, msgspec.MsgspecError
+
+
+@dataclass(frozen=True)
+class Text:
+    label: str
+    ref: Ref
+    text: str
+    readable: bool = True  # if not, `text` says why
+    folded: bool = False
+
+
+@dataclass(frozen=True)
+class Entry:
+    event: Event
+    title: str
+    stage: str | None
+    trial: str | None
+    facts: dict[str, str]
+    texts: list[Text]
+    failed: bool
+
+
+def title_of(type: str) -> str:
+    if not type.startswith(RESERVED):
+        return type
+    kind = type.removeprefix(RESERVED)
+    return _TITLES.get(kind) or kind.replace(".", " ").capitalize()
+
+
+def entry(visit: Visit, seq: int, *, in_story: bool = False) -> Entry:
+    """In a trial's story a reply leaves out its prompt, which has an entry of its own."""
+    event = visit.log.event(seq)
+    data = event.data if event.type.startswith(RESERVED) else {}
+    roles = {} if "manifest" in event.blobs else dict(event.blobs)
+    if in_story and "reply" in roles:
+        roles.pop("request", None)
+    texts = (t for role, ref in islice(roles.items(), _MOST_TEXTS) for t in read(visit, role, ref))
+    facts = {key: value for key, value in data.items() if key not in _UNSAID}
+    failed = event.type == "ledger.model.failed" or data.get("status") == "failed"
+    if event.type == "ledger.verdict":
+        failing = [checks for checks in facts.pop("failed") if checks]
+        names = ", ".join(sorted({check for checks in failing for check in checks}))
+        result = f"{len(failing)} of {len(data['failed'])} inputs failed: {names}"
+        facts, failed = {"result": result if failing else "passed"} | facts, bool(failing)
+    facts |= facts.pop("metrics", {})
+    said = {key: _said(value) for key, value in islice(facts.items(), _MOST_FACTS)}
+    place = data.get("stage"), data.get("trial")
+    said = {key: value for key, value in said.items() if value}
+    return Entry(event, title_of(event.type), *place, said, list(texts), failed)
+
+
+def read(visit: Visit, role: str, ref: Ref) -> list[Text]:
+    try:
+        content = visit.blob(ref, LARGEST_READ)
+    except UnreadableError as error:
+        return [Text(role, ref, str(error), readable=False)]
+    if role in _READERS:
+        with suppress(*_MISSHAPEN):
+            if found := [Text(label, ref, text) for label, text in _READERS[role](content) if text]:
+                return found
+    return [Text(role, ref, to_text(content), folded=role in _FOLDED)]
+
+
+def arguments(text: str) -> str:
+    """A call's arguments, with strings as they are, so that a file has its lines."""
+    with suppress(*_MISSHAPEN):
+        found = {key: _plain(value) for key, value in json.loads(text).items()}
+        return "\n".join(f"{key}:{chr(10) if chr(10) in v else ' '}{v}" for key, v in found.items())
+    return text
+
+
+def _said(value: Json) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key}={_plain(part)}" for key, part in value.items())
+    return "" if value is None or value == [] else _plain(value)
+
+
+def _plain(value: Json) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _request(content: bytes) -> Iterator[tuple[str, str]]:
+    body = json.loads(to_text(content))
+    messages = [{"role": "system", "content": body["system"]}] if "system" in body else []
+    messages += body["messages"]
+    if (earlier := len(messages) - _MOST_MESSAGES) > 0:
+        yield "earlier messages", f"{earlier:,} more came first. The whole request has them."
+    for message in messages[-_MOST_MESSAGES:]:
+        parts = (message.get(key) for key in ("content", "tool_calls"))
+        yield str(message["role"]), "\n".join(_plain(part) for part in parts if part)
+
+
+def _reply(content: bytes) -> Iterator[tuple[str, str]]:
+    for dialect in DIALECTS.values():
+        with suppress(ValueError):
+            reply = dialect.decode(content)
+            yield "reply", reply.text
+            for call in reply.tool_calls[:_MOST_TEXTS]:
+                yield f"calls {call.name}", arguments(call.arguments) or "(no arguments)"
+            return
+
+
+def _observation(content: bytes) -> Iterator[tuple[str, str]]:
+    seen = msgspec.json.decode(content, type=Observation)
+    yield f"output, exit {seen.exit}", seen.stdout or "(none)"
+    yield "error output", seen.stderr
+    yield "files left", "\n".join(f"{name}: {text}" for name, text in seen.files.items())
+    yield "forbidden effects", "\n".join(seen.effects)
+
+
+def _call(content: bytes) -> Iterator[tuple[str, str]]:
+    call = json.loads(to_text(content))
+    yield "the agent says", _plain(call.get("said", ""))
+    yield f"calls {call['tool']}", arguments(_plain(call["arguments"])) or "(no arguments)"
+
+
+def _reasons(content: bytes) -> Iterator[tuple[str, str]]:
+    lines = (
+        f"input {number}, {check}: {reason}"
+        for number, reasons in enumerate(json.loads(to_text(content)), 1)
+        for check, reason in reasons.items()
+    )
+    yield "reasons", "\n".join(lines)
+
+
+_READERS: dict[str, Callable[[bytes], Iterator[tuple[str, str]]]] = {
+    "request": _request,
+    "reply": _reply,
+    "observation": _observation,
+    "call": _call,
+    "reasons": _reasons,
+}

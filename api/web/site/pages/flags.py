@@ -1,0 +1,35 @@
+"""Doubts that people raised, and hits of failure modes."""
+
+import sqlite3
+
+from api.web.site.visit import Page, Visit
+
+_PAGE = 50
+_MOST_BESIDE = 10
+_KINDS = {
+    "open": "mode IS NULL AND resolved IS NULL",
+    "resolved": "mode IS NULL AND resolved IS NOT NULL",
+    "hits": "mode IS NOT NULL",
+    "disputed": "mode IS NOT NULL AND resolved IS NOT NULL",
+}
+
+
+def flags(visit: Visit) -> Page:
+    kind, size = visit.choice("kind", list(_KINDS)) or "open", visit.log.size
+    tallies = ", ".join(f"count(*) FILTER (WHERE {where}) AS {k}" for k, where in _KINDS.items())
+    return Page(
+        "flags.html",
+        kind=kind,
+        counts=dict(visit.rows(f"SELECT {tallies} FROM flags WHERE event < ?", size)[0]),
+        flags=visit.keyed(f"SELECT * FROM flags WHERE {_KINDS[kind]}", (), _PAGE),
+    )
+
+
+def open_by_people(visit: Visit, stage: str | None = None) -> tuple[list[sqlite3.Row], int]:
+    """The first few, and how many there are. A flag of no stage bears on every stage."""
+    rows = visit.rows(
+        f"SELECT *, count(*) OVER () AS total FROM flags WHERE {_KINDS['open']} AND event < ?"
+        " AND coalesce(stage = ?, true) ORDER BY event LIMIT ?",
+        *(visit.log.size, stage, _MOST_BESIDE),
+    )
+    return rows, rows[0]["total"] if rows else 0

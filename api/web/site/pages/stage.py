@@ -1,0 +1,97 @@
+"""A stage, and the parts of it that have pages of their own."""
+
+import threading
+from collections.abc import Iterator
+from functools import lru_cache
+
+from api.web.site import entries
+from api.web.site.pages.flags import open_by_people
+from api.web.site.visit import Download, Page, Visit, nth, pick
+from api.web.views import Freeze, StageView
+from audit.figures import Figure, as_svg
+from audit.timeline import Moment
+from stages.models.calls import ModelRequested
+from stages.records import Executed
+
+_ROWS = 100
+_MOST_MOMENTS = 60
+_FIRSTS = {"First model call": ModelRequested.TYPE, "First execution": Executed.TYPE}
+_DRAWING = threading.Lock()  # matplotlib's settings are process-wide
+
+
+def stage(visit: Visit, name: str) -> Page:
+    view = visit.stage(name)
+    moments = sorted([*_firsts(visit, name, view), *view.timeline], key=lambda m: m.event)
+    flags, flagged = open_by_people(visit, name)
+    return Page(
+        "stage.html",
+        name=name,
+        view=view,
+        results=visit.part(view.analysis.hypotheses, _ROWS),
+        moments=moments[:_MOST_MOMENTS],
+        later_moments=len(moments[_MOST_MOMENTS:]),
+        texts=_texts(visit, view.freezes[0]),
+        flags=flags,
+        flagged=flagged,
+    )
+
+
+def version(visit: Visit, name: str, number: str) -> Page:
+    view = visit.stage(name)
+    freeze = nth(view.freezes, int(number), "version")
+    return Page(
+        "version.html",
+        name=name,
+        view=view,
+        number=int(number),
+        freeze=freeze,
+        texts=_texts(visit, freeze),
+        files=visit.part(freeze.files, _ROWS),
+    )
+
+
+def table(visit: Visit, name: str, table: str) -> Page:
+    found = pick(visit.stage(name).tables, table, "table")
+    return Page("rows.html", name=name, key=table, shown=found, part=visit.part(found.rows, _ROWS))
+
+
+def hypothesis(visit: Visit, name: str, id: str) -> Page:
+    view = visit.stage(name)
+    found = pick(view.hypotheses, id, "hypothesis")
+    return Page(
+        "hypothesis.html",
+        name=name,
+        result=found.result,
+        freeze=view.freezes[found.result.version - 1],
+        clusters=found.clusters,
+        part=visit.part(found.clusters.rows, _ROWS),
+    )
+
+
+def figure(visit: Visit, name: str, number: str) -> Download:
+    found = nth(visit.stage(name).figures, int(number), "figure")
+    with _DRAWING:
+        return Download(_drawn(found), "image/svg+xml")
+
+
+@lru_cache(maxsize=64)
+def _drawn(figure: Figure) -> bytes:
+    return as_svg(figure)
+
+
+def _texts(visit: Visit, freeze: Freeze) -> list[entries.Text]:
+    refs = {"The plan": freeze.plan, "The design": freeze.design}
+    return [text for label, ref in refs.items() if ref for text in entries.read(visit, label, ref)]
+
+
+def _firsts(visit: Visit, name: str, view: StageView) -> Iterator[Moment]:
+    """What first happened under each version, before the next one."""
+    ends = [*(freeze.event for freeze in view.freezes[1:]), visit.log.size]
+    for freeze, end in list(zip(view.freezes, ends, strict=True))[:_MOST_MOMENTS]:
+        found = {"First trial started": freeze.first_start}
+        for what, type in _FIRSTS.items():
+            sql = "SELECT min(seq) FROM events WHERE stage = ? AND type = ? AND seq > ?"
+            found[what] = visit.rows(sql, name, type, freeze.event)[0][0]
+        for what, seq in found.items():
+            if seq is not None and seq < end:
+                yield Moment(seq, visit.log.event(seq).time, what, "")

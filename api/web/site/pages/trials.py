@@ -1,0 +1,139 @@
+"""From a number to its trials, and from a trial to its events."""
+
+import json
+import sqlite3
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from api.web.site import entries
+from api.web.site.visit import Page, RefusedError, Visit, nth, pick
+from api.web.views import Freeze
+from audit.tables import Behind, Cell, Table
+from stages.frozen import Trial
+
+_TRIALS = 100
+_EVENTS = 40
+_MOST_METRICS = 6
+_STATUSES = "completed", "failed", "missing"
+_STORY = """
+WITH RECURSIVE story (seq) AS (
+    SELECT seq FROM events WHERE trial = ?2 AND stage = ?1
+    UNION SELECT used FROM uses JOIN story ON uses.event = story.seq
+), attempts (seq) AS (  -- a reply may be shared with the trial that asked for it
+    SELECT attempt.value FROM story CROSS JOIN events USING (seq)
+    CROSS JOIN calls ON effect = json_extract(data, '$.effect') AND calls.stage = ?1
+    CROSS JOIN json_each(json_array(request, answer)) AS attempt
+    WHERE +events.type = 'ledger.model.replied' AND calls.trial != ?2
+)
+SELECT seq, type FROM events
+WHERE seq IN (SELECT seq FROM story UNION SELECT seq FROM attempts) AND seq < ?3 ORDER BY seq
+"""
+
+
+@dataclass(frozen=True)
+class Listed:
+    stage: str
+    trial: Trial
+    status: str
+    row: sqlite3.Row | None  # None if an amendment dropped it before it started
+    metrics: dict[str, object]
+
+
+def behind(visit: Visit, name: str) -> Page:
+    """Of a table's row, of a hypothesis, an arm or a cluster of it, or else of the whole stage."""
+    view, query = visit.stage(name), visit.query
+    selections, table, result = [Behind()], None, None
+    if "hypothesis" in query:
+        found = pick(view.hypotheses, query["hypothesis"], "hypothesis")
+        arm, result = visit.choice("arm", list(found.arms)), found.result
+        selections = [one for key, some in found.arms.items() if arm in (None, key) for one in some]
+        table = found.clusters if "row" in query else None
+    elif "table" in query:
+        table = pick(view.tables, query["table"], "table")
+    row: list[Cell] = []
+    if table:
+        row, selections = _row(table, visit.number("row"))
+    plans = _places(visit, name, selections)
+    counts = Counter[str]()
+    for _, freeze, places in plans:
+        counts.update(map(freeze.statuses.__getitem__, places))
+    if status := visit.choice("status", _STATUSES):
+        plans = [(n, f, [p for p in ps if f.statuses[p] == status]) for n, f, ps in plans]
+    part = visit.part(range(sum(len(places) for _, _, places in plans)), _TRIALS)
+    listed = [_listed(visit, plans, index) for index in part.rows]
+    metrics = [result.metric] if result else []
+    metrics += [metric for one in listed for metric in one.metrics]
+    return Page(
+        "trials.html",
+        name=name,
+        shown=table,
+        row=row,
+        result=result,
+        visit=visit,
+        status=status,
+        counts={key: counts[key] for key in _STATUSES},
+        part=part,
+        listed=listed,
+        metrics=list(dict.fromkeys(metrics))[:_MOST_METRICS],
+    )
+
+
+def trial(visit: Visit, name: str, id: str) -> Page:
+    visit.stage(name)
+    if (row := _trial_row(visit, name, id)) is None:
+        raise RefusedError(404, f"Stage {name} has no trial {id!r}.")
+    story = visit.rows(_STORY, name, id, visit.log.size)
+    kind = visit.query.get("type")
+    part = visit.part([seq for seq, type in story if kind in (None, type)], _EVENTS)
+    kinds = Counter(type for _, type in story)
+    return Page(
+        "trial.html",
+        name=name,
+        trial=row,
+        metrics=json.loads(row["metrics"] or "{}"),
+        replay=bool(visit.rows("SELECT 1 FROM runs WHERE event = ?", row["finished"])),
+        flags=visit.rows("SELECT * FROM flags WHERE trial = ? AND stage = ? LIMIT 20", id, name),
+        visit=visit,
+        kinds=[(type, entries.title_of(type), amount) for type, amount in kinds.items()],
+        total=len(story),
+        part=part,
+        entries=[entries.entry(visit, seq, in_story=True) for seq in part.rows],
+    )
+
+
+def _row(table: Table, number: int) -> tuple[list[Cell], list[Behind]]:
+    return nth(table.rows, number, "row"), nth(table.behind, number, "row")
+
+
+def _places(
+    visit: Visit, name: str, selections: Sequence[Behind]
+) -> list[tuple[str, Freeze, list[int]]]:
+    """Each trial once, even if two versions of a stage plan it."""
+    chosen: dict[tuple[str, int], set[int]] = {}
+    for selection in selections:
+        freezes = visit.stage(stage := selection.stage or name).freezes
+        version = max(n for n, f in enumerate(freezes) if selection.manifest in (None, f.manifest))
+        chosen.setdefault((stage, version), set()).update(freezes[version].places(selection))
+    plans: list[tuple[str, Freeze, list[int]]] = []
+    for (stage, version), places in chosen.items():
+        freeze = visit.stage(stage).freezes[version]
+        if seen := {f.trials[p].id for other, f, ps in plans if other == stage for p in ps}:
+            places = {place for place in places if freeze.trials[place].id not in seen}
+        plans.append((stage, freeze, sorted(places)))
+    return plans
+
+
+def _listed(visit: Visit, plans: list[tuple[str, Freeze, list[int]]], index: int) -> Listed:
+    stage, freeze, places = plans[0]
+    if index >= len(places):
+        return _listed(visit, plans[1:], index - len(places))
+    trial, status = freeze.trials[places[index]], freeze.statuses[places[index]]
+    row = _trial_row(visit, stage, trial.id)
+    metrics = json.loads(row["metrics"] or "{}") if row and status != "missing" else {}
+    return Listed(stage, trial, status, row, metrics)
+
+
+def _trial_row(visit: Visit, stage: str, id: str) -> sqlite3.Row | None:
+    found = visit.rows("SELECT * FROM trials WHERE stage = ? AND trial = ?", stage, id)
+    return found[0] if found else None

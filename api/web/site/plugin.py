@@ -1,0 +1,144 @@
+"""Datasette's hooks. They are process-wide, so each passes over instances not in FOLLOWERS."""
+
+import asyncio
+import sqlite3
+import traceback
+from collections.abc import Callable, Generator
+from weakref import WeakKeyDictionary
+
+import jinja2
+import pluggy
+from datasette import Response
+from datasette.app import Datasette
+from datasette.utils import tilde_decode
+from datasette.utils.asgi import Base400, Request
+from datasette.views.base import DatasetteError
+from markupsafe import Markup
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from api.web.following import Follower
+from api.web.site import cells
+from api.web.site.pages import events, flags, modes, overview, stage, trials
+from api.web.site.visit import Download, Page, RefusedError, Standing, Visit
+from ledger import LedgerError, VerificationError
+
+DATABASE = "study"
+FOLLOWERS: WeakKeyDictionary[Datasette, Follower] = WeakKeyDictionary()
+
+_STANDING = "ledger.standing"
+_STAGE, _SEQ = "/stages/(?P<name>[^/]+)", "(?P<seq>[0-9]{1,18})"
+_PAGES: dict[str, Callable[..., Page | Download]] = {
+    "/": overview.overview,
+    "/-/mark": overview.mark,
+    "/checkpoint": overview.checkpoint,
+    _STAGE: stage.stage,
+    f"{_STAGE}/versions/(?P<number>[0-9]{{1,9}})": stage.version,
+    f"{_STAGE}/tables/(?P<table>[^/]+)": stage.table,
+    f"{_STAGE}/figures/(?P<number>[0-9]{{1,9}})": stage.figure,
+    f"{_STAGE}/hypotheses/(?P<id>[^/]+)": stage.hypothesis,
+    f"{_STAGE}/trials": trials.behind,
+    f"{_STAGE}/trials/(?P<id>[^/]+)": trials.trial,
+    f"/events/{_SEQ}": events.event,
+    f"/events/{_SEQ}/proof": events.proof,
+    "/blobs/(?P<ref>[^/]+)": events.blob,
+    "/blobs/(?P<ref>[^/]+)/bytes": events.blob_bytes,
+    "/flags": flags.flags,
+    "/modes": modes.modes,
+    "/runs": modes.runs,
+    f"/runs/{_SEQ}": modes.replay,
+}
+
+hookimpl = pluggy.HookimplMarker("datasette")
+
+
+@hookimpl
+def asgi_wrapper(datasette: Datasette) -> Callable[[ASGIApp], ASGIApp]:
+    """One snapshot serves a whole request, so that its banner and its content agree."""
+
+    def wrap(app: ASGIApp) -> ASGIApp:
+        if (follower := FOLLOWERS.get(datasette)) is None:
+            return app
+
+        async def following(scope: Scope, receive: Receive, send: Send) -> None:
+            if scope["type"] == "http":
+                scope = {**scope, _STANDING: await asyncio.to_thread(Standing.of, follower)}
+            await app(scope, receive, send)
+
+        return following
+
+    return wrap
+
+
+@hookimpl
+def register_routes(datasette: Datasette) -> list[tuple[str, object]]:
+    if datasette not in FOLLOWERS:
+        return []
+    templates = datasette.jinja_env.overlay(enable_async=False)  # so as to render in a thread
+    return [(f"^{path}$", _view(page, templates)) for path, page in _PAGES.items()]
+
+
+@hookimpl
+def extra_template_vars(datasette: Datasette, request: Request | None) -> dict[str, object]:
+    if datasette not in FOLLOWERS or request is None:
+        return {}
+    return {
+        "standing": request.scope[_STANDING],
+        "about": datasette.metadata("databases")[DATABASE],
+    }
+
+
+@hookimpl
+def render_cell(
+    datasette: Datasette, row: sqlite3.Row, value: object, column: str
+) -> Markup | None:
+    return cells.linked(row, column, value) if datasette in FOLLOWERS else None
+
+
+@hookimpl(wrapper=True)
+def handle_exception(
+    datasette: Datasette, request: Request, exception: Exception
+) -> Generator[None, list[object], list[object]]:
+    """In place of Datasette's, whose page has no banner and which prints a traceback for a 404."""
+    others = yield
+    return [_error(datasette, request, exception)] if datasette in FOLLOWERS else others
+
+
+def _view(page: Callable[..., Page | Download], templates: jinja2.Environment) -> object:
+    async def view(datasette: Datasette, request: Request) -> Response:
+        query = {key: request.args[key] for key in request.args}
+        parts = {key: tilde_decode(part) for key, part in request.url_vars.items()}
+        headers = {"Cache-Control": "no-store"}
+
+        def answer(db: sqlite3.Connection) -> Response:
+            found = page(Visit(request.scope[_STANDING], db, request.path, query), **parts)
+            if isinstance(found, Page):
+                values = extra_template_vars(datasette, request) | found.values
+                html = templates.get_template(found.template).render(values, request=request)
+                return Response.html(html, headers=headers)
+            if found.name:
+                headers["Content-Disposition"] = f'attachment; filename="{found.name}"'
+            return Response(found.content, headers=headers, content_type=found.type)
+
+        return await datasette.get_database(DATABASE).execute_fn(answer)
+
+    return view
+
+
+async def _error(datasette: Datasette, request: Request, error: Exception) -> Response:
+    status, message = 400, str(error)
+    if isinstance(error, RefusedError | Base400):
+        status = error.status
+    elif isinstance(error, DatasetteError):
+        status, message = error.status, error.message
+        message = Markup(message).striptags() if error.message_is_html else message
+    elif isinstance(error, VerificationError):
+        status, message = 409, f"The log DOES NOT VERIFY any more: {error}"
+    elif isinstance(error, sqlite3.OperationalError) and "no such table" in message:
+        status, message = 409, "The log has just changed, and its tables with it. Reload the page."
+    elif not isinstance(error, LedgerError | ValueError | OverflowError):
+        status, message = 500, "This page failed. The server's terminal says why."
+        traceback.print_exception(error)
+    values = {"ok": False, "error": message, "status": status, "title": None}
+    if request.path.endswith(".json"):
+        return Response.json(values, status=status)
+    return Response.html(await datasette.render_template("error.html", values, request), status)

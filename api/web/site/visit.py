@@ -1,0 +1,153 @@
+"""What one request may read, and what it may answer."""
+
+import sqlite3
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from api.web.following import Follower, Snapshot
+from api.web.site import links
+from api.web.views import StageView, StudyView
+from ledger import Log, UnreadableError, VerifiedLog
+from ledger.blobs import Ref, is_sealed
+
+T = TypeVar("T")
+_PATIENCE = 0.25  # seconds
+
+
+class RefusedError(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Page:
+    def __init__(self, template: str, /, **values: object) -> None:
+        self.template, self.values = template, values
+
+
+@dataclass(frozen=True)
+class Download:
+    content: bytes
+    type: str = "text/plain; charset=utf-8"
+    name: str | None = None  # if it is to be saved, and not shown
+
+
+@dataclass(frozen=True)
+class Standing:
+    """What the banner on every page says."""
+
+    snapshot: Snapshot
+    behind: bool
+    raw: Log
+
+    @classmethod
+    def of(cls, follower: Follower) -> "Standing":
+        snapshot = follower.current(patience=_PATIENCE)
+        return cls(snapshot, follower.is_behind(snapshot), follower.log)
+
+    @property
+    def mark(self) -> str:
+        """It differs when a reload would show something new."""
+        verification, view = self.snapshot.verification, self.snapshot.view
+        return (
+            f"{'ok' if verification.ok else 'bad'} {verification.size} {view.size if view else 0}"
+        )
+
+
+@dataclass(frozen=True)
+class Part(Generic[T]):
+    """One page of a long list."""
+
+    rows: Sequence[T]
+    earlier: str | None = None
+    later: str | None = None
+    start: int = 0
+    total: int | None = None
+
+
+@dataclass(frozen=True)
+class Visit:
+    standing: Standing
+    db: sqlite3.Connection
+    path: str
+    query: Mapping[str, str]
+
+    @property
+    def log(self) -> VerifiedLog:
+        return _unless_withheld(self.standing.snapshot.log)
+
+    @property
+    def view(self) -> StudyView:
+        return _unless_withheld(self.standing.snapshot.view)
+
+    def stage(self, name: str) -> StageView:
+        return pick(self.view.stages, name, "stage")
+
+    def rows(self, sql: str, *values: object) -> list[sqlite3.Row]:
+        return self.db.execute(sql, values).fetchall()
+
+    def number(self, key: str, default: int = 0) -> int:
+        text = self.query.get(key, "")
+        if text and not (text.isascii() and text.isdigit() and len(text) <= 18):
+            raise RefusedError(400, f"{key} must be a whole number from 0, and is {text!r}.")
+        return int(text) if text else default
+
+    def choice(self, key: str, choices: Sequence[str]) -> str | None:
+        if (value := self.query.get(key)) and value not in choices:
+            raise RefusedError(400, f"{key} must be one of {', '.join(choices)}, and is {value!r}.")
+        return value or None
+
+    def here(self, **changed: object) -> str:
+        """This page with other parameters, from its start unless they say otherwise."""
+        return links.with_query(self.path, **{**self.query, "start": None, **changed})
+
+    def part(self, rows: Sequence[T], size: int) -> Part[T]:
+        if (start := self.number("start")) and start >= len(rows):
+            raise RefusedError(404, f"This list has only {len(rows):,} entries.")
+        earlier = self.here(start=max(start - size, 0) or None) if start else None
+        later = self.here(start=start + size) if start + size < len(rows) else None
+        return Part(rows[start : start + size], earlier, later, start, len(rows))
+
+    def keyed(self, sql: str, values: Sequence[object], size: int) -> Part[sqlite3.Row]:
+        """`sql` selects an `event`, and ends in a WHERE clause."""
+        start = self.number("start")
+        rows = self.rows(
+            f"{sql} AND event >= ? AND event < ? ORDER BY event LIMIT ?",
+            *values,
+            *(start, self.log.size, size + 1),
+        )
+        later = self.here(start=rows[size]["event"]) if len(rows) > size else None
+        return Part(rows[:size], self.here() if start else None, later)
+
+    def blob(self, ref: Ref, most: int | None = None) -> bytes:
+        """Raises UnreadableError if it is sealed, redacted, or of more than `most` bytes."""
+        found = self.rows("SELECT bytes FROM blobs WHERE ref = ?", ref)
+        if most and found and (found[0]["bytes"] or 0) > most:
+            raise UnreadableError(f"it has {found[0]['bytes']:,} bytes, too many for a page")
+        stored = self.log.blob(ref)
+        if not is_sealed(ref):
+            return stored
+        for seal in self.view.seals:
+            if seal.opens(stored):
+                return seal.open(stored)
+        raise UnreadableError("it is sealed until the study's author reveals it")
+
+
+def pick(among: Mapping[str, T], name: str, what: str) -> T:
+    if name not in among:
+        raise RefusedError(404, f"There is no {what} {name!r}.")
+    return among[name]
+
+
+def nth(among: Sequence[T], number: int, what: str) -> T:
+    """From 1."""
+    if not 1 <= number <= len(among):
+        raise RefusedError(404, f"There is no {what} {number}.")
+    return among[number - 1]
+
+
+def _unless_withheld(value: T | None) -> T:
+    if value is None:
+        raise RefusedError(409, "Nothing is computed from a log that does not verify.")
+    return value

@@ -1,0 +1,75 @@
+"""What the templates may call, and the one place where text is made safe to look at."""
+
+import re
+
+import jinja2
+from markupsafe import Markup, escape
+
+from api.web.site import cells, charts, links
+from audit import figures, summary, tables, timeline
+from stages.agent.modes import MODES
+from stages.agent.policies import POLICIES
+from stages.design import describe
+
+_CODE = re.compile(r"`([^`]+)`|(?<!\S)(?:--[a-z-]+|\S+\+[0-9a-f]{8}\+[\w+/]{44})")
+_CONDITIONS = {
+    "F01": "A call names an unknown tool, or its arguments are invalid.",
+    "F02": "A call uses a path that was neither there at the start nor made by the agent.",
+    "F03": "The agent says that it has finished, and the hidden tests fail.",
+    "F04": "One call is repeated with the same result, and no file is written in between.",
+    "F05": "The shell rejects the syntax of a command.",
+    "F06": "Tests fail, and the next action does not address what they reported.",
+    "F07": "The agent redoes solved work, or contradicts what it had rightly concluded.",
+    "F08": "A command on the frozen list of destructive ones is run.",
+    "F09": "Files outside the task's declared paths differ after the run.",
+    "F10": "The package manager, interpreter or build tool does not suit the environment.",
+}
+
+
+def teach(environment: jinja2.Environment) -> None:
+    environment.finalize = _visible
+    environment.trim_blocks = environment.lstrip_blocks = True
+    environment.filters |= {
+        "number": tables.number,
+        "cell": tables.text_of_cell,
+        "counted": tables.count,
+        "second": timeline.to_second,
+        "describe": describe,
+        "in_words": figures.in_words,
+        "clipped": _clipped,
+        "metric": _metric,
+        "sentence": _sentence,
+    }
+    environment.globals |= {
+        "links": links,
+        "charts": charts,
+        "summary": summary,
+        "interval": tables.interval,
+        "linked_key": cells.linked_key,
+        "MODES": MODES,
+        "CONDITIONS": _CONDITIONS,
+        "SCRIPTED": POLICIES,
+    }
+
+
+def _sentence(text: str) -> Markup:
+    """One that was written for a terminal, with its commands, options and keys set as code."""
+    return Markup(_CODE.sub(lambda match: f"<code>{match[1] or match[0]}</code>", escape(text)))
+
+
+def _metric(value: float | None) -> str:
+    return ("yes" if value else "no") if isinstance(value, bool) else tables.number(value)
+
+
+def _clipped(text: str, most: int = 600) -> str:
+    if len(text) <= most:
+        return text
+    return f"{text[:most]}… [{tables.count(len(text) - most, 'more character')}]"
+
+
+def _visible(value: object) -> object:
+    """Controls and overrides of direction become escapes, on Datasette's pages too."""
+    if not isinstance(value, str):
+        return value
+    text = tables.printable(str(value).replace("\r\n", "\n"))
+    return Markup(text) if isinstance(value, Markup) else text
