@@ -85,7 +85,6 @@ def entry(visit: Visit, seq: int, *, in_story: bool = False) -> Entry:
         names = ", ".join(sorted({check for checks in failing for check in checks}))
         result = f"{len(failing)} of {len(data['failed'])} inputs failed: {names}"
         facts, failed = {"result": result if failing else "passed"} | facts, bool(failing)
-    facts |= facts.pop("metrics", {})
     said = {key: _said(value) for key, value in islice(facts.items(), _MOST_FACTS)}
     place = data.get("stage"), data.get("trial")
     said = {key: value for key, value in said.items() if value}

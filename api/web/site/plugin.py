@@ -20,11 +20,13 @@ from api.web.following import Follower
 from api.web.site import cells
 from api.web.site.pages import events, flags, modes, overview, stage, trials
 from api.web.site.visit import Download, Page, RefusedError, Standing, Visit
-from ledger import LedgerError, VerificationError
+from ledger import VerificationError
 
 DATABASE = "study"
 FOLLOWERS: WeakKeyDictionary[Datasette, Follower] = WeakKeyDictionary()
 
+# What Datasette raises on parameters that it uses without checking them.
+_UNCHECKED = ValueError, LookupError, TypeError, OverflowError, AssertionError, sqlite3.Error
 _STANDING = "ledger.standing"
 _STAGE, _SEQ = "/stages/(?P<name>[^/]+)", "(?P<seq>[0-9]{1,18})"
 _PAGES: dict[str, Callable[..., Page | Download]] = {
@@ -129,13 +131,15 @@ async def _error(datasette: Datasette, request: Request, error: Exception) -> Re
     if isinstance(error, RefusedError | Base400):
         status = error.status
     elif isinstance(error, DatasetteError):
-        status, message = error.status, error.message
+        status, message = 400 if error.status == 500 else error.status, error.message
         message = Markup(message).striptags() if error.message_is_html else message
     elif isinstance(error, VerificationError):
         status, message = 409, f"The log DOES NOT VERIFY any more: {error}"
     elif isinstance(error, sqlite3.OperationalError) and "no such table" in message:
         status, message = 409, "The log has just changed, and its tables with it. Reload the page."
-    elif not isinstance(error, LedgerError | ValueError | OverflowError):
+    elif request.path.startswith(f"/{DATABASE}") and isinstance(error, _UNCHECKED):
+        message = f"Datasette cannot read this address: {error}"
+    else:
         status, message = 500, "This page failed. The server's terminal says why."
         traceback.print_exception(error)
     values = {"ok": False, "error": message, "status": status, "title": None}

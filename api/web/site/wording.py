@@ -1,6 +1,7 @@
 """What the templates may call, and the one place where text is made safe to look at."""
 
 import re
+import shlex
 
 import jinja2
 from markupsafe import Markup, escape
@@ -38,6 +39,7 @@ def teach(environment: jinja2.Environment) -> None:
         "in_words": figures.in_words,
         "clipped": _clipped,
         "metric": _metric,
+        "quoted": shlex.quote,
         "sentence": _sentence,
     }
     environment.globals |= {
