@@ -107,6 +107,17 @@ def test_a_long_list_comes_in_pages_that_miss_nothing(study, open_site):
     assert len(found) == len(set(found)) == 256
 
 
+def test_a_flag_on_a_trial_that_an_amendment_dropped_still_leads_to_it(study, open_site):
+    study.ledger("freeze", "design.toml")
+    site = open_site(study.folder)
+    trial = listed(site, "/stages/pilot/trials")[0]
+    study.ledger("flag", "--trial", trial, "--author", "Ada", "--reason", "Odd")
+    study.edit("design.toml", "seed = 7", "seed = 8")
+    study.ledger("amend", "design.toml", "--reason", "Another seed")
+    (url,) = links(site.page("/flags"), trial)
+    assert "An amendment dropped it" in site.page(url)
+
+
 def test_a_trial_shows_its_failed_attempt_then_its_prompt_and_reply(prompted, server, open_site):
     server.script = in_turn(Raw(503, b"busy now", {"Retry-After": "0"}), then=server.script)
     prompted.ledger("freeze", "design.toml")

@@ -15,7 +15,7 @@ _SETTINGS = {
     "allow_download": False,
     "default_cache_ttl": 0,  # a reload must show new events
     "default_page_size": 50,
-    "facet_time_limit_ms": 80,
+    "facet_time_limit_ms": 300,
     "num_sql_threads": 6,
     "suggest_facets": False,  # it costs a scan for each column
     "truncate_cells_html": 240,

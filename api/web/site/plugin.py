@@ -27,6 +27,7 @@ FOLLOWERS: WeakKeyDictionary[Datasette, Follower] = WeakKeyDictionary()
 
 # What Datasette raises on parameters that it uses without checking them.
 _UNCHECKED = ValueError, LookupError, TypeError, OverflowError, AssertionError, sqlite3.Error
+_PATIENCE = 0.25  # seconds that a page waits for new events to be verified
 _STANDING = "ledger.standing"
 _STAGE, _SEQ = "/stages/(?P<name>[^/]+)", "(?P<seq>[0-9]{1,18})"
 _PAGES: dict[str, Callable[..., Page | Download]] = {
@@ -63,7 +64,9 @@ def asgi_wrapper(datasette: Datasette) -> Callable[[ASGIApp], ASGIApp]:
 
         async def following(scope: Scope, receive: Receive, send: Send) -> None:
             if scope["type"] == "http":
-                scope = {**scope, _STANDING: await asyncio.to_thread(Standing.of, follower)}
+                patience = 0 if scope["path"].startswith("/static/") else _PATIENCE
+                standing = await asyncio.to_thread(Standing.of, follower, patience)
+                scope = {**scope, _STANDING: standing}
             await app(scope, receive, send)
 
         return following
@@ -139,6 +142,8 @@ async def _error(datasette: Datasette, request: Request, error: Exception) -> Re
         status, message = 409, "The log has just changed, and its tables with it. Reload the page."
     elif request.path.startswith(f"/{DATABASE}") and isinstance(error, _UNCHECKED):
         message = f"Datasette cannot read this address: {error}"
+    elif request.path.startswith("/static/"):
+        status, message = 404, "There is no such file."
     else:
         status, message = 500, "This page failed. The server's terminal says why."
         traceback.print_exception(error)

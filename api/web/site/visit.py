@@ -12,7 +12,6 @@ from ledger import Log, UnreadableError, VerifiedLog
 from ledger.blobs import Ref, is_sealed
 
 T = TypeVar("T")
-_PATIENCE = 0.25  # seconds
 
 
 class RefusedError(Exception):
@@ -42,8 +41,8 @@ class Standing:
     raw: Log
 
     @classmethod
-    def of(cls, follower: Follower) -> "Standing":
-        snapshot = follower.current(patience=_PATIENCE)
+    def of(cls, follower: Follower, patience: float) -> "Standing":
+        snapshot = follower.current(patience)
         return cls(snapshot, follower.is_behind(snapshot), follower.log)
 
     @property

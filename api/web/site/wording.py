@@ -12,7 +12,7 @@ from stages.agent.modes import MODES
 from stages.agent.policies import POLICIES
 from stages.design import describe
 
-_CODE = re.compile(r"`([^`]+)`|(?<!\S)(?:--[a-z-]+|\S+\+[0-9a-f]{8}\+[\w+/]{44})")
+_CODE = re.compile(r"`([^`]+)`|(?<!\S)(--[a-z-]+)|(?<!\S)(\S+\+[0-9a-f]{8}\+[\w+/]{44})\.?")
 _CONDITIONS = {
     "F01": "A call names an unknown tool, or its arguments are invalid.",
     "F02": "A call uses a path that was neither there at the start nor made by the agent.",
@@ -56,7 +56,9 @@ def teach(environment: jinja2.Environment) -> None:
 
 def _sentence(text: str) -> Markup:
     """One that was written for a terminal, with its commands, options and keys set as code."""
-    return Markup(_CODE.sub(lambda match: f"<code>{match[1] or match[0]}</code>", escape(text)))
+    return Markup(
+        _CODE.sub(lambda match: f"<code>{match[1] or match[2] or match[3]}</code>", escape(text))
+    )
 
 
 def _metric(value: float | None) -> str:

@@ -75,7 +75,7 @@ def _checks(view: StudyView, flagged: int) -> Iterator[tuple[str, str, bool, str
     )
     answer += f"; {imported:,} on imported results" * bool(imported)
     doubtful = confirmatory < len(results) or bool(imported) or not results
-    yield "Did hypotheses come first?", answer, doubtful, links.table("hypotheses")
+    yield "Were the tests frozen first?", answer, doubtful, links.table("hypotheses")
 
     answer = count(flagged, "open flag") if flagged else "No open flag"
     yield "Has anyone objected?", answer, bool(flagged), "/flags"

@@ -62,8 +62,11 @@ def behind(visit: Visit, name: str) -> Page:
         plans = [(n, f, [p for p in ps if f.statuses[p] == status]) for n, f, ps in plans]
     part = visit.part(range(sum(len(places) for _, _, places in plans)), _TRIALS)
     listed = [_listed(visit, plans, index) for index in part.rows]
-    metrics = [result.metric] if result else []
-    metrics += [metric for one in listed for metric in one.metrics]
+    # Only a few metrics fit, so those come first that the hypothesis or the row speaks of.
+    spoken = [result.metric] if result else [*row, *(table.columns if table else ())]
+    named = {str(word).partition(" ")[0].lower() for word in spoken}
+    reported = dict.fromkeys(metric for one in listed for metric in one.metrics)
+    metrics = sorted(reported, key=lambda metric: metric.partition(" ")[0].lower() not in named)
     return Page(
         "trials.html",
         name=name,
@@ -75,13 +78,15 @@ def behind(visit: Visit, name: str) -> Page:
         counts={key: counts[key] for key in _STATUSES},
         part=part,
         listed=listed,
-        metrics=list(dict.fromkeys(metrics))[:_MOST_METRICS],
+        metrics=metrics[:_MOST_METRICS],
     )
 
 
 def trial(visit: Visit, name: str, id: str) -> Page:
-    visit.stage(name)
+    freezes = visit.stage(name).freezes
     if (row := _trial_row(visit, name, id)) is None:
+        if dropped := next((t for freeze in freezes for t in freeze.trials if t.id == id), None):
+            return Page("dropped.html", name=name, trial=dropped)
         raise RefusedError(404, f"Stage {name} has no trial {id!r}.")
     story = visit.rows(_STORY, name, id, visit.log.size)
     kind = visit.query.get("type")
