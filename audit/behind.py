@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from audit.claims import Side
 from audit.decisions import Result
-from audit.exploration import Contrast, _select
+from audit.exploration import Contrast, selected_items
 from audit.sample import Paired, Sample
 from audit.statistics.exact import tidy
 from audit.tables import Behind, Row, Table
@@ -52,7 +52,7 @@ def of_result(stage: Stage, result: Result) -> dict[str, list[Behind]]:
     """The planned trials of each arm, with those that failed, are missing or are excluded."""
     frozen = stage.versions[result.version - 1].frozen
     if isinstance(result, Contrast):
-        kept = _select(frozen, result.where)
+        kept = selected_items(frozen, result.where)
     else:
         by_id = {hypothesis.id: hypothesis for hypothesis in frozen.design.hypotheses}
         where = (by_id.get(result.id) or by_id[result.id.rpartition("@")[0]]).where

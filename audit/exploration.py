@@ -76,7 +76,7 @@ def explore(history: History, stage: Stage, question: Question) -> Contrast:
     )
     # A claim selects by the roster's labels, which hold only the columns that the design named.
     claim = Claim.of(history, stage, stage.versions[-1], hypothesis)
-    items = _select(stage.frozen, question.where)
+    items = selected_items(stage.frozen, question.where)
     treatment, control = (
         replace(side, trials=[trial for trial in side.trials if trial.item.id in items])
         for side in (claim.treatment, claim.control)
@@ -133,7 +133,7 @@ def _check_arms(frozen: Frozen, question: Question) -> None:
         raise InputError("--treatment and --control overlap; give one factor two levels")
 
 
-def _select(frozen: Frozen, where: dict[str, list[str]]) -> set[str]:
+def selected_items(frozen: Frozen, where: dict[str, list[str]]) -> set[str]:
     items = {item.id for item in frozen.roster}
     for column, wanted in where.items():
         values = _column(frozen, column)

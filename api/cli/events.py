@@ -32,7 +32,8 @@ def list_events(
         return
     line = ""
     for event in events:
-        line = one_line(f"{event.seq:>6}  {event.time[:19]}Z  {event.type:<22}  {_gist(event)}")
+        gist = (f"[by {event.by}] " if event.by else "") + _gist(event)
+        line = one_line(f"{event.seq:>6}  {event.time[:19]}Z  {event.type:<22}  {gist}")
         say(line if len(line) <= _LINE else line[: _LINE - 1] + "…")
     if not line:
         note("No event matches. `ledger status` lists the stages, and `ledger log` every event.")

@@ -46,11 +46,11 @@ def verify(
 
     try:
         if proof is None:
-            result = _verify_study(context, _read_key(key), checkpoints or [], roots or [])
+            result = _verify_study(context, read_key(key), checkpoints or [], roots or [])
         elif checkpoints or roots:
             raise InputError("--proof goes with --key alone")
         else:
-            result = _verify_proof(input_path(context, proof), _read_key(key))
+            result = _verify_proof(input_path(context, proof), read_key(key))
     except VerificationError as error:
         result = Verification.failed(error)
     if as_json:
@@ -182,7 +182,7 @@ def _verify_proof(path: Path, key: VerifierKey | None) -> "Verification":
     )
 
 
-def _read_key(text: str | None) -> VerifierKey | None:
+def read_key(text: str | None) -> VerifierKey | None:
     from stages.inputs.text import decode, read_bytes
 
     if text is not None and os.path.isfile(text):

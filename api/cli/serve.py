@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from api.cli.place import input_path, open_study
-from api.cli.prove import _read_key
+from api.cli.prove import read_key
 from api.cli.terminal import emit, note
 from ledger import InputError
 
@@ -59,7 +59,7 @@ def serve(
     known = read_tokens(input_path(context, tokens)) if tokens else []
     access = Access.at(host, known, names or [], publish=publish)
     held = [read_checkpoint(input_path(context, path)) for path in checkpoints or []]
-    outside, study = Outside(_read_key(key), held), open_study(context)
+    outside, study = Outside(read_key(key), held), open_study(context)
     if access.writable:
         try:
             with study.writer.transaction():  # empty, but refused as any other would be

@@ -49,6 +49,7 @@ def take_in(intake: Intake) -> None:
             data=to_text(bytes(event.raw_data)),
             blobs=as_json(event.blobs) if event.blobs else None,
             hash=log.hash(event.seq).hex(),
+            token=event.by,
         )
         for role, ref in event.blobs.items():
             _blob(intake, event, record, role, ref)

@@ -88,7 +88,8 @@ CREATE TABLE events (
     trial TEXT,
     data TEXT,
     blobs TEXT,
-    hash TEXT
+    hash TEXT,
+    token TEXT
 );
 
 CREATE TABLE blobs (
@@ -208,6 +209,7 @@ CREATE INDEX executions_by_runtime ON executions (runtime);
 CREATE INDEX executions_by_exit ON executions (exit);
 CREATE INDEX verdicts_by_item ON verdicts (stage, item);
 CREATE INDEX verdicts_by_inputs ON verdicts (inputs);
+CREATE INDEX flags_by_kind ON flags (mode, resolved);
 CREATE INDEX flags_by_stage ON flags (stage);
 CREATE INDEX flags_by_trial ON flags (trial, stage);
 CREATE INDEX flags_by_subject ON flags (about);

@@ -320,7 +320,7 @@ def test_beyond_loopback_every_route_needs_a_token_unless_published(study, serve
         assert "security" in paths["/api/events"]["post"]
 
 
-def test_only_datasettes_pages_may_have_inline_scripts(client):
+def test_no_page_may_have_inline_scripts(client):
     for path in "/", "/api", "/api/nothing", "/studying", "/study", "/study/events", "/-/versions":
         headers = client.get(path).headers
         assert (headers["X-Content-Type-Options"], headers["X-Frame-Options"]) == (
@@ -329,7 +329,7 @@ def test_only_datasettes_pages_may_have_inline_scripts(client):
         )
         assert headers["Referrer-Policy"] == "no-referrer"
         scripts = headers["Content-Security-Policy"].partition("script-src")[2]
-        assert ("unsafe-inline" in scripts) == (path in ("/study", "/study/events", "/-/versions"))
+        assert scripts == " 'self'"
 
 
 def test_csv_exports_hold_no_formulas(external, serve):
@@ -360,3 +360,9 @@ def test_csv_is_defused_wherever_its_pieces_end(rows, step):
     text = b"".join([*pieces, defuser.feed(b"", last=True)]).decode()
     expected = [["'" * cell.startswith(tuple("=-+@\t\r")) + cell for cell in row] for row in rows]
     assert list(csv.reader(io.StringIO(text, newline=""))) == expected
+
+
+def test_no_page_shows_the_paths_of_the_machine(client):
+    assert [client.get(f"/-/{page}").status_code for page in ("databases", "threads.json")] == [
+        404
+    ] * 2

@@ -1,7 +1,5 @@
 """The checks before every route, and the headers after it."""
 
-import re
-
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.responses import PlainTextResponse
@@ -10,13 +8,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from api.web.http.access import Access
 from api.web.http.errors import refusal
 
-_DATASETTES = re.compile(r"/study($|[/.])|/-/")
 _POLICY = (
     "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; "
     "object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'; "
     "script-src 'self'"
 )
 _HEADERS = {
+    "Content-Security-Policy": _POLICY,
     "X-Content-Type-Options": "nosniff",
     "X-Frame-Options": "DENY",
     "Referrer-Policy": "no-referrer",
@@ -43,8 +41,6 @@ class Guard:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 headers.update(_HEADERS)
-                inline = " 'unsafe-inline'" if _DATASETTES.match(path) else ""
-                headers["Content-Security-Policy"] = _POLICY + inline
                 if is_api(path):
                     headers["Cache-Control"] = "no-store"
             await send(message)

@@ -30,9 +30,16 @@ _UNCHECKED = ValueError, LookupError, TypeError, OverflowError, AssertionError, 
 _PATIENCE = 0.25  # seconds that a page waits for new events to be verified
 _STANDING = "ledger.standing"
 _STAGE, _SEQ = "/stages/(?P<name>[^/]+)", "(?P<seq>[0-9]{1,18})"
+
+
+def _private(visit: Visit) -> Page:
+    raise RefusedError(404, "That page of Datasette's would show this machine's paths.")
+
+
 _PAGES: dict[str, Callable[..., Page | Download]] = {
     "/": overview.overview,
     "/-/mark": overview.mark,
+    r"/-/(databases|threads)(\.json)?": _private,
     "/checkpoint": overview.checkpoint,
     _STAGE: stage.stage,
     f"{_STAGE}/versions/(?P<number>[0-9]{{1,9}})": stage.version,
