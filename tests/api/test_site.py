@@ -55,7 +55,8 @@ def test_the_overview_answers_an_auditors_first_questions(amended, open_site):
     for answer in (
         "Of 32 planned, 2 failed and 0 missing",
         "1 change, 1 after trials began",
-        "1 of 2 confirmatory",
+        "1 of 2 confirmatory; 1 since replaced; 1 incomplete",
+        "Not decided, 8 clusters",
         "1 open flag",
         "Why so late?",
         "That no pilot was run in another ledger",

@@ -3,6 +3,7 @@
 import sqlite3
 
 from api.web.site.visit import Page, Visit
+from stages.agent.modes import MODES
 
 _PAGE = 50
 _MOST_BESIDE = 10
@@ -15,14 +16,17 @@ _KINDS = {
 
 
 def flags(visit: Visit) -> Page:
-    kind, size = visit.choice("kind", list(_KINDS)) or "open", visit.log.size
+    """With a mode, only its hits in one stage, or else in the observed runs."""
+    kind, mode = visit.choice("kind", list(_KINDS)) or "open", visit.choice("mode", list(MODES))
+    sql, name = f"SELECT * FROM flags WHERE {_KINDS[kind]}", visit.query.get("stage")
+    sql, values = (f"{sql} AND mode = ? AND stage IS ?", [mode, name]) if mode else (sql, [])
+    found = visit.keyed(sql, values, _PAGE)
+    return Page("flags.html", kind=kind, mode=mode, name=name, counts=tally(visit), flags=found)
+
+
+def tally(visit: Visit) -> dict[str, int]:
     tallies = ", ".join(f"count(*) FILTER (WHERE {where}) AS {k}" for k, where in _KINDS.items())
-    return Page(
-        "flags.html",
-        kind=kind,
-        counts=dict(visit.rows(f"SELECT {tallies} FROM flags WHERE event < ?", size)[0]),
-        flags=visit.keyed(f"SELECT * FROM flags WHERE {_KINDS[kind]}", (), _PAGE),
-    )
+    return dict(visit.rows(f"SELECT {tallies} FROM flags WHERE event < ?", visit.log.size)[0])
 
 
 def open_by_people(visit: Visit, stage: str | None = None) -> tuple[list[sqlite3.Row], int]:

@@ -1,13 +1,15 @@
 """The first page: whether the log verifies, and what a reader should weigh."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from api.web.site import links
-from api.web.site.pages.flags import open_by_people
+from api.web.site.pages.flags import open_by_people, tally
 from api.web.site.pages.modes import sources
 from api.web.site.visit import Download, Page, Visit
-from api.web.views import StudyView
+from api.web.views import StageView, StudyView
+from audit.decisions import Result
 from audit.tables import count
+from stages.agent.policies import POLICIES
 
 _MOST_STAGES = 30
 
@@ -31,7 +33,8 @@ def overview(visit: Visit) -> Page:
         unestablished=unestablished,
         key=str(visit.log.keys[-1]),
         stages=visit.part(list(visit.view.stages.items()), _MOST_STAGES),
-        checks=list(_checks(visit.view, flagged)),
+        checks=list(_checks(visit.view, flagged, tally(visit)["resolved"])),
+        imported=any(map(_is_imported, visit.view.stages.values())),
         flags=flags,
         flagged=flagged,
         sources=sources(visit.view),
@@ -46,7 +49,11 @@ def checkpoint(visit: Visit) -> Download:
     return Download(visit.log.checkpoint.note.encode(), name="checkpoint.txt")
 
 
-def _checks(view: StudyView, flagged: int) -> Iterator[tuple[str, str, bool, str]]:
+def _is_imported(stage: StageView) -> bool:
+    return stage.analysis.protocol == "external"
+
+
+def _checks(view: StudyView, flagged: int, resolved: int) -> Iterator[tuple[str, str, bool, str]]:
     """Each has a question, its answer, whether that needs a closer look, and where to look."""
     analyses = [stage.analysis for stage in view.stages.values()]
     planned = sum(analysis.trials.planned for analysis in analyses)
@@ -55,7 +62,11 @@ def _checks(view: StudyView, flagged: int) -> Iterator[tuple[str, str, bool, str
     answer = f"Of {planned:,} planned, {failed:,} failed and {missing:,} missing"
     if not failed + missing:
         answer = f"All {planned:,} completed" if planned else "None is planned yet"
-    yield "Did every trial finish?", answer, bool(failed + missing), "#stages"
+    agents = (stage.modes.groups["model"] for stage in view.stages.values() if stage.modes)
+    scripted = sum(groups[name].runs for groups in agents for name in groups if name in POLICIES)
+    answer += f"; {scripted:,} scripted, with no model" * bool(scripted)
+    doubtful = bool(failed + missing + scripted) or not planned
+    yield "Did every trial finish?", answer, doubtful, "#stages"
 
     changes = [change for a in analyses for change in (*a.amendments, *a.deviations)]
     late = sum(change.timing != "before any trial" for change in changes)
@@ -63,19 +74,37 @@ def _checks(view: StudyView, flagged: int) -> Iterator[tuple[str, str, bool, str
         f"{count(len(changes), 'change')}, {f'{late:,}' if late else 'none'} after trials began"
     )
     answer = answer if changes else "No amendment or deviation"
-    yield "Did the plan change?", answer, bool(late), links.table("changes")
+    # Imported trials begin in the log only when they are imported, however long ago they ran.
+    undated = any(
+        stage.analysis.amendments or stage.analysis.deviations
+        for stage in filter(_is_imported, view.stages.values())
+    )
+    if undated and not late:
+        answer = f"{count(len(changes), 'change')}; imported results may have been known"
+    yield "Did the plan change?", answer, bool(late) or undated, links.table("changes")
 
     results = [result for analysis in analyses for result in analysis.hypotheses]
-    confirmatory = sum(result.confirmatory for result in results)
-    imported = sum(result.evidence == "imported" for result in results)
-    answer = (
-        f"{confirmatory:,} of {len(results):,} confirmatory"
-        if results
-        else "None is stated, so nothing is tested"
-    )
-    answer += f"; {imported:,} on imported results" * bool(imported)
-    doubtful = confirmatory < len(results) or bool(imported) or not results
-    yield "Were the tests frozen first?", answer, doubtful, links.table("hypotheses")
+    yield "Were the tests frozen first?", *_frozen_first(results), links.table("hypotheses")
 
+    # Anyone with the key can resolve a flag, so a resolved one is still an objection to read.
     answer = count(flagged, "open flag") if flagged else "No open flag"
-    yield "Has anyone objected?", answer, bool(flagged), "/flags"
+    answer += f"; {resolved:,} resolved" * bool(resolved)
+    url = "/flags?kind=resolved" if resolved and not flagged else "/flags"
+    yield "Has anyone objected?", answer, bool(flagged + resolved), url
+
+
+def _frozen_first(results: Sequence[Result]) -> tuple[str, bool]:
+    if not results:
+        return "None is stated, so nothing is tested", True
+    imported = sum(result.evidence == "imported" for result in results)
+    if imported == len(results):
+        return "Not established: the results are imported", True
+    confirmatory = sum(result.confirmatory for result in results)
+    others = {
+        "on imported results": imported,
+        "since replaced": sum(result.superseded for result in results),
+        "incomplete": sum(result.decision == "incomplete" for result in results),
+    }
+    answer = f"{confirmatory:,} of {len(results):,} confirmatory"
+    answer += "".join(f"; {amount:,} {words}" for words, amount in others.items() if amount)
+    return answer, confirmatory < len(results) or any(others.values())
