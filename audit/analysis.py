@@ -13,7 +13,7 @@ from audit.statistics.intervals import estimate
 from audit.study import VerifiedStudy
 from audit.tables import Behind, Row, Table, count, interval
 from audit.timeline import Amendment, Departure
-from ledger.events import Restored
+from ledger.events import Redacted, Restored
 from stages.design import Condition, describe
 from stages.environment import differences
 from stages.history import History, Stage
@@ -137,6 +137,11 @@ def _caveats(history: History, stage: Stage) -> list[str]:
         f"The log was restored from an older copy at event {event.seq}: {event.record.reason}"
         for event in history.upkeep
         if isinstance(event.record, Restored)
+    ]
+    caveats += [
+        f"Content was redacted at event {event.seq}, and cannot be checked: {event.record.reason}"
+        for event in history.upkeep
+        if isinstance(event.record, Redacted) and event.seq > stage.versions[0].seq
     ]
     caveats += [
         f"Open flag {flag.raised.seq}, by {flag.raised.record.author}: {flag.raised.record.reason}"

@@ -56,7 +56,7 @@ class Verifier:
         findings.established += [
             f"The chain, tree and blobs of {count(log.size, 'event')} are whole, and signed by "
             f"{log.keys[-1]}.",
-            "Every trial came after its freeze, is in its plan, and finished at most once.",
+            "Every trial was recorded after its freeze, is in its plan, and finished at most once.",
         ]
         if self._folder is not None:
             check_folder(history, self._folder, findings)

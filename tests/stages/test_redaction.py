@@ -115,3 +115,8 @@ def test_trials_of_a_redacted_task_fail_and_are_accounted_for(study, runtimes):
     study.ledger("run", "pilot")
     trials = study.analysis()["trials"]
     assert trials["causes"] == {"redacted": trials["planned"]}
+
+
+def test_an_analysis_says_that_content_was_redacted(finished):
+    finished.ledger("redact", "1:file:plan.md", "--reason", "It named a patient.")
+    assert "cannot be checked: It named a patient." in finished.analysis()["caveats"][0]

@@ -39,6 +39,8 @@ class Guard:
 
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
+                # Datasette capitalises some names, which would then be sent twice.
+                message["headers"] = [(name.lower(), value) for name, value in message["headers"]]
                 headers = MutableHeaders(scope=message)
                 headers.update(_HEADERS)
                 if is_api(path):

@@ -64,6 +64,12 @@ def _checks(view: StudyView, flagged: int, resolved: int) -> Iterator[tuple[str,
         answer = f"All {planned:,} completed" if planned else "None is planned yet"
     agents = (stage.modes.groups["model"] for stage in view.stages.values() if stage.modes)
     scripted = sum(groups[name].runs for groups in agents for name in groups if name in POLICIES)
+    scripted += sum(
+        c.planned
+        for a in analyses
+        for c in a.conditions
+        if "repairer" in c.condition and a.protocol == "repair"
+    )
     answer += f"; {scripted:,} scripted, with no model" * bool(scripted)
     doubtful = bool(failed + missing + scripted) or not planned
     yield "Did every trial finish?", answer, doubtful, "#stages"
