@@ -1,0 +1,2 @@
+def run(item, condition, trial):
+    return {"score": float(item["gain"]) * (condition["arm"] == "treated")}

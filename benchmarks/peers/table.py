@@ -1,0 +1,63 @@
+"""Timing rivals in turns, and the table that compares them."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+HEADER = "| Work | Ours | Peer | Ratio | Target | Result |\n|---|---|---|---|---|---|"
+
+
+@dataclass(frozen=True)
+class Setting:
+    folder: Path
+    events: int
+    trials: int
+    rounds: int
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Seconds for one unit of work. `cpu` leaves out other processes."""
+
+    wall: float
+    cpu: float
+
+
+def race(rounds: int, *rivals: Callable[[], object], units: int = 1) -> list[Cost]:
+    """Each rival's median. The first round only warms up, and each round has another starter."""
+    costs: list[list[Cost]] = [[] for _ in rivals]
+    for number in range(rounds + 1):
+        for turn in range(len(rivals)):
+            who = (number + turn) % len(rivals)
+            wall, cpu = time.perf_counter(), time.process_time()
+            rivals[who]()
+            costs[who].append(Cost(time.perf_counter() - wall, time.process_time() - cpu))
+    return [
+        Cost(median(c.wall for c in timed) / units, median(c.cpu for c in timed) / units)
+        for _, *timed in costs
+    ]
+
+
+def faster(work: str, ours: float, peer: str, theirs: float, times: float) -> str:
+    cells = work, duration(ours), f"{peer}: {duration(theirs)}", f"{theirs / ours:,.1f}x faster"
+    return row(*cells, f"at least {times}x", theirs / ours >= times)
+
+
+def within(work: str, ours: float, peer: str, theirs: float, most: float) -> str:
+    cells = work, duration(ours), f"{peer}: {duration(theirs)}", f"{ours / theirs:.2f}x the time"
+    return row(*cells, f"at most {most:.3g}x", ours / theirs <= most)
+
+
+def row(
+    work: str, ours: str, peer: str = "", ratio: str = "", target: str = "", met: bool | None = None
+) -> str:
+    result = "" if met is None else "met" if met else "MISSED"
+    return f"| {' | '.join([work, ours, peer, ratio, target, result])} |"
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 1:
+        return f"{seconds:.2f} s"
+    return f"{seconds * 1e3:.1f} ms" if seconds >= 0.01 else f"{seconds * 1e6:,.1f} µs"
