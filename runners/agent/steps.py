@@ -1,8 +1,11 @@
-"""Performing an agent's steps, each in a new sandbox, so that only files outlast one."""
+"""Performing an agent's steps, each in a new sandbox, so that only files outlast one.
+
+With no isolation, a step gets a new folder and a new shell. A new worker would add nothing to
+that but its start, so there a worker serves many steps.
+"""
 
 import sys
 import threading
-from contextlib import closing
 from pathlib import Path
 
 import msgspec
@@ -28,8 +31,13 @@ class Steps:
         readable = [Path(sys.base_prefix), _STEP.parent]
         self._command = Command([*argv, str(MOST_WORKSPACE_BYTES)], ENVIRONMENT, readable)
         self._open: set[Channel] | None = set()
+        self._idle: list[Channel] = []
         self._lock = threading.Lock()
-        self._probe()
+        try:
+            self._probe()
+        except BaseException:
+            self.close()
+            raise
 
     def perform(self, order: Order) -> Result:
         try:
@@ -40,7 +48,7 @@ class Steps:
 
     def close(self) -> None:
         with self._lock:
-            channels, self._open = self._open, None
+            channels, self._open, self._idle = self._open, None, []
         for channel in channels or ():
             channel.close()
 
@@ -49,15 +57,22 @@ class Steps:
             raise SandboxError(f"agents need a shell, and none runs in {self.name}: {result.text}")
 
     def _ask(self, order: Order) -> Result:
-        with closing(self._sandbox.start(self._command)) as channel:
+        with self._lock:
+            idle = self._idle.pop() if self._idle else None
+        channel, reusable = idle or self._sandbox.start(self._command), False
+        try:
             with self._lock:
-                if (channels := self._open) is None:
+                if self._open is None:
                     raise Closed
-                channels.add(channel)
-            try:
-                line = channel.ask(encode(order) + b"\n", order.timeout + _GRACE_SECONDS)
-            finally:
-                with self._lock:
-                    if self._open:
-                        self._open.discard(channel)
-        return decode(line, Result)
+                self._open.add(channel)
+            line = channel.ask(encode(order) + b"\n", order.timeout + _GRACE_SECONDS)
+            result, reusable = decode(line, Result), not self._sandbox.isolates
+            return result
+        finally:
+            with self._lock:
+                if reusable:
+                    self._idle.append(channel)
+                elif self._open:
+                    self._open.discard(channel)
+            if not reusable:
+                channel.close()

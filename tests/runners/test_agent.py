@@ -1,6 +1,7 @@
 """The agent protocol, with real sandboxes. Every model here is a scripted server."""
 
 import json
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -263,9 +264,24 @@ def test_check_finds_hidden_tests_that_decide_nothing(study):
     )
 
 
-def test_with_no_isolation_the_file_tools_stay_inside_and_nothing_is_left(tmp_path):
+@pytest.fixture
+def steps():
+    with closing(Steps(ProcessSandbox())) as steps:
+        yield steps
 
-    steps, outside = Steps(ProcessSandbox()), tmp_path / "outside"
+
+def test_with_no_isolation_a_worker_serves_steps_until_one_ends_it(steps):
+    def perform(command):
+        return steps.perform(Order({}, "shell", {"command": command}, 5)).text
+
+    worker = perform("touch left ../above; export LEFT=1; echo $PPID")
+    assert perform("ls . .. | grep -e left -e above; echo $LEFT$PPID") == worker
+    assert "ended its sandbox" in perform("kill $PPID")
+    assert int(perform("echo $PPID")) != int(worker)
+
+
+def test_with_no_isolation_the_file_tools_stay_inside_and_nothing_is_left(steps, tmp_path):
+    outside = tmp_path / "outside"
     way_out = {"link": Node("link", f"../../..{tmp_path}")}
     for path in str(outside), f"../../..{outside}", "link/outside":
         result = steps.perform(Order(way_out, "write", {"path": path, "content": "x"}, 5))

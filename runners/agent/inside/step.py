@@ -1,7 +1,7 @@
 """One step of an agent, inside its sandbox: lay the workspace out, act, and say what changed.
 
-It reads one line of JSON and answers with one. A sandbox shows this folder alone, so it imports
-only the standard library.
+It answers each line of JSON with one. A sandbox shows this folder alone, so it imports only the
+standard library.
 """
 
 import json
@@ -201,13 +201,16 @@ def main(python: str, most_bytes: str) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if sys.platform == "linux":
         resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
-    order = json.loads(sys.stdin.buffer.readline())
-    place = Place(os.environ.pop("LEDGER_CONTAINED", None) == "1")
-    try:
-        result = perform(place, order, python == "ours", int(most_bytes))
-    finally:
-        place.remove()
-    print(json.dumps(result), flush=True)
+    contained = os.environ.pop("LEDGER_CONTAINED", None) == "1"
+    for order in map(json.loads, sys.stdin.buffer):
+        place = Place(contained)
+        try:
+            result = perform(place, order, python == "ours", int(most_bytes))
+        finally:
+            place.remove()
+        print(json.dumps(result), flush=True)
+        if contained:  # only the sandbox's end clears all that a step can leave in it
+            return
 
 
 if __name__ == "__main__":
