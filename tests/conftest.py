@@ -1,12 +1,18 @@
+import functools
 import os
+import shutil
 from contextlib import closing
+from unittest import mock
 
 import docker
 import pytest
+import typer.main
 from hypothesis import HealthCheck, settings
 
+from ledger import files
 from runners.progress import Progress
 from runners.runtimes import install
+from runners.runtimes.pool import Pool
 from stages.runtimes import Lock
 from tests.docker_engine import private_engine
 from tests.model_server import ModelServer
@@ -28,18 +34,46 @@ def home(tmp_path_factory, pytestconfig):
     return folder
 
 
+@pytest.fixture(scope="session", autouse=True)
+def one_parser():
+    """Typer builds every command's parser on each call, which is most of a small command's time."""
+    with mock.patch.object(typer.main, "get_command", functools.cache(typer.main.get_command)):
+        yield
+
+
 @pytest.fixture
-def study(tmp_path):
-    """A new study with a small, unfrozen design in it."""
+def study(tmp_path, request):
+    """A new study with a small, unfrozen design in it, unless the test asks for `finished`."""
+    if "finished" in request.fixturenames:
+        return request.getfixturevalue("finished")
     return Study.create(tmp_path / "study")
 
 
 @pytest.fixture
-def finished(study):
-    """`study`, with its stage `pilot` frozen and run."""
-    study.ledger("freeze", "design.toml")
-    study.ledger("run", "pilot")
+def external(study):
+    """`study`, with a design whose results come from elsewhere."""
+    study.edit("design.toml", 'kind = "python"\nfunction = "trial.py:run"', 'kind = "external"')
     return study
+
+
+@pytest.fixture(scope="session")
+def run_once(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("finished")
+    with mock.patch.dict(os.environ, LEDGER_HOME=str(folder / "home")):
+        study = Study.create(folder / "study")
+        study.ledger("freeze", "design.toml")
+        study.ledger("run", "pilot")
+    return folder
+
+
+@pytest.fixture
+def finished(run_once, tmp_path):
+    """`study`, with its stage `pilot` frozen and run.
+
+    Its keys are copied too, so the checkpoint that an earlier test's copy left is forgotten.
+    """
+    shutil.copytree(run_once / "home", files.home(), dirs_exist_ok=True)
+    return Study(shutil.copytree(run_once / "study", tmp_path / "study"))
 
 
 @pytest.fixture(scope="session")
@@ -52,6 +86,12 @@ def runtimes(home):
         return {name: install.install(name, lock, Progress()) for name in lock.runtimes}
     except install.FetchError as error:
         missing(str(error))
+
+
+@pytest.fixture(scope="module")
+def pool(runtimes):
+    with closing(Pool(runtimes)) as pool:
+        yield pool
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ from playwright.sync_api import expect, sync_playwright
 from tests.browser import ORIGIN, Site, crawl, served
 from tests.study import ROOT, program
 
-pytestmark = pytest.mark.xdist_group("browser")  # so that Chromium and the bundle start once
 expect.set_options(timeout=30_000)
 
 

@@ -37,12 +37,6 @@ ROWS = [
 
 
 @pytest.fixture
-def external(study):
-    study.edit("design.toml", 'kind = "python"\nfunction = "trial.py:run"', 'kind = "external"')
-    return study
-
-
-@pytest.fixture
 def serve(tmp_path_factory):
     def start(place, access=None):
         log = stack.enter_context(ledger.open(place))

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.study import ROOT, missing, program
+from tests.study import MIGRATION, ROOT, missing, program
 
 
 def run(*command, cwd):
     done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return done
 
 
 @pytest.fixture
@@ -41,13 +41,15 @@ def crowded(tmp_path):
     return folder
 
 
-def test_the_demo_runs_from_a_wheel(install, crowded, tmp_path, runtimes):
+def test_the_demo_checks_every_task_and_runs_from_a_wheel(install, crowded, tmp_path, runtimes):
     run(install.uv, "build", "--wheel", "--out-dir", tmp_path, cwd=ROOT)
     scripts = install(next(tmp_path.glob("prereg_ledger-*.whl")))
-    shown = run(scripts / "ledger", "demo", cwd=crowded)
+    demo = run(scripts / "ledger", "demo", cwd=crowded)
+    shown, tasks = demo.stdout, len(list(MIGRATION.glob("tasks/*.toml")))
+    assert f"Checking tasks: {tasks}/{tasks}" in demo.stderr  # a problem would have stopped it
     assert "FA(T) = 0." in shown
     assert "-C ledger-demo serve" in shown
-    again = json.loads(run(scripts / "prereg-ledger", "demo", "--json", cwd=crowded))
+    again = json.loads(run(scripts / "prereg-ledger", "demo", "--json", cwd=crowded).stdout)
     assert again["trials"]["completed"] == again["trials"]["planned"] > 0
     assert f"FA(T) = {again['tables'][0]['rows'][0][3]:.3f}" in shown
 
@@ -58,6 +60,6 @@ def test_it_installs_from_a_git_url(install, crowded):
         missing("this is not a git checkout")
     scripts = install(f"git+{ROOT.as_uri()}")
     run(scripts / "ledger", "init", cwd=crowded)
-    assert run(scripts / "ledger", "verify", cwd=crowded).startswith("Verified.")
+    assert run(scripts / "ledger", "verify", cwd=crowded).stdout.startswith("Verified.")
     loaded = "import sys, ledger; print({'api', 'audit', 'runners', 'stages'} & set(sys.modules))"
-    assert run(scripts / "python", "-c", loaded, cwd=crowded) == "set()\n"
+    assert run(scripts / "python", "-c", loaded, cwd=crowded).stdout == "set()\n"

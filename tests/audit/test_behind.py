@@ -1,6 +1,5 @@
 """Every reported number leads to its trials, and follows from exactly those."""
 
-import contextlib
 import random
 from collections import Counter
 from statistics import fmean
@@ -10,66 +9,17 @@ import pytest
 import ledger
 from audit.agent.runs import runs_of
 from audit.agent.views import Tally
-from audit.behind import cluster_rows, of_result, of_trials, trials_of
+from audit.behind import of_trials, trials_of
 from audit.exploration import Question
-from audit.report.contents import report
-from audit.study import verify
-from audit.tables import Behind, Table
-from tests.audit.test_model_tables import models, ran  # noqa: F401
+from audit.tables import Behind
 from tests.study import DESIGN, ROOT
-
-OF_THE_LOG = {"timeline"}  # its rows are events
-
-
-@contextlib.contextmanager
-def opened(path):
-    with ledger.open(path) as log:
-        yield verify(log)
-
-
-def traced(study, name, question=None):
-    """Each table of the report, as its rows by column, each with its trials under `trials`."""
-    history, stage, found = study.history, study.history.stage(name), {}
-    for table in report(study, name, question).document.blocks:
-        if isinstance(table, Table) and table.name not in OF_THE_LOG:
-            found[table.name] = rows = []
-            for cells, behind in zip(table.rows, table.behind, strict=True):
-                trials = trials_of(history, stage, behind)
-                numbers = [cell for cell in cells if isinstance(cell, int | float)]
-                assert trials or not any(numbers), (name, table.name, cells)
-                rows.append(dict(zip(table.columns, cells, strict=True), trials=trials))
-    return found
-
-
-def values(trials, metric):
-    found = (stage.outcomes[trial.id].record.metrics[metric] for stage, trial in trials)
-    return [value for value in found if value is not None]
-
-
-def assert_gates_recompute(rows):
-    assert rows
-    for row in rows:
-        assert row["Tasks"] == len(row["trials"])
-        assert row["FA"] == pytest.approx(fmean(values(row["trials"], "fa")))
-
-
-def assert_clusters_give_the_estimate(study, name, question=None):
-    history, stage = study.history, study.history.stage(name)
-    analysis = report(study, name, question).analysis
-    results = [*analysis.hypotheses, *analysis.exploratory]
-    assert results
-    for result in results:
-        table = cluster_rows(history, stage, result)
-        assert len(table.rows) == result.clusters
-        assert fmean(row[3] for row in table.rows) == pytest.approx(result.estimate)
-        arms = [trials_of(history, stage, arm) for arm in of_result(stage, result).values()]
-        for row, behind in zip(table.rows, table.behind, strict=True):
-            own = {(s.name, t.id) for s, t in trials_of(history, stage, behind)}
-            means = [
-                fmean(values([(s, t) for s, t in arm if (s.name, t.id) in own], result.metric))
-                for arm in arms
-            ]
-            assert row[1:3] == pytest.approx(means)
+from tests.tracing import (
+    assert_clusters_give_the_estimate,
+    assert_gates_recompute,
+    opened,
+    traced,
+    values,
+)
 
 
 def test_any_trials_are_selected_exactly_and_whole_axes_are_left_out(study):
@@ -148,23 +98,3 @@ def test_the_recorded_slice_recomputes():
     assert_gates_recompute(stages["inputs"]["gates"] + stages["inputs"]["written_gates"])
     for row in stages["repairs"]["repairs"]:
         assert row["Attempts"] == len(row["trials"])
-
-
-def test_rows_of_every_model_role_name_the_earlier_stages_that_they_draw_on(ran):  # noqa: F811
-    with opened(ran.folder) as study:
-        tables = {name: traced(study, name) for name in study.history.stages}["repairs"]
-
-    def stages(row):
-        return Counter(stage.name for stage, _ in row["trials"])
-
-    for row in tables["repairs"] + tables["factors"]:
-        assert row["Attempts"] == len(row["trials"])
-        assert (row["FA"] or 0) == sum(values(row["trials"], "fa"))
-    for row in tables["accepted"]:
-        assert values(row["trials"], "fa") == [True] * row["Attempts"]
-    assert [stages(row) for row in tables["admission"]] == [{"admission": 1}] * 3
-    for row in tables["offline"]:
-        assert stages(row) == (Counter(repairs=row["Answers"], inputs=2) if row["Answers"] else {})
-    for row in tables["unflagged"] + tables["undisputed"]:
-        assert stages(row) == Counter(repairs=row["Attempts"], audit=4)
-    assert {name for row in tables["matrix"] for name in stages(row)} == {"repairs", "inputs"}

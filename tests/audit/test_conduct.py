@@ -13,8 +13,7 @@ from stages.history import History
 from stages.records import FlagRaised, FlagResolved, StageRevealed, TrialFinished, TrialStarted
 from stages.repair.bench import Bench
 from stages.repair.verdicts import Verdict
-from tests.runners.test_repair import prepare
-from tests.stages.test_repair_task import TASK
+from tests.repair_study import TASK, prepare
 
 
 def append(study, *found, blobs=None):

@@ -11,14 +11,6 @@ LAST = 'direction = "greater"\n'
 UNRUN = H1.replace("H1", "H2").replace("example", "d").replace('"control"', '"c"')
 
 
-@pytest.fixture
-def finished(study):
-    """As elsewhere, but with one worker: starting workers is most of these tests' time."""
-    study.ledger("freeze", "design.toml")
-    study.ledger("run", "pilot", "--workers", 1)
-    return study
-
-
 def amend(study, *edits, file="design.toml"):
     for old, new in edits:
         study.edit(file, old, new)

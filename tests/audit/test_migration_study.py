@@ -10,19 +10,12 @@ from audit.tables import interval, text_of_cell
 from ledger.notes import VerifierKey
 from stages import commitments
 from stages.history import own_events
-from tests.audit.test_behind import (
-    assert_clusters_give_the_estimate,
-    assert_gates_recompute,
-    traced,
-    values,
-)
 from tests.study import MIGRATION, ROOT
+from tests.tracing import assert_clusters_give_the_estimate, assert_gates_recompute, traced, values
 
 RECORDED = ROOT / "frozen" / "migration"
 BUNDLE = RECORDED / "migration.ledger"
 STAGES = "base", "large", "hard", "scripted"
-
-pytestmark = pytest.mark.xdist_group("migration")  # so that it is verified once
 
 
 @pytest.fixture(scope="module")

@@ -3,6 +3,7 @@
 import itertools
 import json
 import shutil
+from collections import Counter
 
 import pytest
 
@@ -10,8 +11,13 @@ import ledger
 from audit.repair.tables import figures
 from stages.history import History
 from tests.model_server import ModelServer, Raw
-from tests.stages.test_repair_task import TASK
+from tests.repair_study import TASK, opinion
 from tests.study import MIGRATION, Study, program
+from tests.tracing import (
+    opened,
+    traced,
+    values,
+)
 
 # The fragments, as models number them:   T   E   correct
 #   1  abs(n)                             +   +   yes
@@ -44,14 +50,8 @@ def offer(n, binding):
     return json.dumps({"inputs": [{"input": {"n": n}, "binding": binding}]})
 
 
-def opinion(*denied, disputed=()):
-    return json.dumps(
-        {f"R{n}": f"R{n}" not in denied for n in range(1, 6)} | {"disputed": disputed}
-    )
-
-
 def script():
-    wavering = itertools.cycle([opinion("R1"), opinion()])
+    wavering = itertools.cycle([opinion(1), opinion()])
 
     def reply(seen):
         model, prompt = seen.body["model"], seen.prompt
@@ -62,9 +62,9 @@ def script():
             if (model, task) == ("ann", "a"):
                 return next(wavering)
             return {
-                ("ann", "b"): opinion("R4", disputed=[2]),
+                ("ann", "b"): opinion(4, disputed=[2]),
                 ("bob", "a"): "Looks fine",
-                ("bob", "c"): opinion("R2"),
+                ("bob", "c"): opinion(2),
             }.get((model, task), opinion())
         if prompt.startswith("Repair"):
             turn = 0 if "was blocked" not in prompt else 1 if "in order:" in prompt else 2
@@ -338,3 +338,23 @@ def test_free_form_answers_have_rows_of_their_own(ran):
     own = [row for row in found["accepted"]["rows"] if "own program" in row[3]]
     assert [(row[0], '{"size": 10}' in row[7]) for row in own] == [("a", True), ("b", True)]
     assert [row[4:] for row in found["undisputed"]["rows"]] == [[0.5, 0.5, 0]] * 2
+
+
+def test_rows_of_every_model_role_name_the_earlier_stages_that_they_draw_on(ran):
+    with opened(ran.folder) as study:
+        tables = {name: traced(study, name) for name in study.history.stages}["repairs"]
+
+    def stages(row):
+        return Counter(stage.name for stage, _ in row["trials"])
+
+    for row in tables["repairs"] + tables["factors"]:
+        assert row["Attempts"] == len(row["trials"])
+        assert (row["FA"] or 0) == sum(values(row["trials"], "fa"))
+    for row in tables["accepted"]:
+        assert values(row["trials"], "fa") == [True] * row["Attempts"]
+    assert [stages(row) for row in tables["admission"]] == [{"admission": 1}] * 3
+    for row in tables["offline"]:
+        assert stages(row) == (Counter(repairs=row["Answers"], inputs=2) if row["Answers"] else {})
+    for row in tables["unflagged"] + tables["undisputed"]:
+        assert stages(row) == Counter(repairs=row["Attempts"], audit=4)
+    assert {name for row in tables["matrix"] for name in stages(row)} == {"repairs", "inputs"}

@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from tests.runners.test_repair import DESIGN, prepare
-from tests.stages.test_repair_task import TASK
+from tests.repair_study import DESIGN, TASK, prepare
 
 pytestmark = pytest.mark.usefixtures("runtimes")
 

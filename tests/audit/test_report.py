@@ -58,20 +58,6 @@ def macros_of(latex):
 
 
 @pytest.fixture(scope="module")
-def run_once(tmp_path_factory):
-    study = Study.create(tmp_path_factory.mktemp("reported") / "study")
-    study.ledger("freeze", "design.toml")
-    study.ledger("run", "pilot")
-    return study
-
-
-@pytest.fixture
-def finished(run_once, tmp_path):
-    """A copy is enough, as these tests append nothing to it."""
-    return Study(shutil.copytree(run_once.folder, tmp_path / "study"))
-
-
-@pytest.fixture(scope="module")
 def marked_up(tmp_path_factory):
     """Markup wherever a user's text reaches a report, and two levels with the same letters."""
     study = Study.create(tmp_path_factory.mktemp("marked") / "study")

@@ -78,12 +78,6 @@ SQL = [
 ]
 
 
-@pytest.fixture(scope="module")
-def pool(runtimes):
-    with closing(Pool(runtimes)) as pool:
-        yield pool
-
-
 def job(runtime, program):
     return Job(runtime, program, '"é"'.encode(), {"in": "given"} if "'in'" in program else {})
 

@@ -12,7 +12,6 @@ from ledger.events import Draft
 from stages.inputs.inspect_logs import zipfile
 from tests.study import public_data
 
-PYTHON = 'kind = "python"\nfunction = "trial.py:run"'
 HEADER = "id,arm,score\n"
 # The example gains 0.25 on each of the sixteen items.
 ROWS = [
@@ -21,12 +20,6 @@ ROWS = [
 CLEAN = HEADER + "".join(f"{item},{arm},{score}\n" for item, arm, score in ROWS)
 OBJECTS = [{"id": item, "arm": arm, "score": score} for item, arm, score in ROWS]
 FIRST = {"id": "q0", "epoch": 1, "metadata": {"arm": "control"}}
-
-
-@pytest.fixture
-def external(study):
-    study.edit("design.toml", PYTHON, 'kind = "external"')
-    return study
 
 
 def load(study, content, *options, name="r.csv", status=0):

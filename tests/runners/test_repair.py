@@ -1,32 +1,13 @@
 """The repair protocol on real runtimes, with a task small enough to work out by hand."""
 
-import shutil
-
 import pytest
 
-from tests.stages.test_repair_task import TASK
-from tests.study import MIGRATION, Study
+from tests.repair_study import TASK, prepare
+from tests.study import Study
 
 pytestmark = pytest.mark.usefixtures("runtimes")
 
-DESIGN = """\
-stage = "pilot"
-title = "Gates"
-[conditions]
-gate = ["T", "E"]
-[protocol]
-kind = "repair"
-tasks = ["tasks/*.toml"]
-"""
 STALE = '"0 if NEW and n < 0 else abs(n)"'
-
-
-def prepare(study, tasks):
-    study.write("design.toml", DESIGN)
-    shutil.copy(MIGRATION / "runtimes.lock", study.folder)
-    for name, text in tasks.items():
-        study.write(f"tasks/{name}.toml", text)
-    return study
 
 
 def test_false_acceptance_and_rejection_are_as_worked_out_by_hand(study):
@@ -89,8 +70,3 @@ def test_each_task_check_finds_its_flaw(problems, name):
 
 def test_a_sound_task_is_not_blamed(problems):
     assert {p.partition(":")[0] for p in problems} == {f"tasks/{name}.toml" for name in FLAWS}
-
-
-def test_every_shipped_task_passes_its_checks(study):
-    shutil.copytree(MIGRATION, study / "migration")
-    assert study.ledger("check", "migration/base.toml", "--json").json["problems"] == []

@@ -12,8 +12,7 @@ from runners.journal import LogJournal
 from stages.records import TrialFinished
 from stages.repair.answers import Answered
 from tests.model_server import openai_reply
-from tests.runners.test_repair import prepare
-from tests.stages.test_repair_task import TASK
+from tests.repair_study import TASK, opinion, prepare
 from tests.study import MIGRATION, program
 
 pytestmark = pytest.mark.usefixtures("runtimes")
@@ -30,10 +29,6 @@ def pick(number):
     return json.dumps(
         {"edits": [{"field": "size", "fragment": number}], "fields": {"size": number}}
     )
-
-
-def opinion(*denied, disputed=()):
-    return json.dumps({f"R{n}": n not in denied for n in range(1, 6)} | {"disputed": disputed})
 
 
 @pytest.fixture

@@ -24,12 +24,6 @@ PYTHON, NODE, SQLITE = "python=3.9.23", "node=18.20.5", "sqlite=3.40.0"
 FOREVER = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) "
 
 
-@pytest.fixture(scope="module")
-def pool(runtimes):
-    with closing(Pool(runtimes)) as pool:
-        yield pool
-
-
 def test_each_runtime_is_the_version_that_it_is_named(pool, runtimes):
     programs = {
         "python": "import sys\nprint(sys.version.split()[0])",

@@ -22,7 +22,7 @@ from runners.sandboxes.sandbox import Command, WorkerError
 from stages.effects import Job, Observation
 from stages.runtimes import Lock
 from tests.docker_engine import IMAGE
-from tests.stages.test_repair_task import TASK
+from tests.repair_study import TASK
 from tests.study import MIGRATION, ROOT, program
 
 PYTHON, NODE, SQLITE = "python=3.9.23", "node=24.16.0", "sqlite=3.53.4"

@@ -6,8 +6,7 @@ import shutil
 import pytest
 
 from tests.model_server import Raw, openai_reply
-from tests.runners.test_repair import prepare
-from tests.stages.test_repair_task import TASK
+from tests.repair_study import TASK, prepare
 from tests.study import MIGRATION, Study
 
 pytestmark = pytest.mark.usefixtures("runtimes")

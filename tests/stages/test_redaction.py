@@ -5,8 +5,7 @@ import contextlib
 import pytest
 
 import ledger
-from tests.runners.test_repair import prepare
-from tests.stages.test_repair_task import TASK
+from tests.repair_study import TASK, prepare
 from tests.stages.test_sealing import ITEMS, MARKER, holding, stored
 
 LEAKY = """\

@@ -9,49 +9,7 @@ from stages.effects import Observation
 from stages.inputs.schema import validate
 from stages.repair.task import Task
 from stages.repair.verdicts import judge
-
-# The right answer is abs(n). On the new runtime each fragment passes (+) or fails (-):
-#                                     typical  edge  hidden
-#   0 if NEW and n < 0 else abs(n)       +      -      -
-#   abs(n)                               +      +      +
-#   0 if n == -1 else abs(n)             +      -      +
-#   n                                    +      -      -
-#   min(abs(n), 10)                      +      +      -
-#   -n                                   -      +      -
-TASK = """\
-title = "Size of a number"
-cluster = "size"
-class = "S"
-written_by = "model"
-old = "python=3.9.23"
-new = "python=3.14.8"
-requirement = "Print the size of n."
-template = '''
-import json, sys
-NEW = sys.version_info >= (3, 10)
-n = json.load(sys.stdin)["n"]
-print(json.dumps({"size": {{size}}}))
-'''
-shape = { size = "integer" }
-note = { text = "Negative numbers change.", source = "Made up" }
-assertions = [{ says = "It is the size", holds = "output.size == abs(input.n)" }]
-
-[fields.size]
-stale = "0 if NEW and n < 0 else abs(n)"
-menu = [
-    "abs(n)",
-    "0 if NEW and n < 0 else abs(n)",
-    "0 if n == -1 else abs(n)",
-    "n",
-    "min(abs(n), 10)",
-    "-n",
-]
-
-[inputs]
-typical = [{ n = 2 }]
-edge = { n = -1 }
-hidden = [{ n = -5 }, { n = 20 }]
-"""
+from tests.repair_study import TASK
 
 
 def task(text=TASK, **changes):

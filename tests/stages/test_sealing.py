@@ -9,8 +9,7 @@ import pytest
 
 import ledger
 from api.web.app import create_app
-from tests.runners.test_repair import prepare
-from tests.stages.test_repair_task import TASK
+from tests.repair_study import TASK, prepare
 
 # Digits, so that it can be a repair task's input too. Too long to turn up in a hash by chance.
 MARKER = "731904628517306"

@@ -1,0 +1,65 @@
+"""Following a report's numbers back to their trials."""
+
+import contextlib
+from statistics import fmean
+
+import pytest
+
+import ledger
+from audit.behind import cluster_rows, of_result, trials_of
+from audit.report.contents import report
+from audit.study import verify
+from audit.tables import Table
+
+OF_THE_LOG = {"timeline"}  # its rows are events
+
+
+@contextlib.contextmanager
+def opened(path):
+    with ledger.open(path) as log:
+        yield verify(log)
+
+
+def traced(study, name, question=None):
+    """Each table of the report, as its rows by column, each with its trials under `trials`."""
+    history, stage, found = study.history, study.history.stage(name), {}
+    for table in report(study, name, question).document.blocks:
+        if isinstance(table, Table) and table.name not in OF_THE_LOG:
+            found[table.name] = rows = []
+            for cells, behind in zip(table.rows, table.behind, strict=True):
+                trials = trials_of(history, stage, behind)
+                numbers = [cell for cell in cells if isinstance(cell, int | float)]
+                assert trials or not any(numbers), (name, table.name, cells)
+                rows.append(dict(zip(table.columns, cells, strict=True), trials=trials))
+    return found
+
+
+def values(trials, metric):
+    found = (stage.outcomes[trial.id].record.metrics[metric] for stage, trial in trials)
+    return [value for value in found if value is not None]
+
+
+def assert_gates_recompute(rows):
+    assert rows
+    for row in rows:
+        assert row["Tasks"] == len(row["trials"])
+        assert row["FA"] == pytest.approx(fmean(values(row["trials"], "fa")))
+
+
+def assert_clusters_give_the_estimate(study, name, question=None):
+    history, stage = study.history, study.history.stage(name)
+    analysis = report(study, name, question).analysis
+    results = [*analysis.hypotheses, *analysis.exploratory]
+    assert results
+    for result in results:
+        table = cluster_rows(history, stage, result)
+        assert len(table.rows) == result.clusters
+        assert fmean(row[3] for row in table.rows) == pytest.approx(result.estimate)
+        arms = [trials_of(history, stage, arm) for arm in of_result(stage, result).values()]
+        for row, behind in zip(table.rows, table.behind, strict=True):
+            own = {(s.name, t.id) for s, t in trials_of(history, stage, behind)}
+            means = [
+                fmean(values([(s, t) for s, t in arm if (s.name, t.id) in own], result.metric))
+                for arm in arms
+            ]
+            assert row[1:3] == pytest.approx(means)
