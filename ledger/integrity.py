@@ -3,16 +3,19 @@
 Only stored bytes are hashed. Nothing is serialised again.
 """
 
+from collections.abc import Iterator
 from hashlib import sha256
 from itertools import islice
 
-from ledger import events, merkle, schema
+from ledger import events, schema, spans
 from ledger.blobs import digest_of
 from ledger.errors import InputError, Problem, VerificationError
 from ledger.events import Created, Event, KeyRotated, Redacted
 from ledger.notes import Checkpoint, Note, VerifierKey
+from ledger.scanners import scanning
+from ledger.spans import Span, bad
 from ledger.store import Store, newer_format, translated
-from ledger.verified import VerifiedLog
+from ledger.verified import Seen, VerifiedLog
 
 _MOST_PROBLEMS = 20
 
@@ -23,25 +26,28 @@ def verify(store: Store, since: VerifiedLog | None = None) -> VerifiedLog:
         scan = _Scan(store, since)
         try:
             scan.tables()
-            scan.chain()
-            if since is None:
-                scan.pages()
+            with scanning(store, scan.start, store.size()) as scanned:
+                damage = None if since else scan.pages()  # while the scanners work
+                scan.chain(scanned)
+            if damage:  # only now, so that a bad event is named if there is one
+                raise damage
             checkpoint = store.checkpoint()
             scan.signature(checkpoint)
             scan.blobs()
         except VerificationError as error:
             scan.problems += error.problems
         if scan.problems:
-            raise VerificationError(scan.problems, scan.tree.size)
-        return VerifiedLog(store, checkpoint, scan.keys, scan.hashes, scan.tree, scan.redacted)
+            raise VerificationError(scan.problems, scan.sound)
+        return VerifiedLog(store, checkpoint, scan.keys, scan.seen, scan.redacted)
 
 
 class _Scan:
     def __init__(self, store: Store, since: VerifiedLog | None) -> None:
         self.store = store
         self.problems: list[Problem] = []
-        self.hashes, self.tree = since.growing() if since else (bytearray(), merkle.Frontier())
-        self.start = self.tree.size
+        self.seen = since.growing() if since else Seen()
+        self.tree = self.seen.tree
+        self.start = self.sound = self.tree.size  # `sound` counts the events that have passed
         self.keys: list[VerifierKey] = list(since.keys) if since else []
         self.first_use: dict[str, int] = {}  # of each blob, by digest
         self.redacted: dict[str, int] = dict(since.redacted) if since else {}
@@ -53,54 +59,47 @@ class _Scan:
         if differences:
             raise VerificationError([Problem(None, text) for text in differences])
 
-    def pages(self) -> None:
+    def pages(self) -> VerificationError | None:
         """An index that disagrees with its table would show a query other rows than we hashed."""
-        ((verdict,),) = self.store.query("PRAGMA integrity_check(1)")
-        if verdict != "ok":
-            raise _bad(None, f"the database is damaged ({verdict.splitlines()[-1]})")
+        try:
+            ((verdict,),) = self.store.query("PRAGMA integrity_check(1)")
+        except VerificationError as error:
+            return error
+        if verdict == "ok":
+            return None
+        return bad(None, f"the database is damaged ({verdict.splitlines()[-1]})")
 
-    def chain(self) -> None:
-        """Stops at the first bad event, since nothing after it can be judged."""
-        stored_nodes, nodes = set(self.store.nodes_past(self.start)), set()
-        prev = bytes(self.hashes[-32:]) or events.NO_PREV
-        for seq, body, stored in self.store.rows(self.start or -(2**63), 2**63 - 1):
-            if seq != self.tree.size:
-                raise _bad(self.tree.size, f"it is missing: the next row is numbered {seq}")
-            leaf = merkle.leaf_hash(body or b"")
-            if leaf != stored:
-                raise _bad(seq, "its bytes do not match its hash: one of them was changed")
-            event = events.parse(seq, body)
-            if event.seq != seq:
-                raise _bad(seq, f"it says that it is event {event.seq}: events were moved")
-            if event.prev != prev.hex():
-                message = f"event {seq} does not follow from it: one of the two was changed"
-                raise _bad(max(seq - 1, 0), message)
-            for ref in event.blobs.values():
-                self.first_use.setdefault(digest_of(ref), seq)
-            if seq == 0 or event.type in _OWN_TYPES:
-                self._own_event(event)
-            nodes.update(self.tree.push(leaf)[schema.STORED_LEVEL - 1 :])
-            self.hashes += leaf
-            prev = leaf
-        if self.store.size() > self.tree.size:  # a range cannot reach SQLite's largest number
-            raise _bad(self.tree.size, "it is missing: the next row has a higher number")
+    def chain(self, scanned: Iterator[Span]) -> None:
+        """Joins the spans. Those that are not among the `scanned` are scanned here."""
+        unmatched = set(self.store.nodes_past(self.start))
+        ready = next(scanned, None)
+        for seqs in spans.divide(self.start, self.store.size()):
+            prev = bytes(self.seen.hashes[-32:]) or events.NO_PREV
+            span = None
+            if ready and ready.start == seqs.start:
+                span, ready = ready, next(scanned, None)
+            if span is None or span.prev != prev:
+                span = spans.scan(self.store, seqs, prev)
+            self._take(span)
+            above = self.tree.push(span.root, level=len(seqs).bit_length() - 1)
+            unmatched ^= {*span.nodes, *(node for node in above if node[0] >= schema.STORED_LEVEL)}
         if (size := self.store.size()) < self.start:
-            raise _bad(size, "it is missing, though it was there a moment ago")
+            raise bad(size, "it is missing, though it was there a moment ago")
         if not self.keys:
-            raise _bad(0, "it is missing: the log is empty")
-        if nodes != stored_nodes:
+            raise bad(0, "it is missing: the log is empty")
+        if unmatched:
             self.problems.append(Problem(None, "the stored subtree hashes do not match the events"))
 
     def signature(self, checkpoint: Checkpoint) -> None:
         size, key = self.tree.size, self.keys[-1]
         if checkpoint.size > size:
-            raise _bad(size, f"it is missing: the checkpoint signs {checkpoint.size:,} events")
+            raise bad(size, f"it is missing: the checkpoint signs {checkpoint.size:,} events")
         if checkpoint.size < size:
-            raise _bad(checkpoint.size, "it is not signed: the checkpoint ends before it")
+            raise bad(checkpoint.size, "it is not signed: the checkpoint ends before it")
         if checkpoint.origin != key.name or not checkpoint.signed_by([key]):
-            raise _bad(None, f"the checkpoint does not bear the signature of the log's key {key}")
+            raise bad(None, f"the checkpoint does not bear the signature of the log's key {key}")
         if checkpoint.root != self.tree.root():
-            raise _bad(
+            raise bad(
                 size - 1,
                 "the events do not give the signed root: this one, or an earlier one together "
                 "with the chain after it, was changed",
@@ -123,9 +122,21 @@ class _Scan:
         found.sort(key=lambda problem: (problem.seq is None, problem.seq, problem.message))
         self.problems += islice(found, _MOST_PROBLEMS)
 
-    def _own_event(self, event: Event) -> None:
+    def _take(self, span: Span) -> None:
+        for seq, body in span.upkeep.items():
+            self.sound = seq
+            self._upkeep(events.parse(seq, body))
+        self.sound = span.start + len(span.hashes) // 32
+        if span.problem:
+            raise VerificationError([span.problem])
+        for ref, seq in span.first_use.items():
+            self.first_use.setdefault(digest_of(ref), seq)
+        self.seen.hashes += span.hashes
+        self.seen.own += span.own
+
+    def _upkeep(self, event: Event) -> None:
         if (event.seq == 0) != (event.type == Created.TYPE):
-            raise _bad(event.seq, f"the first event, and no other, must be {Created.TYPE}")
+            raise bad(event.seq, f"the first event, and no other, must be {Created.TYPE}")
         if event.type == Redacted.TYPE:
             self.redacted |= dict.fromkeys(event.record(Redacted).digests, event.seq)
         elif event.type == Created.TYPE:
@@ -133,7 +144,7 @@ class _Scan:
             if created.format > events.FORMAT:
                 raise newer_format(self.store.name, created.format)
             if created.format < 1:
-                raise _bad(0, f"there is no format {created.format}")
+                raise bad(0, f"there is no format {created.format}")
             self._adopt(event, created.key, created.origin)
         else:
             rotated = event.record(KeyRotated)
@@ -144,23 +155,16 @@ class _Scan:
         try:
             note = Note.parse(rotated.endorsement)
         except InputError as error:
-            raise _bad(event.seq, f"its endorsement is unusable: {error}") from None
+            raise bad(event.seq, f"its endorsement is unusable: {error}") from None
         expected = events.endorsement_text(event.prev, rotated.key)
         if note.text != expected or not note.signed_by(self.keys[-1]):
-            raise _bad(event.seq, "the previous key did not sign this change of key")
+            raise bad(event.seq, "the previous key did not sign this change of key")
 
     def _adopt(self, event: Event, text: str, origin: str) -> None:
         try:
             key = VerifierKey.parse(text)
         except InputError as error:
-            raise _bad(event.seq, str(error)) from None
+            raise bad(event.seq, str(error)) from None
         if key.name != origin:
-            raise _bad(event.seq, f"its key is named {key.name!r}, and the log {origin!r}")
+            raise bad(event.seq, f"its key is named {key.name!r}, and the log {origin!r}")
         self.keys.append(key)
-
-
-_OWN_TYPES = frozenset({Created.TYPE, KeyRotated.TYPE, Redacted.TYPE})
-
-
-def _bad(seq: int | None, message: str) -> VerificationError:
-    return VerificationError([Problem(seq, message)])

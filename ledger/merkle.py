@@ -31,6 +31,17 @@ def root_of(leaves: Sequence[bytes]) -> bytes:
     return node_hash(root_of(leaves[:split]), root_of(leaves[split:]))
 
 
+def subtree(start: int, leaves: list[bytes], lowest: int) -> tuple[bytes, list[Node]]:
+    """The root of the complete subtree from leaf `start`, and its nodes from level `lowest` up."""
+    row, level = leaves, 0
+    nodes: list[Node] = []
+    while len(row) > 1:
+        row, level = list(map(node_hash, row[::2], row[1::2])), level + 1
+        if level >= lowest:
+            nodes += [(level, position, top) for position, top in enumerate(row, start >> level)]
+    return row[0], nodes
+
+
 @dataclass
 class Frontier:
     """The complete subtrees that cover a tree, largest first: all that appending needs."""
@@ -42,17 +53,17 @@ class Frontier:
     def load(cls, size: int, read: NodeReader) -> "Frontier":
         return cls(size, [read(level, position) for level, position in _cover(0, size)])
 
-    def push(self, leaf: bytes) -> list[Node]:
-        """Add a leaf, and return the inner nodes that it completes."""
+    def push(self, top: bytes, level: int = 0) -> list[Node]:
+        """Add a leaf, or a complete subtree's root, and return the nodes that it completes."""
         completed: list[Node] = []
-        position, level, top = self.size, 0, leaf
+        position = self.size >> level
+        self.size += 1 << level
         while position & 1:
             top = node_hash(self.hashes.pop(), top)
             position >>= 1
             level += 1
             completed.append((level, position, top))
         self.hashes.append(top)
-        self.size += 1
         return completed
 
     def root(self) -> bytes:

@@ -35,6 +35,7 @@ class Store:
         self.connection = connection
         self.name = name
         self.lock = threading.RLock()
+        self._opened: tuple[Path, os.stat_result] | None = None
 
     @classmethod
     def open(cls, path: Path) -> "Store":
@@ -48,6 +49,7 @@ class Store:
                     connection.execute("PRAGMA locking_mode = EXCLUSIVE")
                 connection.execute("PRAGMA query_only = ON")
                 store._check_format()
+                store._opened = path.resolve(), path.stat()
             except BaseException:
                 connection.close()
                 raise
@@ -56,6 +58,13 @@ class Store:
     def close(self) -> None:
         with self.lock:
             self.connection.close()
+
+    def file(self) -> Path | None:
+        """Where another process can open this database. Nowhere, if it is temporary or moved."""
+        if self._opened is None:
+            return None
+        path, opened = self._opened
+        return path if path.exists() and os.path.samestat(path.stat(), opened) else None
 
     def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
         with self.lock, translated(self.name):
@@ -77,11 +86,11 @@ class Store:
 
     def rows(self, start: int, stop: int) -> Iterator[tuple[int, bytes, bytes]]:
         """The seq, body and stored hash of each event from `start` up to `stop`."""
-        while page := self.query(
+        sql = (
             "SELECT seq, CAST(body AS BLOB), CAST(hash AS BLOB) FROM events"
-            " WHERE seq >= ? AND seq < ? ORDER BY seq LIMIT ?",
-            (start, stop, _PAGE),
-        ):
+            " WHERE seq >= ? AND seq < ? ORDER BY seq LIMIT ?"
+        )
+        while start < stop and (page := self.query(sql, (start, stop, _PAGE))):
             yield from page
             start = max(start, page[-1][0]) + 1
 

@@ -1,6 +1,8 @@
 """A log that has verified, and that hands out only the bytes which did."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from hashlib import sha256
 
 from ledger import events, merkle
@@ -9,6 +11,15 @@ from ledger.errors import InputError, Problem, UnreadableError, VerificationErro
 from ledger.events import Event
 from ledger.notes import Checkpoint, VerifierKey
 from ledger.store import Store
+
+
+@dataclass
+class Seen:
+    """What verification keeps of the events."""
+
+    hashes: bytearray = field(default_factory=bytearray)  # 32 bytes each
+    own: bytearray = field(default_factory=bytearray)  # 1 for each of the tool's events, else 0
+    tree: merkle.Frontier = field(default_factory=merkle.Frontier)
 
 
 class VerifiedLog:
@@ -23,8 +34,7 @@ class VerifiedLog:
         store: Store,
         checkpoint: Checkpoint,
         keys: Sequence[VerifierKey],
-        hashes: bytearray,
-        tree: merkle.Frontier,
+        seen: Seen,
         redacted: Mapping[str, int],
     ) -> None:
         self.checkpoint = checkpoint
@@ -32,28 +42,31 @@ class VerifiedLog:
         self.keys = tuple(keys)  # oldest first; the last one signs now
         self.redacted = redacted  # the event that redacted each blob, by digest
         self._store = store
-        self._hashes, self._tree = hashes, tree
+        self._seen = seen
 
-    def growing(self) -> tuple[bytearray, merkle.Frontier]:
+    def growing(self) -> Seen:
         """For the verification that goes on from this one. The first to do so shares the hashes."""
-        whole = len(self._hashes) == 32 * self.size
-        hashes = self._hashes if whole else self._hashes[: 32 * self.size]
-        return hashes, merkle.Frontier(self.size, list(self._tree.hashes))
+        hashes, own = self._seen.hashes, self._seen.own
+        if len(hashes) > 32 * self.size:
+            hashes, own = hashes[: 32 * self.size], own[: self.size]
+        return Seen(hashes, own, merkle.Frontier(self.size, list(self._seen.tree.hashes)))
 
     def events(self, start: int = 0) -> Iterator[Event]:
         for seq, body in enumerate(self.bodies(start), start):
             yield events.parse(seq, body)
 
+    def own_events(self, start: int = 0) -> Iterator[Event]:
+        """The events of the tool's reserved types. Users' events are not even read."""
+        for run in re.finditer(b"\x01+", self._seen.own[_first(start) : self.size]):
+            first, stop = start + run.start(), start + run.end()
+            for seq, body in enumerate(self._bodies(first, stop), first):
+                yield events.parse(seq, body)
+
     def event(self, seq: int) -> Event:
         return events.parse(seq, self.body(seq))
 
     def bodies(self, start: int = 0) -> Iterator[bytes]:
-        if start < 0:
-            raise InputError(f"there is no event {start}: events are numbered from 0")
-        rows = self._store.rows(start, self.size)
-        for seq in range(start, self.size):
-            row = next(rows, None)
-            yield self._same(seq, row[1] if row else None)
+        return self._bodies(_first(start), self.size)
 
     def body(self, seq: int) -> bytes:
         if not 0 <= seq < self.size:
@@ -61,7 +74,7 @@ class VerifiedLog:
         return self._same(seq, self._store.body(seq))
 
     def hash(self, seq: int) -> bytes:
-        return bytes(self._hashes[32 * seq : 32 * seq + 32])
+        return bytes(self._seen.hashes[32 * seq : 32 * seq + 32])
 
     def blob(self, ref: Ref) -> bytes:
         """The stored bytes, which for a sealed blob are ciphertext."""
@@ -115,7 +128,19 @@ class VerifiedLog:
             return None
         return f"the log's first {earlier.size:,} events are not those that it signs: rewritten"
 
+    def _bodies(self, start: int, stop: int) -> Iterator[bytes]:
+        rows = self._store.rows(start, stop)
+        for seq in range(start, stop):
+            row = next(rows, None)
+            yield self._same(seq, row[1] if row else None)
+
     def _same(self, seq: int, body: bytes | None) -> bytes:
         if body is None or merkle.leaf_hash(body) != self.hash(seq):
             raise VerificationError([Problem(seq, "it changed after verification")], self.size)
         return body
+
+
+def _first(start: int) -> int:
+    if start < 0:
+        raise InputError(f"there is no event {start}: events are numbered from 0")
+    return start
