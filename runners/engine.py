@@ -9,17 +9,19 @@ from ledger.blobs import Blob, to_bytes
 from ledger.events import Draft
 from runners.journal import Closed, Entry, Journal, LogJournal, StopError
 from runners.protocols import runner_for
-from runners.runner import Options, Outcome, Runner
+from runners.runner import LostError, Options, Outcome, Runner
 from runners.suspects import Suspects
 from runners.threads import in_threads
 from stages import environment
 from stages.authoring import exclusive
-from stages.frozen import Trial
+from stages.frozen import Frozen, Trial
 from stages.history import History, Stage
 from stages.models.calls import MODEL_FAILURE
 from stages.models.messages import ModelError
 from stages.proposal import seal_label
 from stages.records import REDACTED, RunStarted, RunStopped, TrialFinished, TrialStarted
+
+_MOST_LOSSES = 3
 
 
 def run(log: Log, name: str, options: Options) -> None:
@@ -34,7 +36,7 @@ def run(log: Log, name: str, options: Options) -> None:
         unseal(log, stage)
         report_changed_software(stage, options)
         _report_leftovers(stage, trials, options)
-        with closing(runner_for(stage.frozen, options)) as runner:
+        with closing(_runner(stage.frozen, options)) as runner:
             runner.means.caller.connect()
             writer.append(Draft.of(RunStarted(name, runner.workers, environment.current())))
             with _stop_recorded(log, name), closing(LogJournal(log, history, stage)) as journal:
@@ -48,6 +50,18 @@ def run(log: Log, name: str, options: Options) -> None:
                     suspects.settle()
 
 
+def _runner(frozen: Frozen, options: Options) -> Runner:
+    if options.executor == "local":
+        return runner_for(frozen, options)
+    try:
+        from runners.cluster.runner import ClusterRunner
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"--executor dask needs the package {error.name}: pip install 'prereg-ledger[dask]'"
+        ) from None
+    return ClusterRunner(frozen, options)
+
+
 def conduct(
     runner: Runner,
     journal: Journal,
@@ -58,7 +72,7 @@ def conduct(
 ) -> None:
     def step(trial: Trial) -> bool:
         try:
-            _attempt(runner, journal, trial, suspects)
+            _attempt_until_kept(runner, journal, trial, suspects)
         except StopError as error:
             journal.stop(error)
             return False
@@ -74,6 +88,18 @@ def conduct(
                 advance()
 
 
+def _attempt_until_kept(
+    runner: Runner, journal: Journal, trial: Trial, suspects: Suspects | None
+) -> None:
+    """Each start is recorded, and the effects of a lost attempt are used again."""
+    for _ in range(_MOST_LOSSES):
+        try:
+            return _attempt(runner, journal, trial, suspects)
+        except LostError as error:
+            runner.options.progress.note(f"Starting {trial} again: {error}")
+    raise StopError(f"trial {trial} lost its worker {_MOST_LOSSES} times, and may be the cause")
+
+
 def _attempt(runner: Runner, journal: Journal, trial: Trial, suspects: Suspects | None) -> None:
     frozen, unanswered = runner.frozen, None
     started = TrialStarted(frozen.stage, trial.id, trial.item.id, trial.condition, trial.repeat)
@@ -86,14 +112,11 @@ def _attempt(runner: Runner, journal: Journal, trial: Trial, suspects: Suspects 
     except ModelError as error:
         outcome, unanswered = Outcome({}, MODEL_FAILURE, {"error": to_bytes(str(error))}), error
     status: Literal["failed", "completed"] = "failed" if outcome.cause else "completed"
-    without_keys = runner.means.caller.without_keys
-    metrics = {without_keys(name.encode()).decode(): v for name, v in outcome.metrics.items()}
+    outcome = runner.without_keys(outcome)
     blobs = {
-        name: Blob.of(content if outcome.derived else without_keys(content), frozen.text_seal)
-        for name, content in outcome.content.items()
-        if content
+        name: Blob.of(text, frozen.text_seal) for name, text in outcome.content.items() if text
     }
-    record = TrialFinished(frozen.stage, trial.id, status, metrics, outcome.cause)
+    record = TrialFinished(frozen.stage, trial.id, status, outcome.metrics, outcome.cause)
     finished = Entry(record, blobs, handle.uses, [Entry(flag) for flag in outcome.flags])
     if suspects:
         suspects.clear(handle.answered)

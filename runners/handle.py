@@ -9,6 +9,7 @@ import msgspec
 
 from ledger import InputError
 from ledger.blobs import Blob
+from ledger.events import Record
 from runners.journal import Entry, Journal
 from runners.models.caller import Call, Caller
 from runners.runtimes.pool import Pool
@@ -52,7 +53,7 @@ class Handle:
         return self.effect(key, make).record
 
     def effect(self, key: str, make: Callable[[], Made]) -> Made:
-        entry = self._once(key, make)
+        entry = self.settle(key, make)
         assert isinstance(entry.record, Effect)
         return Made(entry.record, entry.blobs)
 
@@ -68,7 +69,7 @@ class Handle:
             record = Executed(self.frozen.stage, key, job.runtime, pool.sandbox.name, ms)
             return Made(record, blobs | {"observation": observation})
 
-        observed = self._once(key, perform).blobs["observation"].content(seal)
+        observed = self.settle(key, perform).blobs["observation"].content(seal)
         return msgspec.json.decode(observed, type=Observation)
 
     def call(self, trial: Trial, request: Request, name: str | None = None) -> Reply:
@@ -90,6 +91,10 @@ class Handle:
         name = model or str(trial.condition[MODEL])
         return self._reply(Call(key, trial.id, name, self._encode(name, request())))
 
+    def note(self, record: Record) -> None:
+        """Record something that is no effect."""
+        self._journal.record(Entry(record), durable=True)
+
     def _encode(self, name: str, request: Request) -> Blob:
         model = self.frozen.design.models[name]
         try:
@@ -100,12 +105,7 @@ class Handle:
         return Blob.of(self._means.caller.without_keys(body), self.frozen.text_seal)
 
     def _reply(self, call: Call) -> Reply:
-        def perform() -> Made:
-            made = self._means.caller.call(call, self._journal)
-            self.answered.add(call.model)
-            return made
-
-        entry = self._once(call.key, perform, durable=True)
+        entry = self.answer(call)
         assert isinstance(entry.record, ModelReplied)
         blobs, seconds = entry.blobs, entry.record.ms / 1000
         if blobs["request"].ref != call.request.ref:
@@ -115,7 +115,17 @@ class Handle:
             dialect.decode(blobs["reply"].content(self.frozen.text_seal)), seconds=seconds
         )
 
-    def _once(self, key: str, make: Callable[[], Made], *, durable: bool = False) -> Entry:
+    # Every effect comes down to the next two, which a worker on another machine forwards.
+
+    def answer(self, call: Call) -> Entry:
+        def perform() -> Made:
+            made = self._means.caller.call(call, self._journal)
+            self.answered.add(call.model)
+            return made
+
+        return self.settle(call.key, perform, durable=True)
+
+    def settle(self, key: str, make: Callable[[], Made], *, durable: bool = False) -> Entry:
         entry = self._journal.claim(key)
         if entry is None:
             self._uses.append({})

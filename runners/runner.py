@@ -3,9 +3,10 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
-from ledger import InputError
+from ledger import InputError, LedgerError
 from runners.handle import Handle, Means
 from runners.journal import Journal
 from runners.models.caller import Caller
@@ -14,6 +15,10 @@ from runners.sandboxes.choose import choose
 from runners.sandboxes.sandbox import Sandbox
 from stages.frozen import Frozen, Trial
 from stages.records import FlagRaised, Metrics
+
+
+class LostError(LedgerError):
+    """The machine that ran a trial has gone, so the trial can start again on another."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,8 @@ class Options:
     sandbox: str | None = None
     image: str | None = None  # for Docker
     untrusted: bool = False  # the code came from a model, or from someone else
+    executor: Literal["local", "dask"] = "local"
+    scheduler: str | None = None  # Dask's; by default a cluster is started on this machine
 
     def choose_sandbox(self, image: str | None = None) -> Sandbox:
         """`image` is the one that the design pins, if any."""
@@ -67,8 +74,8 @@ class Runner(ABC):
         self.frozen, self.options = frozen, options
         self.means = Means(Caller(frozen))
         design = frozen.design
-        calls = sum(design.models[name].concurrency for name in design.in_use)
-        self.workers = options.workers or calls or cores()
+        self.calls_at_once = sum(design.models[name].concurrency for name in design.in_use)
+        self.workers = options.workers or self.calls_at_once or cores()
 
     @abstractmethod
     def run(self, trial: Trial, handle: Handle) -> Outcome:
@@ -83,6 +90,13 @@ class Runner(ABC):
 
     def handle(self, journal: Journal, repeat: int = 0) -> Handle:
         return Handle(self.frozen, journal, self.means, repeat)
+
+    def without_keys(self, outcome: Outcome) -> Outcome:
+        """Less the API keys that this machine has."""
+        scrub = self.means.caller.without_keys
+        metrics = {scrub(name.encode()).decode(): value for name, value in outcome.metrics.items()}
+        content = {n: c if outcome.derived else scrub(c) for n, c in outcome.content.items()}
+        return replace(outcome, metrics=metrics, content=content)
 
     def close(self) -> None:
         self.means.pool.close()

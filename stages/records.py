@@ -59,6 +59,12 @@ class RunStarted(OfStage, frozen=True):
     environment: Environment
 
 
+class WorkerJoined(RunStarted, frozen=True):
+    """A worker of a cluster, whose software differs from all that this run has recorded."""
+
+    TYPE = "ledger.run.joined"
+
+
 class RunStopped(OfStage, frozen=True):
     """A run that was killed has none."""
 

@@ -1,6 +1,6 @@
 """Commands that run trials."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -26,6 +26,16 @@ def run(
     keep_going: Annotated[
         bool, typer.Option("--keep-going", help="Fail trials even if a model answers none of them.")
     ] = False,
+    executor: Annotated[
+        Literal["local", "dask"] | None,
+        typer.Option(help="Where trials run; by default here, or on Dask with --scheduler."),
+    ] = None,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS", help="Dask's; by default a cluster starts on this machine."
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Run the trials of a stage that have not finished, from the frozen bytes alone.
@@ -36,16 +46,24 @@ def run(
     """
     from api.cli.progress import TerminalProgress
     from audit.accounting import account
-    from ledger import UnreadableError
+    from ledger import InputError, UnreadableError
     from ledger.blobs import to_text
     from runners import engine
     from runners.journal import StopError
     from runners.runner import Options
     from stages.history import History
 
+    if scheduler and executor == "local":
+        raise InputError("--scheduler is Dask's; leave it out with --executor local")
     log = open_study(context)
     options = Options(
-        workers, TerminalProgress(), keep_going=keep_going, sandbox=sandbox, image=image
+        workers,
+        TerminalProgress(),
+        keep_going=keep_going,
+        sandbox=sandbox,
+        image=image,
+        executor=executor or ("dask" if scheduler else "local"),
+        scheduler=scheduler,
     )
     try:
         engine.run(log, stage, options)

@@ -1,0 +1,77 @@
+"""The worker's side. It has no log and no study folder, and asks the writer for all it needs."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from functools import cache
+from hashlib import sha256
+
+from distributed import get_client, get_worker, secede
+
+from ledger import InputError
+from ledger.blobs import Ref, Seal, digest_of
+from runners.cluster.line import Line
+from runners.handle import Handle
+from runners.journal import Entry, MemoryJournal
+from runners.models.caller import Call
+from runners.protocols import runner_for
+from runners.runner import LostError, Options, Outcome, Runner
+from stages import environment
+from stages.effects import Made
+from stages.frozen import Frozen, Trial
+from stages.records import Environment
+
+
+def serve(name: str) -> None:
+    """The Dask task `name`. It runs one trial after another, since a task costs more than some."""
+    client, address = get_client(), get_worker().address
+    secede()  # the writer bounds how many of these there are
+    line = Line(client, f"{name}-to-worker", f"{name}-to-writer")
+    with closing(line), ExitStack() as opened, suppress(LostError):
+        # The scheduler forgets this task once the writer has gone.
+        line.watch(lambda: name in client.processing([address]).get(address, ()), opened.close)
+        line.listen(_Session(line, opened))
+
+
+class _Session:
+    def __init__(self, line: Line, opened: ExitStack) -> None:
+        self._line, self._opened = line, opened
+        self._runner: Runner
+
+    def software(self) -> Environment:
+        return environment.current()
+
+    def prepare(self, manifest: Ref, seal: Seal | None, options: Options) -> None:
+        frozen = Frozen(manifest, cache(self._fetch), seal)
+        self._runner = self._opened.enter_context(closing(runner_for(frozen, options)))
+
+    def run(self, trial: Trial) -> Outcome:
+        runner = self._runner
+        handle = _RemoteHandle(runner, self._line, trial.repeat)
+        return runner.without_keys(runner.run(trial, handle))
+
+    def _fetch(self, ref: Ref) -> bytes:
+        content: bytes = self._line.ask(None, "blob", ref)
+        if sha256(content).hexdigest() != digest_of(ref):
+            raise InputError(f"blob {ref} changed on its way to a worker")
+        return content
+
+
+class _RemoteHandle(Handle):
+    """The writer's own handle settles each effect, and calls each model."""
+
+    def __init__(self, runner: Runner, line: Line, repeat: int) -> None:
+        super().__init__(runner.frozen, MemoryJournal(), runner.means, repeat)
+        self._line = line
+
+    def settle(self, key: str, make: Callable[[], Made], *, durable: bool = False) -> Entry:
+        entry: Entry = self._line.ask(_Maker(make), "settle", key)
+        return entry
+
+    def answer(self, call: Call) -> Entry:
+        entry: Entry = self._line.ask(None, "answer", call)
+        return entry
+
+
+class _Maker:
+    def __init__(self, make: Callable[[], Made]) -> None:
+        self.make = make
