@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from audit.tables import Behind
 from stages.design import Condition, describe
 from stages.frozen import Trial
 from stages.history import Stage
@@ -40,23 +41,7 @@ class ModelUse(Struct, frozen=True):
     in_flight: int  # sent and never answered, as after a kill
     input_tokens: int | None  # None where a server did not report them
     output_tokens: int | None
-
-
-def model_use(stage: Stage) -> list[ModelUse]:
-    return [
-        ModelUse(
-            name,
-            sorted(usage.answered_by),
-            usage.requests,
-            usage.retries,
-            dict(sorted(usage.finishes.items())),
-            dict(sorted(usage.errors.items())),
-            usage.unanswered,
-            None if usage.unmetered else usage.input_tokens,
-            None if usage.unmetered else usage.output_tokens,
-        )
-        for name, usage in sorted(stage.calls.usage.items())
-    ]
+    behind: list[Behind]  # the trials that sent a request, superseded ones too: they were paid for
 
 
 def status_of(stage: Stage, trial: str) -> Status:
@@ -69,9 +54,11 @@ def account(stage: Stage) -> StageAccount:
 
 
 def by_condition(stage: Stage) -> list[list[Trial]]:
-    groups: dict[str, list[Trial]] = {}
-    for trial in stage.frozen.trials.values():
-        groups.setdefault(describe(trial.condition), []).append(trial)
+    frozen = stage.frozen
+    names = {id(condition): describe(condition) for condition in frozen.conditions}
+    groups: dict[str, list[Trial]] = {name: [] for name in names.values()}
+    for trial in frozen.trials.values():
+        groups[names[id(trial.condition)]].append(trial)
     return list(groups.values())
 
 
@@ -81,12 +68,8 @@ def accounts_by_condition(stage: Stage) -> list[ConditionAccount]:
 
 def _tally(stage: Stage, trials: Iterable[Trial]) -> tuple[int, int, int, int, int, dict[str, int]]:
     names = [trial.id for trial in trials]
-    statuses = Counter(status_of(stage, name) for name in names)
+    ended = [outcome.record for outcome in map(stage.outcomes.get, names) if outcome]
     restarted = sum(len(stage.starts.get(name, ())) > 1 for name in names)
-    causes = Counter(
-        stage.outcomes[name].record.cause or "unknown"
-        for name in names
-        if status_of(stage, name) == "failed"
-    )
-    counts = statuses["completed"], statuses["failed"], statuses["missing"]
+    causes = Counter(record.cause or "unknown" for record in ended if record.status == "failed")
+    counts = len(ended) - causes.total(), causes.total(), len(names) - len(ended)
     return len(names), *counts, restarted, dict(sorted(causes.items()))

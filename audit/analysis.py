@@ -1,7 +1,9 @@
 """A stage's analysis: a pure function of the verified log."""
 
+from itertools import product
+
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import replace
 
 from audit import accounting, behind, timeline
 from audit.accounting import ConditionAccount, ModelUse, StageAccount
@@ -9,7 +11,7 @@ from audit.decisions import Result, decide
 from audit.exploration import Contrast, Question, explore
 from audit.protocols import auditor_of
 from audit.sample import Sample, cluster_means
-from audit.statistics.intervals import estimate
+from audit.statistics.intervals import estimates
 from audit.study import VerifiedStudy
 from audit.tables import Behind, Row, Table, count, interval
 from audit.timeline import Amendment, Departure
@@ -30,18 +32,6 @@ class Mean(Struct, frozen=True):
     excluded: int  # trials, by the frozen rules
 
 
-class Decided(Result, frozen=True, kw_only=True):
-    behind: list[Behind]
-
-
-class Explored(Contrast, frozen=True, kw_only=True):
-    behind: list[Behind]
-
-
-class Called(ModelUse, frozen=True):
-    behind: list[Behind]
-
-
 class Analysis(Struct, frozen=True):
     stage: str
     title: str
@@ -50,19 +40,18 @@ class Analysis(Struct, frozen=True):
     conditions: list[ConditionAccount]
     means: list[Mean]
     tables: list[Table]
-    hypotheses: list[Decided]
-    models: list[Called]
+    hypotheses: list[Result]
+    models: list[ModelUse]
     amendments: list[Amendment]
     deviations: list[Departure]
     caveats: list[str]
-    exploratory: list[Explored]  # only what the reader asked for
+    exploratory: list[Contrast]  # only what the reader asked for
 
 
 def analyze(study: VerifiedStudy, name: str, question: Question | None = None) -> Analysis:
     history, stage = study.history, study.history.stage(name)
     design, means, own_tables = stage.frozen.design, _means(stage), auditor_of(stage).tables
     contrasts = [explore(history, stage, question)] if question else []
-    senders = behind.of_requests(history, stage)
     return Analysis(
         name,
         design.title,
@@ -71,8 +60,8 @@ def analyze(study: VerifiedStudy, name: str, question: Question | None = None) -
         accounting.accounts_by_condition(stage),
         means,
         own_tables(history, stage) if own_tables else [means_table(means)],
-        [Decided(**asdict(r), behind=_both_arms(stage, r)) for r in decide(history, stage)],
-        [Called(**asdict(u), behind=senders.get(u.model, [])) for u in accounting.model_use(stage)],
+        [replace(r, behind=_both_arms(stage, r)) for r in decide(history, stage)],
+        _model_use(stage),
         timeline.amendments(stage),
         timeline.deviations(stage),
         [
@@ -80,12 +69,30 @@ def analyze(study: VerifiedStudy, name: str, question: Question | None = None) -
             *auditor_of(stage).caveats(history, stage),
             *_caveats(history, stage),
         ],
-        [Explored(**asdict(c), behind=_both_arms(stage, c)) for c in contrasts],
+        [replace(c, behind=_both_arms(stage, c)) for c in contrasts],
     )
 
 
 def _both_arms(stage: Stage, result: Result) -> list[Behind]:
     return [one for arm in behind.of_result(stage, result).values() for one in arm]
+
+
+def _model_use(stage: Stage) -> list[ModelUse]:
+    return [
+        ModelUse(
+            name,
+            sorted(usage.answered_by),
+            usage.requests,
+            usage.retries,
+            dict(sorted(usage.finishes.items())),
+            dict(sorted(usage.errors.items())),
+            usage.unanswered,
+            None if usage.unmetered else usage.input_tokens,
+            None if usage.unmetered else usage.output_tokens,
+            behind.of_trials(stage, usage.trials),
+        )
+        for name, usage in sorted(stage.calls.usage.items())
+    ]
 
 
 def _means(stage: Stage) -> list[Mean]:
@@ -96,14 +103,13 @@ def _means(stage: Stage) -> list[Mean]:
     samples = [
         (ts[0].condition, Sample.of(frozen, stage, ts)) for ts in accounting.by_condition(stage)
     ]
-    means = []
-    for metric in dict.fromkeys([*tested, *others]):
-        for condition, sample in samples:
-            values = cluster_means(frozen, sample.item_means(metric))
-            found = estimate(values, f"{design.seed} bootstrap", design.analysis.interval)
-            bounds = found.low, found.high
-            means.append(Mean(condition, metric, found.value, bounds, len(values), sample.excluded))
-    return means
+    cells = list(product(dict.fromkeys([*tested, *others]), samples))
+    values = [cluster_means(frozen, sample.item_means(metric)) for metric, (_, sample) in cells]
+    found = estimates(values, f"{design.seed} bootstrap", design.analysis.interval)
+    return [
+        Mean(condition, metric, one.value, (one.low, one.high), len(clusters), sample.excluded)
+        for (metric, (condition, sample)), clusters, one in zip(cells, values, found, strict=True)
+    ]
 
 
 def means_table(means: list[Mean]) -> Table:

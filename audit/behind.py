@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from audit.claims import Side
 from audit.decisions import Result
@@ -12,11 +13,10 @@ from audit.tables import Behind, Row, Table
 from ledger import InputError
 from stages.design import Condition
 from stages.frozen import Frozen, Trial
-from stages.history import History, Stage, Version, own_events
+from stages.history import History, Stage, Version
 from stages.hypotheses import STAGE, Arm
 from stages.inputs.schema import text_of
 from stages.items import matches
-from stages.models.calls import ModelRequested
 
 _Box = tuple[frozenset[str], ...]  # some items, some repeats, and some levels of each factor
 
@@ -37,15 +37,6 @@ def of_trials(stage: Stage, trials: Iterable[str]) -> list[Behind]:
 def of_condition(condition: Condition) -> list[Behind]:
     """All that the analysed stage plans in it."""
     return [Behind(levels=_levels(condition))]
-
-
-def of_requests(history: History, stage: Stage) -> dict[str, list[Behind]]:
-    """By model, the trials that sent it a request, superseded ones too: they were paid for."""
-    senders = defaultdict(set)
-    for event in own_events(history.log, stage.versions[0].seq) if stage.calls.usage else ():
-        if isinstance(sent := event.record, ModelRequested) and sent.stage == stage.name:
-            senders[sent.model].add(sent.trial)
-    return {model: of_trials(stage, trials) for model, trials in senders.items()}
 
 
 def of_result(stage: Stage, result: Result) -> dict[str, list[Behind]]:
@@ -106,15 +97,15 @@ def _side(history: History, analysed: Stage, selection: Behind) -> Side:
     items = None if selection.items is None else set(selection.items)
     trials = [
         trial
-        for trial in version.frozen.trials.values()
+        for trial in version.frozen.trials_in(partial(_has_levels, selection.levels))
         if (items is None or trial.item.id in items)
         and (selection.repeats is None or trial.repeat in selection.repeats)
-        and all(
-            factor in trial.condition and text_of(trial.condition[factor]) in levels
-            for factor, levels in selection.levels.items()
-        )
     ]
     return Side(stage, version, trials)
+
+
+def _has_levels(levels: dict[str, list[str]], condition: Condition) -> bool:
+    return all(f in condition and text_of(condition[f]) in some for f, some in levels.items())
 
 
 def _version(stage: Stage, manifest: str | None) -> Version:

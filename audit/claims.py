@@ -52,10 +52,8 @@ class Claim:
             if STAGE in arm:
                 source = history.stages[str(arm[STAGE])]
                 plan = history.baseline(version.frozen, source.name)
-            trials = plan.frozen.trials.values()
-            return Side(
-                source, plan, [t for t in trials if t.item.id in items and in_arm(t.condition, arm)]
-            )
+            trials = plan.frozen.trials_in(lambda condition: in_arm(condition, arm))
+            return Side(source, plan, [trial for trial in trials if trial.item.id in items])
 
         return cls(stage, version, h, side(h.treatment), side(h.control), version)
 
@@ -167,7 +165,10 @@ def repeated_stage(history: History, claim: Claim) -> str | None:
     stage, frozen = claim.stage, claim.version.frozen
     exempt = {stage.name, *claim.hypothesis.baselines}
     others = [
-        other for other in history.stages.values() if other.name not in exempt and other.starts
+        other
+        for other in history.stages.values()
+        if other.name not in exempt and other.starts
+        if any(frozen.resembles(version.frozen) for version in other.versions)
     ]
     if not others:
         return None

@@ -25,11 +25,12 @@ from stages.frozen import Frozen
 from stages.history import History, Logged, Stage, Version, own_events
 from stages.inputs.schema import text_of
 from stages.items import Item
-from stages.models.calls import ModelFailed, ModelReplied, ModelRequested
+from stages.models.calls import Call, ModelRequested
 from stages.proposal import results_of, swapped_models
 from stages.review import unfinished_sharing
 
 _MOST_PROBLEMS = 20
+_OfTrial = records.TrialStarted | records.TrialFinished
 
 
 class Conduct:
@@ -88,9 +89,9 @@ def _before(history: History, event: Logged[Record], effects: dict[int, str]) ->
     stage = history.stages[record.stage]
     if type(record) is records.StageFrozen:
         yield f"stage {stage.name!r} is frozen a second time, with no amendment"
-    if isinstance(record, records.TrialStarted | records.TrialFinished):
+    if isinstance(record, _OfTrial):
         yield from _trial(stage, record)
-    if isinstance(record, ModelRequested | ModelReplied | ModelFailed):
+    if isinstance(record, Call):
         yield from _call(stage, record)
     if isinstance(record, records.Effect) and record.effect in stage.effects:
         yield f"it repeats the effect of event {stage.effects[record.effect]}"
@@ -105,7 +106,7 @@ def _before(history: History, event: Logged[Record], effects: dict[int, str]) ->
             yield f"it reveals files of stage {other.name!r}, which has trials left"
 
 
-def _trial(stage: Stage, record: records.TrialStarted | records.TrialFinished) -> Iterator[str]:
+def _trial(stage: Stage, record: _OfTrial) -> Iterator[str]:
     trial = stage.frozen.trials.get(record.trial)
     if trial is None:
         yield f"trial {record.trial} is not in the frozen plan of {stage.name!r}"
@@ -125,7 +126,7 @@ def _trial(stage: Stage, record: records.TrialStarted | records.TrialFinished) -
         yield f"trial {trial} has a metric too large to be analysed"
 
 
-def _call(stage: Stage, record: ModelRequested | ModelReplied | ModelFailed) -> Iterator[str]:
+def _call(stage: Stage, record: Call) -> Iterator[str]:
     design, trial = stage.frozen.design, stage.frozen.trials.get(record.trial)
     if trial is None or record.trial not in stage.starts or record.trial in stage.outcomes:
         yield f"it calls a model for trial {record.trial}, which is not under way"
@@ -188,11 +189,12 @@ def _contents(frozen: Frozen) -> Iterator[str]:
             with suppress(UnreadableError):  # redacted
                 if is_sealed(ref) and not frozen.seal.opens(frozen.stored(ref)):
                     yield f"the revealed key does not open {name}"
+    columns = design.label_columns
     with suppress(UnreadableError):
         for listed in frozen.roster:
             line, fields = frozen.item_lines[listed.id], frozen.fields(listed)
             digest = Blob.of(line, frozen.seal if is_sealed(listed.digest) else None).ref
-            labels = Item(listed.id, listed.cluster, fields).labels(design.label_columns)
+            labels = Item(listed.id, listed.cluster, fields).labels(columns) if columns else {}
             column = design.items.cluster
             cluster = text_of(fields.get(column)) if column else listed.cluster
             if (digest, labels, cluster) != (listed.digest, listed.labels, listed.cluster):

@@ -11,7 +11,7 @@ from audit.sample import Paired, Sample, cluster_means
 from audit.statistics.decision import directed_test, holm
 from audit.statistics.exact import tidy
 from audit.statistics.intervals import estimate, mean
-from audit.tables import count, interval, number
+from audit.tables import Behind, count, interval, number
 from stages.history import History, Stage
 from stages.hypotheses import Arm, SideCondition
 
@@ -55,6 +55,7 @@ class Result(Struct, frozen=True, kw_only=True):
     baselines: list[str]
     version: int  # of the design that states it
     superseded: bool
+    behind: list[Behind] = []  # the trials of both arms, once it is part of an analysis
 
 
 def decide(history: History, stage: Stage) -> list[Result]:

@@ -6,18 +6,25 @@ from contextlib import suppress
 
 from ledger import UnreadableError
 from ledger.blobs import Ref
-from stages.history import History, own_events
+from ledger.events import RESERVED, parse
+from stages.history import History
 from stages.redaction import spellings
 
 # In JSON the start of a line follows the letter of an escape, so it is no word boundary.
 _START = rb"(?:(?<![\w.])|(?<=\\[nrt]))"
+_CREDENTIAL = re.compile(
+    rb"(?:\b|(?<=\\[nrt]))"
+    rb"(?:sk-[\w-]{20,}|hf_\w{30,}|gh[pousr]_\w{30,}|AKIA[0-9A-Z]{16}|AIza[\w-]{35})"
+    rb"|-----BEGIN [A-Z ]*PRIVATE KEY-----"
+)
+_HOME = re.compile(_START + rb"/(?:(?:home|Users)/[\w.-]+|root)/")
+# Each with the bytes, one of which begins any match. Those are far quicker to rule out.
 _PATTERNS = {
-    "what looks like a credential": re.compile(
-        rb"(?:\b|(?<=\\[nrt]))"
-        rb"(?:sk-[\w-]{20,}|hf_\w{30,}|gh[pousr]_\w{30,}|AKIA[0-9A-Z]{16}|AIza[\w-]{35})"
-        rb"|-----BEGIN [A-Z ]*PRIVATE KEY-----"
+    "what looks like a credential": (
+        _CREDENTIAL,
+        b"sk- hf_ ghp_ gho_ ghu_ ghs_ ghr_ AKIA AIza -----BEGIN".split(),
     ),
-    "a path in a home folder": re.compile(_START + rb"/(?:(?:home|Users)/[\w.-]+|root)/"),
+    "a path in a home folder": (_HOME, [b"/home/", b"/Users/", b"/root/"]),
 }
 _PLACES_SHOWN = 3
 
@@ -25,13 +32,13 @@ _PLACES_SHOWN = 3
 def exposures(history: History, private: Mapping[str, bytes]) -> list[str]:
     """Where such things are. `private` has further values to look for, by what they are."""
     patterns = _PATTERNS | {
-        what: re.compile(b"|".join(map(re.escape, spellings(value))))
+        what: (re.compile(b"|".join(map(re.escape, spellings(value)))), list(spellings(value)))
         for what, value in private.items()
     }
     places: dict[str, list[str]] = {}
     for place, content in _readable(history):
-        for what, pattern in patterns.items():
-            if pattern.search(content):
+        for what, (pattern, beginnings) in patterns.items():
+            if any(map(content.__contains__, beginnings)) and pattern.search(content):
                 places.setdefault(what, []).append(place)
     return [
         f"{what} is in {', '.join(found[:_PLACES_SHOWN])}"
@@ -41,10 +48,13 @@ def exposures(history: History, private: Mapping[str, bytes]) -> list[str]:
 
 
 def _readable(history: History) -> Iterator[tuple[str, bytes]]:
+    carriers = []
     for seq, body in enumerate(history.log.bodies()):
         yield f"event {seq}", body
+        if b'"blobs"' in body and parse(seq, body).type.startswith(RESERVED):
+            carriers.append(seq)
     seen: set[Ref] = set()
-    for event in own_events(history.log):
+    for event in map(history.event, carriers):
         for name, ref in event.blobs.items():
             if ref not in seen:
                 seen.add(ref)

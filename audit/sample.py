@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 from audit.statistics.exact import INPUT_BITS, denoise, finite
 from audit.statistics.intervals import mean
@@ -30,10 +31,10 @@ class Sample:
         by_item: dict[str, list[Metrics]] = {}
         missing = failed = excluded = 0
         for trial in trials:
-            applying = [
+            applying = rules.exclude and [
                 rule for rule in rules.exclude if matches(labels[trial.item.id], rule.where)
             ]
-            if any(rule.unless is None for rule in applying):
+            if applying and any(rule.unless is None for rule in applying):
                 excluded += 1
                 continue
             counted = by_item.setdefault(trial.item.id, [])
@@ -43,7 +44,7 @@ class Sample:
             elif outcome.record.status == "failed":
                 failed += 1
                 counted += [dict(rules.failed)] if isinstance(rules.failed, dict) else []
-            elif any(rule.drops(outcome.record.metrics) for rule in applying):
+            elif applying and any(rule.drops(outcome.record.metrics) for rule in applying):
                 excluded += 1
             else:
                 counted.append(outcome.record.metrics)
@@ -51,8 +52,9 @@ class Sample:
         return cls(by_item, missing, failed, excluded, complete)
 
     def values(self, item: str, metric: str) -> list[float]:
-        found = (metrics.get(metric) for metrics in self.by_item[item])
-        return [float(value) for value in found if value is not None]
+        return [
+            float(v) for metrics in self.by_item[item] if (v := metrics.get(metric)) is not None
+        ]
 
     def item_means(self, metric: str) -> dict[str, float]:
         """An item with no defined value has no entry."""
@@ -85,7 +87,7 @@ class Paired:
             len(treatment.by_item.keys() | control.by_item.keys()) - len(both),
         )
 
-    @property
+    @cached_property
     def difference(self) -> list[float]:
         clusters = zip(self.treatment, self.control, self.scales, strict=True)
         return [denoise(finite(left - right), scale, INPUT_BITS) for left, right, scale in clusters]

@@ -1,6 +1,6 @@
 """An analysis as tables and sentences, which the terminal and the reports both show."""
 
-from audit.analysis import Analysis, Decided, Explored
+from audit.analysis import Analysis
 from audit.behind import of_condition
 from audit.decisions import Result
 from audit.exploration import Contrast
@@ -64,7 +64,7 @@ def departures(analysis: Analysis) -> list[str]:
     return [lines[event] for event in sorted(lines)]
 
 
-def decisions_table(results: list[Decided], title: str = "Hypotheses") -> Table:
+def decisions_table(results: list[Result], title: str = "Hypotheses") -> Table:
     rows: list[Row] = [
         ([r.id, r.estimate, interval(*r.ci), r.p, r.p_adjusted, r.clusters, verdict(r)], r.behind)
         for r in results
@@ -73,7 +73,7 @@ def decisions_table(results: list[Decided], title: str = "Hypotheses") -> Table:
     return Table.of("hypotheses", title, columns, rows)
 
 
-def exploratory_table(contrasts: list[Explored]) -> Table:
+def exploratory_table(contrasts: list[Contrast]) -> Table:
     """It has no column for a decision: nothing was at stake."""
     rows: list[Row] = [
         ([c.metric, c.estimate, interval(*c.ci), c.p, c.clusters, _standing(c)], c.behind)

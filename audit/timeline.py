@@ -1,7 +1,9 @@
 """When a stage was changed, and what could be known by then. The log says, not the author."""
 
+from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Literal
 
 from msgspec import Struct
@@ -11,6 +13,7 @@ from ledger import Checkpoint
 from ledger.events import KeyRotated, Record, Redacted, Restored, Stamped
 from stages.changes import changes
 from stages.history import History, Logged, Stage
+from stages.records import WorkerJoined
 
 Timing = Literal["before any trial", "during the trials", "after the results"]
 
@@ -25,11 +28,13 @@ class Known:
 
     @classmethod
     def at(cls, stage: Stage, seq: int) -> "Known":
-        plan = stage.version_at(seq).frozen.trials
+        """A stage's starts and outcomes stand in the log's order."""
+        frozen = stage.version_at(seq).frozen
+        finished = takewhile(lambda outcome: outcome.seq < seq, stage.outcomes.values())
         return cls(
-            len(plan),
-            sum(starts[0] < seq for starts in stage.starts.values()),
-            sum(event.seq < seq and name in plan for name, event in stage.outcomes.items()),
+            frozen.planned,
+            sum(1 for _ in takewhile(lambda starts: starts[0] < seq, stage.starts.values())),
+            sum(outcome.record.trial in frozen.trials for outcome in finished),
         )
 
     def __str__(self) -> str:
@@ -124,12 +129,14 @@ def _known(history: History, stage: Stage, seq: int) -> str:
 
 def _progress(history: History, stage: Stage) -> Iterator[tuple[Logged[Record], str]]:
     for run in stage.runs:
-        yield run, "Run started"
+        joined = isinstance(run.record, WorkerJoined)
+        yield run, "A worker with other software joined" if joined else "Run started"
     for event in stage.imports:
         yield event, f"Imported {count(event.record.rows, 'row')} from {event.record.name}"
     # The last result under each version shows how long before an amendment it was known.
-    last = {stage.version_at(event.seq).number: event for event in stage.outcomes.values()}
-    for outcome in last.values():
+    outcomes = list(stage.outcomes.values())
+    ends = [bisect(outcomes, v.seq, key=lambda outcome: outcome.seq) for v in stage.versions[1:]]
+    for outcome in (outcomes[end - 1] for end in dict.fromkeys([*ends, len(outcomes)]) if end):
         known = Known.at(stage, outcome.seq + 1)
         yield outcome, f"{known.finished:,} of {count(known.planned, 'trial')} finished"
     if stage.revealed is not None:

@@ -1,8 +1,10 @@
 """Writes the reference pages from the commands and the design schema. Run it with `make docs`."""
 
+import ast
 import inspect
 import json
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, get_args
 
@@ -53,10 +55,11 @@ def _with_example(text: str, *examples: str) -> str:
 def _table(title: str, path: str, table: type[Table]) -> Iterator[str]:
     table.model_rebuild()
     fields = {field.alias or name: field for name, field in table.model_fields.items()}
+    meanings = _meanings(table)
     rows = [
-        [f"`{key}`", _default(field), field.description]
-        for key, field in fields.items()
-        if field.description
+        [f"`{field.alias or name}`", _default(field), meanings[name]]
+        for name, field in table.model_fields.items()
+        if meanings.get(name)
     ]
     yield f"{'###' if path else '##'} {title}"
     if rows:
@@ -68,6 +71,18 @@ def _table(title: str, path: str, table: type[Table]) -> Iterator[str]:
             kinds = get_args(nested.model_fields["kind"].annotation) if key == "protocol" else ()
             suffix = "".join(f' with `kind = "{kind}"`' for kind in kinds)
             yield from _table(f"`{header}`{suffix}", inner, nested)
+
+
+def _meanings(table: type[Table]) -> dict[str, str]:
+    """The docstrings under its fields. pydantic would parse them at every start of the tool."""
+    found = {}
+    for base in (base for base in reversed(table.__mro__) if issubclass(base, Table)):
+        (definition,) = ast.parse(inspect.getsource(base)).body
+        for field, after in pairwise([*definition.body, None]):
+            if isinstance(field, ast.AnnAssign):
+                documented = isinstance(after, ast.Expr) and isinstance(after.value, ast.Constant)
+                found[field.target.id] = after.value.value if documented else ""
+    return found
 
 
 def _tables_in(annotation: Any) -> list[type[Table]]:

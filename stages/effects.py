@@ -56,7 +56,8 @@ class Observation(msgspec.Struct, frozen=True, omit_defaults=True):
 
 def execution_key(job: Job, blobs: Mapping[str, Blob], lock: str, repeat: int, again: bool) -> str:
     refs = {name: blob.ref for name, blob in blobs.items()}
-    return address(["execution", job.runtime, lock, refs, job.timeout, repeat, *["again"] * again])
+    timeout = int(job.timeout) if job.timeout % 1 == 0 else job.timeout  # the same key, sooner
+    return address(["execution", job.runtime, lock, refs, timeout, repeat, *["again"] * again])
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 import posixpath
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
+from itertools import compress, cycle
 from pathlib import Path
 
 import msgspec
@@ -21,8 +21,7 @@ from stages.manifest import PLAN_METHOD, STATISTICS_METHOD, Listed, Manifest
 BlobReader = Callable[[Ref], bytes]
 
 
-@dataclass(frozen=True, slots=True)
-class Trial:
+class Trial(msgspec.Struct, frozen=True, gc=False):
     id: str
     item: Listed
     condition: Condition
@@ -105,8 +104,16 @@ class Frozen:
             raise UnreadableError(f"the items cannot be read: {error}") from None
         return {item.id: line for item, line in zip(self.roster, lines, strict=True)}
 
+    def forget_items(self) -> None:
+        """After a redaction, which may have taken them."""
+        self.__dict__.pop("item_lines", None)
+
     def fields(self, item: Listed) -> dict[str, Json]:
         return msgspec.json.decode(self.item_lines[item.id], type=dict[str, Json])
+
+    @cached_property
+    def conditions(self) -> list[Condition]:
+        return self.design.crossed()
 
     @cached_property
     def trials(self) -> dict[str, Trial]:
@@ -118,7 +125,7 @@ class Frozen:
         design, files = self.design, self.manifest.files
         shared = {path: file.ref for path, file in files.items() if file.shared}
         basis = address([self._method(), shared, self.manifest.builds_on, design.seed])
-        conditions = [(c, address(self._condition(c))) for c in design.crossed()]
+        conditions = [(c, address(self._condition(c))) for c in self.conditions]
         plan = {}
         for item in self.roster:
             subject = address(
@@ -129,6 +136,18 @@ class Frozen:
                     name = _digest(f"{basis} {subject} {setting} {repeat}")[:32]
                     plan[name] = Trial(name, item, condition, repeat)
         return plan
+
+    def trials_in(self, wanted: Callable[[Condition], bool]) -> list[Trial]:
+        """In the plan's order. `wanted` is asked once for each condition."""
+        repeats = range(self.design.repeats)
+        kept = [keep for keep in map(wanted, self.conditions) for _ in repeats]  # of each item
+        return list(compress(self.trials.values(), cycle(kept)))
+
+    def resembles(self, other: "Frozen") -> bool:
+        """If not, no trial of one has the fingerprint of a trial of the other."""
+        if self._likeness != other._likeness:
+            return False
+        return not {item.id for item in self.roster}.isdisjoint(item.id for item in other.roster)
 
     def fingerprint(self, trial: Trial) -> str:
         """What a trial has in common with the same trial in another stage.
@@ -154,7 +173,8 @@ class Frozen:
             raise InputError("it lacks a file that the design or the roster names")
         if not self.roster or len({item.id for item in self.roster}) < len(self.roster):
             raise InputError("its roster is empty, or lists an item twice")
-        if any(item.labels.keys() != set(design.label_columns) for item in self.roster):
+        columns = set(design.label_columns)
+        if any(item.labels.keys() != columns for item in self.roster):
             raise InputError("its roster lacks a column that the analysis needs")
 
     def _method(self, without: set[str] | None = None) -> list[Json]:

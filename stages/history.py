@@ -10,13 +10,13 @@ import msgspec
 from ledger import Event, InputError, Log, Problem, UnreadableError, VerificationError, VerifiedLog
 from ledger.blobs import Ref, Seal
 from ledger.errors import NewerError
-from ledger.events import RESERVED, Created, KeyRotated, Record, Redacted, Restored, Stamped
+from ledger.events import Created, KeyRotated, Record, Redacted, Restored, Stamped
 from stages import records
 from stages.agent.records import Began, Ended, Observed, Stepped
 from stages.frozen import Frozen, Trial
 from stages.gate import Gated, WriterFailed, WriterReplied, WriterRequested
 from stages.inputs.text import choices
-from stages.models.calls import Calls, ModelFailed, ModelReplied, ModelRequested
+from stages.models.calls import Call, Calls, ModelFailed, ModelReplied, ModelRequested
 from stages.repair.answers import Answered
 from stages.repair.verdicts import Verdict
 from stages.repair.written import InputsWritten
@@ -27,7 +27,7 @@ RECORDS: dict[str, type[Record]] = {
         *(Created, KeyRotated, Restored, Redacted, Stamped),
         *(records.StageFrozen, records.StageAmended, records.StageDeviated, records.StageRevealed),
         *(records.RunStarted, records.RunStopped, records.TrialStarted, records.TrialFinished),
-        *(ModelRequested, ModelReplied, ModelFailed, records.ResultsImported),
+        *(ModelRequested, ModelReplied, ModelFailed, records.ResultsImported, records.WorkerJoined),
         *(records.Executed, Verdict, InputsWritten, Answered, Gated),
         *(records.FlagRaised, records.FlagResolved, Began, Stepped, Ended, Observed),
         *(WriterRequested, WriterReplied, WriterFailed),
@@ -38,8 +38,7 @@ R = TypeVar("R", bound=Record, covariant=True)
 Known = TypeVar("Known", bound=Record)
 
 
-@dataclass(frozen=True, slots=True)
-class Logged(Generic[R]):
+class Logged(msgspec.Struct, Generic[R], frozen=True, gc=False):
     seq: int
     time: str
     record: R
@@ -197,11 +196,15 @@ class History:
                 self.flags[record.flag].resolved = retyped(event, record)
             case Observed():
                 self.observations.append(retyped(event, record))
-            case KeyRotated() | Restored() | Redacted() | Stamped():
+            case Redacted():
+                self.upkeep.append(event)
+                for version in (v for stage in self.stages.values() for v in stage.versions):
+                    version.frozen.forget_items()
+            case KeyRotated() | Restored() | Stamped():
                 self.upkeep.append(event)
 
     def _apply_to(self, stage: Stage, event: Logged[Record]) -> None:
-        if isinstance(event.record, ModelRequested | ModelReplied | ModelFailed):
+        if isinstance(event.record, Call):
             stage.calls.add(event.record, event.seq)
         match record := event.record:
             case records.Effect():
@@ -239,7 +242,7 @@ _FOLLOWED: WeakKeyDictionary[Log, History] = WeakKeyDictionary()
 
 def own_events(log: VerifiedLog, start: int = 0) -> Iterator[Logged[Record]]:
     """The tool's events, typed. Users' own are passed over."""
-    return (_logged(event) for event in log.events(start) if event.type.startswith(RESERVED))
+    return map(_logged, log.own_events(start))
 
 
 def retyped(event: Logged[Record], record: Known) -> Logged[Known]:

@@ -37,7 +37,7 @@ class Item:
 
 
 def matches(labels: Mapping[str, str], where: Where) -> bool:
-    return all(
+    return not where or all(
         labels[column] in map(text_of, wanted if isinstance(wanted, list) else [wanted])
         for column, wanted in where.items()
     )

@@ -3,6 +3,8 @@
 Commands import what they need when they run, so that `--help` does not wait for SciPy.
 """
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -74,6 +76,9 @@ def options(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as cleanly as for Ctrl-C
+    # A history is millions of objects in no cycle, which the collector would walk again and again.
+    gc.set_threshold(100_000, 10, 10)
+    atexit.register(gc.freeze)  # and once more on the way out
     try:
         app()
     except LedgerError as error:

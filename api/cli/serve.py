@@ -45,6 +45,7 @@ def serve(
 
     Example: ledger serve --port 8001
     """
+    import gc
     import tempfile
     from contextlib import suppress
 
@@ -67,7 +68,8 @@ def serve(
         except InputError as error:
             raise InputError(f"{tokens} has tokens that write, but {error}") from None
     with _listen(host, port) as listener, tempfile.TemporaryDirectory(prefix="ledger-") as scratch:
-        site, follower = create_app(study, Path(scratch), access, outside)
+        site, follower = create_app(study, Path(scratch), access, outside, warm=True)
+        gc.freeze()  # or a request would now and then wait while the whole history is walked
         if not (verification := follower.current().verification).ok:
             note(f"The log does not verify, so results are withheld: {verification.problems[0]}")
         if access.private:

@@ -15,7 +15,12 @@ from ledger import Log
 
 
 def create_app(
-    log: Log, scratch: Path, access: Access | None = None, outside: Outside | None = None
+    log: Log,
+    scratch: Path,
+    access: Access | None = None,
+    outside: Outside | None = None,
+    *,
+    warm: bool = False,
 ) -> tuple[FastAPI, Follower]:
     """The site and the API of a study or bundle. Its projection goes in `scratch`."""
     follower = Follower(log, database := scratch / "study.db", outside)
@@ -34,5 +39,5 @@ def create_app(
     )
     add_api(app, log, follower, access or Access())
     # At the root and last: under a prefix, Datasette writes the prefix twice into its links.
-    app.mount("/", site.create(follower, database))
+    app.mount("/", site.create(follower, database, warm=warm))
     return app, follower

@@ -6,8 +6,9 @@ projection, and never the history that this thread is changing.
 
 import threading
 import time
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from collections.abc import Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from stages import commitments
 
 # Work that grows with the whole log waits this many times its own last duration, unless asked for.
 _REST = 20
+PATIENCE = 0.25  # seconds that a page waits for new events to be verified
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,27 @@ class Snapshot:
         return self.view is None or self.view.size == self.verification.size
 
 
+class _Chore:
+    """Work that grows with the whole log."""
+
+    def __init__(self) -> None:
+        self.due = self._took = 0.0
+        # Done for as long as work is under way that last took longer than a page waits.
+        self.outlasts_patience: Future[None] = Future()
+
+    @contextmanager
+    def doing(self) -> Iterator[None]:
+        began = time.monotonic()
+        if slow := self._took > PATIENCE:
+            self.outlasts_patience.set_result(None)
+        try:
+            yield
+        finally:
+            if slow:
+                self.outlasts_patience = Future()
+        self._took, self.due = time.monotonic() - began, _after_a_rest(began)
+
+
 class Follower:
     def __init__(self, log: Log, database: Path, outside: Outside | None = None) -> None:
         """A folder is opened again, so that nothing which `log` writes or unseals is shared."""
@@ -57,7 +80,7 @@ class Follower:
         self._rewritten: list[str] = []
         self._seen: Checkpoint | None = None  # the last that verified, even if the log now fails
         self._partial = False  # whether the last read was of new events alone
-        self._whole_due = self._analysis_due = 0.0
+        self._whole, self._analysis = _Chore(), _Chore()
         self._lock = threading.Lock()
         self._worker = ThreadPoolExecutor(1, "follower")
         self._projection = self._worker.submit(Projection, database).result()
@@ -73,16 +96,18 @@ class Follower:
     def current(self, patience: float | None = None, *, analysed: bool = False) -> Snapshot:
         """It has all that was committed before this call, unless that takes over `patience`.
 
-        With `analysed`, its view has too.
+        With `analysed`, its view has too. With `patience`, there is no waiting for a long check of
+        the whole log, such as follows any change to its file that brings no event.
         """
         snapshot = self._snapshot
-        due = analysed or time.monotonic() > self._analysis_due
+        due = analysed or time.monotonic() > self._analysis.due
         if self.is_behind(snapshot) or self._owes_whole() or (due and not snapshot.analysed):
             with self._lock:
                 update = self._waiting.get(analysed)
                 if update is None or update.running() or update.done():
                     update = self._waiting[analysed] = self._worker.submit(self._update, analysed)
-            if wait([update], patience).done:
+            hopeless = [] if patience is None else [self._whole.outlasts_patience]
+            if update in wait([update, *hopeless], patience, FIRST_COMPLETED).done:
                 update.result()
         return self._snapshot
 
@@ -97,7 +122,7 @@ class Follower:
 
     def _owes_whole(self) -> bool:
         """An edit to an old event may have come with the last append that there will ever be."""
-        return self._partial and time.monotonic() > self._whole_due
+        return self._partial and time.monotonic() > self._whole.due
 
     def _marks(self) -> Marks:
         if self.folder is None or self._probe is None:
@@ -119,7 +144,7 @@ class Follower:
                 self._snapshot = self._verified(marks)
             if self._snapshot.verification.ok:
                 break
-        snapshot, due = self._snapshot, analysed or time.monotonic() > self._analysis_due
+        snapshot, due = self._snapshot, analysed or time.monotonic() > self._analysis.due
         if self._study and due and not snapshot.analysed:
             self._snapshot = replace(snapshot, view=self._analysed(self._study, snapshot.view))
 
@@ -127,9 +152,7 @@ class Follower:
         readable, self._study = self._study and self._study.history.readable(), None
         try:
             verified = self._read(marks)
-            earlier = self._snapshot.log
-            # A history remembers the items that it has read, even once they are redacted.
-            if self._verifier is None or (earlier and earlier.redacted != verified.redacted):
+            if self._verifier is None:
                 self._verifier, readable = Verifier(verified, self.folder, self._outside), None
             study = self._verifier.check(verified)
             study.not_established.extend(self._rewritten)
@@ -148,10 +171,9 @@ class Follower:
         return Snapshot(Verification.passed(study), verified, view, marks)
 
     def _analysed(self, study: VerifiedStudy, earlier: StudyView | None) -> StudyView:
-        began = time.monotonic()
-        view = StudyView.of(study, earlier)
-        self._projection.decide([stage.analysis for stage in view.stages.values()])
-        self._analysis_due = _after_a_rest(began)
+        with self._analysis.doing():
+            view = StudyView.of(study, earlier)
+            self._projection.decide([stage.analysis for stage in view.stages.values()])
         return view
 
     def _read(self, marks: Marks) -> VerifiedLog:
@@ -160,14 +182,14 @@ class Follower:
         self._partial = False
         if self.folder and self._snapshot.marks and self._snapshot.marks.file != marks.file:
             self._logs.append(ledger.open(self.folder))  # requests may still be reading the old one
-        elif earlier and began < self._whole_due and self.log.store.size() > earlier.size:
+        elif earlier and began < self._whole.due and self.log.store.size() > earlier.size:
             with suppress(VerificationError):
                 verified = self.log.verify(since=earlier)
                 self._seen, self._partial = verified.checkpoint, True
                 return verified
         self.log.store.query("PRAGMA shrink_memory")  # cached pages hide an edit to the bytes
-        verified = self.log.verify()
-        self._whole_due = _after_a_rest(began)
+        with self._whole.doing():
+            verified = self.log.verify()
         seen, self._seen = self._seen, verified.checkpoint
         if seen and (reason := verified.why_not_extending(seen)):
             self._verifier = None

@@ -11,7 +11,11 @@ from ledger import UnreadableError
 from stages.agent.modes import MODES, Finding, Findings
 from stages.agent.trajectory import Trajectory
 from stages.design import MODEL
-from stages.history import History, Stage
+from stages.history import History, Logged, Stage
+from stages.records import TrialFinished
+
+# Verification cannot recheck a run that is partly redacted, so the rest of it may be anything.
+UNUSABLE = UnreadableError, KeyError, ValueError, RecursionError, msgspec.MsgspecError
 
 
 @dataclass(frozen=True)
@@ -29,19 +33,22 @@ class Run:
 
 
 def runs_of(stage: Stage) -> Iterator[Run]:
-    """All completed trials, excluded or not. Their metrics are public even if findings are not."""
-    frozen = stage.frozen
-    for name, trial in frozen.trials.items():
-        outcome = stage.outcomes.get(name)
-        if outcome is None or outcome.record.cause:
-            continue
-        metrics, tier = outcome.record.metrics, None
-        findings = {mode: _from_metric(metrics.get(mode)) for mode in MODES}
-        with suppress(UnreadableError):
-            tier = frozen.fields(trial.item)["tier"]
-            findings = msgspec.json.decode(frozen.read(outcome.blobs["findings"]), type=Findings)
-        model, solved = str(trial.condition[MODEL]), bool(metrics.get("solved"))
-        yield Run(str(trial), model, tier, solved, findings, outcome.seq)
+    """All completed trials, excluded or not."""
+    outcomes = filter(None, map(stage.outcomes.get, stage.frozen.trials))
+    return (run_of(stage, outcome) for outcome in outcomes if not outcome.record.cause)
+
+
+def run_of(stage: Stage, outcome: Logged[TrialFinished]) -> Run:
+    """Of a completed trial. Its metrics are public even if its findings are not."""
+    frozen = stage.planned_by(outcome.record.trial)
+    assert frozen is not None
+    trial, metrics, tier = frozen.trials[outcome.record.trial], outcome.record.metrics, None
+    findings = {mode: _from_metric(metrics.get(mode)) for mode in MODES}
+    with suppress(*UNUSABLE):
+        tier = frozen.fields(trial.item)["tier"]
+        findings = msgspec.json.decode(frozen.read(outcome.blobs["findings"]), type=Findings)
+    model, solved = str(trial.condition.get(MODEL)), bool(metrics.get("solved"))
+    return Run(str(trial), model, tier, solved, findings, outcome.seq)
 
 
 def observed_runs(history: History) -> Iterator[Run]:

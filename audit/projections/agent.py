@@ -4,46 +4,34 @@ from contextlib import suppress
 
 import msgspec
 
-from audit.agent.runs import Run
+from audit.agent.runs import UNUSABLE, Run, run_of
 from audit.agent.views import label_of
 from audit.projections.batch import LONGEST_TEXT, Whole, as_json
 from audit.projections.intake import Intake
 from ledger import UnreadableError
-from ledger.blobs import digest_of, is_sealed, to_text
+from ledger.blobs import is_sealed, to_text
 from ledger.events import Record
-from stages.agent.modes import MODES, Finding, Findings
+from stages.agent.modes import MODES, Findings
 from stages.agent.records import Ended, Observed
 from stages.agent.trajectory import Trajectory
-from stages.design import MODEL
 from stages.history import Logged, Stage
 from stages.records import OfStage, TrialFinished
-
-# Verification cannot recheck a run that is partly redacted, so the rest of it may be anything.
-_UNUSABLE = UnreadableError, KeyError, ValueError, RecursionError, msgspec.MsgspecError
 
 
 def finished(intake: Intake, event: Logged[TrialFinished]) -> None:
     history, record = intake.history, event.record
     stage = history.stages[record.stage]
-    frozen = stage.version_at(event.seq).frozen
-    if frozen.design.protocol.kind != "agent" or record.cause:
+    if stage.frozen.design.protocol.kind != "agent" or record.cause:
         return
-    trial, tier = frozen.trials[record.trial], None
-    findings = {mode: _from_metric(record.metrics.get(mode)) for mode in MODES}
-    if digest_of(frozen.manifest.items) not in history.log.redacted:  # `frozen` may remember them
-        with suppress(*_UNUSABLE):
-            tier = frozen.fields(trial.item)["tier"]
-            findings = msgspec.json.decode(frozen.read(event.blobs["findings"]), type=Findings)
     used = (history.event(seq).record for seq in sorted(record.uses, reverse=True))
-    model, solved = str(trial.condition.get(MODEL)), bool(record.metrics.get("solved"))
     _put(
         intake,
         event,
-        Run(str(trial), model, tier, solved, findings),
+        run_of(stage, event),
         stage=stage.name,
-        trial=trial.id,
+        trial=record.trial,
         ending=next((each.ending for each in used if isinstance(each, Ended)), None),
-        superseded=trial.id not in stage.frozen.trials,
+        superseded=record.trial not in stage.frozen.trials,
     )
 
 
@@ -52,7 +40,7 @@ def observed(intake: Intake, event: Logged[Observed]) -> None:
     try:
         trajectory = msgspec.json.decode(read(event.blobs["trajectory"]), type=Trajectory)
         findings = msgspec.json.decode(read(event.blobs["findings"]), type=Findings)
-    except _UNUSABLE:
+    except UNUSABLE:
         return
     run = Run.of(event.record.source, trajectory, findings, event.seq)
     _put(intake, event, run, ending=trajectory.ending, superseded=False)
@@ -93,9 +81,3 @@ def _keep_whole(intake: Intake, event: Logged[Record], role: str) -> None:
             if len(content := intake.history.read_blob(event, ref)) > LONGEST_TEXT:
                 sql = "UPDATE blobs SET content = ? WHERE ref = ?"
                 intake.update(sql, Whole(to_text(content)), ref)
-
-
-def _from_metric(value: float | None) -> Finding:
-    if value is None:
-        return Finding.lacking("its findings are sealed or redacted")
-    return Finding("hit" if value else "clear")

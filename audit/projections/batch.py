@@ -2,11 +2,13 @@
 
 import sqlite3
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import msgspec
 
 LONGEST_TEXT = 1 << 20  # characters in a cell
+_SHORT_TEXT = 1024  # which does not count toward a flush
 _MOST_ROWS = 2000
 _MOST_TEXT = 8 << 20
 
@@ -35,10 +37,10 @@ class Batch:
 
     def put(self, table: str, /, **row: object) -> None:
         """It replaces a row with the same key."""
-        self._add(self._inserts[table, *row], *row.values())
+        self._add(self._inserts[table, *row], row.values())
 
     def update(self, sql: str, *parameters: object) -> None:
-        self._add(self._updates[sql], *parameters)
+        self._add(self._updates[sql], parameters)
 
     def flush(self) -> None:
         for (table, *columns), rows in self._inserts.items():
@@ -51,8 +53,16 @@ class Batch:
         self._updates.clear()
         self._rows = self._text = 0
 
-    def _add(self, rows: _Rows, *values: object) -> None:
-        rows.append([value if value is None else self._cell(value) for value in values])
+    def _add(self, rows: _Rows, values: Collection[object]) -> None:
+        cells = list(values)
+        for place, value in enumerate(values):
+            if type(value) is str:
+                if len(value) < _SHORT_TEXT and value.isascii() and "\0" not in value:
+                    continue
+            elif value is None or (type(value) is int and abs(value) < 2**63):
+                continue
+            cells[place] = self._cell(value)
+        rows.append(cells)
         self._rows += 1
         if self._rows >= _MOST_ROWS or self._text >= _MOST_TEXT:
             self.flush()

@@ -1,9 +1,11 @@
 """The projection's file, which follows a study while others read it."""
 
+import re
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.resources import files
+from itertools import filterfalse
 from pathlib import Path
 
 from audit.analysis import Analysis
@@ -15,6 +17,7 @@ from ledger import Log, VerificationError
 from stages.history import History
 
 _WHEN_WITHHELD = "verification", "events"
+_LATE_INDEX = re.compile(r" ON (events|trials|metrics|uses) ")  # no update looks rows up by these
 
 
 class Projection:
@@ -22,7 +25,6 @@ class Projection:
 
     def __init__(self, path: Path) -> None:
         self._connection = sqlite3.connect(path, isolation_level=None, timeout=2)
-        self._connection.execute("PRAGMA journal_mode = WAL")
         self._connection.execute("PRAGMA synchronous = OFF")  # it is disposable
         self._connection.execute("PRAGMA secure_delete = ON")
         self._connection.execute("PRAGMA cache_size = -32768")  # in KiB
@@ -37,14 +39,16 @@ class Projection:
         follows = history is self._history and history.readable() == self._readable
         intake = Intake(self._connection, history, self._size if follows else 0)
         with self._transaction(intake):
-            if not follows:
-                self._start_again()
+            late = [] if follows else self._start_again()
             self._connection.execute("DELETE FROM verification")
             for detail in study.established:
                 intake.put("verification", finding="established", detail=detail)
             for detail in study.not_established:
                 intake.put("verification", finding="not established", detail=detail)
             events.take_in(intake)
+            intake.flush()
+            for statement in late:
+                self._connection.execute(statement)
         self._history, self._readable, self._size = history, history.readable(), history.log.size
 
     def decide(self, analyses: Iterable[Analysis]) -> None:
@@ -68,7 +72,8 @@ class Projection:
 
     def _withhold(self, log: Log | None, error: VerificationError) -> None:
         with self._transaction(batch := Batch(self._connection)):
-            self._start_again()
+            for statement in self._start_again():
+                self._connection.execute(statement)
             self._drop(but=_WHEN_WITHHELD)
             for found in error.problems:
                 batch.put("verification", finding="problem", event=found.seq, detail=found.message)
@@ -81,15 +86,20 @@ class Projection:
             self._connection.execute("BEGIN IMMEDIATE")
             yield
             batch.flush()
+        # Not before the first build, which has no readers and which a WAL would write twice.
+        self._connection.execute("PRAGMA journal_mode = WAL")
         if self._dropped:  # a slow reader can prevent this, and then the next call tries again
             checkpoint = self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
             self._dropped = bool(checkpoint.fetchone()[0])
 
-    def _start_again(self) -> None:
+    def _start_again(self) -> list[str]:
+        """Empty tables. Gives the indexes that are quicker to make once those are full."""
         self._drop()
         schema = files("audit.projections").joinpath("schema.sql").read_text("utf-8")
-        for statement in schema.split(";"):  # `executescript` would commit
+        statements = schema.split(";")  # `executescript` would commit
+        for statement in filterfalse(_LATE_INDEX.search, statements):
             self._connection.execute(statement)
+        return list(filter(_LATE_INDEX.search, statements))
 
     def _drop(self, but: tuple[str, ...] = ()) -> None:
         self._dropped = True

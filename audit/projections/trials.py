@@ -3,7 +3,7 @@
 from audit import accounting
 from audit.projections.batch import as_json
 from audit.projections.intake import Intake
-from stages.design import describe
+from stages.design import Condition, describe
 from stages.frozen import Trial
 from stages.history import Logged, Stage
 from stages.inputs.schema import text_of
@@ -14,9 +14,10 @@ def plan(intake: Intake, stage: Stage) -> None:
     """Every planned trial, and every started one that is no longer planned."""
     intake.connection.execute("DELETE FROM trials WHERE stage = ?", [stage.name])
     ever = {name: trial for v in stage.versions for name, trial in v.frozen.trials.items()}
-    for name, trial in ever.items():
+    spelled = {id(c): _spelled(c) for v in stage.versions for c in v.frozen.conditions}
+    for name, trial in sorted(ever.items()):  # the order of the tables' keys, which is quickest
         if name in stage.frozen.trials or name in stage.starts:
-            _put(intake, stage, trial)
+            _put(intake, stage, trial, spelled[id(trial.condition)])
 
 
 def started(intake: Intake, event: Logged[TrialStarted]) -> None:
@@ -27,25 +28,32 @@ def started(intake: Intake, event: Logged[TrialStarted]) -> None:
 
 def finished(intake: Intake, event: Logged[TrialFinished]) -> None:
     record, stage = event.record, intake.history.stages[event.record.stage]
-    for metric, value in record.metrics.items():
-        number = None if value is None else float(value)
-        intake.put("metrics", stage=stage.name, trial=record.trial, metric=metric, value=number)
     if not intake.replans(stage):
         _put(intake, stage, stage.frozen.trials[record.trial])
         counts = f"{record.status} = {record.status} + 1, missing = missing - 1"
         intake.update(f"UPDATE stages SET {counts} WHERE stage = ?", stage.name)
 
 
-def _put(intake: Intake, stage: Stage, trial: Trial) -> None:
+def _spelled(condition: Condition) -> tuple[str, str]:
+    return describe(condition), as_json({f: text_of(level) for f, level in condition.items()})
+
+
+def _put(
+    intake: Intake, stage: Stage, trial: Trial, spelled: tuple[str, str] | None = None
+) -> None:
     outcome, starts = stage.outcomes.get(trial.id), stage.starts.get(trial.id, [])
+    for metric, value in outcome.record.metrics.items() if outcome else ():
+        number = None if value is None else float(value)
+        intake.put("metrics", stage=stage.name, trial=trial.id, metric=metric, value=number)
+    condition, levels = spelled or _spelled(trial.condition)
     intake.put(
         "trials",
         stage=stage.name,
         trial=trial.id,
         item=trial.item.id,
         cluster=trial.item.cluster,
-        condition=describe(trial.condition),
-        levels=as_json({factor: text_of(level) for factor, level in trial.condition.items()}),
+        condition=condition,
+        levels=levels,
         repeat=trial.repeat,
         status=accounting.status_of(stage, trial.id),
         cause=outcome and outcome.record.cause,

@@ -102,8 +102,23 @@ class _Recorded:
         self._history, self._stage, self._frozen = history, stage, frozen
         self._repeat, self._seen, self._result = repeat, seen, result
         self._lock = lock_of(frozen)
+        self._observed: dict[object, Observation] = {}  # each candidate asks for the legacy runs
 
     def execute(self, job: Job, *, withheld: bool = False, again: bool = False) -> Observation:
+        asked = (
+            job.runtime,
+            job.program,
+            job.input,
+            job.timeout,
+            withheld,
+            again,
+            *job.files.items(),
+        )
+        if asked not in self._observed:
+            self._observed[asked] = self._find(job, withheld, again)
+        return self._observed[asked]
+
+    def _find(self, job: Job, withheld: bool, again: bool) -> Observation:
         blobs = job.blobs(self._frozen.seal if withheld else None)
         key = execution_key(job, blobs, self._lock, self._repeat, again)
         event = self._history.event(self._seq(key))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from audit import summary, timeline
-from audit.analysis import Analysis, Decided, Explored, analyze, means_table
+from audit.analysis import Analysis, analyze, means_table
 from audit.decisions import Result
 from audit.exploration import Question
 from audit.figures import Effect, Forest
@@ -74,7 +74,7 @@ def _overview(stage: Stage, analysis: Analysis) -> Iterator[Block]:
     )
 
 
-def _decisions(results: list[Decided]) -> Iterator[Block]:
+def _decisions(results: list[Result]) -> Iterator[Block]:
     if not results:
         yield Paragraph("The design states no hypothesis.")
         return
@@ -125,7 +125,7 @@ def _details(analysis: Analysis) -> list[Block]:
     return [table for table in tables if table.rows]
 
 
-def _arms(results: list[Decided | Explored]) -> Table:
+def _arms(results: list[Result]) -> Table:
     rows: list[Row] = [
         (
             [

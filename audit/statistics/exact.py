@@ -14,6 +14,7 @@ Integers = NDArray[np.int64]
 # more than results do, since a large offset leaves a difference only their last few.
 RESULT_BITS = 44
 INPUT_BITS = 48
+AT_ONCE = 1 << 15  # so many numbers stay in the processor's cache
 _BLOCK_BYTES = 1 << 22
 
 

@@ -1,12 +1,21 @@
 """The mean over clusters, with its 95% interval."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from audit.statistics.exact import RESULT_BITS, denoise, finite, quantise, random_rows, tidy
+from audit.statistics.exact import (
+    AT_ONCE,
+    RESULT_BITS,
+    denoise,
+    finite,
+    quantise,
+    random_rows,
+    tidy,
+)
 
 RESAMPLES = 10_000
 FEWEST_TO_BOOTSTRAP = 30  # below this the percentile bootstrap is too narrow
@@ -29,11 +38,26 @@ def mean(values: Sequence[float]) -> float:
 
 def estimate(values: Sequence[float], seed: str, method: str = "auto") -> Estimate:
     """One value has no interval, and none has no mean."""
-    if len(values) < 2:
-        return Estimate(tidy(values[0]) if values else None)
-    if method == "auto":
-        method = "t" if len(values) < FEWEST_TO_BOOTSTRAP else "bootstrap"
-    low, high = _student(values) if method == "t" else _bootstrap(values, seed)
+    return estimates([values], seed, method)[0]
+
+
+def estimates(series: Sequence[Sequence[float]], seed: str, method: str = "auto") -> list[Estimate]:
+    """The `estimate` of each. Those of one length have the same resamples, which are drawn once."""
+    found, resampled = {}, defaultdict(list)
+    for place, values in enumerate(series):
+        if len(values) < 2:
+            found[place] = Estimate(tidy(values[0]) if values else None)
+        elif method == "t" or (method == "auto" and len(values) < FEWEST_TO_BOOTSTRAP):
+            found[place] = _rounded(values, *_student(values), "t")
+        else:
+            resampled[len(values)].append(place)
+    for places in resampled.values():
+        for place, ends in zip(places, _bootstrap([series[p] for p in places], seed), strict=True):
+            found[place] = _rounded(series[place], *ends, "bootstrap")
+    return [found[place] for place in range(len(series))]
+
+
+def _rounded(values: Sequence[float], low: float, high: float, method: str) -> Estimate:
     # A side condition may be "at most 0", which 1e-17 would fail.
     largest = max(map(abs, values))
     centre, low, high = (tidy(denoise(x, largest, RESULT_BITS)) for x in (mean(values), low, high))
@@ -50,13 +74,16 @@ def _student(values: Sequence[float]) -> tuple[float, float]:
     return centre - half_width, centre + half_width
 
 
-def _bootstrap(values: Sequence[float], seed: str) -> tuple[float, float]:
+def _bootstrap(series: Sequence[Sequence[float]], seed: str) -> Iterator[tuple[float, float]]:
     """Each 32 random bits u pick the cluster ⌊u·n / 2³²⌋."""
-    units, unit = quantise(sorted(values), 0.0, bits=53)  # no ties to keep, so every bit
-    count = len(units)
-    totals = [
-        units[(block.view("<u4").astype(np.int64) * count) >> 32].sum(axis=1)
-        for block in random_rows(seed, RESAMPLES, 4 * count)
-    ]
-    ordered, tail = np.sort(np.concatenate(totals)), RESAMPLES // 40
-    return int(ordered[tail - 1]) / count * unit, int(ordered[-tail]) / count * unit
+    quantised = [quantise(sorted(values), 0.0, bits=53) for values in series]  # no ties to keep
+    count, totals = len(series[0]), []
+    step = max(1, AT_ONCE // count)
+    for block in random_rows(seed, RESAMPLES, 4 * count):
+        for start in range(0, len(block), step):
+            picks = np.multiply(block[start : start + step].view("<u4"), count, dtype=np.int64)
+            picks >>= 32
+            totals.append([units.take(picks).sum(axis=1) for units, _ in quantised])
+    tail = RESAMPLES // 40
+    for ordered, (_, unit) in zip(np.sort(np.hstack(totals)), quantised, strict=True):
+        yield int(ordered[tail - 1]) / count * unit, int(ordered[-tail]) / count * unit

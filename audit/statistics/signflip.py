@@ -7,13 +7,14 @@ from math import lcm
 
 import numpy as np
 
-from audit.statistics.exact import Integers, quantise, random_rows
+from audit.statistics.exact import AT_ONCE, Integers, quantise, random_rows
 
 ENUMERATED = 20
 FLIPS = 200_000
 _DENOMINATORS = [10**power for power in range(1, 7)]
 _MOST_LATTICE_STEPS = 4_000_000_000
 _WIDEST_LATTICE = 2_000_000
+_SIGNS = 1 - 2 * (np.arange(256) >> np.arange(8)[:, None] & 1)  # by bit and byte
 
 
 @dataclass(frozen=True)
@@ -99,10 +100,14 @@ def _convolve(steps: Integers, slack: int) -> float:
 
 def _sample(units: Integers, threshold: int, seed: str) -> float:
     """Each random byte gives eight signs, whose sum is looked up."""
-    tables = [_signed_sums(eight) for eight in np.pad(units, (0, -len(units) % 8)).reshape(-1, 8)]
-    lookup, offsets = np.concatenate(tables), 256 * np.arange(len(tables))
-    extreme = sum(
-        int((np.abs(lookup[block + offsets].sum(axis=1)) >= threshold).sum())
-        for block in random_rows(seed, FLIPS, len(tables))
-    )
+    eights = np.pad(units, (0, -len(units) % 8)).reshape(-1, 8)
+    tables, extreme = eights @ _SIGNS, 0
+    for block in random_rows(seed, FLIPS, len(tables)):
+        sums, step = np.zeros(len(block), np.int64), max(1, AT_ONCE // len(block))
+        for start in range(0, len(tables), step):
+            some = tables[start : start + step]
+            places = block.T[start : start + step].astype(np.intp, order="C")
+            places += 256 * np.arange(len(some))[:, None]
+            sums += some.take(places).sum(axis=0)
+        extreme += int(np.count_nonzero(np.abs(sums) >= threshold))
     return (extreme + 1) / (FLIPS + 1)

@@ -18,9 +18,7 @@ Scalar = str | bool | int | float
 class Table(BaseModel):
     """A TOML table. Unknown keys are errors, and no value is coerced to another type."""
 
-    model_config = ConfigDict(
-        strict=True, frozen=True, defer_build=True, use_attribute_docstrings=True
-    )
+    model_config = ConfigDict(strict=True, frozen=True, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod

@@ -49,6 +49,9 @@ class ModelFailed(OfStage, frozen=True):
     ms: int
 
 
+Call = ModelRequested | ModelReplied | ModelFailed
+
+
 def call_key(
     model: Model, request: Ref, item: str, condition: dict[str, Scalar], repeat: int, nth: int
 ) -> str:
@@ -67,6 +70,7 @@ class Usage:
     input_tokens: int = 0
     output_tokens: int = 0
     unmetered: int = 0  # replies that reported no usage
+    trials: set[str] = field(default_factory=set)  # that sent a request
     finishes: Counter[str] = field(default_factory=Counter)
     errors: Counter[str] = field(default_factory=Counter)
     answered_by: Counter[str] = field(default_factory=Counter)
@@ -84,12 +88,13 @@ class Calls:
     failed_trials: set[str] = field(default_factory=set)  # that had an attempt fail
     replies: dict[str, list[int]] = field(default_factory=dict)  # their events, by trial
 
-    def add(self, record: ModelRequested | ModelReplied | ModelFailed, seq: int) -> None:
+    def add(self, record: Call, seq: int) -> None:
         usage = self.usage[record.model]
         self.awaited.discard(record.effect)
         match record:
             case ModelRequested():
                 self.awaited.add(record.effect)
+                usage.trials.add(record.trial)
                 usage.requests += 1
                 usage.retries += record.attempt > 1
             case ModelReplied():

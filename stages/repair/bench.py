@@ -48,6 +48,10 @@ class Bench:
         name = self.frozen.name(self.item.files[0])
         return validate(Task, name, read_toml(name, self.frozen.file(name)))
 
+    @cached_property
+    def _legacy_program(self) -> str:
+        return self.task.program(self.task.stale)
+
     def inputs(self, group: Group) -> list[dict[str, Json]]:
         if group in self._written:
             return [self._written[group]]
@@ -82,7 +86,7 @@ class Bench:
 
     def _judge(self, key: str, procedure: Candidate, group: Group, fault: bool) -> Made:
         task, program = self.task, self.task.program(procedure)
-        legacy = self.observe(task.old, task.stale, group)
+        legacy = self._observe(task.old, self._legacy_program, group)
         observed = self._observe(task.new, with_fault(task, program) if fault else program, group)
         runs = zip(self.inputs(group), observed, legacy, strict=True)
         reasons = [judge(task, *run) for run in runs]

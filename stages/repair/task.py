@@ -136,6 +136,8 @@ class VisibleTask(Table):
         placeholder = re.compile(r"\{\{(" + "|".join(map(re.escape, fragments)) + r")\}\}")
 
         def fill_line(line: str) -> str:
+            if "{{" not in line:
+                return line
             newline = "\n" + line[: len(line) - len(line.lstrip())]
             return placeholder.sub(lambda m: fragments[m[1]].rstrip().replace("\n", newline), line)
 

@@ -1,13 +1,16 @@
 """The auditor's site: Datasette over the projection, with a plugin that adds the pages."""
 
+import asyncio
 from pathlib import Path
 
+import httpx2
 from datasette.app import Datasette
 from datasette.plugins import pm
 from starlette.types import ASGIApp
 
 from api.web.following import Follower
 from api.web.site import plugin, wording
+from api.web.site.pages import stage
 from audit import projections
 
 _HERE = Path(__file__).parent
@@ -22,7 +25,8 @@ _SETTINGS = {
 }
 
 
-def create(follower: Follower, database: Path) -> ASGIApp:
+def create(follower: Follower, database: Path, *, warm: bool = False) -> ASGIApp:
+    """With `warm`, what would slow the first requests is done now."""
     if not pm.is_registered(plugin):
         pm.register(plugin, "ledger")
     datasette = Datasette(
@@ -35,4 +39,17 @@ def create(follower: Follower, database: Path) -> ASGIApp:
     plugin.FOLLOWERS[datasette] = follower
     wording.teach(datasette.jinja_env)
     app: ASGIApp = datasette.app()
+    if warm:
+        asyncio.run(_warm(app, follower))
     return app
+
+
+async def _warm(app: ASGIApp, follower: Follower) -> None:
+    within = httpx2.ASGITransport(app, raise_app_exceptions=False)  # no socket is opened
+    async with httpx2.AsyncClient(transport=within, base_url="http://localhost") as client:
+        for path in "/", f"/{plugin.DATABASE}", f"/{plugin.DATABASE}/verification":
+            await client.get(path)
+    view = follower.current().view
+    figures = [figure for one in view.stages.values() for figure in one.figures] if view else []
+    for figure in figures[: stage.MOST_DRAWN]:
+        stage.drawn(figure)

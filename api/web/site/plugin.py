@@ -16,7 +16,7 @@ from datasette.views.base import DatasetteError
 from markupsafe import Markup
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from api.web.following import Follower
+from api.web.following import PATIENCE, Follower
 from api.web.site import cells
 from api.web.site.pages import events, flags, modes, overview, stage, trials
 from api.web.site.visit import Download, Page, RefusedError, Standing, Visit
@@ -27,7 +27,6 @@ FOLLOWERS: WeakKeyDictionary[Datasette, Follower] = WeakKeyDictionary()
 
 # What Datasette raises on parameters that it uses without checking them.
 _UNCHECKED = ValueError, LookupError, TypeError, OverflowError, AssertionError, sqlite3.Error
-_PATIENCE = 0.25  # seconds that a page waits for new events to be verified
 _STANDING = "ledger.standing"
 _STAGE, _SEQ = "/stages/(?P<name>[^/]+)", "(?P<seq>[0-9]{1,18})"
 
@@ -71,7 +70,7 @@ def asgi_wrapper(datasette: Datasette) -> Callable[[ASGIApp], ASGIApp]:
 
         async def following(scope: Scope, receive: Receive, send: Send) -> None:
             if scope["type"] == "http":
-                patience = 0 if scope["path"].startswith("/static/") else _PATIENCE
+                patience = 0 if scope["path"].startswith("/static/") else PATIENCE
                 standing = await asyncio.to_thread(Standing.of, follower, patience)
                 scope = {**scope, _STANDING: standing}
             await app(scope, receive, send)

@@ -1,17 +1,20 @@
 """The simple commands that a shell would run for some text. Nothing is executed."""
 
+from __future__ import annotations
+
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-
-import tree_sitter_bash
-from tree_sitter import Language, Node, Parser
+from functools import cache, partial
+from typing import TYPE_CHECKING
 
 from stages.agent.rules.paths import resolve
 from stages.agent.rules.programs import SHELLS, Command, found_by, unwrap
 
-_BASH = Language(tree_sitter_bash.language())
+if TYPE_CHECKING:
+    from tree_sitter import Node, Parser
+
 # Loops and functions multiply the work, so a hostile log could otherwise stall the rules.
 _MAX_DEPTH, _MAX_NODES, _MAX_WORDS, _MAX_VALUE = 60, 20_000, 64, 4096
 _HEREDOC = re.compile(r"""(?<!<)<<-?[ \t]*\\?(['"]?)([A-Za-z_][\w-]*)\1""")
@@ -255,11 +258,19 @@ class Script:
         return value + _unescape(source[at:-1])
 
 
+@cache
+def _parser_maker() -> Callable[[], Parser]:
+    """A parser has state, so threads cannot share one."""
+    import tree_sitter_bash  # here, since merely reading a design imports the rules
+    from tree_sitter import Language, Parser
+
+    return partial(Parser, Language(tree_sitter_bash.language()))
+
+
 def _parse(text: str) -> Node:
     # The grammar would join a line such as `\\rm x` to the one before.
     text = re.sub(r"\n\\(?=[a-z])", "\n", text)
-    # A parser has state, so threads cannot share one.
-    return Parser(_BASH).parse(text.encode(errors="replace")).root_node
+    return _parser_maker()().parse(text.encode(errors="replace")).root_node
 
 
 def _without_heredocs(text: str) -> str:

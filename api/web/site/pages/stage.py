@@ -13,6 +13,7 @@ from audit.timeline import Moment
 from stages.models.calls import ModelRequested
 from stages.records import Executed
 
+MOST_DRAWN = 64
 _ROWS = 100
 _MOST_MOMENTS = 60
 _FIRSTS = {"First model call": ModelRequested.TYPE, "First execution": Executed.TYPE}
@@ -69,14 +70,13 @@ def hypothesis(visit: Visit, name: str, id: str) -> Page:
 
 
 def figure(visit: Visit, name: str, number: str) -> Download:
-    found = nth(visit.stage(name).figures, int(number), "figure")
+    return Download(drawn(nth(visit.stage(name).figures, int(number), "figure")), "image/svg+xml")
+
+
+@lru_cache(maxsize=MOST_DRAWN)
+def drawn(figure: Figure) -> bytes:
     with _DRAWING:
-        return Download(_drawn(found), "image/svg+xml")
-
-
-@lru_cache(maxsize=64)
-def _drawn(figure: Figure) -> bytes:
-    return as_svg(figure)
+        return as_svg(figure)
 
 
 def _texts(visit: Visit, freeze: Freeze) -> list[entries.Text]:
