@@ -6,6 +6,7 @@ A bundle is one xz stream. Inside is the line `ledger bundle 1`, then records, e
 It holds no paths, hashes, indexes or SQL: the reader derives them all, into a database of its own.
 """
 
+import io
 import lzma
 import re
 from collections.abc import Iterator
@@ -22,12 +23,13 @@ _XZ_MAGIC = b"\xfd7zXZ\x00"
 _HEADER = re.compile(rb"ledger bundle ([1-9][0-9]{0,8})\n")
 _RECORD = re.compile(rb"(checkpoint|event|blob) (0|[1-9][0-9]{0,17})\n")
 _SMALLEST_RECORD = 1024  # what a record counts as, so that a flood of tiny ones also hits the limit
+_MANY_EVENTS = 100_000  # from here xz's lightest preset, which is far quicker for a larger file
 
 
 def export(log: VerifiedLog, path: Path) -> None:
     with files.replacing(path) as file:
         expanded = 0
-        with lzma.open(file, "wb", preset=5) as stream:
+        with lzma.open(file, "wb", preset=5 if log.size < _MANY_EVENTS else 0) as stream:
             stream.write(b"ledger bundle %d\n" % events.FORMAT)
             for kind, content in _contents(log):
                 stream.write(b"%s %d\n%s\n" % (kind, len(content), content))
@@ -68,7 +70,7 @@ def load(path: Path) -> Store:
             if file.read(len(_XZ_MAGIC)) != _XZ_MAGIC:
                 raise InputError(f"{path} is not a ledger bundle; `ledger export` makes one")
             file.seek(0)
-            with lzma.open(file) as stream:
+            with io.BufferedReader(lzma.open(file)) as stream:  # its own readline is slow
                 _fill(store, _records(stream, path))
     except (lzma.LZMAError, EOFError) as error:
         store.close()

@@ -23,8 +23,8 @@ from ledger import events, schema, spans
 from ledger.spans import Span
 from ledger.store import Store
 
-_LEAST_EVENTS = 25_000  # for each process, or starting it costs more than it saves
-_MOST_PROCESSES = 4  # each takes about 30 MB
+_LEAST_EVENTS = 50_000  # for each process, or starting it costs more than it saves
+_MOST_PROCESSES = 3  # each takes 30 MB, and with more the verifier's own part is the slowest
 _PROGRAM = (
     "import sys; sys.path.insert(0, sys.argv[1]);"
     "from ledger.scanners import serve; serve(*sys.argv[2:])"

@@ -24,11 +24,17 @@ _VERIFY = "import ledger, sys; ledger.open(sys.argv[1]).verify()"
 def verify(setting: Setting) -> Iterator[str]:
     folder = large_log(setting, setting.events)
     with ledger.open(folder) as log:
-        ours, bare = race(setting.rounds, log.verify, lambda: _bare_root(folder))
+        ours, bare, pages = race(
+            setting.rounds,
+            log.verify,
+            lambda: _bare_root(folder),
+            lambda: log.store.query("PRAGMA integrity_check(1)"),
+        )
         verified = log.verify()
         assert verified.checkpoint.root == _bare_root(folder)
     work = f"Verify {verified.size:,} events"
     yield within(f"{work}, wall", ours.wall, "bare loop", bare.wall, 1)
+    yield row("Within that, SQLite's check of its pages and indexes", duration(pages.wall))
     peak = _peak_megabytes([sys.executable, "-c", _VERIFY, str(folder)])
     yield row(
         f"{work}, all processes' memory", f"{peak:.0f} MB", "", "", "under 200 MB", peak < 200

@@ -16,6 +16,7 @@ from table import Setting, duration, faster, race, row, within
 import ledger
 
 APPENDS = 100  # in one turn. Turns are short and many, since a disk's speed drifts.
+BATCHES = 10  # in one turn: enough that each also pays for folding the WAL into the file
 
 
 def append(setting: Setting) -> Iterator[str]:
@@ -39,21 +40,28 @@ def batch(setting: Setting) -> Iterator[str]:
     from mlflow.entities import Metric
 
     client, run = _mlflow(setting.folder / "mlflow-batch.db")
-    rounds, events = 4 * setting.rounds, entries(BATCH)
-    metrics = [
-        [Metric("score", step / 7, step, step) for step in range(n * BATCH, (n + 1) * BATCH)]
-        for n in reversed(range(rounds + 1))
-    ]
+    events = entries(BATCH)
+    metrics = (
+        [Metric("score", step / 7, step, step) for step in range(start, start + BATCH)]
+        for start in itertools.count(step=BATCH)
+    )
+    ready = iter(list(itertools.islice(metrics, BATCHES * (setting.rounds + 1))))
     with ledger.init(setting.folder / "batch") as log:
         ours, mlflow = race(
-            rounds,
-            lambda: log.append_many(events),
-            lambda: client.log_batch(run, metrics.pop(), synchronous=True),
-            units=BATCH,
+            setting.rounds,
+            lambda: [log.append_many(events) for _ in range(BATCHES)],
+            lambda: [client.log_batch(run, next(ready), synchronous=True) for _ in range(BATCHES)],
+            units=BATCH * BATCHES,
         )
         require_durable(log.store.connection)
     work = f"Batches of {BATCH:,}, wall for each event"
     yield faster(work, ours.wall, "MLflow `log_batch`", mlflow.wall, 5)
+    yield row(
+        f"Batches of {BATCH:,}, CPU for each event",
+        duration(ours.cpu),
+        f"MLflow `log_batch`: {duration(mlflow.cpu)}",
+        f"{mlflow.cpu / ours.cpu:.1f}x faster",
+    )
 
 
 def growth(setting: Setting) -> Iterator[str]:
