@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: bench-executions bench-classify frozen-agents frozen-migration frozen-slice docs demo test crash-test lint real-model simulations
+.PHONY: bench bench-executions bench-classify frozen-agents frozen-migration frozen-slice docs demo test crash-test lint real-model simulations
 
 demo: .venv/installed  ## Run the shipped migration study from design to audited result
 	$(BIN)/ledger demo
@@ -18,6 +18,9 @@ real-model: .venv/installed  ## Run a small study against llama.cpp: make real-m
 
 simulations: .venv/installed  ## Measure error rates and coverage under the null
 	$(BIN)/python benchmarks/null_simulations.py
+
+bench: .venv/bench/installed  ## Time us beside the peers: make bench ARGS="--rows verify --events 200000"
+	PYTHONDONTWRITEBYTECODE= .venv/bench/bin/python benchmarks/peers $(ARGS)
 
 bench-executions: .venv/installed  ## Time warm workers against a new process for each execution
 	$(BIN)/python benchmarks/executions.py $(ARGS)
@@ -56,4 +59,11 @@ $(BIN)/uv:
 
 .venv/installed-dev: pyproject.toml | $(BIN)/uv
 	$(UV) --editable '.[dev]'
+	@touch $@
+
+# The peers are never our dependencies: pymerkle is under the GPL.
+.venv/bench/installed: pyproject.toml benchmarks/peers/requirements.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python \
+		--editable . --requirement benchmarks/peers/requirements.txt
 	@touch $@
