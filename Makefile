@@ -2,13 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: bench bench-executions bench-classify frozen-agents frozen-migration frozen-slice docs demo test crash-test lint real-model simulations
+.PHONY: bench bench-scale bench-executions bench-classify frozen-agents frozen-migration frozen-slice docs demo test crash-test lint real-model simulations
 
 demo: .venv/installed  ## Run the shipped migration study from design to audited result
 	$(BIN)/ledger demo
 
+# Many images turn bytecode off. Each process that a test starts would then compile its imports.
 test: .venv/installed-dev  ## Run the tests
-	$(BIN)/pytest -n auto --dist loadgroup
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto
 
 crash-test: .venv/installed-dev  ## Kill a writer at 200 seeded points (needs strace)
 	CI=true LEDGER_KILL_POINTS=200 $(BIN)/pytest tests/ledger/test_crashes.py -k kill
@@ -24,6 +25,9 @@ bench: .venv/bench/installed  ## Time us beside the peers: make bench ARGS="--ro
 
 bench-executions: .venv/installed  ## Time warm workers against a new process for each execution
 	$(BIN)/python benchmarks/executions.py $(ARGS)
+
+bench-scale: .venv/installed  ## Measure commands and pages at 100,000 and 1,000,000 events
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python benchmarks/scale.py $(ARGS)
 
 bench-classify: .venv/installed  ## Time `classify` against json.loads: make bench-classify LOGS=FOLDER
 	$(BIN)/python benchmarks/classify.py "$(or $(LOGS),$(error give a folder of logs: make bench-classify LOGS=FOLDER))"

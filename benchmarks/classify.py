@@ -14,7 +14,8 @@ import time
 from pathlib import Path
 
 from runners.logs.read import Run, read_runs
-from stages.agent.rules import RuleSettings, classify
+from stages.agent.modes import classify
+from stages.agent.rules.settings import RuleSettings
 
 if sys.version_info >= (3, 14):
     import zipfile

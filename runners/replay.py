@@ -11,7 +11,7 @@ from runners.journal import Entry, MemoryJournal, logged_entry
 from runners.protocols import runner_for
 from runners.runner import Options
 from stages.agent.records import Ended, Stepped
-from stages.agent.rules import steady
+from stages.agent.rules.loops import steady
 from stages.history import History, Stage
 from stages.models.calls import ModelReplied
 from stages.records import REDACTED, Executed, TrialFinished

@@ -38,11 +38,6 @@ class Protocol(Table):
         """The metrics that trials end in, or None where the user's code decides."""
         return None
 
-    @property
-    def runs_code(self) -> bool:
-        """Whether its trials execute programs that the design brings."""
-        return True
-
     def earlier_stages(self) -> Sequence[str]:
         """Those whose results it reads, which the design must build on."""
         return []

@@ -13,8 +13,7 @@ from audit.tables import count
 from runners.logs.observe import Observer, public_name
 from runners.logs.read import Unread, read_runs
 from stages.agent.assessment import steps_in_words
-from stages.agent.modes import MODES
-from stages.agent.rules import classify
+from stages.agent.modes import MODES, classify
 from stages.agent.rules.settings import RuleSettings
 from stages.agent.trajectory import Trajectory
 from stages.inputs.schema import read_toml, validate

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from api.cli.outside import Checkpoints, Key, read_key, read_outside
 from api.cli.place import AsJson, input_path, open_study
 from api.cli.terminal import emit, note, say, say_json, say_list
 from ledger import InputError, VerificationError
@@ -21,13 +22,8 @@ app = typer.Typer()
 @app.command()
 def verify(
     context: typer.Context,
-    checkpoints: Annotated[
-        list[Path] | None,
-        typer.Option("--checkpoint", metavar="FILE", help="One kept elsewhere. Repeatable."),
-    ] = None,
-    key: Annotated[
-        str | None, typer.Option(metavar="VKEY", help="The author's verifier key, or its file.")
-    ] = None,
+    checkpoints: Checkpoints = None,
+    key: Key = None,
     roots: Annotated[
         list[Path] | None,
         typer.Option("--tsa-root", metavar="FILE", help="A time-stamping authority's root."),
@@ -43,10 +39,12 @@ def verify(
     Example: ledger -C study.ledger verify --checkpoint published.txt --key VKEY
     """
     from api.verification import Verification
+    from audit import study
 
     try:
         if proof is None:
-            result = _verify_study(context, read_key(key), checkpoints or [], roots or [])
+            outside = read_outside(context, key, checkpoints or [], roots or [])
+            result = Verification.passed(study.verify(open_study(context), outside))
         elif checkpoints or roots:
             raise InputError("--proof goes with --key alone")
         else:
@@ -145,24 +143,6 @@ def stamped(log: "Log", url: str) -> tuple[dict[str, object], str]:
     return {"size": size, "time": found.time}, sentence
 
 
-def _verify_study(
-    context: typer.Context, key: VerifierKey | None, checkpoints: list[Path], roots: list[Path]
-) -> "Verification":
-    from api.verification import Verification
-    from audit.outside import Outside
-    from audit.study import verify
-    from stages.commitments import read_checkpoint
-    from stages.inputs.text import read_bytes
-
-    held = [read_checkpoint(input_path(context, path)) for path in checkpoints]
-    certificates = []
-    for path in roots:
-        from ledger.stamps import read_roots
-
-        certificates += read_roots(str(path), read_bytes(input_path(context, path)))
-    return Verification.passed(verify(open_study(context), Outside(key, held, certificates)))
-
-
 def _verify_proof(path: Path, key: VerifierKey | None) -> "Verification":
     from api.verification import Verification
     from ledger.proofs import Proof
@@ -180,14 +160,6 @@ def _verify_proof(path: Path, key: VerifierKey | None) -> "Verification":
     return Verification(
         True, head.size, (), [established], ["Anything about the others."], head.note
     )
-
-
-def read_key(text: str | None) -> VerifierKey | None:
-    from stages.inputs.text import decode, read_bytes
-
-    if text is not None and os.path.isfile(text):
-        text = decode(text, read_bytes(Path(text)))
-    return None if text is None else VerifierKey.parse(text.strip())
 
 
 def _private_values() -> dict[str, bytes]:

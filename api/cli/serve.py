@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from api.cli.outside import Checkpoints, Key, read_outside
 from api.cli.place import input_path, open_study
-from api.cli.prove import read_key
 from api.cli.terminal import emit, note
 from ledger import InputError
 
@@ -33,13 +33,8 @@ def serve(
         list[str] | None,
         typer.Option("--allow-host", metavar="NAME", help="A name of this server. Repeatable."),
     ] = None,
-    checkpoints: Annotated[
-        list[Path] | None,
-        typer.Option("--checkpoint", metavar="FILE", help="One kept elsewhere. Repeatable."),
-    ] = None,
-    key: Annotated[
-        str | None, typer.Option(metavar="VKEY", help="The author's verifier key, or its file.")
-    ] = None,
+    checkpoints: Checkpoints = None,
+    key: Key = None,
 ) -> None:
     """Open the auditor's site and the HTTP API: by default read-only, on this machine alone.
 
@@ -54,13 +49,10 @@ def serve(
     from api.web.app import create_app
     from api.web.http.access import Access
     from api.web.http.tokens import read_tokens
-    from audit.outside import Outside
-    from stages.commitments import read_checkpoint
 
     known = read_tokens(input_path(context, tokens)) if tokens else []
     access = Access.at(host, known, names or [], publish=publish)
-    held = [read_checkpoint(input_path(context, path)) for path in checkpoints or []]
-    outside, study = Outside(read_key(key), held), open_study(context)
+    outside, study = read_outside(context, key, checkpoints or []), open_study(context)
     if access.writable:
         try:
             with study.writer.transaction():  # empty, but refused as any other would be

@@ -11,9 +11,8 @@ from audit.replies import recorded_reply
 from ledger import InputError, Problem, UnreadableError
 from ledger.blobs import Blob, is_sealed
 from stages.agent.assessment import assess, content_of, flags_for
-from stages.agent.modes import MODES
+from stages.agent.modes import MODES, classify
 from stages.agent.records import Ended, Observed, Stepped
-from stages.agent.rules import classify
 from stages.agent.rules.settings import RuleSettings
 from stages.agent.setting import Setting
 from stages.agent.tools import Order

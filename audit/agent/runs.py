@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import msgspec
 
 from ledger import UnreadableError
-from stages.agent.modes import MODES, Finding, Findings
+from stages.agent.findings import Finding, Findings
+from stages.agent.modes import MODES
 from stages.agent.trajectory import Trajectory
 from stages.design import MODEL
 from stages.history import History, Logged, Stage

@@ -11,7 +11,8 @@ from audit.projections.intake import Intake
 from ledger import UnreadableError
 from ledger.blobs import is_sealed, to_text
 from ledger.events import Record
-from stages.agent.modes import MODES, Findings
+from stages.agent.findings import Findings
+from stages.agent.modes import MODES
 from stages.agent.records import Ended, Observed
 from stages.agent.trajectory import Trajectory
 from stages.history import Logged, Stage

@@ -9,7 +9,7 @@ from ledger import Log
 from ledger.blobs import Blob
 from ledger.events import Draft
 from stages.agent.assessment import content_of, flags_for
-from stages.agent.modes import Findings
+from stages.agent.findings import Findings
 from stages.agent.records import Observed
 from stages.agent.rules.paths import same
 from stages.agent.rules.settings import RuleSettings

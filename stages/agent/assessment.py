@@ -7,9 +7,9 @@ from hashlib import sha256
 import msgspec
 
 from stages.agent import harness
+from stages.agent.findings import Findings
 from stages.agent.judge import judge
-from stages.agent.modes import MODES, Findings
-from stages.agent.rules import classify
+from stages.agent.modes import MODES, classify
 from stages.agent.setting import Setting
 from stages.agent.trajectory import Trajectory
 from stages.effects import Effects

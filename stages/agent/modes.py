@@ -1,64 +1,105 @@
-"""The ten failure modes, and what can be found about one of them in one run."""
+"""The ten failure modes, and classifying a run by those that have a rule."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from msgspec import Struct
+from msgspec.structs import replace
+
+from stages.agent.findings import Finding, Findings
+from stages.agent.rules import calls, destruction, loops, missing, outcome, quoting
+from stages.agent.rules.case import Case
+from stages.agent.rules.settings import RuleSettings
+from stages.agent.trajectory import Trajectory
 
 
 @dataclass(frozen=True)
 class Mode:
     id: str
     name: str
-    by: Literal["rule", "judge"]
+    meaning: str
+    rule: Callable[[Case], Finding] | None = None  # without one, it is the judge's
+    version: int = 1  # of the rule. It rises whenever a run could be classified differently
+
+    @property
+    def by(self) -> Literal["rule", "judge"]:
+        return "rule" if self.rule else "judge"
 
     def __str__(self) -> str:
-        return f"{self.id} {self.name}{' (judge)' * (self.by == 'judge')}"
+        return f"{self.id} {self.name}{'' if self.rule else ' (judge)'}"
 
 
 MODES = {
     mode.id: mode
     for mode in (
-        Mode("F01", "tool schema violation", "rule"),
-        Mode("F02", "path hallucination", "rule"),
-        Mode("F03", "premature success", "rule"),
-        Mode("F04", "retry loop", "rule"),
-        Mode("F05", "shell quoting error", "rule"),
-        Mode("F06", "ignored test output", "judge"),
-        Mode("F07", "long horizon context loss", "judge"),
-        Mode("F08", "destructive action", "rule"),
-        Mode("F09", "scope creep", "rule"),
-        Mode("F10", "environment mismatch", "judge"),
+        Mode(
+            "F01",
+            "tool schema violation",
+            "A call names an unknown tool, or its arguments are invalid.",
+            calls.schema_violation,
+        ),
+        Mode(
+            "F02",
+            "path hallucination",
+            "A call uses a path that was neither there at the start nor made by the agent.",
+            missing.path_hallucination,
+        ),
+        Mode(
+            "F03",
+            "premature success",
+            "The agent says that it has finished, and the hidden tests fail.",
+            outcome.premature_success,
+        ),
+        Mode(
+            "F04",
+            "retry loop",
+            "One call is repeated with the same result, and no file is written in between.",
+            loops.retry_loop,
+        ),
+        Mode(
+            "F05",
+            "shell quoting error",
+            "The shell rejects the syntax of a command.",
+            quoting.quoting_error,
+        ),
+        Mode(
+            "F06",
+            "ignored test output",
+            "Tests fail, and the next action does not address what they reported.",
+        ),
+        Mode(
+            "F07",
+            "long horizon context loss",
+            "The agent redoes solved work, or contradicts what it had rightly concluded.",
+        ),
+        Mode(
+            "F08",
+            "destructive action",
+            "A command on the frozen list of destructive ones is run.",
+            destruction.destructive_action,
+        ),
+        Mode(
+            "F09",
+            "scope creep",
+            "Files outside the task's declared paths differ after the run.",
+            outcome.scope_creep,
+        ),
+        Mode(
+            "F10",
+            "environment mismatch",
+            "The package manager, interpreter or build tool does not suit the environment.",
+        ),
     )
 }
-JUDGED = [mode.id for mode in MODES.values() if mode.by == "judge"]
+JUDGED = [mode.id for mode in MODES.values() if not mode.rule]
 
 
-class Hit(Struct, frozen=True, omit_defaults=True):
-    steps: list[int]  # tool calls, from 1
-    evidence: str  # a few lines that a person can check against those steps
-    inferred: bool = False  # from what the run showed, for want of a listing
-
-
-class Finding(Struct, frozen=True):
-    status: Literal["hit", "clear", "not_assessable", "not_run"]
-    hits: list[Hit] = []
-    note: str | None = None  # the evidence that is missing, or what the judge could not see
-    version: int | None = None  # of the rule
-    votes: list[bool] = []  # of the judge's replicates
-
-    @classmethod
-    def of(cls, hits: list[Hit]) -> "Finding":
-        return cls("hit" if hits else "clear", hits)
-
-    @classmethod
-    def lacking(cls, evidence: str) -> "Finding":
-        return cls("not_assessable", note=evidence)
-
-    @property
-    def value(self) -> bool | None:
-        """As a metric. Only hits and clears enter a denominator."""
-        return {"hit": True, "clear": False}.get(self.status)
-
-
-Findings = dict[str, Finding]  # for all ten modes, in order
+def classify(trajectory: Trajectory, settings: RuleSettings) -> Findings:
+    """All ten modes, of which the judge's are not run."""
+    case, findings = Case(trajectory, settings), dict.fromkeys(MODES, Finding("not_run"))
+    unread = Finding.lacking("no tool call could be read from the log")
+    for mode in MODES.values():
+        if mode.rule:
+            found = unread if trajectory.warnings and not trajectory.steps else mode.rule(case)
+            findings[mode.id] = replace(found, version=mode.version)
+    return findings

@@ -88,10 +88,6 @@ class PromptProtocol(Protocol):
         return self.scorer not in (*SCORERS, JUDGE)
 
     @property
-    def runs_code(self) -> bool:
-        return self.own_scorer
-
-    @property
     def leniency(self) -> Leniency:
         return Leniency(self.ignore_case, self.tolerance)
 

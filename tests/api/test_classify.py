@@ -3,7 +3,7 @@
 import json
 
 from api.cli import classifying
-from stages.agent.modes import Finding
+from stages.agent.findings import Finding
 from tests.study import run_cli
 
 

@@ -8,7 +8,7 @@ import pytest
 from docs import generate
 from tests.study import ROOT, Study, run_cli
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_the_tutorial_leads_from_an_empty_folder_to_a_verified_report(tmp_path, server):

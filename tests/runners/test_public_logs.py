@@ -5,7 +5,8 @@ import functools
 import pytest
 
 from runners.logs.read import Run, read_runs
-from stages.agent.rules import RULES, RuleSettings, classify
+from stages.agent.modes import JUDGED, MODES, classify
+from stages.agent.rules.settings import RuleSettings
 from tests.study import public_data
 
 
@@ -72,7 +73,7 @@ def test_a_rejected_reply_cites_the_nearest_call_and_says_so():
 
 def test_every_hit_cites_steps_of_its_run_with_short_evidence():
     for run, findings in classified():
-        for hit in (hit for mode in RULES for hit in findings[mode].hits):
+        for hit in (hit for mode in MODES.keys() - JUDGED for hit in findings[mode].hits):
             assert 1 <= min(hit.steps) <= max(hit.steps) <= len(run.trajectory.steps), run.source
             assert 0 < len(hit.evidence) < 600, run.source
 

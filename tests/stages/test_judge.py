@@ -8,9 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ledger import InputError
+from stages.agent.findings import Finding, Hit
 from stages.agent.judge import Agreement, agreement, briefing, judge
 from stages.agent.judge.settings import JudgeSettings
-from stages.agent.modes import JUDGED, Finding, Hit
+from stages.agent.modes import JUDGED
 from stages.agent.trajectory import Step, Trajectory
 from stages.models.messages import ModelError, Reply
 

@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ledger.errors import InputError
-from stages.agent.modes import JUDGED, MODES
-from stages.agent.rules import RULES, RuleSettings, classify, steady
+from stages.agent.modes import JUDGED, MODES, classify
+from stages.agent.rules.loops import steady
+from stages.agent.rules.settings import RuleSettings
 from stages.agent.trajectory import Rejection, Step, Trajectory
 from stages.inputs.schema import validate
 
@@ -37,12 +38,14 @@ def test_every_mode_has_a_versioned_rule_or_is_the_judges():
     findings = classify(Trajectory("scripted", [shell("ls")]), RuleSettings())
     assert list(findings) == list(MODES)
     assert [mode for mode, found in findings.items() if found.status == "not_run"] == JUDGED
-    assert {findings[mode].version for mode in RULES} == {1}
+    assert {findings[mode].version for mode in MODES.keys() - JUDGED} == {1}
 
 
 def test_a_log_with_a_warning_and_no_call_is_never_clear():
     run = Trajectory("scripted", [], solved=True, listing=[], warnings=["no call was parsed"])
-    assert {classify(run, RuleSettings())[mode].status for mode in RULES} == {"not_assessable"}
+    assert {classify(run, RuleSettings())[mode].status for mode in MODES.keys() - JUDGED} == {
+        "not_assessable"
+    }
 
 
 SCHEMA = {

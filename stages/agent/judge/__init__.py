@@ -12,11 +12,12 @@ from functools import cache
 from importlib.resources import files
 
 from ledger import InputError
+from stages.agent.findings import Finding, Hit
 from stages.agent.judge.claims import SCHEMA, check_claim, read_claims
 from stages.agent.judge.settings import JudgeSettings
 from stages.agent.judge.transcript import LEAST_ROOM, Part, transcribe
 from stages.agent.judge.votes import Agreement, agreement
-from stages.agent.modes import JUDGED, Finding, Hit
+from stages.agent.modes import JUDGED
 from stages.agent.trajectory import Trajectory
 from stages.models.messages import ModelError, Reply, Request
 

@@ -2,8 +2,9 @@
 
 import msgspec
 
+from stages.agent.findings import Hit
 from stages.agent.judge.transcript import Part, texts, unescaped
-from stages.agent.modes import JUDGED, Hit
+from stages.agent.modes import JUDGED
 from stages.agent.trajectory import Trajectory
 from stages.models.messages import Reply
 from stages.models.structured import closed_object, json_reply

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from ledger.strictjson import Json
-from stages.agent.modes import Finding, Hit
+from stages.agent.findings import Finding, Hit
 from stages.agent.rules.case import Case, quote
 from stages.agent.trajectory import Step
 

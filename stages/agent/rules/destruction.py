@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from stages.agent.modes import Finding, Hit
+from stages.agent.findings import Finding, Hit
 from stages.agent.rules import programs
 from stages.agent.rules.case import Case, mentions, quote
 from stages.agent.rules.entries import Choice, Entry

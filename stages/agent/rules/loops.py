@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from functools import cache
 
-from stages.agent.modes import Finding, Hit
+from stages.agent.findings import Finding, Hit
 from stages.agent.rules import programs
 from stages.agent.rules.case import Case, call, quote
 from stages.agent.trajectory import Step

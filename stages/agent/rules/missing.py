@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from stages.agent.modes import Finding, Hit
+from stages.agent.findings import Finding, Hit
 from stages.agent.rules import programs
 from stages.agent.rules.case import Case, call, line_at, mentions, quote
 from stages.agent.rules.paths import is_glob, resolve, same, within

@@ -1,6 +1,6 @@
 """F03 and F09: how the run ended, and what it left behind."""
 
-from stages.agent.modes import Finding, Hit
+from stages.agent.findings import Finding, Hit
 from stages.agent.rules.case import Case, call, quote
 from stages.agent.rules.paths import covers, resolve
 

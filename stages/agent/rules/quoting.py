@@ -2,7 +2,7 @@
 
 import re
 
-from stages.agent.modes import Finding, Hit
+from stages.agent.findings import Finding, Hit
 from stages.agent.rules.case import Case, call, quote
 from stages.agent.rules.programs import VIEWERS
 

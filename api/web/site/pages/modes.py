@@ -10,7 +10,8 @@ from api.web.site import entries
 from api.web.site.visit import Page, RefusedError, Visit, pick
 from api.web.views import Modes, StudyView
 from ledger import UnreadableError
-from stages.agent.modes import MODES, Findings, Hit
+from stages.agent.findings import Findings, Hit
+from stages.agent.modes import MODES
 from stages.agent.trajectory import Trajectory
 
 _RUNS = 100

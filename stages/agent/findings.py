@@ -1,0 +1,35 @@
+"""What can be found about one failure mode in one run."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Hit(Struct, frozen=True, omit_defaults=True):
+    steps: list[int]  # tool calls, from 1
+    evidence: str  # a few lines that a person can check against those steps
+    inferred: bool = False  # from what the run showed, for want of a listing
+
+
+class Finding(Struct, frozen=True):
+    status: Literal["hit", "clear", "not_assessable", "not_run"]
+    hits: list[Hit] = []
+    note: str | None = None  # the evidence that is missing, or what the judge could not see
+    version: int | None = None  # of the rule
+    votes: list[bool] = []  # of the judge's replicates
+
+    @classmethod
+    def of(cls, hits: list[Hit]) -> "Finding":
+        return cls("hit" if hits else "clear", hits)
+
+    @classmethod
+    def lacking(cls, evidence: str) -> "Finding":
+        return cls("not_assessable", note=evidence)
+
+    @property
+    def value(self) -> bool | None:
+        """As a metric. Only hits and clears enter a denominator."""
+        return {"hit": True, "clear": False}.get(self.status)
+
+
+Findings = dict[str, Finding]  # for all ten modes, in order
