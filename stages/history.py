@@ -14,7 +14,7 @@ from ledger.events import Created, KeyRotated, Record, Redacted, Restored, Stamp
 from stages import records
 from stages.agent.records import Began, Ended, Observed, Stepped
 from stages.frozen import Frozen, Trial
-from stages.gate import Gated, WriterFailed, WriterReplied, WriterRequested
+from stages.gate.records import Gated, WriterFailed, WriterReplied, WriterRequested
 from stages.inputs.text import choices
 from stages.models.calls import Call, Calls, ModelFailed, ModelReplied, ModelRequested
 from stages.repair.answers import Answered

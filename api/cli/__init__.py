@@ -21,6 +21,7 @@ from api.cli import (
     importing,
     keys,
     power,
+    prepare,
     prove,
     read,
     report,
@@ -41,7 +42,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for group in (
-    *(start, commit, grow, power, run, importing, read, serve, report, prove, review),
+    *(start, prepare, commit, grow, power, run, importing, read, serve, report, prove, review),
     *(classify, gate, keys),
 ):
     app.add_typer(group.app)

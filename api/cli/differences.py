@@ -9,7 +9,7 @@ from itertools import islice, zip_longest
 from api.cli.terminal import one_line, say, say_table
 from audit.tables import Cell, Table, count
 from ledger.strictjson import Json
-from stages.gate import Case, Edges, Outcome
+from stages.gate.judging import Case, Edges, Outcome
 from stages.repair.contract import parse_output, same
 
 Row = tuple[str, str, str]

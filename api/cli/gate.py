@@ -91,7 +91,7 @@ def gate(
     from runners.gate.writer import connect
     from runners.runner import cores
     from runners.sandboxes.choose import choose
-    from stages.gate import decide, warnings
+    from stages.gate.judging import decide, warnings
     from stages.inputs.text import decode, read_bytes
 
     if context.obj is not None and not context.obj.exists():

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import jinja2
 
-from audit.figures import Figure, as_svg, in_words
+from audit.drawing import as_svg
+from audit.figures import Figure, in_words
 from audit.report.document import Document, flowing, is_prose
 from audit.tables import text_of_cell
 

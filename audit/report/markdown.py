@@ -3,7 +3,8 @@
 import re
 from hashlib import sha256
 
-from audit.figures import Figure, as_svg, as_text, in_words
+from audit.drawing import as_svg
+from audit.figures import Figure, as_text, in_words
 from audit.report.document import Block, Bullets, Document, Heading, Paragraph, Verbatim, flowing
 from audit.tables import Table, text_of_cell
 

@@ -11,7 +11,7 @@ from runners.gate.migration import Migration
 from runners.models.client import Client
 from runners.progress import Progress
 from stages.effects import Observation
-from stages.gate import Case, Edges, Input, Offer, Runs, judge
+from stages.gate.judging import Case, Edges, Input, Offer, Runs, judge
 from stages.repair.contract import parse_output
 from stages.repair.written import reply_schema, screen
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ledger import InputError
 from runners.progress import Progress
-from stages.gate import Input
+from stages.gate.judging import Input
 from stages.inputs.text import decode, read_bytes
 
 _GAP = re.compile(r"[ \t\n]*")

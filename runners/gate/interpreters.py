@@ -10,7 +10,7 @@ from pathlib import Path
 from ledger import InputError
 from runners.progress import Progress
 from runners.runtimes import install
-from stages.gate import Runtime
+from stages.gate.records import Runtime
 from stages.identity import address
 from stages.inputs.text import choices
 from stages.runtimes import PACKAGES

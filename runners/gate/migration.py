@@ -13,9 +13,10 @@ from runners.progress import Progress
 from runners.runtimes.pool import Pool
 from runners.sandboxes.sandbox import Channel, Command, Sandbox
 from runners.threads import in_threads
-from stages import gate
 from stages.effects import Observation
-from stages.gate import Edges, Gated, Input, Outcome, Program, Runs
+from stages.gate import records
+from stages.gate.judging import Edges, Input, Outcome, Runs
+from stages.gate.records import Gated, Program
 from stages.runtimes import language_of
 
 DELETED = "(deleted)"
@@ -81,7 +82,7 @@ class Migration:
             unrepaired_passes=outcome.unrepaired_passes,
         )
         programs = self.old.program, self.new.program
-        return gate.draft(record, programs, self.files, inputs, runs, edges)
+        return records.draft(record, programs, self.files, inputs, runs, edges)
 
     def _round(
         self, side: Side, seed: int, texts: Sequence[str]

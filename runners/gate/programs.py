@@ -8,7 +8,7 @@ from pathlib import Path
 from ledger import InputError
 from runners.runtimes.inside.workspace import MOST_FILES, OUTPUT_LIMIT
 from stages.effects import Job
-from stages.gate import Program
+from stages.gate.records import Program
 from stages.inputs.text import decode, read_bytes
 from stages.runtimes import language_of
 

@@ -16,7 +16,7 @@ from ledger.events import Draft
 from ledger.strictjson import Json
 from runners.models.client import Client, Failure
 from runners.progress import Progress
-from stages.gate import WriterFailed, WriterReplied, WriterRequested
+from stages.gate.records import WriterFailed, WriterReplied, WriterRequested
 from stages.models.dialects import DIALECTS
 from stages.models.messages import Reply, Request
 from stages.models.settings import Model

@@ -2,7 +2,8 @@ from dataclasses import replace
 
 from ledger.blobs import to_bytes
 from runners.handle import Handle
-from runners.python.process import Call, Functions
+from runners.python.functions import Functions
+from runners.python.process import Call
 from runners.python.runner import call_function, outcome_of
 from runners.runner import Options, Outcome, Preview, Runner
 from stages.frozen import Frozen, Trial

@@ -1,4 +1,4 @@
-"""Calling a user's frozen function in worker processes, under a time limit."""
+"""One process that has loaded a user's function, seen from outside. `worker.py` runs in it."""
 
 import json
 import os
@@ -9,7 +9,6 @@ import socket
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -20,11 +19,9 @@ from pathlib import Path
 from ledger import InputError
 from ledger.blobs import to_text
 from ledger.strictjson import Json
-from runners.journal import Closed
-from runners.runner import Options
 from runners.sandboxes.bubblewrap import BubblewrapSandbox, launch
 from runners.sandboxes.sandbox import Command
-from stages.frozen import Frozen, Trial
+from stages.frozen import Frozen
 from stages.python.code import Function
 
 _WORKER = Path(__file__).with_name("worker.py")
@@ -55,61 +52,7 @@ class Call:
     reuse_process: bool = False
 
 
-class Functions:
-    """Keeps a worker for each caller. Making one checks that the function can be imported."""
-
-    def __init__(self, frozen: Frozen, call: Call, options: Options) -> None:
-        if options.sandbox == "docker" or options.image:
-            raise InputError(
-                f"{call.function} needs this machine's Python and its packages, which "
-                "docker does not have; use --sandbox bubblewrap"
-            )
-        sandbox = options.choose_sandbox()
-        self._jail = sandbox if isinstance(sandbox, BubblewrapSandbox) else None
-        self._frozen, self._call = frozen, call
-        self._lock = threading.Lock()
-        self._live: set[_Worker] = set()
-        self._closed = False
-        self._idle = [self._start()]
-
-    def call(self, trial: Trial, serve: Server, *leading: Json) -> Ending:
-        with self._lock:
-            worker = self._idle.pop() if self._idle else None
-        worker = worker or self._start()
-        facts = {"id": trial.id, "repeat": trial.repeat, "seed": self._frozen.seed(trial)}
-        job = {"item": self._frozen.fields(trial.item), "condition": trial.condition}
-        ending = worker.call({**job, "trial": facts, "before": leading}, serve)
-        with self._lock:
-            if self._closed:
-                raise Closed  # we ended it, so it did not crash
-            if ending.cause in (None, "raised", "invalid") and worker.tidy():
-                self._idle.append(worker)
-            else:
-                self._live.remove(worker)
-                worker.close()
-        return ending
-
-    def close(self) -> None:
-        with self._lock:
-            self._closed = True
-            for worker in self._live:
-                worker.close()
-
-    def _start(self) -> "_Worker":
-        with self._lock:
-            if self._closed:
-                raise Closed
-            worker = _Worker(self._frozen, self._call, self._jail)
-            self._live.add(worker)
-        try:
-            worker.load()
-        except BaseException:
-            worker.close()
-            raise
-        return worker
-
-
-class _Worker:
+class Process:
     def __init__(self, frozen: Frozen, call: Call, jail: BubblewrapSandbox | None) -> None:
         self._frozen, self._call, self._jail = frozen, call, jail
         self._scratch = Path(tempfile.mkdtemp(prefix="ledger-")).resolve()

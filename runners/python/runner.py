@@ -8,7 +8,8 @@ from ledger import InputError, strictjson
 from ledger.blobs import to_bytes
 from ledger.strictjson import Json
 from runners.handle import Handle
-from runners.python.process import Call, Ending, Functions
+from runners.python.functions import Functions
+from runners.python.process import Call, Ending
 from runners.runner import Options, Outcome, Runner
 from stages.frozen import Frozen, Trial
 from stages.models.messages import ModelError, Request

@@ -12,7 +12,7 @@ from runners.gate.inputs import read_inputs
 from runners.progress import Progress
 from runners.runtimes import install
 from stages.effects import Observation
-from stages.gate import differences
+from stages.gate.judging import differences
 from tests.study import Study
 
 PYTHONS = ("--old", "python=3.9.23", "--new", "python=3.14.8")

@@ -14,7 +14,8 @@ from markdown_it import MarkdownIt
 
 import ledger
 from audit import protocols
-from audit.figures import Effect, Forest, Point, Scatter, Series, as_svg, as_text
+from audit.drawing import as_svg
+from audit.figures import Effect, Forest, Point, Scatter, Series, as_text
 from ledger.blobs import Blob
 from ledger.events import Draft, Stamped
 from tests.api.test_stamps import Authority

@@ -8,7 +8,8 @@ from api.web.site import entries
 from api.web.site.pages.flags import open_by_people
 from api.web.site.visit import Download, Page, Visit, nth, pick
 from api.web.views import Freeze, StageView
-from audit.figures import Figure, as_svg
+from audit.drawing import as_svg
+from audit.figures import Figure
 from audit.timeline import Moment
 from stages.models.calls import ModelRequested
 from stages.records import Executed

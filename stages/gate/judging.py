@@ -1,7 +1,7 @@
 """Judging a user's own migration: the new program's behaviour against the old one's."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 from functools import partial
 from typing import Literal
@@ -9,10 +9,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from ledger.blobs import Blob
-from ledger.events import Draft, Record
 from stages.effects import Observation
-from stages.models.messages import Finish
 from stages.repair.contract import same
 from stages.repair.verdicts import file_differences
 
@@ -25,11 +22,6 @@ class Input(Struct, frozen=True):
     place: str  # where it came from, such as "line 3"
     text: str  # one JSON value on one line, spelled as its author spelled it
     written_by: str | None = None  # the model, if it is not the user's own
-
-
-class Program(Struct, frozen=True):
-    source: str
-    beside: dict[str, str] = {}  # the local modules, by their paths from the program's folder
 
 
 class Runs(Struct, frozen=True):
@@ -66,53 +58,6 @@ class Outcome(Struct, frozen=True):
     counts: Counts
     unrepaired_passes: bool | None  # on every usable input; None if it was not run
     cases: list[Case]
-
-
-class Runtime(Struct, frozen=True):
-    name: str  # such as python=3.9.23
-    pins: str | None  # the address of its packages' pins; None for the user's own interpreter
-
-
-class Gated(Record, frozen=True):
-    """Blobs: `before`, `after`, `inputs`, `observations`; any `files` and `edge_inputs`."""
-
-    TYPE = "ledger.gate"
-    old: Runtime
-    new: Runtime
-    sandbox: str
-    timeout: float
-    decision: Decision
-    counts: Counts
-    unrepaired_passes: bool | None
-
-
-class WriterRequested(Record, frozen=True):
-    """Blob: `request`. Recorded before it is sent, so that no attempt goes unseen."""
-
-    TYPE = "ledger.gate.requested"
-    model: str
-    api: str
-    attempt: int
-
-
-class WriterReplied(Record, frozen=True):
-    """Blob: `reply`."""
-
-    TYPE = "ledger.gate.replied"
-    request: int | None  # its event, unless the study did not take that
-    answered_by: str | None
-    finish: Finish
-    input_tokens: int | None
-    output_tokens: int | None
-
-
-class WriterFailed(Record, frozen=True):
-    """Blob: `error`."""
-
-    TYPE = "ledger.gate.failed"
-    request: int | None
-    cause: str
-    status: int | None
 
 
 class Offer(Struct, frozen=True):
@@ -194,24 +139,6 @@ def warnings(outcome: Outcome, edges: Edges | None = None, *, repaired: bool) ->
     if usable and not any(old.stdout.strip() or old.files for old in usable):
         found.append("the old program printed nothing and wrote no file, so little was compared")
     return found
-
-
-def draft(
-    record: Gated,
-    programs: tuple[Program, Program],
-    files: Mapping[str, str],
-    inputs: Sequence[Input],
-    runs: Sequence[Runs],
-    edges: Edges | None,
-) -> Draft:
-    """The event, with all that is needed to work out its decision again."""
-    contents = {"before": programs[0], "after": programs[1], "inputs": inputs, "observations": runs}
-    if files:
-        contents["files"] = files
-    if edges:
-        contents["edge_inputs"] = edges
-    encoded = {name: msgspec.json.encode(part, order="sorted") for name, part in contents.items()}
-    return Draft.of(record, {name: Blob.of(content) for name, content in encoded.items()})
 
 
 def _first_unlike(old: Observation, runs: Sequence[Observation]) -> Observation | None:

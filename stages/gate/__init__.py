@@ -1,0 +1,1 @@
+"""`ledger gate`: a user's own migration, which needs no design."""
