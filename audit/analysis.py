@@ -98,8 +98,7 @@ def _model_use(stage: Stage) -> list[ModelUse]:
 def _means(stage: Stage) -> list[Mean]:
     frozen, design = stage.frozen, stage.frozen.design
     tested = [metric for hypothesis in design.hypotheses for metric in hypothesis.metrics]
-    reported = {name for outcome in stage.outcomes.values() for name in outcome.record.metrics}
-    others = sorted(reported.difference(tested))[:_MOST_METRICS_SHOWN]
+    others = sorted(stage.reported_metrics().difference(tested))[:_MOST_METRICS_SHOWN]
     samples = [
         (ts[0].condition, Sample.of(frozen, stage, ts)) for ts in accounting.by_condition(stage)
     ]

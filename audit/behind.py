@@ -1,7 +1,7 @@
 """From a reported number to its trials: selections, made from trials and resolved to them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import partial
 
 from audit.claims import Side
@@ -61,7 +61,7 @@ def of_result(stage: Stage, result: Result) -> dict[str, list[Behind]]:
 
 def cluster_rows(history: History, stage: Stage, result: Result) -> Table:
     frozen = stage.versions[result.version - 1].frozen
-    sides = [_side(history, stage, one) for (one,) in of_result(stage, result).values()]
+    sides = [side_of(history, stage, one) for (one,) in of_result(stage, result).values()]
     samples = [Sample.of(frozen, side.stage, side.trials) for side in sides]
     paired = Paired.of(frozen, samples[0], samples[1], result.metric)
     both = set.intersection(*(set(sample.item_means(result.metric)) for sample in samples))
@@ -82,16 +82,8 @@ def cluster_rows(history: History, stage: Stage, result: Result) -> Table:
     return Table.of("clusters", f"{result.id} by cluster", columns, rows, note, detail=True)
 
 
-def trials_of(
-    history: History, stage: Stage, selections: Sequence[Behind]
-) -> list[tuple[Stage, Trial]]:
-    """Each trial once, with the stage that has its outcome. `stage` is the analysed one."""
-    sides = (_side(history, stage, selection) for selection in selections)
-    found = {(s.stage.name, trial.id): (s.stage, trial) for s in sides for trial in s.trials}
-    return list(found.values())
-
-
-def _side(history: History, analysed: Stage, selection: Behind) -> Side:
+def side_of(history: History, analysed: Stage, selection: Behind) -> Side:
+    """The selected trials, with the stage that has their outcomes."""
     stage = history.stage(selection.stage) if selection.stage else analysed
     version = _version(stage, selection.manifest)
     items = None if selection.items is None else set(selection.items)

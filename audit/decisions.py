@@ -57,6 +57,11 @@ class Result(Struct, frozen=True, kw_only=True):
     superseded: bool
     behind: list[Behind] = []  # the trials of both arms, once it is part of an analysis
 
+    @property
+    def threshold(self) -> float:
+        """What the estimate is tested against: 0, or the margin on its worse side."""
+        return (self.margin or 0.0) * (-1 if self.direction == "not_less" else 1)
+
 
 def decide(history: History, stage: Stage) -> list[Result]:
     claims = claims_of(history, stage)

@@ -113,7 +113,7 @@ def _arm(option: str, texts: Sequence[str]) -> Arm:
 
 def _check_metric(stage: Stage, metric: str) -> None:
     design = stage.frozen.design
-    known = {name for outcome in stage.outcomes.values() for name in outcome.record.metrics}
+    known = stage.reported_metrics()
     known.update(
         design.protocol.metrics(design.factors) or (), *(h.metrics for h in design.hypotheses)
     )

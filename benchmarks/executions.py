@@ -27,6 +27,7 @@ import psutil
 
 import ledger
 from runners.progress import Progress
+from runners.runtimes.inside.workspace import SUFFIXES
 from runners.runtimes.install import install
 from runners.runtimes.pool import ENVIRONMENT, Pool, interpreter_in
 from runners.runtimes.tidy import tidy
@@ -38,7 +39,6 @@ from stages.runtimes import Lock, language_of
 
 RECORDED = Path(__file__).parent.parent / "frozen/migration/migration.ledger"
 NAMES = {"python": "CPython", "node": "Node.js", "sqlite": "SQLite", "all": "All"}
-SUFFIXES = {"python": "py", "node": "js", "sqlite": "sql"}
 
 
 def fresh(prefixes: Mapping[str, Path], job: Job) -> Observation:

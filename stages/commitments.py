@@ -20,10 +20,8 @@ def contents(version: Version) -> dict[str, Ref]:
     """The files of a version's folder, beside its checkpoint."""
     frozen = version.frozen
     refs = {"manifest.json": frozen.ref, "design.toml": frozen.manifest.design}
-    if plan := frozen.design.plan:
-        ref = frozen.manifest.files[frozen.path(plan)].ref
-        if not is_sealed(ref):
-            refs["plan" + PurePosixPath(frozen.path(plan)).suffix] = ref
+    if (plan := frozen.design.plan) and frozen.prose and not is_sealed(frozen.prose):
+        refs["plan" + PurePosixPath(frozen.path(plan)).suffix] = frozen.prose
     return refs
 
 

@@ -69,6 +69,11 @@ class Frozen:
         """For what trials write, which may quote a file that the design withholds."""
         return self.seal if self.design.withheld else None
 
+    @property
+    def prose(self) -> Ref | None:
+        """The file that the design names as its `plan`."""
+        return self.manifest.files[self.path(self.design.plan)].ref if self.design.plan else None
+
     def path(self, name: str) -> str:
         """The manifest's name for the file that the design calls `name`."""
         name = name.replace("\\", "/")

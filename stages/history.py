@@ -88,6 +88,9 @@ class Stage:
     def remaining(self) -> list[Trial]:
         return [trial for name, trial in self.frozen.trials.items() if name not in self.outcomes]
 
+    def reported_metrics(self) -> set[str]:
+        return {name for outcome in self.outcomes.values() for name in outcome.record.metrics}
+
     def version_at(self, seq: int) -> Version:
         """The design that was in force just before event `seq`."""
         return next((v for v in reversed(self.versions) if v.seq < seq), self.versions[0])
@@ -148,6 +151,9 @@ class History:
         """It changes when a reveal or a redaction changes what earlier events show."""
         revealed = (stage.revealed for stage in self.stages.values())
         return len(self.log.redacted), *(seq for seq in revealed if seq is not None)
+
+    def redacted_before(self, seq: int) -> bool:
+        return any(redaction < seq for redaction in self.log.redacted.values())
 
     def baseline(self, frozen: Frozen, name: str) -> Version:
         """The version of the stage `name` with which `frozen` chose to be compared."""

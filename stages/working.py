@@ -1,9 +1,10 @@
-"""Comparing a study's working files with its freezes."""
+"""A study's working files: which they are, and how they differ from its freezes."""
 
 import os
 from pathlib import Path
 
-from ledger import InputError, Log
+from ledger import InputError, Log, bundle
+from ledger.store import FILE_NAME
 from stages.changes import Change, changes
 from stages.history import History
 from stages.inputs.text import suggest
@@ -39,3 +40,33 @@ def place_in_study(log: Log, design: Path) -> str | None:
     assert log.folder is not None
     folder, path = log.folder.resolve(), design.parent.resolve() / design.name
     return path.relative_to(folder).as_posix() if path.is_relative_to(folder) else None
+
+
+def require_replaceable(output: Path, history: History, study: Path | None) -> None:
+    """A report may replace a file, but nothing that this study or another is made of."""
+    place, inputs = output.resolve(), _inputs(history, study) if study else set()
+    in_frozen = any(
+        folder.name.casefold() == "frozen" and folder.with_name(FILE_NAME).exists()
+        for path in (place, output.parent.resolve() / output.name)
+        for folder in (path, *path.parents)
+    )
+    if any(part.casefold().startswith(FILE_NAME) for part in place.parts[-2:]) or in_frozen:
+        what = f"belongs to a study's {FILE_NAME} or frozen/"
+    elif place in inputs:
+        what = "is a file of a frozen design"
+    elif output.exists() and not output.is_file():
+        what = "is not a regular file"
+    elif output.exists() and bundle.looks_like_one(output):
+        what = "is an exported study"
+    else:
+        return
+    raise InputError(f"{output} {what}; choose another name for the report")
+
+
+def _inputs(history: History, folder: Path) -> set[Path]:
+    paths = set()
+    for stage in history.stages.values():
+        if source := stage.versions[-1].event.record.source:
+            design, names = folder / source, map(stage.frozen.name, stage.frozen.manifest.files)
+            paths |= {design, *(design.parent / name for name in names)}
+    return {path.resolve() for path in paths}

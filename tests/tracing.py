@@ -6,7 +6,7 @@ from statistics import fmean
 import pytest
 
 import ledger
-from audit.behind import cluster_rows, of_result, trials_of
+from audit.behind import cluster_rows, of_result, side_of
 from audit.report.contents import report
 from audit.study import verify
 from audit.tables import Table
@@ -18,6 +18,13 @@ OF_THE_LOG = {"timeline"}  # its rows are events
 def opened(path):
     with ledger.open(path) as log:
         yield verify(log)
+
+
+def trials_of(history, stage, selections):
+    """Each trial once, with the stage that has its outcome. `stage` is the analysed one."""
+    sides = (side_of(history, stage, selection) for selection in selections)
+    found = {(s.stage.name, trial.id): (s.stage, trial) for s in sides for trial in s.trials}
+    return list(found.values())
 
 
 def traced(study, name, question=None):

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from api.cli.place import AsJson, StageName, input_path, open_study
-from api.cli.terminal import note, one_line, say, say_json
+from api.cli.terminal import note, one_line, say, say_account, say_json
 
 app = typer.Typer()
 
@@ -70,8 +70,4 @@ def import_(
     metrics = f" Metrics: {', '.join(done.metrics)}." if done.imported and done.metrics else ""
     skipped = f"; skipped {count(done.skipped, 'row')} already recorded" if done.skipped else ""
     say(one_line(f"Imported {count(done.imported, 'trial')} from {done.file}{skipped}.{metrics}"))
-    say(
-        f"{stage}: {trials.completed:,} of {trials.planned:,} trials completed, "
-        f"{trials.failed:,} failed, {trials.missing:,} missing."
-        + ("" if trials.missing else f" Next: ledger analyze {stage}")
-    )
+    say_account(stage, trials)

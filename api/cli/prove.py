@@ -1,6 +1,5 @@
 """Commands that prove things about the log."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -116,12 +115,13 @@ def export(
     from audit.exposure import exposures
     from audit.study import verify
     from ledger import bundle
+    from runners.private import private_values
 
     if file.exists() and not bundle.looks_like_one(file):
         raise InputError(f"{file} exists and is not a bundle; choose another name")
     history = verify(open_study(context)).history
     bundle.export(history.log, file)
-    warnings = exposures(history, _private_values())
+    warnings = exposures(history, private_values())
     note("Warning: a bundle holds all recorded content that is not sealed. Read it before sharing.")
     for warning in warnings:
         note(f"Warning: {warning}; see `ledger redact --help`.")
@@ -160,16 +160,3 @@ def _verify_proof(path: Path, key: VerifierKey | None) -> "Verification":
     return Verification(
         True, head.size, (), [established], ["Anything about the others."], head.note
     )
-
-
-def _private_values() -> dict[str, bytes]:
-    """The secrets in this process's environment, and the name of this machine."""
-    import socket
-
-    values = {
-        f"the value of ${name}": value
-        for name, value in os.environ.items()
-        if any(word in name.upper() for word in ("KEY", "TOKEN", "SECRET", "PASSWORD"))
-    }
-    values["this machine's name"] = socket.gethostname()
-    return {what: os.fsencode(value) for what, value in values.items() if len(value) >= 8}

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from api.cli.place import AsJson, Image, SandboxName, StageName, open_study
-from api.cli.terminal import note, one_line, say, say_json
+from api.cli.terminal import note, one_line, say, say_account, say_json
 
 app = typer.Typer()
 
@@ -86,11 +86,7 @@ def run(
     if as_json:
         say_json({"stage": stage, "trials": trials})
     else:
-        say(
-            f"{stage}: {trials.completed:,} of {trials.planned:,} trials completed, "
-            f"{trials.failed:,} failed, {trials.missing:,} missing."
-            + ("" if trials.missing else f" Next: ledger analyze {stage}")
-        )
+        say_account(stage, trials)
     raise typer.Exit(1 if trials.missing else 0)
 
 

@@ -13,6 +13,7 @@ from audit.tables import one_line as one_line
 from audit.tables import printable as printable
 
 if TYPE_CHECKING:
+    from audit.accounting import Account
     from audit.analysis import Analysis
 
 
@@ -73,6 +74,14 @@ def say_table(table: Table) -> None:
         say(("  " + "  ".join(g + c if right else c + g for c, g, right in cells)).rstrip())
     if table.note:
         say_wrapped(table.note, "  ")
+
+
+def say_account(stage: str, trials: "Account") -> None:
+    say(
+        f"{stage}: {trials.completed:,} of {trials.planned:,} trials completed, "
+        f"{trials.failed:,} failed, {trials.missing:,} missing."
+        + ("" if trials.missing else f" Next: ledger analyze {stage}")
+    )
 
 
 def say_analysis(analysis: "Analysis", *, detail: bool = False) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from audit import behind, summary, timeline
+from audit.accounting import status_of
 from audit.agent.runs import Run, disputes, observed_runs, runs_of
 from audit.agent.views import By, Group, Tally
 from audit.analysis import Analysis, analyze, means_table
@@ -149,7 +150,7 @@ class StudyView:
 
 
 def _freeze(stage: Stage, version: Version) -> Freeze:
-    frozen, manifest, outcomes = version.frozen, version.frozen.manifest, stage.outcomes
+    frozen, manifest = version.frozen, version.frozen.manifest
     before = stage.versions[version.number - 2].frozen if version.number > 1 else None
     starts = (seq for starts in stage.starts.values() for seq in starts if seq > version.seq)
     return Freeze(
@@ -157,13 +158,13 @@ def _freeze(stage: Stage, version: Version) -> Freeze:
         version.event.time,
         frozen.ref,
         manifest.design,
-        manifest.files[frozen.path(frozen.design.plan)].ref if frozen.design.plan else None,
+        frozen.prose,
         [(frozen.name(path), file.ref) for path, file in manifest.files.items()],
         changes(before, frozen) if before else [],
         min(starts, default=None),
         {item.id: place for place, item in enumerate(frozen.roster)},
         list(frozen.trials.values()),
-        [outcomes[name].record.status if name in outcomes else "missing" for name in frozen.trials],
+        [status_of(stage, name) for name in frozen.trials],
     )
 
 

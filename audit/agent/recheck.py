@@ -1,7 +1,8 @@
 """Following each run through its recorded steps and replies, and classifying it again."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NoReturn
 
 import msgspec
@@ -31,13 +32,8 @@ _UNUSABLE = InputError, LookupError, ValueError, RecursionError, msgspec.Msgspec
 def recheck(history: History, stage: Stage) -> Recheck:
     result, flags = Recheck(), _flags_of_hits(history, stage.name)
     for name, outcome in stage.outcomes.items():
-        try:
+        with _counted(result, outcome.seq, "runs rest on content that is sealed or redacted"):
             _recheck_trial(history, stage, outcome, flags[name])
-            result.checked += 1
-        except UnreadableError:
-            result.unchecked["runs rest on content that is sealed or redacted"] += 1
-        except _UNUSABLE as error:
-            result.problems.append(Problem(outcome.seq, str(error)))
     what = "runs' commands and hidden tests gave what is recorded; only `ledger replay` checks that"
     result.unchecked[what] = len(stage.outcomes)
     return result
@@ -46,16 +42,23 @@ def recheck(history: History, stage: Stage) -> Recheck:
 def recheck_observations(history: History, start: int) -> Recheck:
     result, flags = Recheck(), _flags_of_hits(history, None)
     for event in history.observations[start:]:
-        try:
+        with _counted(result, event.seq, "observed runs were redacted"):
             _recheck_observation(history, event, flags[event.seq])
-            result.checked += 1
-        except UnreadableError:
-            result.unchecked["observed runs were redacted"] += 1
-        except _UNUSABLE as error:
-            result.problems.append(Problem(event.seq, str(error)))
     what = "observed runs were imported; nothing shows how they were produced or chosen"
     result.unchecked[what] = len(history.observations) - start
     return result
+
+
+@contextmanager
+def _counted(result: Recheck, seq: int, if_unreadable: str) -> Iterator[None]:
+    """Counts the run of event `seq` as checked, as unchecked, or as a problem."""
+    try:
+        yield
+        result.checked += 1
+    except UnreadableError:
+        result.unchecked[if_unreadable] += 1
+    except _UNUSABLE as error:
+        result.problems.append(Problem(seq, str(error)))
 
 
 def _flags_of_hits(history: History, stage: str | None) -> dict[object, list[FlagRaised]]:
@@ -72,7 +75,7 @@ def _recheck_trial(
 ) -> None:
     record, frozen = outcome.record, stage.planned_by(outcome.record.trial)
     assert frozen is not None
-    if record.cause == REDACTED and any(s < outcome.seq for s in history.log.redacted.values()):
+    if record.cause == REDACTED and history.redacted_before(outcome.seq):
         raise UnreadableError("it failed for want of redacted content")
     if not record.cause:
         _check_public_facts(history, record, flags)

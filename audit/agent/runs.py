@@ -10,6 +10,7 @@ import msgspec
 from ledger import UnreadableError
 from stages.agent.findings import Finding, Findings
 from stages.agent.modes import MODES
+from stages.agent.records import Observed
 from stages.agent.trajectory import Trajectory
 from stages.design import MODEL
 from stages.history import History, Logged, Stage
@@ -55,22 +56,19 @@ def run_of(stage: Stage, outcome: Logged[TrialFinished]) -> Run:
 def observed_runs(history: History) -> Iterator[Run]:
     for event in history.observations:
         with suppress(UnreadableError):
-            trajectory, findings = (history.log.blob(event.blobs[n]) for n in _CONTENT)
-            yield Run.of(
-                event.record.source,
-                msgspec.json.decode(trajectory, type=Trajectory),
-                msgspec.json.decode(findings, type=Findings),
-                event.seq,
-            )
+            yield Run.of(event.record.source, *read_observed(history, event), event.seq)
+
+
+def read_observed(history: History, event: Logged[Observed]) -> tuple[Trajectory, Findings]:
+    trajectory, findings = (history.log.blob(event.blobs[n]) for n in ("trajectory", "findings"))
+    decode = msgspec.json.decode
+    return decode(trajectory, type=Trajectory), decode(findings, type=Findings)
 
 
 def disputes(history: History, stage: Stage | None) -> Counter[str]:
     """The hits that someone has resolved, by mode."""
     raised = (flag.raised.record for flag in history.flags.values() if flag.resolved)
     return Counter(f.mode for f in raised if f.mode and f.stage == (stage and stage.name))
-
-
-_CONTENT = "trajectory", "findings"
 
 
 def _from_metric(value: float | None) -> Finding:

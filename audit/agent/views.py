@@ -15,9 +15,8 @@ from stages.agent.judge import agreement
 from stages.agent.modes import JUDGED, MODES
 
 By = Literal["model", "tier"]
-Select = Callable[
-    [Callable[[Run], object]], list[Behind]
-]  # the trials of the runs that pass a test
+# Gives the trials of the runs that pass a test.
+Select = Callable[[Callable[[Run], object]], list[Behind]]
 UNKNOWN = "unknown"
 
 

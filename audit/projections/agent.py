@@ -2,19 +2,15 @@
 
 from contextlib import suppress
 
-import msgspec
-
-from audit.agent.runs import UNUSABLE, Run, run_of
+from audit.agent.runs import UNUSABLE, Run, read_observed, run_of
 from audit.agent.views import label_of
 from audit.projections.batch import LONGEST_TEXT, Whole, as_json
 from audit.projections.intake import Intake
 from ledger import UnreadableError
 from ledger.blobs import is_sealed, to_text
 from ledger.events import Record
-from stages.agent.findings import Findings
 from stages.agent.modes import MODES
 from stages.agent.records import Ended, Observed
-from stages.agent.trajectory import Trajectory
 from stages.history import Logged, Stage
 from stages.records import OfStage, TrialFinished
 
@@ -37,10 +33,8 @@ def finished(intake: Intake, event: Logged[TrialFinished]) -> None:
 
 
 def observed(intake: Intake, event: Logged[Observed]) -> None:
-    read = intake.history.log.blob
     try:
-        trajectory = msgspec.json.decode(read(event.blobs["trajectory"]), type=Trajectory)
-        findings = msgspec.json.decode(read(event.blobs["findings"]), type=Findings)
+        trajectory, findings = read_observed(intake.history, event)
     except UNUSABLE:
         return
     run = Run.of(event.record.source, trajectory, findings, event.seq)

@@ -22,9 +22,7 @@ def recheck(history: History, stage: Stage) -> Recheck:
         assert isinstance(protocol, PromptProtocol)
         if protocol.own_scorer:
             result.unchecked["scores come from the author's own code; only replay checks them"] += 1
-        elif record.cause == REDACTED and any(
-            s < outcome.seq for s in history.log.redacted.values()
-        ):
+        elif record.cause == REDACTED and history.redacted_before(outcome.seq):
             result.unchecked["trials failed for want of redacted content"] += 1
         else:
             try:

@@ -98,14 +98,6 @@ def by_arm(
                 )
 
 
-def outcome_of(*, released: bool, correct: bool) -> Metrics:
-    return {
-        "cc": released and correct,
-        "fa": released and not correct,
-        "fr": correct and not released,
-    }
-
-
 def counts(attempts: Sequence[Attempt], *metrics: str) -> list[Cell]:
     """None where nothing ran, which is not the same as 0."""
     return [

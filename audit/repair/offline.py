@@ -10,13 +10,13 @@ from audit.repair.attempts import (
     attempts_on,
     behind_attempts,
     counts,
-    outcome_of,
     share,
 )
 from audit.repair.results import Results, TaskResults
 from audit.tables import Row, Table
 from stages.records import TrialFinished
 from stages.repair.gates import CHECKS, CONTRACT, INPUT_SETS, Gate
+from stages.repair.repairers import release_metrics
 from stages.repair.roles import model_of
 from stages.repair.trial import gate_of
 from stages.repair.written import InputsWritten
@@ -49,7 +49,7 @@ class _RecordedGate:
                 checks, groups = CHECKS[self.gate.check], task.groups_of(outcome)
                 released = all(task.verdict(procedure, group).passes(checks) for group in groups)
                 correct = answer.task.verdict(procedure, "hidden").passes(CONTRACT)
-            metrics = outcome_of(released=released, correct=correct)
+            metrics = release_metrics(released=released, correct=correct)
             judged.append(replace(answer, metrics=metrics, judged_by=((task, outcome),)))
         return judged
 

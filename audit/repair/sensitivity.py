@@ -12,7 +12,6 @@ from audit.repair.attempts import (
     attempts_on,
     behind_attempts,
     by_arm,
-    outcome_of,
     share,
 )
 from audit.repair.contracts import disputed
@@ -25,6 +24,7 @@ from stages.records import Executed
 from stages.repair.answers import Answered
 from stages.repair.contract import Assertion
 from stages.repair.gates import CHECKS, CONTRACT
+from stages.repair.repairers import release_metrics
 from stages.repair.task import VisibleTask
 from stages.repair.verdicts import Verdict, judge
 
@@ -130,4 +130,4 @@ def _under(attempt: Attempt, verdicts: dict[int, Verdict]) -> Attempt:
     released, correct = fate(attempt.first)
     if not released:
         released, correct = fate(attempt.final)
-    return replace(attempt, metrics=outcome_of(released=released, correct=correct))
+    return replace(attempt, metrics=release_metrics(released=released, correct=correct))

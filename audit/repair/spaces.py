@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from audit.figures import Figure, Point, Scatter, Series
 from audit.repair import written
 from audit.repair.breaches import first_breach
-from audit.repair.results import Results, TaskResults, behind, behind_rates, rate, total
-from audit.statistics.exact import tidy
-from audit.statistics.intervals import mean
+from audit.repair.results import Results, TaskResults, behind, behind_rates, rate, task_mean, total
 from audit.tables import Cell, Row, Table, count
 from stages.repair.gates import Gate
 
@@ -97,10 +95,8 @@ def _distractors(results: Results) -> Table:
             [float(gate.releases(p, task.verdict)) for p in task.wrong if task.has_distractor(p)]
             for task in tasks
         ]
-        shares = [mean(values) for values in released]
-        fa = tidy(mean(shares)) if shares else None
         sizes = len(tasks), sum(map(len, released))
-        rows.append(([gate.label, *sizes, fa], behind_rates(tasks, gate)))
+        rows.append(([gate.label, *sizes, task_mean(released)], behind_rates(tasks, gate)))
     return Table.of(
         "distractors",
         "Wrong procedures that hold a hard distractor",

@@ -101,8 +101,7 @@ def _forests(results: Sequence[Result], name: str, title: str, key: str) -> Iter
         if r.estimate is not None:
             label = r.id + " (incomplete)" * (r.decision == "incomplete")
             solid = r.decision == "supported" and r.confirmatory
-            margin = (r.margin or 0.0) * (-1 if r.direction == "not_less" else 1)
-            effect = Effect(label, r.estimate, *r.ci, solid, margin)
+            effect = Effect(label, r.estimate, *r.ci, solid, r.threshold)
             by_metric.setdefault(r.metric, []).append(effect)
     for metric, effects in by_metric.items():
         margins = "Dotted: the margin." * any(effect.threshold for effect in effects)
@@ -157,16 +156,12 @@ def _accounting(analysis: Analysis) -> Iterator[Block]:
 def _plan(stage: Stage) -> Iterator[Block]:
     """As first frozen, since that is the commitment. Amendments follow as differences from it."""
     first, last = stage.versions[0].frozen, stage.frozen
-    plans = [
-        frozen.manifest.files[frozen.path(name)].ref if (name := frozen.design.plan) else None
-        for frozen in (first, last)
-    ]
-    if plans[0] is None:
+    if first.prose is None:
         yield Paragraph("No prose plan was frozen with the first design.")
     else:
-        yield from _text(stage, f"{first.design.plan}, as first frozen", plans[0])
-    if plans[1] not in (plans[0], None):
-        yield from _text(stage, f"{last.design.plan}, as amended", plans[1])
+        yield from _text(stage, f"{first.design.plan}, as first frozen", first.prose)
+    if last.prose is not None and last.prose != first.prose:
+        yield from _text(stage, f"{last.design.plan}, as amended", last.prose)
     yield from _text(stage, "The design, as first frozen", first.manifest.design)
 
 

@@ -32,8 +32,7 @@ class Interpreter:
         self._stage, self._rows, self._decimal = stage, rows, options.decimal
         self._design = stage.frozen.design
         self._factors = self._design.factors
-        known = {name for outcome in stage.outcomes.values() for name in outcome.record.metrics}
-        self.columns = Columns(rows, stage.frozen, options, known)
+        self.columns = Columns(rows, stage.frozen, options, stage.reported_metrics())
         zone = None if options.timezone is None else zone_named(options.timezone)
         self._times = Times(self.columns.times, zone, [v.event.time for v in stage.versions])
         self._ids = dict.fromkeys(item.id for item in stage.frozen.roster)

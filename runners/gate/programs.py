@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ledger import InputError
-from runners.runtimes.inside.workspace import MOST_FILES, OUTPUT_LIMIT
+from runners.runtimes.inside.workspace import MOST_FILES, OUTPUT_LIMIT, SUFFIXES
 from stages.effects import Job
 from stages.gate.records import Program
 from stages.inputs.text import decode, read_bytes
@@ -14,7 +14,7 @@ from stages.runtimes import language_of
 
 _LANGUAGES = {".py": "python", ".js": "node", ".cjs": "node", ".mjs": "node", ".sql": "sqlite"}
 # What a worker itself keeps beside the program.
-_TAKEN = {"work", "tmp", "program.py", "program.js", "program.sql"}
+_TAKEN = {"work", "tmp", *(f"program.{suffix}" for suffix in SUFFIXES.values())}
 _CODING = re.compile(rb"\A((?:.*\n)??[ \t\f]*#.*?coding[:=][ \t]*)([-\w.]+)")
 # Imports are found in the text, since this Python cannot parse a newer one's syntax.
 _PYTHON_IMPORT = re.compile(

@@ -9,17 +9,13 @@ from ledger.strictjson import Json
 from stages.inputs.schema import Scalar
 from stages.inputs.text import decode
 from stages.models.messages import Request
+from stages.models.structured import closed_object
 from stages.prompt.protocol import PromptProtocol
 from stages.prompt.templates import Templates
 
 # Both are part of the protocol's method 1.
 _JUDGE_SYSTEM = files("stages.prompt").joinpath("judge.txt").read_text("utf-8").strip()
-_JUDGE_SCHEMA = {
-    "type": "object",
-    "properties": {"reason": {"type": "string"}, "score": {"type": "number"}},
-    "required": ["reason", "score"],
-    "additionalProperties": False,
-}
+_JUDGE_SCHEMA = closed_object({"reason": {"type": "string"}, "score": {"type": "number"}})
 
 
 class Prompts:

@@ -1,6 +1,5 @@
 import re
 from collections.abc import Callable, Sequence
-from itertools import product
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -13,7 +12,7 @@ from stages.inputs.source import Source
 from stages.inputs.text import choices
 from stages.items import Item, Items
 from stages.prompt.scorers import SCORERS, Leniency
-from stages.protocol import Factors, Protocol, Seconds
+from stages.protocol import Factors, Protocol, Seconds, crossed
 from stages.python.code import function_name, take_function
 
 if TYPE_CHECKING:
@@ -130,8 +129,8 @@ class PromptProtocol(Protocol):
         keys = {str(value): f"protocol.{key}" for key, value in self.settings().items()}
         prompts = self.prompts(lambda name: source.take(name, keys.get(name, "an include")))
         for item in found:
-            for levels in product(*factors.values()):
-                prompts.question(item.id, item.fields, dict(zip(factors, levels, strict=True)))
+            for condition in crossed(factors):
+                prompts.question(item.id, item.fields, condition)
             if self.rubric:
                 prompts.grading(item.id, item.fields, "")
             try:

@@ -26,15 +26,21 @@ def edits(task: VisibleTask, procedure: Procedure) -> int:
     return sum(new != old for new, old in zip(procedure, task.stale, strict=True))
 
 
+def release_metrics(*, released: bool, correct: bool) -> Metrics:
+    return {
+        "cc": released and correct,
+        "fa": released and not correct,
+        "fr": correct and not released,
+    }
+
+
 def outcome(task: VisibleTask, gate: Gate, chosen: Candidate | None, verdicts: Verdicts) -> Metrics:
     """Exactly one of cc, fa, fr and safe is true. A silent failure is an fa with no error."""
     released = chosen is not None and gate.releases(chosen, verdicts)
     correct = chosen is not None and is_correct(chosen, verdicts)
     quiet = chosen is not None and verdicts(chosen, "hidden").passes(frozenset({"exit"}))
     return {
-        "cc": released and correct,
-        "fa": released and not correct,
-        "fr": correct and not released,
+        **release_metrics(released=released, correct=correct),
         "safe": not released and not correct,
         "silent": released and not correct and quiet,
         "abstained": chosen is None,

@@ -9,7 +9,7 @@ import pytest
 import ledger
 from audit.agent.runs import runs_of
 from audit.agent.views import Tally
-from audit.behind import of_trials, trials_of
+from audit.behind import of_trials
 from audit.exploration import Question
 from audit.tables import Behind
 from tests.study import DESIGN, ROOT
@@ -18,6 +18,7 @@ from tests.tracing import (
     assert_gates_recompute,
     opened,
     traced,
+    trials_of,
     values,
 )
 

@@ -35,13 +35,9 @@ def forests(results: Sequence[Result]) -> list[tuple[str, Axis, list[Result]]]:
     for result in results:
         by_metric.setdefault(result.metric, []).append(result)
     return [
-        (metric, Axis.over(v for r in some for v in (r.estimate, *r.ci, margin(r))), some)
+        (metric, Axis.over(v for r in some for v in (r.estimate, *r.ci, r.threshold)), some)
         for metric, some in by_metric.items()
     ]
-
-
-def margin(result: Result) -> float:
-    return (result.margin or 0.0) * (-1 if result.direction == "not_less" else 1)
 
 
 def stacked(groups: Iterable[Group]) -> Axis:

@@ -135,9 +135,8 @@ def shell(
     try:
         while time.monotonic() < deadline:
             ended = child.poll() is not None
-            ready = select.select(watched, [], [], 0 if ended else 0.02 if watched[1:] else 0.001)[
-                0
-            ]
+            patience = 0 if ended else 0.02 if watched[1:] else 0.001
+            ready = select.select(watched, [], [], patience)[0]
             if 0 in ready:  # the caller says nothing during a step, so it is gone
                 raise EOFError
             if not ready and ended:

@@ -14,13 +14,13 @@ OUTPUT_LIMIT = 1 << 20  # for stdout, stderr and each file
 MOST_FILES = 200
 EFFECTS = 62  # the descriptor to which a guard reports, high so as not to shift a program's own
 HARNESS = os.path.dirname(os.path.dirname(__file__))
-_SUFFIXES = {"python": "py", "node": "js", "sqlite": "sql"}
+SUFFIXES = {"python": "py", "node": "js", "sqlite": "sql"}
 
 
 class Workspace:
     def __init__(self, scratch: str, language: str, target: str, reuse: bool) -> None:
         self.root = scratch + "/run"
-        self.program = self.root + "/program." + _SUFFIXES[language]
+        self.program = self.root + "/program." + SUFFIXES[language]
         self.folder, self.home = self.root + "/work", self.root + "/tmp"
         os.environ["HOME"] = os.environ["TMPDIR"] = self.home
         # Standard input, output and error, then EFFECTS. Files, so that nothing can block on them.
