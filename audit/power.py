@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
-from audit.claims import Claim
-from audit.sample import Paired, Sample
+from audit.pilot import LARGEST_DIFFERENCE, pilot_differences
 from audit.statistics.decision import SIGNS
 from audit.statistics.exact import tidy
 from audit.statistics.signflip import smallest_p
@@ -24,7 +23,6 @@ from stages.hypotheses import STAGE, Arm, Hypothesis
 from stages.items import matches
 from stages.manifest import Listed
 
-_LARGEST = 1e100  # squares of it, summed over clusters, are still finite
 _FEW_PILOT_CLUSTERS = 20
 
 
@@ -45,9 +43,9 @@ class Assumptions:
         if self.correlation is not None and self.rate is None:
             raise InputError("--correlation describes a 0/1 metric; give --rate as well")
         for option, value, low, high in (
-            ("--effect", self.effect, -_LARGEST, _LARGEST),
+            ("--effect", self.effect, -LARGEST_DIFFERENCE, LARGEST_DIFFERENCE),
             ("--power", self.power, 0.01, 0.999),
-            ("--sd", self.sd, 1 / _LARGEST, _LARGEST),
+            ("--sd", self.sd, 1 / LARGEST_DIFFERENCE, LARGEST_DIFFERENCE),
             ("--rate", self.rate, 0, 1),
             ("--correlation", self.correlation, 0, 1),
         ):
@@ -118,7 +116,7 @@ def forecast(frozen: Frozen, asked: Assumptions, study: VerifiedStudy | None = N
             sd, world = None, Rates(sizes, trials, asked.rate, asked.correlation or 0.0, sign)
         elif asked.pilot is not None:
             assert history is not None
-            seen = _pilot_differences(history, asked.pilot, h)
+            seen = pilot_differences(history, asked.pilot, h)
             sd = tidy(statistics.stdev(seen))
             world = Shifted(len(sizes), sd, [sign * difference for difference in seen])
             assumptions.append(f"{h.id}: {len(seen):,} pilot clusters, with sd {number(sd)}.")
@@ -204,44 +202,6 @@ def _cluster_sizes(frozen: Frozen, hypothesis: Hypothesis, history: History | No
 def _trials_per_item(frozen: Frozen, arm: Arm, history: History | None) -> int:
     design = _source(frozen, arm, history).design
     return design.repeats * sum(in_arm(condition, arm) for condition in design.crossed())
-
-
-def _pilot_differences(history: History, name: str, hypothesis: Hypothesis) -> list[float]:
-    stage = history.stage(name)
-    frozen, place = stage.frozen, f"--pilot {name}, for {hypothesis.id}"
-    contrast = _as_in_pilot(frozen.design, hypothesis, place)
-    claim = Claim.of(history, stage, stage.versions[-1], contrast)
-    treatment, control = (
-        Sample.of(frozen, side.stage, side.trials) for side in (claim.treatment, claim.control)
-    )
-    differences = Paired.of(frozen, treatment, control, hypothesis.metric).difference
-    if len(differences) < 2:
-        raise InputError(
-            f"{place}: {count(len(differences), 'cluster')} with {hypothesis.metric!r} in both "
-            "arms, and a spread takes 2; run the pilot, or give --sd or --rate"
-        )
-    if len(set(differences)) == 1 or max(map(abs, differences)) > _LARGEST:
-        raise InputError(f"{place}: its differences show no usable spread; give --sd or --rate")
-    return differences
-
-
-def _as_in_pilot(pilot: Design, hypothesis: Hypothesis, place: str) -> Hypothesis:
-    """The same contrast if the pilot has it, or else the pilot's own of that id and metric."""
-    try:
-        if hypothesis.baselines:
-            raise ValueError(f"{place}: it compares two stages")
-        for arm in hypothesis.arms.values():
-            pilot.check_arm(arm, place)
-        for column in sorted(hypothesis.where.keys() - set(pilot.label_columns)):
-            raise ValueError(f"{place}: the pilot froze no subset by {column!r}")
-    except ValueError as error:
-        for own in pilot.hypotheses:
-            if (own.id, own.metric) == (hypothesis.id, hypothesis.metric):
-                return own
-        raise InputError(
-            f"{error}. Use the id and metric of one of the pilot's hypotheses, or give --sd"
-        ) from None
-    return hypothesis
 
 
 def _stated(design: Design, asked: Assumptions) -> list[str]:

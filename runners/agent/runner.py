@@ -5,7 +5,7 @@ from ledger import InputError
 from runners.agent.steps import Steps
 from runners.handle import Handle
 from runners.runner import Options, Outcome, Preview, Runner, cores
-from runners.threads import in_threads
+from runners.tasks import check_each
 from stages.agent import harness
 from stages.agent.assessment import assess
 from stages.agent.policies import POLICIES
@@ -42,12 +42,7 @@ class AgentRunner(Runner):
             name = self.frozen.name(trial.item.files[0])
             return [f"{name}: {text}" for text in self._problems(Setting(self.frozen, trial))]
 
-        found = []
-        with self.options.progress.task("Checking tasks", len(one_each)) as step:
-            for problems in in_threads(check_task, list(one_each.values()), self.workers):
-                found += problems
-                step()
-        return sorted(found)
+        return check_each(self, list(one_each.values()), check_task)
 
     def close(self) -> None:
         self._steps.close()

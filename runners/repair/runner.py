@@ -9,7 +9,7 @@ from runners.repair.checks import problems_of
 from runners.runner import Options, Outcome, Preview, Runner, cores
 from runners.runtimes.install import install
 from runners.runtimes.pool import Pool
-from runners.threads import in_threads
+from runners.tasks import check_each
 from stages.design import MODEL
 from stages.frozen import Frozen, Trial
 from stages.manifest import Listed
@@ -83,12 +83,7 @@ class RepairRunner(Runner):
             )
             return [f"{self.frozen.name(item.files[0])}: {p}" for p in problems_of(first, second)]
 
-        found, roster = [], self.frozen.roster
-        with self.options.progress.task("Checking tasks", len(roster)) as step:
-            for problems in in_threads(check_task, roster, self.workers):
-                found += problems
-                step()
-        return sorted(found)
+        return check_each(self, self.frozen.roster, check_task)
 
 
 def _runtimes(frozen: Frozen, lock: Lock, options: Options) -> dict[str, Path]:
