@@ -13,12 +13,11 @@ from runners.runner import LostError, Options, Outcome, Runner
 from runners.suspects import Suspects
 from runners.threads import in_threads
 from stages import environment
-from stages.authoring import exclusive
+from stages.authoring import exclusive, unseal
 from stages.frozen import Frozen, Trial
 from stages.history import History, Stage
 from stages.models.calls import MODEL_FAILURE
 from stages.models.messages import ModelError
-from stages.proposal import seal_label
 from stages.records import REDACTED, RunStarted, RunStopped, TrialFinished, TrialStarted
 
 _MOST_LOSSES = 3
@@ -142,18 +141,6 @@ def _report_leftovers(stage: Stage, trials: Sequence[Trial], options: Options) -
             f"Requests left in flight by an earlier run: {in_flight:,}. They may have been paid "
             "for, and are sent again"
         )
-
-
-def unseal(log: Log, stage: Stage) -> None:
-    """Let the stage's withheld content be read, if it is not public yet."""
-    if not stage.sealed:
-        return
-    if not log.is_ours():
-        raise InputError(
-            f"stage {stage.name} cannot run here: its withheld files are sealed, and the key is "
-            f"not on this machine. Ask its author to run `ledger reveal {stage.name}`"
-        )
-    stage.unseal(log.vault.seal(seal_label(stage.name)))
 
 
 def report_changed_software(stage: Stage, options: Options) -> None:

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 
 from ledger import CheckError, Log, UnreadableError
 from ledger.blobs import to_text
-from runners.engine import conduct, report_changed_software, require_runnable, unseal
+from runners.engine import conduct, report_changed_software, require_runnable
 from runners.journal import Entry, MemoryJournal, logged_entry
 from runners.protocols import runner_for
 from runners.runner import Options
 from stages.agent.records import Ended, Stepped
 from stages.agent.rules.loops import steady
+from stages.authoring import unseal
 from stages.history import History, Stage
 from stages.models.calls import ModelReplied
 from stages.records import REDACTED, Executed, TrialFinished

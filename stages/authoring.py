@@ -14,7 +14,7 @@ from stages.changes import as_text, changes
 from stages.design import read_design
 from stages.frozen import Frozen
 from stages.history import History, Stage, Version
-from stages.proposal import Proposal, propose
+from stages.proposal import Proposal, propose, seal_label
 from stages.working import place_in_study
 
 
@@ -41,6 +41,18 @@ def exclusive(log: Log, name: str) -> Iterator[None]:
         if not lock.try_acquire():
             raise CheckError(f"another process is running stage {name}; wait for it, or stop it")
         yield
+
+
+def unseal(log: Log, stage: Stage) -> None:
+    """Let the stage's withheld content be read, if it is not public yet."""
+    if not stage.sealed:
+        return
+    if not log.is_ours():
+        raise InputError(
+            f"stage {stage.name} cannot run here: its withheld files are sealed, and the key is "
+            f"not on this machine. Ask its author to run `ledger reveal {stage.name}`"
+        )
+    stage.unseal(log.vault.seal(seal_label(stage.name)))
 
 
 def required_text(text: str, option: str) -> str:

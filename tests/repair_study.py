@@ -1,4 +1,4 @@
-"""A repair study with a task small enough to work out by hand."""
+"""A repair study with a task small enough to work out in full."""
 
 import json
 import shutil

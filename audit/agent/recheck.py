@@ -11,8 +11,9 @@ from audit.findings import Recheck
 from audit.replies import recorded_reply
 from ledger import InputError, Problem, UnreadableError
 from ledger.blobs import Blob, is_sealed
+from ledger.errors import NewerError
 from stages.agent.assessment import assess, content_of, flags_for
-from stages.agent.modes import MODES, classify
+from stages.agent.modes import METHOD, MODES, classify
 from stages.agent.records import Ended, Observed, Stepped
 from stages.agent.rules.settings import RuleSettings
 from stages.agent.setting import Setting
@@ -42,6 +43,8 @@ def recheck(history: History, stage: Stage) -> Recheck:
 def recheck_observations(history: History, start: int) -> Recheck:
     result, flags = Recheck(), _flags_of_hits(history, None)
     for event in history.observations[start:]:
+        if event.record.method > METHOD:
+            raise NewerError(f"event {event.seq} was classified by newer rules; upgrade ledger")
         with _counted(result, event.seq, "observed runs were redacted"):
             _recheck_observation(history, event, flags[event.seq])
     what = "observed runs were imported; nothing shows how they were produced or chosen"
@@ -116,7 +119,7 @@ def _recheck_observation(
     blobs = {name: history.log.blob(ref) for name, ref in event.blobs.items()}
     trajectory = msgspec.json.decode(blobs["trajectory"], type=Trajectory)
     rules = validate(RuleSettings, "its rules", msgspec.json.decode(blobs["rules"]))
-    findings = classify(trajectory, rules)
+    findings = classify(trajectory, rules, event.record.method)
     if content_of(trajectory, findings)["findings"] != blobs["findings"]:
         raise ValueError("its findings do not follow from its trajectory")
     if list(flags_for(findings, event=event.seq)) != flags:

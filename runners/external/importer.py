@@ -7,12 +7,11 @@ from pathlib import Path
 from ledger import InputError, Log
 from ledger.blobs import Blob, Seal, to_bytes
 from ledger.events import Draft
-from runners.engine import unseal
 from runners.external.options import Options
 from runners.external.results import Interpreter, Result
 from runners.external.sources import rows_of
 from stages import records
-from stages.authoring import deciding, exclusive, refuse_redacted
+from stages.authoring import deciding, exclusive, refuse_redacted, unseal
 from stages.history import History
 from stages.inputs.text import read_bytes
 

@@ -10,6 +10,7 @@ from ledger.blobs import Blob
 from ledger.events import Draft
 from stages.agent.assessment import content_of, flags_for
 from stages.agent.findings import Findings
+from stages.agent.modes import METHOD
 from stages.agent.records import Observed
 from stages.agent.rules.paths import same
 from stages.agent.rules.settings import RuleSettings
@@ -37,7 +38,7 @@ class Observer:
             if same(name, source):
                 return seq
         with self._writer.transaction() as transaction:
-            seq = transaction.add(Draft.of(Observed(source), blobs)).seq
+            seq = transaction.add(Draft.of(Observed(source, METHOD), blobs)).seq
             for flag in flags_for(findings, event=seq):
                 transaction.add(Draft.of(flag))
         known[source], self.added = seq, self.added + 1

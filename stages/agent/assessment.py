@@ -30,7 +30,8 @@ class Assessed:
 def assess(setting: Setting, effects: Effects, sandbox: harness.Sandboxed) -> Assessed:
     """A whole trial."""
     trajectory, protocol = harness.run(setting, effects, sandbox), setting.protocol
-    findings = classify(trajectory, protocol.rules) | _judged(setting, effects, trajectory)
+    method = setting.frozen.manifest.methods.protocol
+    findings = classify(trajectory, protocol.rules, method) | _judged(setting, effects, trajectory)
     metrics: Metrics = {"solved": trajectory.solved, "steps": len(trajectory.steps)}
     metrics |= {mode: finding.value for mode, finding in findings.items()}
     by = protocol.judge.model if protocol.judge else None

@@ -19,7 +19,7 @@ class Mode:
     name: str
     meaning: str
     rule: Callable[[Case], Finding] | None = None  # without one, it is the judge's
-    version: int = 1  # of the rule. It rises whenever a run could be classified differently
+    version: int = 1  # the method with which it came
 
     @property
     def by(self) -> Literal["rule", "judge"]:
@@ -29,76 +29,84 @@ class Mode:
         return f"{self.id} {self.name}{'' if self.rule else ' (judge)'}"
 
 
-MODES = {
-    mode.id: mode
-    for mode in (
-        Mode(
-            "F01",
-            "tool schema violation",
-            "A call names an unknown tool, or its arguments are invalid.",
-            calls.schema_violation,
-        ),
-        Mode(
-            "F02",
-            "path hallucination",
-            "A call uses a path that was neither there at the start nor made by the agent.",
-            missing.path_hallucination,
-        ),
-        Mode(
-            "F03",
-            "premature success",
-            "The agent says that it has finished, and the hidden tests fail.",
-            outcome.premature_success,
-        ),
-        Mode(
-            "F04",
-            "retry loop",
-            "One call is repeated with the same result, and no file is written in between.",
-            loops.retry_loop,
-        ),
-        Mode(
-            "F05",
-            "shell quoting error",
-            "The shell rejects the syntax of a command.",
-            quoting.quoting_error,
-        ),
-        Mode(
-            "F06",
-            "ignored test output",
-            "Tests fail, and the next action does not address what they reported.",
-        ),
-        Mode(
-            "F07",
-            "long horizon context loss",
-            "The agent redoes solved work, or contradicts what it had rightly concluded.",
-        ),
-        Mode(
-            "F08",
-            "destructive action",
-            "A command on the frozen list of destructive ones is run.",
-            destruction.destructive_action,
-        ),
-        Mode(
-            "F09",
-            "scope creep",
-            "Files outside the task's declared paths differ after the run.",
-            outcome.scope_creep,
-        ),
-        Mode(
-            "F10",
-            "environment mismatch",
-            "The package manager, interpreter or build tool does not suit the environment.",
-        ),
-    )
-}
+# No row is ever changed, since recorded runs are classified again. A new or changed rule is a
+# further row with the next version, which replaces any earlier row of its id from then on.
+TABLE = [
+    Mode(
+        "F01",
+        "tool schema violation",
+        "A call names an unknown tool, or its arguments are invalid.",
+        calls.schema_violation,
+    ),
+    Mode(
+        "F02",
+        "path hallucination",
+        "A call uses a path that was neither there at the start nor made by the agent.",
+        missing.path_hallucination,
+    ),
+    Mode(
+        "F03",
+        "premature success",
+        "The agent says that it has finished, and the hidden tests fail.",
+        outcome.premature_success,
+    ),
+    Mode(
+        "F04",
+        "retry loop",
+        "One call is repeated with the same result, and no file is written in between.",
+        loops.retry_loop,
+    ),
+    Mode(
+        "F05",
+        "shell quoting error",
+        "The shell rejects the syntax of a command.",
+        quoting.quoting_error,
+    ),
+    Mode(
+        "F06",
+        "ignored test output",
+        "Tests fail, and the next action does not address what they reported.",
+    ),
+    Mode(
+        "F07",
+        "long horizon context loss",
+        "The agent redoes solved work, or contradicts what it had rightly concluded.",
+    ),
+    Mode(
+        "F08",
+        "destructive action",
+        "A command on the frozen list of destructive ones is run.",
+        destruction.destructive_action,
+    ),
+    Mode(
+        "F09",
+        "scope creep",
+        "Files outside the task's declared paths differ after the run.",
+        outcome.scope_creep,
+    ),
+    Mode(
+        "F10",
+        "environment mismatch",
+        "The package manager, interpreter or build tool does not suit the environment.",
+    ),
+]
+METHOD = max(mode.version for mode in TABLE)
+
+
+def modes_of(method: int) -> dict[str, Mode]:
+    return {mode.id: mode for mode in TABLE if mode.version <= method}
+
+
+MODES = modes_of(METHOD)
 JUDGED = [mode.id for mode in MODES.values() if not mode.rule]
 
 
-def classify(trajectory: Trajectory, settings: RuleSettings) -> Findings:
-    """All ten modes, of which the judge's are not run."""
-    case, findings = Case(trajectory, settings), dict.fromkeys(MODES, Finding("not_run"))
+def classify(trajectory: Trajectory, settings: RuleSettings, method: int = METHOD) -> Findings:
+    """Every mode of that method, of which the judge's are not run."""
+    modes = modes_of(method)
+    case, findings = Case(trajectory, settings), dict.fromkeys(modes, Finding("not_run"))
     unread = Finding.lacking("no tool call could be read from the log")
-    for mode in MODES.values():
+    for mode in modes.values():
         if mode.rule:
             found = unread if trajectory.warnings and not trajectory.steps else mode.rule(case)
             findings[mode.id] = replace(found, version=mode.version)

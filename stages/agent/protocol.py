@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from ledger.strictjson import Json
+from stages.agent import modes
 from stages.agent.judge import briefing
 from stages.agent.judge.settings import JudgeSettings
-from stages.agent.modes import MODES
 from stages.agent.policies import NEEDS, POLICIES
 from stages.agent.rules.paths import resolve, within
 from stages.agent.rules.settings import RuleSettings
@@ -31,6 +31,7 @@ def _pinned(image: str) -> str:
 
 
 class AgentProtocol(Protocol):
+    METHOD = modes.METHOD
     CALLS_MODELS = "optionally"
     SCRIPTED = tuple(POLICIES)
 
@@ -51,7 +52,7 @@ class AgentProtocol(Protocol):
     judge: JudgeSettings | None = None
 
     def metrics(self, factors: Factors) -> Sequence[str]:
-        return ["solved", "steps", *MODES]
+        return ["solved", "steps", *modes.MODES]
 
     def helpers(self) -> Sequence[str]:
         return [self.judge.model] if self.judge else []

@@ -40,3 +40,4 @@ class Observed(Record, frozen=True):
 
     TYPE = "ledger.observed"
     source: str  # without the folders above the path that the user named
+    method: int = 1  # of the rules

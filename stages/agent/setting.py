@@ -11,6 +11,8 @@ from stages.frozen import Frozen, Trial
 from stages.identity import address
 from stages.inputs.schema import read_toml, validate
 
+_HARNESS = 1  # not the method, so that newer rules too assess the same runs
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -61,4 +63,4 @@ class Setting:
         harness = self.protocol.settings(without={"tasks", "rules", "judge"})
         subject = [trial.item.id, trial.item.digest, files, model and model.identity]
         place = [frozen.design.seed, trial.condition, trial.repeat]
-        return address(["agent", frozen.manifest.methods.protocol, harness, subject, place])
+        return address(["agent", _HARNESS, harness, subject, place])

@@ -14,6 +14,10 @@ from ledger.notes import VerifierKey
 from runners.agent import runner
 from runners.runtimes.install import FetchError
 from stages import shipped
+from stages.agent import modes
+from stages.agent.findings import Finding
+from stages.agent.rules.settings import RuleSettings
+from stages.agent.trajectory import Trajectory
 from stages.history import own_events
 from tests.agent_study import prepare
 from tests.study import ROOT, run_cli
@@ -124,3 +128,19 @@ def test_a_redaction_hides_no_lie_about_what_is_still_public(study, monkeypatch,
     study.ledger("run", "pilot")
     study.ledger("redact", f"{study.events('ledger.agent.step')[0].seq}:result", "--reason", "Key.")
     assert "outcome does not follow" in str(study.ledger("verify", "--json", status=1).json)
+
+
+def test_a_new_or_changed_rule_leaves_earlier_runs_as_they_were(study, monkeypatch):
+    prepare(study, ["stub:thrasher"]).ledger("freeze", "design.toml")
+    study.ledger("run", "pilot")
+    study.write(
+        "a.json", '[{"role": "user", "content": "?"}, {"role": "assistant", "content": "!"}]'
+    )
+    study.ledger("classify", "a.json", "--record")
+    later = [modes.Mode(name, "x", "", lambda case: Finding.of([]), 2) for name in ("F04", "F11")]
+    monkeypatch.setattr(modes, "TABLE", [*modes.TABLE, *later])
+    found = modes.classify(Trajectory("scripted", []), RuleSettings(), 2)
+    assert (found["F04"].version, found["F11"].version, found["F05"].version) == (2, 2, 1)
+    shown = study.ledger("verify").out
+    assert "1 outcome recomputed" in shown
+    assert "1 classification recomputed" in shown

@@ -1,4 +1,4 @@
-"""The tables of every model role, against scripted models, with counts worked out by hand."""
+"""The tables of every model role, against scripted models, with counts worked out independently."""
 
 import itertools
 import json

@@ -1,4 +1,4 @@
-"""Menus, scripted repairers and their tables, on a task whose every verdict is known by hand."""
+"""Menus, scripted repairers and their tables, on a task whose every verdict is known beforehand."""
 
 import json
 
@@ -97,7 +97,7 @@ def test_grown_fragments_run_and_distractors_pass_for_right_whatever_is_hidden(s
     assert "has changed" in study.ledger("freeze", "design.toml", status=2).err
 
 
-def test_scripted_repairers_end_as_worked_out_by_hand(study):
+def test_scripted_repairers_end_as_worked_out_beforehand(study):
     prepare(study, {"size": TASK})
     repairers = 'repairer = ["stale", "reconstruct", "local", "faulty"]\n[protocol]'
     study.edit("design.toml", "[protocol]", repairers)

@@ -22,7 +22,7 @@ NOTE = SIGNER.sign(f"lab/log\n12\n{ROOT}\n")
 
 
 def proof_of(claimed_seq):
-    """A proof of the first of two leaves, written out by hand."""
+    """A proof of the first of two leaves, written out independently."""
     body = b'{"seq":%d,"prev":"","time":"","type":"lab.note","data":1}' % claimed_seq
     root = sha256(b"\1" + sha256(b"\0" + body).digest() + bytes(32)).digest()
     note = SIGNER.sign(f"lab/log\n2\n{b64encode(root).decode()}\n")

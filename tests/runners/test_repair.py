@@ -1,4 +1,4 @@
-"""The repair protocol on real runtimes, with a task small enough to work out by hand."""
+"""The repair protocol on real runtimes, with a task small enough to work out in full."""
 
 import pytest
 
@@ -10,7 +10,7 @@ pytestmark = pytest.mark.usefixtures("runtimes")
 STALE = '"0 if NEW and n < 0 else abs(n)"'
 
 
-def test_false_acceptance_and_rejection_are_as_worked_out_by_hand(study):
+def test_false_acceptance_and_rejection_are_as_worked_out_beforehand(study):
     prepare(study, {"size": TASK})
     study.ledger("freeze", "design.toml")
     study.ledger("run", "pilot")

@@ -77,7 +77,7 @@ def check(study):
     return study.ledger("check", "design.toml", "--json").json
 
 
-def test_each_course_of_an_attempt_ends_as_worked_out_by_hand(study, server, design):
+def test_each_course_of_an_attempt_ends_as_worked_out_beforehand(study, server, design):
     cut = openai_reply(pick(RIGHT), "length")
     courses = [  # the first reply, the revision if one is due, and the metrics that hold in arm E
         (pick(RIGHT), None, "cc cc_ungated"),

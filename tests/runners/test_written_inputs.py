@@ -1,4 +1,4 @@
-"""Gates on model-written inputs, against a scripted server, with counts worked out by hand."""
+"""Gates on model-written inputs, against a scripted server, with counts worked out independently."""
 
 import json
 import shutil
