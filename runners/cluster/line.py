@@ -6,7 +6,8 @@ questions, so a trial on a worker can ask for an effect, whose making asks for f
 
 import pickle
 import threading
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NoReturn
 
@@ -24,6 +25,22 @@ def through_scheduler() -> Iterator[None]:
         yield
     except Exception as error:
         raise LostError("the scheduler does not answer") from error
+
+
+class Listing:
+    """A question to the scheduler, whose answer serves every line that watches it."""
+
+    def __init__(self, ask: Callable[[], Container[str]]) -> None:
+        self._ask, self._lock = ask, threading.Lock()
+        self._names: Container[str] = ()
+        self._asked = float("-inf")
+
+    def since(self, moment: float) -> Container[str]:
+        with self._lock:
+            if self._asked < moment:
+                now = time.monotonic()
+                self._names, self._asked = self._ask(), now
+            return self._names
 
 
 class Line:
@@ -55,15 +72,21 @@ class Line:
                 self._send("answer", answer)
 
     def watch(
-        self, is_there: Callable[[], bool], on_loss: Callable[[], None] = lambda: None
+        self, is_there: Callable[[float], bool], on_loss: Callable[[], None] = lambda: None
     ) -> None:
-        """A queue cannot tell that nobody is at its other end, so a thread looks."""
+        """A queue cannot tell that nobody is at its other end, so a thread looks.
+
+        `is_there` is given the moment after which its knowledge must date.
+        """
 
         def look() -> None:
             with suppress(LostError), through_scheduler():
-                while is_there():
+                while True:
+                    moment = time.monotonic()
                     if self._closed.wait(_WATCH_SECONDS):
                         return
+                    if not is_there(moment):
+                        break
                 self._inbox.put(b"")
             on_loss()
 

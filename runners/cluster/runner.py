@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+import sys
 import threading
 import time
 from collections import Counter
@@ -13,7 +14,7 @@ from distributed import Client, LocalCluster
 from ledger import InputError
 from ledger.blobs import Ref
 from runners.cluster import worker
-from runners.cluster.line import Line, through_scheduler
+from runners.cluster.line import Line, Listing, through_scheduler
 from runners.handle import Handle
 from runners.journal import Closed, Entry, StopError
 from runners.models.caller import Call
@@ -32,9 +33,11 @@ class ClusterRunner(Runner):
         self._lock = threading.Lock()
         self._sessions: list[_Session] | None = []  # None once closed
         self._idle: list[_Session] = []
+        self._waiting = False  # for a worker
         self._software = [environment.current()]  # all that the log has
         with ExitStack() as opened:
             self._client = _connect(options, opened)
+            self._addresses = Listing(self._client.nthreads)
             opened.callback(self._end_sessions)
             try:
                 self._idle.append(self._open())
@@ -45,12 +48,27 @@ class ClusterRunner(Runner):
         self.workers = options.workers or max(self.calls_at_once, threads)
 
     def run(self, trial: Trial, handle: Handle) -> Outcome:
-        session = self._take()
+        try:
+            return self._run_on(self._take(), trial, handle)
+        except LostError:
+            if self._sessions is None:
+                raise Closed from None  # we hung up, and no worker is lost
+            raise
+
+    def close(self) -> None:
+        self._opened.close()
+        super().close()
+
+    def _run_on(self, session: "_Session", trial: Trial, handle: Handle) -> Outcome:
         try:
             self._record_software(session.software, handle)
             outcome: Outcome = session.line.ask(_Server(session, handle), "run", trial)
         except LostError:
-            self._drop(session)
+            # Idle ones may have gone with it unnoticed, and each would cost a trial an attempt.
+            with self._lock:
+                idle, self._idle = self._idle, []
+            for doubtful in session, *idle:
+                self._drop(doubtful)
             raise
         finally:
             with self._lock:
@@ -58,16 +76,15 @@ class ClusterRunner(Runner):
                     self._idle.append(session)
         return outcome
 
-    def close(self) -> None:
-        self._opened.close()
-        super().close()
-
     def _take(self) -> "_Session":
-        with self._lock:
-            while self._idle:
-                if (session := self._idle.pop()).is_there():
-                    return session
-        return self._open()
+        while True:
+            with self._lock:
+                session = self._idle.pop() if self._idle else None
+            if session is None:
+                return self._open()
+            if session.is_there():
+                return session
+            self._drop(session)
 
     def _open(self) -> "_Session":
         threads = self._threads()
@@ -76,7 +93,8 @@ class ClusterRunner(Runner):
                 raise Closed
             busy = Counter(session.address for session in self._sessions)
             address = min(threads, key=lambda address: (busy[address] + 1) / threads[address])
-            self._sessions.append(session := _Session(self._client, address, self.frozen))
+            session = _Session(self._client, address, self._addresses, self.frozen)
+            self._sessions.append(session)
         try:
             session.prepare(replace(self.options, progress=Progress(), workers=1))
         except BaseException:
@@ -86,16 +104,18 @@ class ClusterRunner(Runner):
 
     def _threads(self) -> dict[str, int]:
         """Of each worker, once there is one."""
-        for waited in range(_PATIENCE_SECONDS):
+        for _ in range(_PATIENCE_SECONDS):
             try:
                 with through_scheduler():
                     threads: dict[str, int] = self._client.nthreads()
             except LostError as error:
                 raise StopError(str(error)) from None
+            with self._lock:
+                if not threads and not self._waiting:
+                    self.options.progress.note("Waiting for the cluster to have a worker")
+                self._waiting = not threads
             if threads:
                 return threads
-            if not waited:
-                self.options.progress.note("Waiting for the cluster to have a worker")
             time.sleep(1)
         raise StopError(f"the cluster has had no worker for {_PATIENCE_SECONDS} seconds")
 
@@ -121,7 +141,7 @@ class ClusterRunner(Runner):
 class _Session:
     """One task on one worker. It never moves, so that only we start a trial again."""
 
-    def __init__(self, client: Client, address: str, frozen: Frozen) -> None:
+    def __init__(self, client: Client, address: str, addresses: Listing, frozen: Frozen) -> None:
         name = f"ledger-{secrets.token_hex(8)}"
         self.address, self.frozen = address, frozen
         self.software: Environment
@@ -130,7 +150,8 @@ class _Session:
             self._task = client.submit(worker.serve, name, key=name, workers=[address])
         self._lost = threading.Event()
         self.line.watch(
-            lambda: not self._task.done() and address in client.nthreads(), self._lost.set
+            lambda moment: not self._task.done() and address in addresses.since(moment),
+            self._lost.set,
         )
 
     def prepare(self, options: Options) -> None:
@@ -187,9 +208,12 @@ def _connect(options: Options, opened: ExitStack) -> Client:
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.CRITICAL,
+            preload=[worker.__name__],
         )
     )
     try:
-        return opened.enter_context(Client(place, set_as_default=False))
+        # Each session holds a connection while it listens, so a limit would leave none to send on.
+        client = Client(place, set_as_default=False, connection_limit=sys.maxsize)
+        return opened.enter_context(client)
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"--scheduler: no Dask scheduler answers at {place}: {error}") from None

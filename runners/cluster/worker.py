@@ -1,15 +1,16 @@
 """The worker's side. It has no log and no study folder, and asks the writer for all it needs."""
 
+import os
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from functools import cache
 from hashlib import sha256
 
-from distributed import get_client, get_worker, secede
+from distributed import Client, get_client, get_worker, secede
 
 from ledger import InputError
 from ledger.blobs import Ref, Seal, digest_of
-from runners.cluster.line import Line
+from runners.cluster.line import Line, Listing
 from runners.handle import Handle
 from runners.journal import Entry, MemoryJournal
 from runners.models.caller import Call
@@ -21,6 +22,11 @@ from stages.frozen import Frozen, Trial
 from stages.records import Environment
 
 
+def dask_setup(_worker: object) -> None:
+    """Dask calls this in a local cluster's workers. Ctrl-C is for the writer, which ends them."""
+    os.setsid()
+
+
 def serve(name: str) -> None:
     """The Dask task `name`. It runs one trial after another, since a task costs more than some."""
     client, address = get_client(), get_worker().address
@@ -28,8 +34,13 @@ def serve(name: str) -> None:
     line = Line(client, f"{name}-to-worker", f"{name}-to-writer")
     with closing(line), ExitStack() as opened, suppress(LostError):
         # The scheduler forgets this task once the writer has gone.
-        line.watch(lambda: name in client.processing([address]).get(address, ()), opened.close)
+        line.watch(lambda moment: name in _tasks(client, address).since(moment), opened.close)
         line.listen(_Session(line, opened))
+
+
+@cache
+def _tasks(client: Client, address: str) -> Listing:
+    return Listing(lambda: client.processing([address]).get(address, ()))
 
 
 class _Session:

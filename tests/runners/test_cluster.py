@@ -14,7 +14,7 @@ import pytest
 
 from tests import agent_study
 from tests.repair_study import TASK, prepare
-from tests.study import Study, missing
+from tests.study import ROOT, Study, missing
 
 
 class Cluster:
@@ -123,6 +123,53 @@ def run(item, condition, trial):
     assert not (cluster.folder / "home" / "keys").exists()
 
 
+def test_one_lost_worker_costs_a_trial_one_attempt_however_many_it_ran(cluster, study, tmp_path):
+    victim = cluster.add_worker(SLOW="1")
+    # The first trial on the victim never ends, and its others end last.
+    hang = f"""
+import os, time
+_run = run
+def run(item, condition, trial):
+    if os.environ.get("SLOW"):
+        try:
+            os.mkdir({str(tmp_path / "first")!r})
+            time.sleep(600)
+        except FileExistsError:
+            time.sleep(2)
+    return _run(item, condition, trial)
+"""
+    study.write("trial.py", (study / "trial.py").read_text() + hang)
+    study.ledger("freeze", "design.toml")
+    with study.start("run", "pilot", "--workers", "10", *cluster.options) as run:
+        until(lambda: time.sleep(0.3) or len(study.events("ledger.trial.finished")) == 31)
+        victim.kill()
+        _, said = run.communicate(timeout=120)
+    assert (run.returncode, said.count("its worker is gone")) == (0, 1), said
+
+
+def test_ctrl_c_ends_a_local_cluster_quietly(cluster, study, tmp_path):
+    mark = tmp_path / "started"
+    study.write(
+        "trial.py",
+        f"""
+        import pathlib, time
+        def run(item, condition, trial):
+            pathlib.Path({str(mark)!r}).touch()
+            time.sleep(600)
+        """,
+    )
+    study.ledger("freeze", "design.toml")
+    with study.start("run", "pilot", "--executor", "dask", start_new_session=True) as run:
+        until(mark.exists)
+        started = psutil.Process(run.pid).children(recursive=True)
+        os.killpg(run.pid, signal.SIGINT)  # as a terminal does
+        _, said = run.communicate(timeout=120)
+    assert [line.split()[0] for line in said.splitlines()] == ["Running", "Interrupted."], said
+    for process in started:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            until(lambda process=process: process.status() == psutil.STATUS_ZOMBIE)
+
+
 def test_each_request_is_in_the_log_before_the_model_sees_it(
     cluster, prompted, server, monkeypatch
 ):
@@ -202,7 +249,8 @@ def test_when_the_writer_stops_so_do_its_trials(cluster, study, tmp_path, stop):
 def test_a_workers_other_packages_are_recorded_and_reported(cluster, study, tmp_path):
     (tmp_path / "site" / "extra-1.0.dist-info").mkdir(parents=True)
     (tmp_path / "site" / "extra-1.0.dist-info" / "METADATA").write_text("Name: extra\nVersion: 1.0")
-    other = cluster.add_worker(PYTHONPATH=str(tmp_path / "site"), WORKER="other")
+    path = os.pathsep.join([str(tmp_path / "site"), str(ROOT)])
+    other = cluster.add_worker(PYTHONPATH=path, WORKER="other")
     # Neither worker goes on until the other has a trial too.
     meeting = f"""
 import os, pathlib, time
