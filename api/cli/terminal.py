@@ -24,7 +24,7 @@ def say(text: str = "") -> None:
 
 def note(text: str) -> None:
     """Progress or a warning, on standard error."""
-    print(printable(text), file=sys.stderr)
+    sys.stderr.write(f"{printable(text)}\n")  # in one piece, since threads share it
 
 
 def emit(text: str) -> None:

@@ -29,6 +29,10 @@ class Run:
     findings: Findings
     event: int | None = None  # which carries its trajectory
 
+    def __post_init__(self) -> None:
+        for mode in MODES:  # one may have come after the run
+            self.findings.setdefault(mode, Finding("not_run"))
+
     @classmethod
     def of(cls, name: str, trajectory: Trajectory, findings: Findings, event: int | None) -> "Run":
         return cls(name, trajectory.model, trajectory.tier, trajectory.solved, findings, event)

@@ -1,4 +1,4 @@
-"""Gates on model-written inputs, against a scripted server, with counts worked out independently."""
+"""Gates on model-written inputs, against a scripted server, with counts worked out beforehand."""
 
 import json
 import shutil
