@@ -96,9 +96,7 @@ def _attempt_until_kept(
             return _attempt(runner, journal, trial, suspects)
         except LostError as error:
             runner.options.progress.note(f"Starting {trial} again: {error}")
-    raise StopError(
-        f"trial {trial} lost its worker {_MOST_LOSSES} times, and may be the cause; try it with no cluster"
-    )
+    raise StopError(f"trial {trial} lost its worker {_MOST_LOSSES} times; try it with no cluster")
 
 
 def _attempt(runner: Runner, journal: Journal, trial: Trial, suspects: Suspects | None) -> None:

@@ -48,7 +48,7 @@ class Frozen:
         if (
             methods.plan > PLAN_METHOD
             or methods.statistics > STATISTICS_METHOD
-            or methods.protocol > self.design.protocol.METHOD
+            or methods.protocol > self.design.protocol.method
         ):
             raise NewerError(f"stage {self.stage} was frozen by a newer version; upgrade ledger")
         self.planned = self.design.trials_for(len(self.roster))

@@ -90,7 +90,7 @@ def propose(path: Path, history: History | None, sealer: Sealer, *, dry: bool = 
         raise source.error("models", fault)
     manifest = Manifest(
         stage=design.stage,
-        methods=Methods(PLAN_METHOD, design.protocol.METHOD, STATISTICS_METHOD),
+        methods=Methods(PLAN_METHOD, design.protocol.method, STATISTICS_METHOD),
         design=store(text),
         spec=store(msgspec.json.encode(values)),
         roster=store(msgspec.json.encode(roster)),

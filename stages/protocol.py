@@ -21,14 +21,17 @@ def crossed(factors: Factors) -> list[dict[str, Scalar]]:
 class Protocol(Table):
     """The `[protocol]` table: a kind of trial."""
 
-    # Part of each trial's identity. Raise it when a design would give other results, and keep the
-    # old behaviour for the stages that were frozen with it.
-    METHOD: ClassVar[int] = 1
     EVIDENCE: ClassVar[Literal["recorded", "imported"]] = "recorded"
     CALLS_MODELS: ClassVar[Literal["never", "optionally", "always"]] = "never"
     SCRIPTED: ClassVar[Sequence[str]] = ()  # levels of the factor `model` that need no model
 
     kind: str
+
+    @property
+    def method(self) -> int:
+        """Part of each trial's identity. Raise it when a design would give other results, and keep
+        the old behaviour for the stages that were frozen with it."""
+        return 1
 
     def gather(self, source: Source, items: Items, factors: Factors) -> list[Item]:
         """Take the files that trials depend on, check what can be checked, and give the items."""

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from audit.agent.runs import Run
 from audit.figures import Bars
 from audit.tables import Behind, Cell, Row, Table
-from stages.agent.judge import agreement
+from stages.agent.judge.votes import agreement
 from stages.agent.modes import JUDGED, MODES
 
 By = Literal["model", "tier"]

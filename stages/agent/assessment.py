@@ -8,7 +8,7 @@ import msgspec
 
 from stages.agent import harness
 from stages.agent.findings import Findings
-from stages.agent.judge import judge
+from stages.agent.judge.judging import judge
 from stages.agent.modes import MODES, classify
 from stages.agent.setting import Setting
 from stages.agent.trajectory import Trajectory

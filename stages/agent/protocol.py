@@ -7,8 +7,6 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from ledger.strictjson import Json
-from stages.agent import modes
-from stages.agent.judge import briefing
 from stages.agent.judge.settings import JudgeSettings
 from stages.agent.policies import NEEDS, POLICIES
 from stages.agent.rules.paths import resolve, within
@@ -31,7 +29,6 @@ def _pinned(image: str) -> str:
 
 
 class AgentProtocol(Protocol):
-    METHOD = modes.METHOD
     CALLS_MODELS = "optionally"
     SCRIPTED = tuple(POLICIES)
 
@@ -51,8 +48,18 @@ class AgentProtocol(Protocol):
     rules: RuleSettings = Field(default_factory=RuleSettings)
     judge: JudgeSettings | None = None
 
+    # The rules and the judge are imported when needed, since every command loads this module.
+
+    @property
+    def method(self) -> int:
+        from stages.agent.modes import METHOD
+
+        return METHOD
+
     def metrics(self, factors: Factors) -> Sequence[str]:
-        return ["solved", "steps", *modes.MODES]
+        from stages.agent.modes import MODES
+
+        return ["solved", "steps", *MODES]
 
     def helpers(self) -> Sequence[str]:
         return [self.judge.model] if self.judge else []
@@ -77,6 +84,8 @@ class AgentProtocol(Protocol):
 
     def _take_prompts(self, source: Source, factors: Factors) -> None:
         if self.judge:
+            from stages.agent.judge.judging import briefing
+
             name = self.judge.rubric
             briefing(self.judge, name and decode(name, source.take(name, "protocol.judge.rubric")))
         if self.prompt:

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from ledger import InputError
 from stages.agent.findings import Finding, Hit
-from stages.agent.judge import Agreement, agreement, briefing, judge
+from stages.agent.judge.judging import briefing, judge
 from stages.agent.judge.settings import JudgeSettings
+from stages.agent.judge.votes import Agreement, agreement
 from stages.agent.modes import JUDGED
 from stages.agent.trajectory import Step, Trajectory
 from stages.models.messages import ModelError, Reply
