@@ -66,7 +66,7 @@ def briefing(settings: JudgeSettings, rubric: str | None) -> tuple[str, int]:
 
 @cache
 def _built_in(name: str) -> str:
-    return files(__name__).joinpath(name).read_text("utf-8")
+    return files("stages.agent.judge").joinpath(name).read_text("utf-8")
 
 
 def _read(run: Trajectory, parts: list[Part], system: str, ask: Ask, replicate: int) -> _Reading:
