@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from hashlib import sha256
 
 from ledger import events, merkle
@@ -12,8 +11,6 @@ from ledger.errors import InputError, Problem, UnreadableError, VerificationErro
 from ledger.events import Event
 from ledger.notes import Checkpoint, VerifierKey
 from ledger.store import Store
-
-_NODES_KEPT = 4096
 
 
 @dataclass
@@ -45,7 +42,6 @@ class VerifiedLog:
         self.keys = tuple(keys)  # oldest first; the last one signs now
         self.redacted = redacted  # the event that redacted each blob, by digest
         self._store = store
-        self._node = lru_cache(_NODES_KEPT)(store.node)  # proofs share their upper nodes
         self._seen = seen
 
     def growing(self) -> Seen:
@@ -97,7 +93,7 @@ class VerifiedLog:
 
     def inclusion_proof(self, seq: int) -> list[bytes]:
         self.body(seq)
-        proof = merkle.prove_inclusion(seq, self.size, self._node)
+        proof = merkle.prove_inclusion(seq, self.size, self._store.node)
         if not merkle.check_inclusion(seq, self.size, self.hash(seq), proof, self.checkpoint.root):
             raise VerificationError([Problem(seq, "the stored tree changed after verification")])
         return proof
@@ -106,8 +102,8 @@ class VerifiedLog:
         """That this log extends its own first `earlier` events."""
         if not 0 < earlier <= self.size:
             raise InputError(f"the log has had sizes 1 to {self.size}, and never {earlier}")
-        proof = merkle.prove_consistency(earlier, self.size, self._node)
-        roots = merkle.root_at(earlier, self._node), self.checkpoint.root
+        proof = merkle.prove_consistency(earlier, self.size, self._store.node)
+        roots = merkle.root_at(earlier, self._store.node), self.checkpoint.root
         if not merkle.check_consistency(earlier, self.size, proof, *roots):
             raise VerificationError([Problem(None, "the stored tree changed after verification")])
         return proof
@@ -125,7 +121,7 @@ class VerifiedLog:
         if earlier.size and merkle.check_consistency(
             earlier.size,
             self.size,
-            merkle.prove_consistency(earlier.size, self.size, self._node),
+            merkle.prove_consistency(earlier.size, self.size, self._store.node),
             earlier.root,
             self.checkpoint.root,
         ):
