@@ -89,14 +89,14 @@ def side_of(history: History, analysed: Stage, selection: Behind) -> Side:
     items = None if selection.items is None else set(selection.items)
     trials = [
         trial
-        for trial in version.frozen.trials_in(partial(_has_levels, selection.levels))
+        for trial in version.frozen.trials_in(partial(has_levels, selection.levels))
         if (items is None or trial.item.id in items)
         and (selection.repeats is None or trial.repeat in selection.repeats)
     ]
     return Side(stage, version, trials)
 
 
-def _has_levels(levels: dict[str, list[str]], condition: Condition) -> bool:
+def has_levels(levels: dict[str, list[str]], condition: Condition) -> bool:
     return all(f in condition and text_of(condition[f]) in some for f, some in levels.items())
 
 

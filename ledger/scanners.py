@@ -8,7 +8,6 @@ Each is a new interpreter. `multiprocessing` would either fork the caller's thre
 databases, or run its `__main__` again.
 """
 
-import os
 import pickle
 import subprocess
 import sys
@@ -20,6 +19,7 @@ from pathlib import Path
 from typing import IO
 
 from ledger import events, schema, spans
+from ledger.machine import cores
 from ledger.spans import Span
 from ledger.store import Store
 
@@ -36,7 +36,7 @@ _Scanner = tuple[subprocess.Popen[bytes], IO[bytes]]
 @contextmanager
 def scanning(store: Store, start: int, stop: int) -> Iterator[Iterator[Span]]:
     """Start on the events from `start` up to `stop`. Gives sound spans in order, maybe not all."""
-    count = min(_cores(), _MOST_PROCESSES, (stop - start) // _LEAST_EVENTS)
+    count = min(cores(), _MOST_PROCESSES, (stop - start) // _LEAST_EVENTS)
     scanners = []
     with ExitStack() as stack:
         # Where Python is embedded, `sys.executable` is some other program.
@@ -91,7 +91,3 @@ def _delivered(scanners: list[_Scanner]) -> Iterator[Span]:
         with suppress(EOFError, pickle.UnpicklingError):
             while True:
                 yield pickle.load(output)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

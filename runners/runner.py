@@ -1,12 +1,12 @@
 """What every protocol gives the engine. `runners.protocols` lists them."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from ledger import InputError, LedgerError
+from ledger.machine import cores
 from runners.handle import Handle, Means
 from runners.journal import Journal
 from runners.models.caller import Caller
@@ -43,6 +43,12 @@ class Options:
     untrusted: bool = False  # the code came from a model, or from someone else
     executor: Literal["local", "dask"] = "local"
     scheduler: str | None = None  # Dask's; by default a cluster is started on this machine
+
+    def for_a_models_code(self, what: str) -> "Options":
+        """It is never trusted. `what` names it in the refusal of a plain process."""
+        if self.sandbox == "process":
+            raise InputError(f"{what} run only in bubblewrap or Docker")
+        return replace(self, untrusted=True, trust=False)
 
     def choose_sandbox(self, image: str | None = None) -> Sandbox:
         """`image` is the one that the design pins, if any."""
@@ -101,7 +107,3 @@ class Runner(ABC):
     def close(self) -> None:
         self.means.pool.close()
         self.means.caller.close()
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

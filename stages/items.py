@@ -64,6 +64,22 @@ def read_items(table: Items, source: Source) -> list[Item]:
     return items
 
 
+def refuse_item_keys(table: Items, source: Source) -> None:
+    """For a protocol whose items are task files."""
+    for key in table.model_fields_set - {"where"}:
+        raise source.error(f"items.{key}", "the items of this protocol are its tasks")
+
+
+def distinct_tasks(items: Iterable[Item], source: Source) -> list[Item]:
+    """Each is named after its file, which is the first of its `files`."""
+    found: dict[str, Item] = {}
+    for item in items:
+        if (other := found.setdefault(item.id, item)) is not item:
+            names = f"{item.files[0]} and {other.files[0]}"
+            raise source.error("protocol.tasks", f"{names} share a name")
+    return list(found.values())
+
+
 def _clusters_alike(items: Iterable[Item], places: Mapping[str, str]) -> list[str]:
     """A cluster spelled in two ways would count as two, and overstate the evidence.
 

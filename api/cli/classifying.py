@@ -58,9 +58,7 @@ def classify_logs(
         say_table(table)
     if observer:
         note(f"Recorded {count(observer.added, 'new observation')}.")
-    if not (tally.all.runs or unread):
-        note(f"error: no agent's log is in {one_line(', '.join(map(str, paths)))}")
-    return 0 if tally.all.runs and not unread else 2
+    return 2 if unread else 0  # a path with no run is among them
 
 
 def _rules(path: Path) -> RuleSettings:
@@ -69,7 +67,7 @@ def _rules(path: Path) -> RuleSettings:
 
 def _described(run: Run, trajectory: Trajectory) -> dict[str, Any]:
     return {
-        "source": run.name.encode(errors="backslashreplace").decode(),
+        "source": run.name,
         "format": trajectory.format,
         "model": run.model,
         "tool_calls": len(trajectory.steps),

@@ -82,6 +82,7 @@ def gate(
     """
     from api.cli.differences import say_outcome
     from api.cli.progress import TerminalProgress
+    from ledger.machine import cores
     from runners.gate import regressions
     from runners.gate.edges import EdgeWriter
     from runners.gate.inputs import read_inputs
@@ -89,7 +90,6 @@ def gate(
     from runners.gate.migration import Migration, Side
     from runners.gate.programs import read_files, read_program
     from runners.gate.writer import connect
-    from runners.runner import cores
     from runners.sandboxes.choose import choose
     from stages.gate.judging import decide, warnings
     from stages.inputs.text import decode, read_bytes

@@ -17,7 +17,6 @@ from ledger.blobs import Ref, Seal
 from stages.changes import Change, changes
 from stages.frozen import Trial
 from stages.history import History, Stage, Version
-from stages.inputs.schema import text_of
 
 
 @dataclass(frozen=True)
@@ -43,10 +42,7 @@ class Freeze:
             offset
             for offset, trial in enumerate(self.trials[:width])
             if selection.repeats is None or trial.repeat in selection.repeats
-            if all(
-                factor in trial.condition and text_of(trial.condition[factor]) in levels
-                for factor, levels in selection.levels.items()
-            )
+            if behind.has_levels(selection.levels, trial.condition)
         ]
         named = self.items if selection.items is None else selection.items
         starts = [self.items[item] * width for item in named if item in self.items]

@@ -159,7 +159,7 @@ def _labelled(by: By, label: str, run: Run) -> bool:
 
 
 def _assessed(mode: str, run: Run) -> bool:
-    return run.findings[mode].status in ("hit", "clear")
+    return run.findings[mode].value is not None
 
 
 def _voted(mode: str, run: Run) -> bool:

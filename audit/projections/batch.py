@@ -17,7 +17,7 @@ _Rows = list[list[object]]
 
 @dataclass(frozen=True)
 class Whole:
-    """Text that is never cut, because pages decode it."""
+    """Text that is never cut, so that SQL can read it as JSON."""
 
     text: str
 

@@ -1,10 +1,9 @@
 from collections.abc import Iterator
-from dataclasses import replace
 
-from ledger import InputError
+from ledger.machine import cores
 from runners.agent.steps import Steps
 from runners.handle import Handle
-from runners.runner import Options, Outcome, Preview, Runner, cores
+from runners.runner import Options, Outcome, Preview, Runner
 from runners.tasks import check_each
 from stages.agent import harness
 from stages.agent.assessment import assess
@@ -22,9 +21,7 @@ class AgentRunner(Runner):
         super().__init__(frozen, options)
         protocol = Setting(frozen, next(iter(frozen.trials.values()))).protocol
         if any(agent not in POLICIES for agent in frozen.design.factors[MODEL]):
-            if options.sandbox == "process":
-                raise InputError("a model's commands run only in bubblewrap or Docker")
-            options = replace(options, untrusted=True, trust=False)
+            options = options.for_a_models_code("a model's commands")
         self._steps = Steps(options.choose_sandbox(protocol.image))
         self.workers = options.workers or max(self.workers, cores())
 

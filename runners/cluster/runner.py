@@ -13,13 +13,14 @@ from distributed import Client, LocalCluster
 
 from ledger import InputError
 from ledger.blobs import Ref
+from ledger.machine import cores
 from runners.cluster import worker
 from runners.cluster.line import Line, Listing, through_scheduler
 from runners.handle import Handle
 from runners.journal import Closed, Entry, StopError
 from runners.models.caller import Call
 from runners.progress import Progress
-from runners.runner import LostError, Options, Outcome, Runner, cores
+from runners.runner import LostError, Options, Outcome, Runner
 from stages import environment
 from stages.frozen import Frozen, Trial
 from stages.records import Environment, WorkerJoined

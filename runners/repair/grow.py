@@ -6,7 +6,8 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from ledger import InputError, files
-from runners.runner import Options, cores
+from ledger.machine import cores
+from runners.runner import Options
 from runners.runtimes.install import install
 from runners.runtimes.pool import Pool
 from runners.threads import in_threads

@@ -1,12 +1,11 @@
-from dataclasses import replace
 from math import prod
 from pathlib import Path
 
-from ledger import InputError
+from ledger.machine import cores
 from runners.handle import Handle
 from runners.journal import MemoryJournal
 from runners.repair.checks import problems_of
-from runners.runner import Options, Outcome, Preview, Runner, cores
+from runners.runner import Options, Outcome, Preview, Runner
 from runners.runtimes.install import install
 from runners.runtimes.pool import Pool
 from runners.tasks import check_each
@@ -32,9 +31,7 @@ class RepairRunner(Runner):
         settings = settings_of(frozen)
         lock = Lock.parse(settings.lock, frozen.file(settings.lock))
         if FREE in frozen.design.factors.get("answer", ()):
-            if options.sandbox == "process":
-                raise InputError("programs that a model writes run only in bubblewrap or Docker")
-            options = replace(options, untrusted=True, trust=False)
+            options = options.for_a_models_code("programs that a model writes")
         sandbox = options.choose_sandbox(settings.pinned_image(lock))
         self.means.pool = Pool(_runtimes(frozen, lock, options), sandbox)
         self.means.lock = lock_of(frozen)

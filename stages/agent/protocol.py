@@ -16,7 +16,7 @@ from stages.agent.workspace import ROOT, Node, Workspace, overlaid
 from stages.inputs.schema import Text, read_toml, validate
 from stages.inputs.source import Source
 from stages.inputs.text import decode
-from stages.items import Item, Items
+from stages.items import Item, Items, distinct_tasks, refuse_item_keys
 from stages.protocol import Factors, Protocol, Seconds, crossed
 
 MOST_WORKSPACE_BYTES = 32 << 20
@@ -65,8 +65,7 @@ class AgentProtocol(Protocol):
         return [self.judge.model] if self.judge else []
 
     def gather(self, source: Source, items: Items, factors: Factors) -> list[Item]:
-        for key in items.model_fields_set - {"where"}:
-            raise source.error(f"items.{key}", "the items of this protocol are its tasks")
+        refuse_item_keys(items, source)
         if "model" not in factors:
             raise source.error(
                 "conditions.model",
@@ -75,12 +74,7 @@ class AgentProtocol(Protocol):
         self._take_prompts(source, factors)
         policies = [str(level) for level in factors["model"] if level in POLICIES]
         names = source.match(self.tasks, "protocol.tasks")
-        found: dict[str, Item] = {}
-        for name in names:
-            item = _item(source, name, policies, names)
-            if (other := found.setdefault(item.id, item)) is not item:
-                raise source.error("protocol.tasks", f"{name} and {other.files[0]} share a name")
-        return list(found.values())
+        return distinct_tasks((_item(source, name, policies, names) for name in names), source)
 
     def _take_prompts(self, source: Source, factors: Factors) -> None:
         if self.judge:
@@ -125,8 +119,8 @@ def _item(source: Source, name: str, policies: list[str], tasks: list[str]) -> I
         _check(task, first_workspace(name, task, files, read), policies)
     except ValueError as error:
         raise source.error("protocol.tasks", f"{name}: {error}") from None
-    public = {"hidden"} if policies else {"hidden", "scripted"}
-    brief = task.model_dump(mode="json", exclude=public, exclude_none=True)
+    left_out = {"hidden"} if policies else {"hidden", "scripted"}
+    brief = task.model_dump(mode="json", exclude=left_out, exclude_none=True)
     fields: dict[str, Json] = {"tier": task.tier, "task": brief}
     stem = PurePosixPath(name).stem
     return Item(stem, task.cluster or stem, fields, (name, *files))

@@ -10,7 +10,7 @@ from pydantic import Field
 from ledger.strictjson import Json
 from stages.inputs.schema import Text, read_toml, validate
 from stages.inputs.source import Source
-from stages.items import Item, Items
+from stages.items import Item, Items, distinct_tasks, refuse_item_keys
 from stages.protocol import Factors, Protocol, Seconds
 from stages.repair.factors import Role, check_factors, metrics_of, written_parts
 from stages.repair.menus import MenuName, Menus, visible_digest
@@ -86,15 +86,15 @@ class RepairProtocol(Protocol):
         return tasks
 
     def gather(self, source: Source, items: Items, factors: Factors) -> list[Item]:
-        for key in items.model_fields_set - {"where"}:
-            raise source.error(f"items.{key}", "the items of this protocol are its tasks")
+        refuse_item_keys(items, source)
         check_factors(source, self.role, factors)
         tasks = self.read_tasks(source)
         self.take_lock(source, tasks)
         self._take_prompts(source, factors, tasks)
         menus = self._take_menus(source)
-        development, found = _development_clusters(list(tasks.values())), dict[str, Item]()
-        for name, task in tasks.items():
+        development = _development_clusters(list(tasks.values()))
+
+        def item(name: str, task: Task) -> Item:
             stem = PurePosixPath(name).stem
             labels = {
                 "class": task.kind,
@@ -102,12 +102,10 @@ class RepairProtocol(Protocol):
                 "split": "development" if task.cluster in development else "test",
                 "batch": task.batch,
             }
-            item = Item(
-                stem, task.cluster, labels | self._visible(source, stem, task, menus), (name,)
-            )
-            if (other := found.setdefault(stem, item)) is not item:
-                raise source.error("protocol.tasks", f"{name} and {other.files[0]} share a name")
-        return list(found.values())
+            fields = labels | self._visible(source, stem, task, menus)
+            return Item(stem, task.cluster, fields, (name,))
+
+        return distinct_tasks((item(name, task) for name, task in tasks.items()), source)
 
     def take_lock(self, source: Source, tasks: dict[str, Task]) -> Lock:
         lock = Lock()

@@ -35,7 +35,7 @@ def original(tmp_path_factory):
 def large(original, tmp_path, monkeypatch):
     """A copy, with a home of its own so that appending to it abandons no other copy."""
     monkeypatch.setattr(scanners, "_LEAST_EVENTS", 1000)
-    monkeypatch.setattr(scanners, "_cores", lambda: 2)
+    monkeypatch.setattr(scanners, "cores", lambda: 2)
     shutil.copytree(ledger.files.home() / "keys", tmp_path / "home/keys")
     monkeypatch.setenv("LEDGER_HOME", str(tmp_path / "home"))
     return Study(shutil.copytree(original, tmp_path / "large"))
@@ -58,7 +58,7 @@ def outcome(log):
 
 
 def alone(log):
-    with mock.patch.object(scanners, "_cores", return_value=1):
+    with mock.patch.object(scanners, "cores", return_value=1):
         return outcome(log)
 
 

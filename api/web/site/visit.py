@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -128,7 +129,7 @@ class Visit:
         if not is_sealed(ref):
             return stored
         for seal in self.view.seals:
-            if seal.opens(stored):
+            with suppress(UnreadableError):  # another stage's key
                 return seal.open(stored)
         raise UnreadableError("it is sealed until the study's author reveals it")
 
