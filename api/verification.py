@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from audit.study import VerifiedStudy
 from ledger import Problem, VerificationError
+from ledger.audit.verify.study import VerifiedStudy
 
 
 class Verification(Struct, frozen=True):

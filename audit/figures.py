@@ -3,13 +3,13 @@
 import re
 from dataclasses import dataclass
 
-from audit.tables import interval, number, one_line
+from ledger.audit.tables import interval, number, one_line
 
 _TEXT_WIDTH = 41
 
 
 @dataclass(frozen=True)
-class Effect:
+class ForestRow:
     label: str
     value: float
     low: float | None
@@ -23,7 +23,7 @@ class Forest:
     name: str
     title: str
     axis: str
-    effects: tuple[Effect, ...]
+    effects: tuple[ForestRow, ...]
     note: str = ""
 
 
@@ -117,7 +117,7 @@ def _bars(bars: Bars) -> list[str]:
     ]
 
 
-def _estimate(effect: Effect) -> str:
+def _estimate(effect: ForestRow) -> str:
     bounds = "" if effect.low is None else f" {interval(effect.low, effect.high)}"
     return number(effect.value) + bounds
 

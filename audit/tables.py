@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 Cell = str | int | float | None  # None is "not defined" or "not run", which is never shown as 0
 
@@ -11,7 +11,7 @@ Cell = str | int | float | None  # None is "not defined" or "not run", which is 
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-class Behind(Struct, frozen=True, omit_defaults=True):
+class TrialSelection(Struct, frozen=True, omit_defaults=True):
     """Some planned trials. Whatever is left out does not narrow them."""
 
     stage: str | None = None  # by default the one that was analysed
@@ -21,7 +21,7 @@ class Behind(Struct, frozen=True, omit_defaults=True):
     manifest: str | None = None  # of the version that plans them, by default the latest
 
 
-Row = tuple[list[Cell], list[Behind]]
+Row = tuple[list[Cell], list[TrialSelection]]
 
 
 class Table(Struct, frozen=True):
@@ -31,7 +31,8 @@ class Table(Struct, frozen=True):
     rows: list[list[Cell]]
     note: str = ""
     detail: bool = False  # too long for a summary: shown in reports and on request
-    behind: list[list[Behind]] = []  # for each row, the trials from which its numbers come
+    # For each row, the trials from which its numbers come.
+    provenance: list[list[TrialSelection]] = field(default=[], name="behind")
 
     @classmethod
     def of(
@@ -45,8 +46,8 @@ class Table(Struct, frozen=True):
         detail: bool = False,
     ) -> "Table":
         """From rows that each come with their trials, so that the two cannot get out of step."""
-        cells, behind = [row[0] for row in rows], [row[1] for row in rows]
-        return cls(name, title, columns, cells, note, detail, behind)
+        cells, provenance = [row[0] for row in rows], [row[1] for row in rows]
+        return cls(name, title, columns, cells, note, detail, provenance)
 
     def numeric(self, column: int) -> bool:
         return bool(self.rows) and not any(isinstance(row[column], str) for row in self.rows)

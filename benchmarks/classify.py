@@ -13,9 +13,9 @@ import sys
 import time
 from pathlib import Path
 
-from runners.logs.read import Run, read_runs
-from stages.agent.modes import classify
-from stages.agent.rules.settings import RuleSettings
+from ledger.runners.trajectories.read import FoundRun, read_runs
+from ledger.stages.agent.modes import classify
+from ledger.stages.agent.rules.settings import RuleSettings
 
 if sys.version_info >= (3, 14):
     import zipfile
@@ -60,7 +60,7 @@ def main() -> None:
         baseline += time.process_time() - start
         start = time.process_time()
         for run in read_runs([options.folder]):
-            if isinstance(run, Run):
+            if isinstance(run, FoundRun):
                 read = time.process_time()
                 classify(run.trajectory, settings)
                 rules += time.process_time() - read

@@ -26,16 +26,16 @@ from typing import cast
 import psutil
 
 import ledger
-from runners.progress import Progress
-from runners.runtimes.inside.workspace import SUFFIXES
-from runners.runtimes.install import install
-from runners.runtimes.pool import ENVIRONMENT, Pool, interpreter_in
-from runners.runtimes.tidy import tidy
-from stages.effects import Job, Lab, Observation
-from stages.frozen import Frozen
-from stages.history import History
-from stages.repair.bench import Bench, settings_of
-from stages.runtimes import Lock, language_of
+from ledger.runners.progress import Progress
+from ledger.runners.runtimes.inside.workspace import SUFFIXES
+from ledger.runners.runtimes.install import install
+from ledger.runners.runtimes.pool import ENVIRONMENT, Pool, interpreter_in
+from ledger.runners.runtimes.tidy import tidy
+from ledger.stages.design.frozen import FrozenDesign
+from ledger.stages.design.runtimes import Lock, language_of
+from ledger.stages.events.effects import EffectHandler, Job, Observation
+from ledger.stages.events.history import History
+from ledger.stages.repair.evaluator import TaskEvaluator, settings_of
 
 RECORDED = Path(__file__).parent.parent / "frozen/migration/migration.ledger"
 NAMES = {"python": "CPython", "node": "Node.js", "sqlite": "SQLite", "all": "All"}
@@ -81,16 +81,16 @@ def fresh(prefixes: Mapping[str, Path], job: Job) -> Observation:
     return tidy(language, Observation(done.returncode, text(done.stdout), text(done.stderr), files))
 
 
-def jobs_by_task(frozen: Frozen) -> dict[str, list[Job]]:
+def jobs_by_task(frozen: FrozenDesign) -> dict[str, list[Job]]:
     """Each distinct job once, in the order in which a run would ask for it."""
     found, seen = defaultdict(list), set()
     for item in frozen.roster:
-        bench = Bench(frozen, item, cast(Lab, None))
-        task = bench.task
-        inputs = [i for group in ("typical", "edge", "hidden") for i in bench.inputs(group)]
+        evaluator = TaskEvaluator(frozen, item, cast(EffectHandler, None))
+        task = evaluator.task
+        inputs = [i for group in ("typical", "edge", "hidden") for i in evaluator.inputs(group)]
         for runtime, procedure in [(task.old, task.stale), *((task.new, p) for p in task.space())]:
             for input in inputs:
-                job = bench.job(runtime, task.program(procedure), input)
+                job = evaluator.job(runtime, task.program(procedure), input)
                 if (key := repr(job)) not in seen:
                     seen.add(key)
                     found[item.id].append(job)

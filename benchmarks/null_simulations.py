@@ -13,9 +13,9 @@ import numpy as np
 from numpy.random import RandomState  # unlike Generator, it keeps its stream across releases
 from numpy.typing import NDArray
 
-from audit.statistics.decision import directed_test, holm
-from audit.statistics.intervals import estimate
-from stages.hypotheses import Hypothesis
+from ledger.audit.statistics.decision import directed_test, holm
+from ledger.audit.statistics.intervals import estimate
+from ledger.stages.design.hypotheses import Hypothesis
 
 ALPHA = 0.05
 FAMILY = 3

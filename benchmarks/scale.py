@@ -24,7 +24,7 @@ from urllib.request import ProxyHandler, build_opener
 import ledger
 from ledger.events import parse
 
-LEDGER = [sys.executable, "-c", "from api.cli import main; main()"]
+LEDGER = [sys.executable, "-c", "from ledger.api.cli import main; main()"]
 SMALL_TRIALS = 1000
 NOTE = {"text": "x" * 430}
 DESIGN = """\

@@ -11,11 +11,11 @@ from typing import Any, get_args
 import typer
 from pydantic.fields import FieldInfo
 
-from api.cli import app
-from stages.agent.task import Task as AgentTask
-from stages.design import Design
-from stages.inputs.schema import Table
-from stages.repair.task import Task
+from ledger.api.cli import app
+from ledger.stages.agent.task import RepairTask as AgentTask
+from ledger.stages.design.schema import Design
+from ledger.stages.inputs.toml import TomlTable
+from ledger.stages.repair.task import RepairTask
 
 NOTICE = "<!-- Written by docs/generate.py. Change the source, then run `make docs`. -->"
 
@@ -28,7 +28,7 @@ def pages() -> dict[str, str]:
         NOTICE,
         "All are TOML. Paths are relative to the design, and an unknown key is an error.",
         *_table("A design", "", Design),
-        *_table("A task of the repair protocol", "", Task),
+        *_table("A task of the repair protocol", "", RepairTask),
         *_table("A task of the agent protocol", "", AgentTask),
     ]
     return {"commands.md": "\n\n".join(commands) + "\n", "design.md": "\n\n".join(design) + "\n"}
@@ -52,7 +52,7 @@ def _with_example(text: str, *examples: str) -> str:
     return text + "\n\n".join(f"```sh\n{' '.join(example.split())}\n```" for example in examples)
 
 
-def _table(title: str, path: str, table: type[Table]) -> Iterator[str]:
+def _table(title: str, path: str, table: type[TomlTable]) -> Iterator[str]:
     table.model_rebuild()
     fields = {field.alias or name: field for name, field in table.model_fields.items()}
     meanings = _meanings(table)
@@ -73,10 +73,10 @@ def _table(title: str, path: str, table: type[Table]) -> Iterator[str]:
             yield from _table(f"`{header}`{suffix}", inner, nested)
 
 
-def _meanings(table: type[Table]) -> dict[str, str]:
+def _meanings(table: type[TomlTable]) -> dict[str, str]:
     """The docstrings under its fields. pydantic would parse them at every start of the tool."""
     found = {}
-    for base in (base for base in reversed(table.__mro__) if issubclass(base, Table)):
+    for base in (base for base in reversed(table.__mro__) if issubclass(base, TomlTable)):
         (definition,) = ast.parse(inspect.getsource(base)).body
         for field, after in pairwise([*definition.body, None]):
             if isinstance(field, ast.AnnAssign):
@@ -85,8 +85,8 @@ def _meanings(table: type[Table]) -> dict[str, str]:
     return found
 
 
-def _tables_in(annotation: Any) -> list[type[Table]]:
-    if inspect.isclass(annotation) and issubclass(annotation, Table):
+def _tables_in(annotation: Any) -> list[type[TomlTable]]:
+    if inspect.isclass(annotation) and issubclass(annotation, TomlTable):
         return [annotation]
     return [table for argument in get_args(annotation) for table in _tables_in(argument)]
 

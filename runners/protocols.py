@@ -1,12 +1,12 @@
 """The runner of each protocol."""
 
-from runners.agent.runner import AgentRunner
-from runners.external.runner import ExternalRunner
-from runners.prompt.runner import PromptRunner
-from runners.python.runner import PythonRunner
-from runners.repair.runner import RepairRunner
-from runners.runner import Options, Runner
-from stages.frozen import Frozen
+from ledger.runners.agent.runner import AgentRunner
+from ledger.runners.engine.runner import Runner, RunOptions
+from ledger.runners.external.runner import ExternalRunner
+from ledger.runners.prompt.runner import PromptRunner
+from ledger.runners.python.runner import PythonRunner
+from ledger.runners.repair.runner import RepairRunner
+from ledger.stages.design.frozen import FrozenDesign
 
 _RUNNERS: dict[str, type[Runner]] = {
     "python": PythonRunner,
@@ -17,5 +17,5 @@ _RUNNERS: dict[str, type[Runner]] = {
 }
 
 
-def runner_for(frozen: Frozen, options: Options) -> Runner:
+def runner_for(frozen: FrozenDesign, options: RunOptions) -> Runner:
     return _RUNNERS[frozen.design.protocol.kind](frozen, options)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ledger import InputError, files
-from stages.inputs.text import choices
+from ledger.stages.inputs.text import choices
 
 STUDIES = Path(__file__).with_name("studies")
 TEMPLATES = Path(__file__).with_name("templates")

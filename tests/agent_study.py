@@ -3,7 +3,7 @@
 import json
 
 import ledger
-from stages.history import History
+from ledger.stages.events.history import History
 from tests.model_server import openai_reply
 
 DESIGN = """

@@ -10,10 +10,10 @@ import typer.main
 from hypothesis import HealthCheck, settings
 
 from ledger import files
-from runners.progress import Progress
-from runners.runtimes import install
-from runners.runtimes.pool import Pool
-from stages.runtimes import Lock
+from ledger.runners.progress import Progress
+from ledger.runners.runtimes import install
+from ledger.runners.runtimes.pool import Pool
+from ledger.stages.design.runtimes import Lock
 from tests.docker_engine import private_engine
 from tests.model_server import ModelServer
 from tests.study import MIGRATION, Study, missing

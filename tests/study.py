@@ -16,7 +16,7 @@ from unittest import mock
 import pytest
 
 import ledger
-from api import cli
+from ledger.api import cli
 
 ROOT = Path(__file__).parent.parent
 MIGRATION = ROOT / "stages" / "studies" / "migration"

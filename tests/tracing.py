@@ -6,10 +6,10 @@ from statistics import fmean
 import pytest
 
 import ledger
-from audit.behind import cluster_rows, of_result, side_of
-from audit.report.contents import report
-from audit.study import verify
-from audit.tables import Table
+from ledger.audit.analysis.provenance import cluster_rows, of_result, side_of
+from ledger.audit.report.contents import report
+from ledger.audit.tables import Table
+from ledger.audit.verify.study import verify
 
 OF_THE_LOG = {"timeline"}  # its rows are events
 
@@ -33,8 +33,8 @@ def traced(study, name, question=None):
     for table in report(study, name, question).document.blocks:
         if isinstance(table, Table) and table.name not in OF_THE_LOG:
             found[table.name] = rows = []
-            for cells, behind in zip(table.rows, table.behind, strict=True):
-                trials = trials_of(history, stage, behind)
+            for cells, provenance in zip(table.rows, table.provenance, strict=True):
+                trials = trials_of(history, stage, provenance)
                 numbers = [cell for cell in cells if isinstance(cell, int | float)]
                 assert trials or not any(numbers), (name, table.name, cells)
                 rows.append(dict(zip(table.columns, cells, strict=True), trials=trials))
@@ -63,8 +63,8 @@ def assert_clusters_give_the_estimate(study, name, question=None):
         assert len(table.rows) == result.clusters
         assert fmean(row[3] for row in table.rows) == pytest.approx(result.estimate)
         arms = [trials_of(history, stage, arm) for arm in of_result(stage, result).values()]
-        for row, behind in zip(table.rows, table.behind, strict=True):
-            own = {(s.name, t.id) for s, t in trials_of(history, stage, behind)}
+        for row, provenance in zip(table.rows, table.provenance, strict=True):
+            own = {(s.name, t.id) for s, t in trials_of(history, stage, provenance)}
             means = [
                 fmean(values([(s, t) for s, t in arm if (s.name, t.id) in own], result.metric))
                 for arm in arms

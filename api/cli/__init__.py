@@ -13,7 +13,8 @@ from typing import Annotated
 
 import typer
 
-from api.cli import (
+from ledger import CheckError, LedgerError
+from ledger.api.cli import (
     classify,
     commit,
     gate,
@@ -30,8 +31,7 @@ from api.cli import (
     serve,
     start,
 )
-from api.cli.terminal import printable
-from ledger import CheckError, LedgerError
+from ledger.api.cli.terminal import printable
 
 app = typer.Typer(
     name="ledger",

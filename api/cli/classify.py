@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from api.cli.place import AsJson
+from ledger.api.cli.arguments import AsJson
 
 app = typer.Typer()
 
@@ -35,6 +35,6 @@ def classify(
 
     Example: ledger classify logs/
     """
-    from api.cli.classifying import classify_logs
+    from ledger.api.cli.classifying import classify_logs
 
     raise typer.Exit(classify_logs(context, paths, rules, record, summary, as_json))

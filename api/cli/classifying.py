@@ -5,19 +5,19 @@ from typing import Any
 
 import typer
 
-from api.cli.place import input_path, open_study
-from api.cli.terminal import as_json, emit, note, one_line, say, say_table
-from audit.agent.runs import Run
-from audit.agent.views import Tally
-from audit.tables import count
-from runners.logs.observe import Observer, public_name
-from runners.logs.read import Unread, read_runs
-from stages.agent.assessment import steps_in_words
-from stages.agent.modes import MODES, classify
-from stages.agent.rules.settings import RuleSettings
-from stages.agent.trajectory import Trajectory
-from stages.inputs.schema import read_toml, validate
-from stages.inputs.text import read_bytes
+from ledger.api.cli.arguments import input_path, open_study
+from ledger.api.cli.terminal import as_json, emit, note, one_line, say, say_table
+from ledger.audit.agent.runs import ClassifiedRun
+from ledger.audit.agent.views import Tally
+from ledger.audit.tables import count
+from ledger.runners.trajectories.observe import Observer, public_name
+from ledger.runners.trajectories.read import UnreadFile, read_runs
+from ledger.stages.agent.assessment import steps_in_words
+from ledger.stages.agent.modes import MODES, classify
+from ledger.stages.agent.rules.settings import RuleSettings
+from ledger.stages.agent.trajectory import Trajectory
+from ledger.stages.inputs.text import read_bytes
+from ledger.stages.inputs.toml import read_toml, validate
 
 _OUTCOMES = {True: "solved", False: "unsolved", None: "no outcome"}
 
@@ -34,10 +34,10 @@ def classify_logs(
     rules = _rules(input_path(context, rules_file)) if rules_file else RuleSettings()
     observer = Observer(open_study(context), rules) if record else None
     paths = [input_path(context, path) for path in paths]
-    tally, unread = Tally(), list[Unread]()
+    tally, unread = Tally(), list[UnreadFile]()
     emit('{"runs": [' * json)
     for path, found in ((given, run) for given in paths for run in read_runs([given])):
-        if isinstance(found, Unread):
+        if isinstance(found, UnreadFile):
             unread.append(found)
             note(f"error: {one_line(found.source)}: {one_line(found.cause)}")
             continue
@@ -46,7 +46,7 @@ def classify_logs(
             note(f"warning: {one_line(found.source)}: {one_line(warning)}")
         name = public_name(found.source, path) if observer else ""
         event = observer.record(name, trajectory, findings) if observer else None
-        run = Run.of(found.source, trajectory, findings, event)
+        run = ClassifiedRun.of(found.source, trajectory, findings, event)
         if json and not summary:
             emit(f"{',' * bool(tally.all.runs)}\n{as_json(_described(run, trajectory))}")
         elif not summary:
@@ -65,7 +65,7 @@ def _rules(path: Path) -> RuleSettings:
     return validate(RuleSettings, str(path), read_toml(str(path), read_bytes(path)))
 
 
-def _described(run: Run, trajectory: Trajectory) -> dict[str, Any]:
+def _described(run: ClassifiedRun, trajectory: Trajectory) -> dict[str, Any]:
     return {
         "source": run.name,
         "format": trajectory.format,
@@ -79,7 +79,7 @@ def _described(run: Run, trajectory: Trajectory) -> dict[str, Any]:
     }
 
 
-def _say_run(run: Run, trajectory: Trajectory) -> None:
+def _say_run(run: ClassifiedRun, trajectory: Trajectory) -> None:
     calls = count(len(trajectory.steps), "call")
     facts = filter(None, [trajectory.format, run.model, calls, _OUTCOMES[run.solved]])
     say(one_line(f"{run.name}: {', '.join(facts)}"))

@@ -6,21 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from api.cli.place import (
-    AsJson,
-    DesignFile,
-    Reason,
-    StageName,
-    input_path,
-    open_study,
-)
-from api.cli.plan import plan_facts, say_plan
-from api.cli.prove import stamped
-from api.cli.terminal import note, one_line, say, say_json
-from ledger import Log
+from ledger.api.cli.arguments import AsJson, DesignFile, Reason, StageName, input_path, open_study
+from ledger.api.cli.plan import plan_facts, say_plan
+from ledger.api.cli.prove import stamped
+from ledger.api.cli.terminal import note, one_line, say, say_json
+from ledger.stages.events.log import StudyLog
 
 if TYPE_CHECKING:
-    from stages.authoring import Freeze
+    from ledger.stages.freeze.authoring import Freeze
 
 app = typer.Typer()
 
@@ -40,7 +33,7 @@ def freeze(
 
     Example: ledger freeze design.toml
     """
-    from stages import authoring
+    from ledger.stages.freeze import authoring
 
     _commit(context, lambda log: authoring.freeze(log, input_path(context, design)), tsa, as_json)
 
@@ -60,7 +53,7 @@ def amend(
 
     Example: ledger amend design.toml --reason "The parser missed negative numbers"
     """
-    from stages import authoring
+    from ledger.stages.freeze import authoring
 
     path = input_path(context, design)
     _commit(context, lambda log: authoring.amend(log, path, reason), tsa, as_json)
@@ -74,13 +67,12 @@ def deviate(
 
     Example: ledger deviate pilot --reason "The provider changed its default model mid-run"
     """
-    from audit.timeline import timing
-    from stages import authoring
-    from stages.history import History
+    from ledger.audit.analysis.timeline import timing
+    from ledger.stages.freeze import authoring
 
     log = open_study(context)
     seq = authoring.deviate(log, stage, reason).seq
-    when = timing(History.of(log).stage(stage), seq)
+    when = timing(log.history().stage(stage), seq)
     if as_json:
         say_json({"event": seq, "timing": when})
     else:
@@ -88,12 +80,12 @@ def deviate(
 
 
 def _commit(
-    context: typer.Context, act: Callable[[Log], "Freeze"], tsa: str | None, as_json: bool
+    context: typer.Context, act: Callable[[StudyLog], "Freeze"], tsa: str | None, as_json: bool
 ) -> None:
-    from stages import commitments
+    from ledger.stages.freeze import commitments
 
     if tsa is not None:
-        from runners.stamp import require_address
+        from ledger.runners.anchors.timestamp import require_address
 
         require_address(tsa)
     log = open_study(context)
@@ -119,14 +111,13 @@ def _commit(
         say(sentence)
 
 
-def _say_consequences(log: Log, name: str) -> None:
-    from audit import claims, timeline
-    from stages.history import History
+def _say_consequences(log: StudyLog, name: str) -> None:
+    from ledger.audit.analysis import confirmatory, timeline
 
-    history = History.of(log)
+    history = log.history()
     stage = history.stage(name)
     last = timeline.amendments(stage)[-1]
     say(f"It came {last.timing}: {last.kept:,} trials kept, {last.superseded:,} superseded.")
-    for claim in claims.claims_of(history, stage):
+    for claim in confirmatory.reported_hypotheses(history, stage):
         if claim.late and not claim.superseded:
             say(one_line(f"{claim.hypothesis.id} is not confirmatory: {claim.late}."))

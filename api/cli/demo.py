@@ -6,21 +6,21 @@ import sys
 from pathlib import Path
 
 import ledger
-from api.cli.progress import TerminalProgress
-from api.cli.terminal import note, say, say_analysis, say_wrapped
-from audit.analysis import Analysis, analyze
-from audit.study import verify
-from audit.tables import Cell, number
 from ledger import CheckError
-from runners import engine
-from runners.check import check
-from runners.repair.lock import lock_runtimes
-from runners.runner import Options
-from runners.runtimes.install import FetchError
-from stages import authoring, review, shipped
-from stages.agent.modes import MODES
-from stages.design import read_design
-from stages.history import History
+from ledger.api.cli.progress import TerminalProgress
+from ledger.api.cli.terminal import note, say, say_analysis, say_wrapped
+from ledger.audit.analysis.stage import Analysis, analyze
+from ledger.audit.tables import Cell, number
+from ledger.audit.verify.study import verify
+from ledger.runners.engine.dry_run import check
+from ledger.runners.engine.run import run_stage
+from ledger.runners.engine.runner import RunOptions
+from ledger.runners.repair.lock import lock_runtimes
+from ledger.runners.runtimes.install import FetchError
+from ledger.stages import shipped
+from ledger.stages.agent.modes import MODES
+from ledger.stages.design.schema import read_design
+from ledger.stages.freeze import authoring, review
 
 
 def run_demo(folder: Path, study: str | None) -> tuple[Analysis, int]:
@@ -39,10 +39,11 @@ def run_demo(folder: Path, study: str | None) -> tuple[Analysis, int]:
 def _run(folder: Path, study: str, name: str) -> tuple[Analysis, int]:
     # Each study has a folder of its own, so that both can be stages of one log.
     inside = folder if study == "migration" else folder / study
-    options, design = Options(progress=TerminalProgress()), inside / name
+    options, design = RunOptions(progress=TerminalProgress()), inside / name
     shipped.copy(shipped.STUDIES / study, inside)
-    with ledger.init(folder) as log:
-        if read_design(design).stage not in History.of(log).stages:
+    ledger.init(folder).close()
+    with StudyLog.open(folder) as log:
+        if read_design(design).stage not in log.history().stages:
             if study == "migration":
                 lock_runtimes(design, [], options.progress)  # adds this platform, if it is new
             if problems := check(design, log, options).problems:
@@ -50,7 +51,7 @@ def _run(folder: Path, study: str, name: str) -> tuple[Analysis, int]:
         version = authoring.freeze(log, design).version
         stage = version.frozen.stage
         note(f"Froze {stage} as event {version.seq}")
-        engine.run(log, stage, options)
+        run_stage(log, stage, options)
         review.reveal(log, stage)
         verified = verify(log)
         return analyze(verified, stage), verified.history.log.size

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from itertools import islice, zip_longest
 
-from api.cli.terminal import one_line, say, say_table
-from audit.tables import Cell, Table, count
+from ledger.api.cli.terminal import one_line, say, say_table
+from ledger.audit.tables import Cell, Table, count
+from ledger.stages.gate.judging import Comparison, Edges, GateOutcome
+from ledger.stages.repair.contract import parse_output, same
 from ledger.strictjson import Json
-from stages.gate.judging import Case, Edges, Outcome
-from stages.repair.contract import parse_output, same
 
 Row = tuple[str, str, str]
 
@@ -20,7 +20,7 @@ _LINES_ALIGNED = 500  # aligning more takes quadratic time
 _ABSENT = "(absent)"
 
 
-def say_outcome(outcome: Outcome, old: str, new: str, edges: Edges | None) -> None:
+def say_outcome(outcome: GateOutcome, old: str, new: str, edges: Edges | None) -> None:
     if edges:
         _say_edges(edges)
     for case in outcome.cases:
@@ -58,7 +58,7 @@ def _say_edges(edges: Edges) -> None:
         say("  " + one_line(f"{number}. {_clipped(offer.input, 0, 200)}: {fate}"))
 
 
-def _table(case: Case, title: str, left: str, right: str) -> Table:
+def _table(case: Comparison, title: str, left: str, right: str) -> Table:
     found = list(islice(_rows(case), _ROWS + 1))
     rows: list[list[Cell]] = []
     for what, old, new in found[:_ROWS]:
@@ -75,7 +75,7 @@ def _clipped(text: str, start: int, width: int) -> str:
     return "…" * bool(start) + text[start : start + width] + "…" * (len(text) > start + width)
 
 
-def _rows(case: Case) -> Iterator[Row]:
+def _rows(case: Comparison) -> Iterator[Row]:
     old, new = case.old, case.other
     assert new is not None
     if "exit" in case.differences:

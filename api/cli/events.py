@@ -7,10 +7,11 @@ from collections.abc import Iterable
 
 import msgspec
 
-from api.cli.terminal import note, one_line, say, say_json
-from ledger import Event, InputError, Log
+from ledger import Event, InputError
+from ledger.api.cli.terminal import note, one_line, say, say_json
 from ledger.blobs import digest_of, is_sealed, to_text
 from ledger.events import RESERVED, parse
+from ledger.stages.events.log import StudyLog
 
 _BULKY = ("environment", "uses", "effect", "endorsement")
 _LINE = 200
@@ -18,7 +19,7 @@ _CONTENT = 20_000
 
 
 def list_events(
-    log: Log, stage: str | None, kind: str | None, last: int | None, as_json: bool
+    log: StudyLog, stage: str | None, kind: str | None, last: int | None, as_json: bool
 ) -> None:
     events: Iterable[Event] = (
         event
@@ -39,7 +40,7 @@ def list_events(
         note("No event matches. `ledger status` lists the stages, and `ledger log` every event.")
 
 
-def show_event(log: Log, seq: int, as_json: bool) -> None:
+def show_event(log: StudyLog, seq: int, as_json: bool) -> None:
     if (body := log.store.body(seq)) is None:
         raise InputError(f"there is no event {seq}: the log has events 0 to {log.store.size() - 1}")
     event = parse(seq, body)
@@ -53,12 +54,10 @@ def show_event(log: Log, seq: int, as_json: bool) -> None:
         say(f"\n{one_line(name)}:\n{textwrap.indent(text[:_CONTENT].rstrip() + more, '    ')}")
 
 
-def _contents(log: Log, event: Event) -> dict[str, str]:
+def _contents(log: StudyLog, event: Event) -> dict[str, str]:
     seal = None
     if any(map(is_sealed, event.blobs.values())):
-        from stages.history import History
-
-        seal = History.of(log).stage(_stage_of(event) or "").frozen.seal
+        seal = log.history().stage(_stage_of(event) or "").frozen.seal
     contents = {}
     for name, ref in event.blobs.items():
         stored = log.store.blob(digest_of(ref))

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from api.cli.place import AsJson, Image, SandboxName, find, input_path, open_study
-from api.cli.terminal import note, say_json
 from ledger import InputError, LedgerError
+from ledger.api.cli.arguments import AsJson, Image, SandboxName, find, input_path, open_study
+from ledger.api.cli.terminal import note, say_json
 
 if TYPE_CHECKING:
     from ledger.events import Draft
@@ -80,19 +80,19 @@ def gate(
     Example: ledger gate --old python=3.9.23 --new python=3.14.8 --before old.py --after new.py
     --inputs inputs.jsonl
     """
-    from api.cli.differences import say_outcome
-    from api.cli.progress import TerminalProgress
+    from ledger.api.cli.differences import say_outcome
+    from ledger.api.cli.progress import TerminalProgress
     from ledger.machine import cores
-    from runners.gate import regressions
-    from runners.gate.edges import EdgeWriter
-    from runners.gate.inputs import read_inputs
-    from runners.gate.interpreters import locate
-    from runners.gate.migration import Migration, Side
-    from runners.gate.programs import read_files, read_program
-    from runners.gate.writer import connect
-    from runners.sandboxes.choose import choose
-    from stages.gate.judging import decide, warnings
-    from stages.inputs.text import decode, read_bytes
+    from ledger.runners.gate import regressions
+    from ledger.runners.gate.edges import EdgeWriter
+    from ledger.runners.gate.inputs import read_inputs
+    from ledger.runners.gate.interpreters import locate
+    from ledger.runners.gate.migration import Migration, Side
+    from ledger.runners.gate.programs import read_files, read_program
+    from ledger.runners.gate.writer import connect
+    from ledger.runners.sandboxes.choose import choose
+    from ledger.stages.gate.judging import decide, warnings
+    from ledger.stages.inputs.text import decode, read_bytes
 
     if context.obj is not None and not context.obj.exists():
         raise InputError(f"{context.obj} does not exist; leave -C out to use gate without a study")

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from api.cli.place import AsJson, DesignFile, input_path
-from api.cli.terminal import say, say_json
+from ledger.api.cli.arguments import AsJson, DesignFile, input_path
+from ledger.api.cli.terminal import say, say_json
 
 app = typer.Typer()
 
@@ -22,11 +22,11 @@ def grow(
 
     Example: ledger grow large.toml
     """
-    from api.cli.progress import TerminalProgress
-    from runners.repair.grow import grow
-    from runners.runner import Options
+    from ledger.api.cli.progress import TerminalProgress
+    from ledger.runners.engine.runner import RunOptions
+    from ledger.runners.repair.grow import grow
 
-    options = Options(progress=TerminalProgress())
+    options = RunOptions(progress=TerminalProgress())
     path, menus = grow(input_path(context, design), large, hard, options)
     added = sum(len(found) for task in menus.tasks.values() for found in task.large.values())
     distractors = sum(len(found) for task in menus.tasks.values() for found in task.hard.values())

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from api.cli.place import AsJson, StageName, input_path, open_study
-from api.cli.terminal import note, one_line, say, say_account, say_json
+from ledger.api.cli.arguments import AsJson, StageName, input_path, open_study
+from ledger.api.cli.terminal import note, one_line, say, say_account, say_json
 
 app = typer.Typer()
 
@@ -45,13 +45,12 @@ def import_(
 
     Example: ledger import pilot results.csv
     """
-    from audit.accounting import account
-    from audit.tables import count
-    from runners.external.importer import import_results
-    from runners.external.options import Options
-    from stages.history import History
+    from ledger.audit.analysis.accounting import account
+    from ledger.audit.tables import count
+    from ledger.runners.importers.importer import import_results
+    from ledger.runners.importers.options import ImportOptions
 
-    options = Options(
+    options = ImportOptions(
         levels=levels or [],
         first_repeat=first_repeat,
         encoding=encoding,
@@ -61,7 +60,7 @@ def import_(
     )
     log = open_study(context)
     done = import_results(log, stage, input_path(context, file), options)
-    trials = account(History.of(log).stage(stage))
+    trials = account(log.history().stage(stage))
     for text in done.notes:
         note(f"note: {one_line(text)}")
     if as_json:

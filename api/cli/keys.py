@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from api.cli.place import AsJson, open_study
-from api.cli.terminal import emit, note, say, say_json
 from ledger import InputError
+from ledger.api.cli.arguments import AsJson, open_study
+from ledger.api.cli.terminal import emit, note, say, say_json
 
 app = typer.Typer(
     name="key", no_args_is_help=True, help="Show, rotate, back up or restore the key."

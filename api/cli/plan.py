@@ -2,16 +2,16 @@
 
 from typing import TYPE_CHECKING
 
-from api.cli.terminal import one_line, say, say_list
-from audit.tables import count
+from ledger.api.cli.terminal import one_line, say, say_list
+from ledger.audit.tables import count
 
 if TYPE_CHECKING:
-    from stages.frozen import Frozen
+    from ledger.stages.design.frozen import FrozenDesign
 
 _FILES_LISTED = 12
 
 
-def plan_facts(frozen: "Frozen") -> dict[str, object]:
+def plan_facts(frozen: "FrozenDesign") -> dict[str, object]:
     return {
         "stage": frozen.stage,
         "trials": frozen.planned,
@@ -23,7 +23,7 @@ def plan_facts(frozen: "Frozen") -> dict[str, object]:
     }
 
 
-def say_plan(frozen: "Frozen") -> None:
+def say_plan(frozen: "FrozenDesign") -> None:
     design, items = frozen.design, frozen.roster
     say(
         f"Stage {frozen.stage}: {count(frozen.planned, 'trial')}, from {count(len(items), 'item')} "

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from api.cli.place import AsJson, DesignFile, find, input_path, open_study
-from api.cli.terminal import say_json, say_list, say_table
+from ledger.api.cli.arguments import AsJson, DesignFile, find, input_path, open_study
+from ledger.api.cli.terminal import say_json, say_list, say_table
 
 app = typer.Typer()
 
@@ -43,11 +43,11 @@ def power(
 
     Example: ledger power design.toml --rate 0.6 --correlation 0.5 --effect 0.1
     """
-    from audit.power import Assumptions, forecast
-    from audit.study import verify
-    from runners.check import draft
+    from ledger.audit.analysis.power import PowerAssumptions, forecast
+    from ledger.audit.verify.study import verify
+    from ledger.runners.engine.dry_run import draft
 
-    asked = Assumptions(effect, target, sd, rate, correlation, pilot)
+    asked = PowerAssumptions(effect, target, sd, rate, correlation, pilot)
     log = open_study(context) if pilot is not None or find(context) else None
     frozen = draft(input_path(context, design), log).frozen
     study = verify(log) if log and (pilot is not None or frozen.design.baselines) else None

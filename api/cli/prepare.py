@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from api.cli.place import (
+from ledger.api.cli.arguments import (
     AsJson,
     DesignFile,
     Image,
@@ -14,8 +14,8 @@ from api.cli.place import (
     input_path,
     open_study,
 )
-from api.cli.plan import plan_facts, say_plan
-from api.cli.terminal import one_line, say, say_json, say_list
+from ledger.api.cli.plan import plan_facts, say_plan
+from ledger.api.cli.terminal import one_line, say, say_json, say_list
 
 app = typer.Typer()
 _PROMPTS_SHOWN = 4
@@ -39,13 +39,13 @@ def check(
 
     Example: ledger check design.toml
     """
-    from api.cli.progress import TerminalProgress
-    from audit.power import too_few_clusters
-    from runners import check as dry_run
-    from runners.runner import Options
+    from ledger.api.cli.progress import TerminalProgress
+    from ledger.audit.analysis.power import too_few_clusters
+    from ledger.runners.engine import dry_run as dry_run
+    from ledger.runners.engine.runner import RunOptions
 
     log = open_study(context) if find(context) else None
-    options = Options(progress=TerminalProgress(), sandbox=sandbox, image=image)
+    options = RunOptions(progress=TerminalProgress(), sandbox=sandbox, image=image)
     dry = dry_run.check(input_path(context, design), log, options)
     frozen, preview = dry.proposal.frozen, dry.preview
     problems = dry.problems + (dry_run.ping(frozen.design) if ping else [])
@@ -83,8 +83,8 @@ def lock(
 
     Example: ledger lock base.toml --platform linux-64 --platform osx-arm64
     """
-    from api.cli.progress import TerminalProgress
-    from runners.repair.lock import lock_runtimes
+    from ledger.api.cli.progress import TerminalProgress
+    from ledger.runners.repair.lock import lock_runtimes
 
     path, pins = lock_runtimes(input_path(context, design), platforms or [], TerminalProgress())
     locked = {runtime: sorted(found) for runtime, found in sorted(pins.runtimes.items())}

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from rich import progress as bars
 from rich.console import Console
 
-from api.cli.terminal import note
-from runners.progress import Progress
+from ledger.api.cli.terminal import note
+from ledger.runners.progress import Progress
 
 _SECONDS_BETWEEN_LINES = 10
 

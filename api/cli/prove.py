@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from api.cli.outside import Checkpoints, Key, read_key, read_outside
-from api.cli.place import AsJson, input_path, open_study
-from api.cli.terminal import emit, note, say, say_json, say_list
 from ledger import InputError, VerificationError
+from ledger.api.cli.arguments import AsJson, input_path, open_study
+from ledger.api.cli.terminal import emit, note, say, say_json, say_list
+from ledger.api.cli.trust import Checkpoints, Key, read_key, read_trust_anchors
 from ledger.notes import VerifierKey
 
 if TYPE_CHECKING:
-    from api.verification import Verification
     from ledger import Log
+    from ledger.api.verification import Verification
 
 app = typer.Typer()
 
@@ -37,13 +37,13 @@ def verify(
 
     Example: ledger -C study.ledger verify --checkpoint published.txt --key VKEY
     """
-    from api.verification import Verification
-    from audit import study
+    from ledger.api.verification import Verification
+    from ledger.audit.verify import study
 
     try:
         if proof is None:
-            outside = read_outside(context, key, checkpoints or [], roots or [])
-            result = Verification.passed(study.verify(open_study(context), outside))
+            anchors = read_trust_anchors(context, key, checkpoints or [], roots or [])
+            result = Verification.passed(study.verify(open_study(context), anchors))
         elif checkpoints or roots:
             raise InputError("--proof goes with --key alone")
         else:
@@ -112,10 +112,10 @@ def export(
 
     Example: ledger export study.ledger
     """
-    from audit.exposure import exposures
-    from audit.study import verify
     from ledger import bundle
-    from runners.private import private_values
+    from ledger.audit.verify.leaks import exposures
+    from ledger.audit.verify.study import verify
+    from ledger.runners.private_values import private_values
 
     if file.exists() and not bundle.looks_like_one(file):
         raise InputError(f"{file} exists and is not a bundle; choose another name")
@@ -136,7 +136,7 @@ def export(
 
 def stamped(log: "Log", url: str) -> tuple[dict[str, object], str]:
     """Stamp the log, and give the result as JSON and as a sentence."""
-    from runners.stamp import stamp
+    from ledger.runners.anchors.timestamp import stamp
 
     size, found = stamp(log, url)
     sentence = f"Stamped: events 0 to {size - 1} existed by {found.time:%Y-%m-%d %H:%M:%S} UTC."
@@ -144,9 +144,9 @@ def stamped(log: "Log", url: str) -> tuple[dict[str, object], str]:
 
 
 def _verify_proof(path: Path, key: VerifierKey | None) -> "Verification":
-    from api.verification import Verification
+    from ledger.api.verification import Verification
     from ledger.proofs import Proof
-    from stages.inputs.text import decode, read_bytes
+    from ledger.stages.inputs.text import decode, read_bytes
 
     if key is None:
         raise InputError("a proof shows nothing without the key that signed it: pass --key")

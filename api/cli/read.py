@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from api.cli.place import AsJson, StageName, input_path, open_study
-from api.cli.terminal import say, say_analysis, say_json, say_table
+from ledger.api.cli.arguments import AsJson, StageName, input_path, open_study
+from ledger.api.cli.terminal import say, say_analysis, say_json, say_table
 
 app = typer.Typer()
 
@@ -30,11 +30,10 @@ def status(context: typer.Context, as_json: AsJson = False) -> None:
 
     Example: ledger status
     """
-    from audit.accounting import account
-    from audit.tables import Cell, Table, count
-    from stages.history import History
+    from ledger.audit.analysis.accounting import account
+    from ledger.audit.tables import Cell, Table, count
 
-    history = History.of(open_study(context))
+    history = open_study(context).history()
     stages, rows = [], list[list[Cell]]()
     for stage in history.stages.values():
         trials, design = account(stage), stage.frozen.design
@@ -81,7 +80,7 @@ def log(
 
     Example: ledger log --stage pilot --type trial.finished -n 20
     """
-    from api.cli import events
+    from ledger.api.cli import events
 
     if seq is None:
         events.list_events(open_study(context), stage, kind, last, as_json)
@@ -102,8 +101,8 @@ def diff(
 
     Example: ledger diff design.toml
     """
-    from stages.changes import as_text
-    from stages.working import working_changes
+    from ledger.stages.design.changes import as_text
+    from ledger.stages.freeze.working_files import working_changes
 
     path = design and input_path(context, design)
     found = working_changes(open_study(context), path)
@@ -137,10 +136,10 @@ def analyze(
 
     Example: ledger analyze pilot
     """
-    from audit.analysis import analyze
-    from audit.exploration import Question
-    from audit.study import verify
+    from ledger.audit.analysis.exploration import ContrastQuery
+    from ledger.audit.analysis.stage import analyze
+    from ledger.audit.verify.study import verify
 
-    question = Question.parse(metric, treatment, control, where)
+    question = ContrastQuery.parse(metric, treatment, control, where)
     analysis = analyze(verify(open_study(context)), stage, question)
     say_json(analysis) if as_json else say_analysis(analysis, detail=detail)

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from api.cli.place import AsJson, StageName, open_study
-from api.cli.read import Control, Metric, Treatment, Where
-from api.cli.terminal import emit, say, say_json
 from ledger import InputError
+from ledger.api.cli.arguments import AsJson, StageName, open_study
+from ledger.api.cli.read import Control, Metric, Treatment, Where
+from ledger.api.cli.terminal import emit, say, say_json
 
 app = typer.Typer()
 
@@ -37,16 +37,16 @@ def report(
     """
     from msgspec.structs import asdict
 
-    from audit.exploration import Question
-    from audit.report import contents, files
-    from audit.study import verify
+    from ledger.audit.analysis.exploration import ContrastQuery
+    from ledger.audit.report import contents, files
+    from ledger.audit.verify.study import verify
     from ledger.files import make_folder, replacing
-    from stages.working import require_replaceable
+    from ledger.stages.freeze.working_files import require_replaceable
 
     if as_json and format and output is None:
         raise InputError("--json and --format both claim standard output; add --output FILE")
     format = files.choose_format(format, None if output is None else output.suffix)
-    question = Question.parse(metric, treatment, control, where)
+    question = ContrastQuery.parse(metric, treatment, control, where)
     log = open_study(context)
     study = verify(log)
     made, written = contents.report(study, stage, question), []

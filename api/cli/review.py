@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from api.cli.place import AsJson, Reason, StageName, input_path, open_study
-from api.cli.terminal import note, say, say_json, say_list
 from ledger import CheckError, InputError
+from ledger.api.cli.arguments import AsJson, Reason, StageName, input_path, open_study
+from ledger.api.cli.terminal import note, say, say_json, say_list
 
 app = typer.Typer()
 
@@ -33,7 +33,7 @@ def flag(
 
     Example: ledger flag --stage pilot --author auditor --reason "Two items are duplicates"
     """
-    from stages import review
+    from ledger.stages.freeze import review
 
     seq = review.flag(open_study(context), author, reason, stage, trial, event).seq
     say_json({"flag": seq}) if as_json else say(f"Raised flag {seq}.")
@@ -51,7 +51,7 @@ def resolve(
 
     Example: ledger resolve 42 --author author --reason "They differ in their units"
     """
-    from stages import review
+    from ledger.stages.freeze import review
 
     seq = review.resolve(open_study(context), flag, author, reason).seq
     say_json({"flag": flag, "event": seq}) if as_json else say(f"Resolved flag {flag}.")
@@ -65,9 +65,9 @@ def reveal(context: typer.Context, stage: StageName, as_json: AsJson = False) ->
 
     Example: ledger reveal pilot
     """
-    from audit.study import verify
-    from audit.tables import count
-    from stages import review
+    from ledger.audit.tables import count
+    from ledger.audit.verify.study import verify
+    from ledger.stages.freeze import review
 
     log = open_study(context)
     seq, files = review.reveal(log, stage)
@@ -97,7 +97,7 @@ def redact(
 
     Example: printenv API_KEY | ledger redact --containing - --reason "A trial printed a key"
     """
-    from stages.redaction import redact
+    from ledger.stages.freeze.redaction import redact
 
     if (target is None) == (containing is None):
         raise InputError("name one blob, or give --containing")
@@ -127,7 +127,7 @@ def restore(context: typer.Context, reason: Reason, as_json: AsJson = False) -> 
 
     Example: ledger restore --reason "The disk failed; this is Monday's backup"
     """
-    from stages import review
+    from ledger.stages.freeze import review
 
     seq = review.restore(open_study(context), reason).seq
     say_json({"event": seq}) if as_json else say(f"Recorded the restore as event {seq}.")

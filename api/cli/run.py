@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from api.cli.place import AsJson, Image, SandboxName, StageName, open_study
-from api.cli.terminal import note, one_line, say, say_account, say_json
+from ledger.api.cli.arguments import AsJson, Image, SandboxName, StageName, open_study
+from ledger.api.cli.terminal import note, one_line, say, say_account, say_json
 
 app = typer.Typer()
 
@@ -44,19 +44,18 @@ def run(
 
     Example: ledger run pilot
     """
-    from api.cli.progress import TerminalProgress
-    from audit.accounting import account
     from ledger import InputError, UnreadableError
+    from ledger.api.cli.progress import TerminalProgress
+    from ledger.audit.analysis.accounting import account
     from ledger.blobs import to_text
-    from runners import engine
-    from runners.journal import StopError
-    from runners.runner import Options
-    from stages.history import History
+    from ledger.runners.engine.journal import StopError
+    from ledger.runners.engine.run import run_stage
+    from ledger.runners.engine.runner import RunOptions
 
     if scheduler and executor == "local":
         raise InputError("--scheduler is Dask's; leave it out with --executor local")
     log = open_study(context)
-    options = Options(
+    options = RunOptions(
         workers,
         TerminalProgress(),
         keep_going=keep_going,
@@ -66,12 +65,12 @@ def run(
         scheduler=scheduler,
     )
     try:
-        engine.run(log, stage, options)
+        run_stage(log, stage, options)
     except StopError as stop:
         note(f"Stopped: {stop}\nWhat finished is kept, and `ledger run {stage}` resumes.")
     except KeyboardInterrupt:
         note(f"Interrupted. What finished is kept, and `ledger run {stage}` resumes.")
-    state = History.of(log).stage(stage)
+    state = log.history().stage(stage)
     trials = account(state)
     failures = (
         o for t, o in state.outcomes.items() if "error" in o.blobs and t in state.frozen.trials
@@ -108,12 +107,12 @@ def replay(
 
     Example: ledger replay pilot
     """
-    from api.cli.progress import TerminalProgress
-    from audit.tables import count
-    from runners.replay import replay
-    from runners.runner import Options
+    from ledger.api.cli.progress import TerminalProgress
+    from ledger.audit.tables import count
+    from ledger.runners.engine.replay import replay
+    from ledger.runners.engine.runner import RunOptions
 
-    options = Options(workers, TerminalProgress(), trust, sandbox=sandbox, image=image)
+    options = RunOptions(workers, TerminalProgress(), trust, sandbox=sandbox, image=image)
     result = replay(open_study(context), stage, options)
     found = result.divergences
     if as_json:

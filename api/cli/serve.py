@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from api.cli.outside import Checkpoints, Key, read_outside
-from api.cli.place import input_path, open_study
-from api.cli.terminal import emit, note
 from ledger import InputError
+from ledger.api.cli.arguments import input_path, open_study
+from ledger.api.cli.terminal import emit, note
+from ledger.api.cli.trust import Checkpoints, Key, read_trust_anchors
 
 if TYPE_CHECKING:
     from socket import socket
@@ -46,13 +46,13 @@ def serve(
 
     import uvicorn
 
-    from api.web.app import create_app
-    from api.web.http.access import Access
-    from api.web.http.tokens import read_tokens
+    from ledger.api.web.app import create_app
+    from ledger.api.web.http.access import Access
+    from ledger.api.web.http.tokens import read_tokens
 
     known = read_tokens(input_path(context, tokens)) if tokens else []
     access = Access.at(host, known, names or [], publish=publish)
-    outside, study = read_outside(context, key, checkpoints or []), open_study(context)
+    anchors, study = read_trust_anchors(context, key, checkpoints or []), open_study(context)
     if access.writable:
         try:
             with study.writer.transaction():  # empty, but refused as any other would be
@@ -60,7 +60,7 @@ def serve(
         except InputError as error:
             raise InputError(f"{tokens} has tokens that write, but {error}") from None
     with _listen(host, port) as listener, tempfile.TemporaryDirectory(prefix="ledger-") as scratch:
-        site, follower = create_app(study, Path(scratch), access, outside, warm=True)
+        site, follower = create_app(study, Path(scratch), access, anchors, warm=True)
         gc.freeze()  # or a request would now and then wait while the whole history is walked
         if not (verification := follower.current().verification).ok:
             note(f"The log does not verify, so results are withheld: {verification.problems[0]}")
@@ -87,7 +87,7 @@ def token(
 
     Example: ledger token harness --scope runner --file tokens.toml
     """
-    from api.web.http.tokens import add_token
+    from ledger.api.web.http.tokens import add_token
 
     emit(add_token(input_path(context, file), name, scope) + "\n")
     note(f"Added {name} to {file}. Keep the secret now: it cannot be shown again.")

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from api.cli.place import AsJson
-from api.cli.terminal import say, say_json, say_list
+from ledger.api.cli.arguments import AsJson
+from ledger.api.cli.terminal import say, say_json, say_list
 
 app = typer.Typer()
 
@@ -30,7 +30,7 @@ def demo(
 
     Example: ledger demo --study agents
     """
-    from api.cli.demo import conclude, run_demo
+    from ledger.api.cli.demo import conclude, run_demo
 
     folder = folder or context.obj or Path("ledger-demo")
     analysis, size = run_demo(folder, study)
@@ -56,8 +56,8 @@ def init(
     Example: ledger init my-study --template prompt
     """
     import ledger
+    from ledger.stages import shipped
     from ledger.writer import create
-    from stages import shipped
 
     folder = (context.obj or Path()) / (folder or "")
     files = shipped.copy(shipped.template(template), folder) if template is not None else []

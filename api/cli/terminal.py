@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from audit.tables import CONTROLS, Table, text_of_cell
-from audit.tables import one_line as one_line
-from audit.tables import printable as printable
+from ledger.audit.tables import CONTROLS, Table, text_of_cell
+from ledger.audit.tables import one_line as one_line
+from ledger.audit.tables import printable as printable
 
 if TYPE_CHECKING:
-    from audit.accounting import Account
-    from audit.analysis import Analysis
+    from ledger.audit.analysis.accounting import Account
+    from ledger.audit.analysis.stage import Analysis
 
 
 def say(text: str = "") -> None:
@@ -85,7 +85,7 @@ def say_account(stage: str, trials: "Account") -> None:
 
 
 def say_analysis(analysis: "Analysis", *, detail: bool = False) -> None:
-    from audit import summary
+    from ledger.audit.analysis import summary
 
     say(one_line(f"{analysis.stage}: {analysis.title}" if analysis.title else analysis.stage))
     say_table(summary.accounting_table(analysis))

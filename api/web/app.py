@@ -6,24 +6,24 @@ from pathlib import Path
 
 from fastapi import FastAPI
 
-from api.web import site
-from api.web.following import Follower
-from api.web.http.access import Access
-from api.web.http.routes import add_api
-from audit.outside import Outside
-from ledger import Log
+from ledger.api.web import site
+from ledger.api.web.following import Follower
+from ledger.api.web.http.access import Access
+from ledger.api.web.http.routes import add_api
+from ledger.audit.verify.trust import TrustAnchors
+from ledger.stages.events.log import StudyLog
 
 
 def create_app(
-    log: Log,
+    log: StudyLog,
     scratch: Path,
     access: Access | None = None,
-    outside: Outside | None = None,
+    anchors: TrustAnchors | None = None,
     *,
     warm: bool = False,
 ) -> tuple[FastAPI, Follower]:
     """The site and the API of a study or bundle. Its projection goes in `scratch`."""
-    follower = Follower(log, database := scratch / "study.db", outside)
+    follower = Follower(log, database := scratch / "study.db", anchors)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:

@@ -13,14 +13,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import ledger
-from api.verification import Verification
-from api.web.views import StudyView
-from audit.outside import Outside
-from audit.projections import Projection
-from audit.study import VerifiedStudy, Verifier
 from ledger import Checkpoint, LedgerError, Log, Problem, VerificationError, VerifiedLog
+from ledger.api.verification import Verification
+from ledger.api.web.views import StudyView
+from ledger.audit.projections import Projection
+from ledger.audit.verify.study import VerifiedStudy, Verifier
+from ledger.audit.verify.trust import TrustAnchors
+from ledger.stages.freeze import commitments
 from ledger.store import FILE_NAME
-from stages import commitments
 
 # Work that grows with the whole log waits this many times its own last duration, unless asked for.
 _REST = 20
@@ -70,9 +70,9 @@ class _Chore:
 
 
 class Follower:
-    def __init__(self, log: Log, database: Path, outside: Outside | None = None) -> None:
+    def __init__(self, log: Log, database: Path, anchors: TrustAnchors | None = None) -> None:
         """A folder is opened again, so that nothing which `log` writes or unseals is shared."""
-        self.folder, self._outside = log.folder, outside
+        self.folder, self._anchors = log.folder, anchors
         self._logs = [ledger.open(log.folder) if log.folder else log]
         self._probe = ledger.open(log.folder) if log.folder else None
         self._verifier: Verifier | None = None
@@ -153,7 +153,7 @@ class Follower:
         try:
             verified = self._read(marks)
             if self._verifier is None:
-                self._verifier, readable = Verifier(verified, self.folder, self._outside), None
+                self._verifier, readable = Verifier(verified, self.folder, self._anchors), None
             study = self._verifier.check(verified)
             study.not_established.extend(self._rewritten)
             self._projection.update(study)

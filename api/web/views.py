@@ -3,24 +3,24 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from audit import behind, summary, timeline
-from audit.accounting import status_of
-from audit.agent.runs import Run, disputes, observed_runs, runs_of
-from audit.agent.views import By, Group, Tally
-from audit.analysis import Analysis, analyze, means_table
-from audit.decisions import Result
-from audit.figures import Figure
-from audit.protocols import auditor_of
-from audit.study import VerifiedStudy
-from audit.tables import Behind, Table
+from ledger.audit.agent.runs import ClassifiedRun, disputes, observed_runs, runs_of
+from ledger.audit.agent.views import By, Group, Tally
+from ledger.audit.analysis import provenance, summary, timeline
+from ledger.audit.analysis.accounting import status_of
+from ledger.audit.analysis.decisions import HypothesisResult
+from ledger.audit.analysis.stage import Analysis, analyze, means_table
+from ledger.audit.figures import Figure
+from ledger.audit.tables import Table, TrialSelection
+from ledger.audit.verify.auditor import auditor_of
+from ledger.audit.verify.study import VerifiedStudy
 from ledger.blobs import Ref, Seal
-from stages.changes import Change, changes
-from stages.frozen import Trial
-from stages.history import History, Stage, Version
+from ledger.stages.design.changes import Change, changes
+from ledger.stages.design.frozen import Trial
+from ledger.stages.events.history import History, Stage, Version
 
 
 @dataclass(frozen=True)
-class Freeze:
+class FreezeView:
     """One version of a stage: what was frozen, and the trials that it plans."""
 
     event: int
@@ -35,14 +35,14 @@ class Freeze:
     trials: list[Trial]  # item by item, each with the same conditions and repeats in one order
     statuses: list[str]  # of those trials
 
-    def places(self, selection: Behind) -> Iterable[int]:
+    def places(self, selection: TrialSelection) -> Iterable[int]:
         """Where the selected trials are in `trials`."""
         width = len(self.trials) // len(self.items)
         offsets = [
             offset
             for offset, trial in enumerate(self.trials[:width])
             if selection.repeats is None or trial.repeat in selection.repeats
-            if behind.has_levels(selection.levels, trial.condition)
+            if provenance.has_levels(selection.levels, trial.condition)
         ]
         named = self.items if selection.items is None else selection.items
         starts = [self.items[item] * width for item in named if item in self.items]
@@ -51,8 +51,8 @@ class Freeze:
 
 @dataclass(frozen=True)
 class HypothesisView:
-    result: Result
-    arms: dict[str, list[Behind]]
+    result: HypothesisResult
+    arms: dict[str, list[TrialSelection]]
     clusters: Table
 
 
@@ -68,7 +68,7 @@ class Modes:
     tables: dict[str, Table]
 
     @classmethod
-    def of(cls, runs: Iterable[Run], disputed: dict[str, int]) -> "Modes | None":
+    def of(cls, runs: Iterable[ClassifiedRun], disputed: dict[str, int]) -> "Modes | None":
         tally = Tally(runs)
         if not tally.all.runs:
             return None
@@ -85,11 +85,11 @@ class Modes:
 @dataclass(frozen=True)
 class StageView:
     analysis: Analysis
-    freezes: list[Freeze]
+    freezes: list[FreezeView]
     hypotheses: dict[str, HypothesisView]
     tables: dict[str, Table]  # by a name that no other has
     figures: Sequence[Figure]
-    timeline: list[timeline.Moment]
+    timeline: list[timeline.TimelineEntry]
     modes: Modes | None
     sealed: bool
     basis: object  # equal for as long as all of the above would be
@@ -102,7 +102,9 @@ class StageView:
             figures, modes = None, Modes.of(runs_of(stage), disputes(history, stage))
         hypotheses = {
             result.id: HypothesisView(
-                result, behind.of_result(stage, result), behind.cluster_rows(history, stage, result)
+                result,
+                provenance.of_result(stage, result),
+                provenance.cluster_rows(history, stage, result),
             )
             for result in analysis.hypotheses
         }
@@ -112,7 +114,7 @@ class StageView:
             hypotheses,
             _tables(analysis),
             figures(history, stage) if figures else [],
-            timeline.moments(history, stage),
+            timeline.timeline_entries(history, stage),
             modes,
             stage.sealed,
             basis,
@@ -145,11 +147,11 @@ class StudyView:
         return cls(history.log.size, stages, observed, seals, seen)
 
 
-def _freeze(stage: Stage, version: Version) -> Freeze:
+def _freeze(stage: Stage, version: Version) -> FreezeView:
     frozen, manifest = version.frozen, version.frozen.manifest
     before = stage.versions[version.number - 2].frozen if version.number > 1 else None
     starts = (seq for starts in stage.starts.values() for seq in starts if seq > version.seq)
-    return Freeze(
+    return FreezeView(
         version.seq,
         version.event.time,
         frozen.ref,

@@ -7,25 +7,25 @@ from typing import NoReturn
 
 import msgspec
 
-from audit.findings import Recheck
-from audit.replies import recorded_reply
 from ledger import InputError, Problem, UnreadableError
+from ledger.audit.verify.checklist import Recheck
+from ledger.audit.verify.replies import recorded_reply
 from ledger.blobs import Blob, is_sealed
 from ledger.errors import NewerError
-from stages.agent.assessment import assess, content_of, flags_for
-from stages.agent.modes import METHOD, MODES, classify
-from stages.agent.records import Ended, Observed, Stepped
-from stages.agent.rules.settings import RuleSettings
-from stages.agent.setting import Setting
-from stages.agent.tools import Order
-from stages.agent.trajectory import Trajectory
-from stages.effects import Made
-from stages.frozen import Trial
-from stages.history import History, Logged, Stage
-from stages.inputs.schema import validate
-from stages.models.calls import MODEL_FAILURE
-from stages.models.messages import ModelError, Reply, Request
-from stages.records import REDACTED, Effect, FlagRaised, TrialFinished
+from ledger.stages.agent.assessment import assess, content_of, flags_for
+from ledger.stages.agent.modes import METHOD, MODES, classify
+from ledger.stages.agent.records import Ended, Observed, Stepped
+from ledger.stages.agent.rules.settings import RuleSettings
+from ledger.stages.agent.tools import ToolRequest
+from ledger.stages.agent.trajectory import Trajectory
+from ledger.stages.agent.trial import AgentTrial
+from ledger.stages.design.frozen import Trial
+from ledger.stages.events.calls import MODEL_FAILURE
+from ledger.stages.events.effects import EffectResult
+from ledger.stages.events.history import History, Logged, Stage
+from ledger.stages.events.records import REDACTED, Effect, FlagRaised, TrialFinished
+from ledger.stages.inputs.toml import validate
+from ledger.stages.models.messages import NoReplyError, Reply, Request
 
 _UNUSABLE = InputError, LookupError, ValueError, RecursionError, msgspec.MsgspecError
 
@@ -82,11 +82,11 @@ def _recheck_trial(
         raise UnreadableError("it failed for want of redacted content")
     if not record.cause:
         _check_public_facts(history, record, flags)
-    setting = Setting(frozen, frozen.trials[record.trial])
-    recorded = _Recorded(history, stage, setting, outcome)
+    setting = AgentTrial(frozen, frozen.trials[record.trial])
+    recorded = _RecordedRun(history, stage, setting, outcome)
     try:
         assessed = assess(setting, recorded, recorded)
-    except ModelError:
+    except NoReplyError:
         if record.cause == MODEL_FAILURE:
             return
         raise ValueError("a reply that it needs is not recorded") from None
@@ -126,21 +126,21 @@ def _recheck_observation(
         raise ValueError("its flags are not those of its hits")
 
 
-class _Recorded:
+class _RecordedRun:
     """Effects and a sandbox that do nothing: each effect is found in the log before the outcome."""
 
     name = "none"
 
     def __init__(
-        self, history: History, stage: Stage, setting: Setting, outcome: Logged[TrialFinished]
+        self, history: History, stage: Stage, setting: AgentTrial, outcome: Logged[TrialFinished]
     ) -> None:
         self._history, self._stage, self._setting, self._outcome = history, stage, setting, outcome
         self.used: set[int] = set()
 
-    def perform(self, order: Order) -> NoReturn:
+    def perform(self, order: ToolRequest) -> NoReturn:
         raise RuntimeError("reading never executes")
 
-    def effect(self, key: str, make: Callable[[], Made]) -> Made:
+    def effect(self, key: str, make: Callable[[], EffectResult]) -> EffectResult:
         if (seq := self._find(key)) is None:
             raise ValueError("a step that it needs is not recorded")
         event, frozen = self._history.event(seq), self._setting.frozen
@@ -148,7 +148,9 @@ class _Recorded:
         refs = {name: ref for name, ref in event.blobs.items() if name != "tests"}
         if frozen.seal is None and any(map(is_sealed, refs.values())):
             raise UnreadableError("it is sealed")
-        return Made(event.record, {n: Blob(ref, frozen.stored(ref)) for n, ref in refs.items()})
+        return EffectResult(
+            event.record, {n: Blob(ref, frozen.stored(ref)) for n, ref in refs.items()}
+        )
 
     def ask(
         self, trial: Trial, key: str, request: Callable[[], Request], model: str | None = None
@@ -159,7 +161,7 @@ class _Recorded:
             return recorded_reply(self._history, self._setting.frozen, seq, model)
         if trial.id not in self._stage.calls.failed_trials:
             raise ValueError("a reply that it needs is not recorded, and none of its calls failed")
-        raise ModelError(model, "no reply", rejected=self._outcome.record.cause is None)
+        raise NoReplyError(model, "no reply", rejected=self._outcome.record.cause is None)
 
     def _find(self, key: str) -> int | None:
         seq = self._stage.effects.get(key)

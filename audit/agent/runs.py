@@ -8,20 +8,20 @@ from dataclasses import dataclass
 import msgspec
 
 from ledger import UnreadableError
-from stages.agent.findings import Finding, Findings
-from stages.agent.modes import MODES
-from stages.agent.records import Observed
-from stages.agent.trajectory import Trajectory
-from stages.design import MODEL
-from stages.history import History, Logged, Stage
-from stages.records import TrialFinished
+from ledger.stages.agent.findings import Finding, Findings
+from ledger.stages.agent.modes import MODES
+from ledger.stages.agent.records import Observed
+from ledger.stages.agent.trajectory import Trajectory
+from ledger.stages.design.schema import MODEL
+from ledger.stages.events.history import History, Logged, Stage
+from ledger.stages.events.records import TrialFinished
 
 # Verification cannot recheck a run that is partly redacted, so the rest of it may be anything.
 UNUSABLE = UnreadableError, KeyError, ValueError, RecursionError, msgspec.MsgspecError
 
 
 @dataclass(frozen=True)
-class Run:
+class ClassifiedRun:
     name: str
     model: str | None
     tier: int | None
@@ -34,17 +34,19 @@ class Run:
             self.findings.setdefault(mode, Finding("not_run"))
 
     @classmethod
-    def of(cls, name: str, trajectory: Trajectory, findings: Findings, event: int | None) -> "Run":
+    def of(
+        cls, name: str, trajectory: Trajectory, findings: Findings, event: int | None
+    ) -> "ClassifiedRun":
         return cls(name, trajectory.model, trajectory.tier, trajectory.solved, findings, event)
 
 
-def runs_of(stage: Stage) -> Iterator[Run]:
+def runs_of(stage: Stage) -> Iterator[ClassifiedRun]:
     """All completed trials, excluded or not."""
     outcomes = filter(None, map(stage.outcomes.get, stage.frozen.trials))
     return (run_of(stage, outcome) for outcome in outcomes if not outcome.record.cause)
 
 
-def run_of(stage: Stage, outcome: Logged[TrialFinished]) -> Run:
+def run_of(stage: Stage, outcome: Logged[TrialFinished]) -> ClassifiedRun:
     """Of a completed trial. Its metrics are public even if its findings are not."""
     frozen = stage.planned_by(outcome.record.trial)
     assert frozen is not None
@@ -54,13 +56,13 @@ def run_of(stage: Stage, outcome: Logged[TrialFinished]) -> Run:
         tier = frozen.fields(trial.item)["tier"]
         findings = msgspec.json.decode(frozen.read(outcome.blobs["findings"]), type=Findings)
     model, solved = str(trial.condition.get(MODEL)), bool(metrics.get("solved"))
-    return Run(str(trial), model, tier, solved, findings, outcome.seq)
+    return ClassifiedRun(str(trial), model, tier, solved, findings, outcome.seq)
 
 
-def observed_runs(history: History) -> Iterator[Run]:
+def observed_runs(history: History) -> Iterator[ClassifiedRun]:
     for event in history.observations:
         with suppress(UnreadableError):
-            yield Run.of(event.record.source, *read_observed(history, event), event.seq)
+            yield ClassifiedRun.of(event.record.source, *read_observed(history, event), event.seq)
 
 
 def read_observed(history: History, event: Logged[Observed]) -> tuple[Trajectory, Findings]:

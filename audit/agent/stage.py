@@ -3,22 +3,22 @@
 from collections import Counter
 from collections.abc import Callable
 
-from audit.agent.runs import Run, disputes, runs_of
-from audit.agent.views import Tally
-from audit.behind import of_trials
-from audit.figures import Bars
-from audit.tables import Behind, Table, count
-from stages.agent.modes import JUDGED
-from stages.agent.policies import POLICIES
-from stages.design import MODEL
-from stages.history import History, Stage
+from ledger.audit.agent.runs import ClassifiedRun, disputes, runs_of
+from ledger.audit.agent.views import Tally
+from ledger.audit.analysis.provenance import of_trials
+from ledger.audit.figures import Bars
+from ledger.audit.tables import Table, TrialSelection, count
+from ledger.stages.agent.modes import JUDGED
+from ledger.stages.agent.policies import POLICIES
+from ledger.stages.design.schema import MODEL
+from ledger.stages.events.history import History, Stage
 
 
 def tables(history: History, stage: Stage) -> list[Table]:
     runs = list(runs_of(stage))
     trials: dict[int | None, str] = {outcome.seq: name for name, outcome in stage.outcomes.items()}
 
-    def select(wanted: Callable[[Run], object]) -> list[Behind]:
+    def select(wanted: Callable[[ClassifiedRun], object]) -> list[TrialSelection]:
         return of_trials(stage, (trials[run.event] for run in runs if wanted(run)))
 
     return Tally(runs, select).tables(disputes(history, stage))

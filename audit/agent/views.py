@@ -8,15 +8,15 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from audit.agent.runs import Run
-from audit.figures import Bars
-from audit.tables import Behind, Cell, Row, Table
-from stages.agent.judge.votes import agreement
-from stages.agent.modes import JUDGED, MODES
+from ledger.audit.agent.runs import ClassifiedRun
+from ledger.audit.figures import Bars
+from ledger.audit.tables import Cell, Row, Table, TrialSelection
+from ledger.stages.agent.judge.votes import agreement
+from ledger.stages.agent.modes import JUDGED, MODES
 
 By = Literal["model", "tier"]
 # Gives the trials of the runs that pass a test.
-Select = Callable[[Callable[[Run], object]], list[Behind]]
+Select = Callable[[Callable[[ClassifiedRun], object]], list[TrialSelection]]
 UNKNOWN = "unknown"
 
 
@@ -27,7 +27,7 @@ class Group:
     unsolved: int = 0
     statuses: Counter[tuple[str, str]] = field(default_factory=Counter)  # by mode and status
 
-    def add(self, run: Run) -> None:
+    def add(self, run: ClassifiedRun) -> None:
         self.runs += 1
         self.solved += run.solved is True
         self.unsolved += run.solved is False
@@ -42,7 +42,7 @@ class Group:
 
 
 class Tally:
-    def __init__(self, runs: Iterable[Run] = (), select: Select | None = None) -> None:
+    def __init__(self, runs: Iterable[ClassifiedRun] = (), select: Select | None = None) -> None:
         """Runs from imported logs are no trials, and have no `select`."""
         self._select = select
         self.all = Group()
@@ -53,7 +53,7 @@ class Tally:
         for run in runs:
             self.add(run)
 
-    def add(self, run: Run) -> None:
+    def add(self, run: ClassifiedRun) -> None:
         self.all.add(run)
         self.by_outcome[run.solved].add(run)
         for by, groups in self._by.items():
@@ -70,7 +70,7 @@ class Tally:
     def tables(self, disputed: Mapping[str, int] | None = None) -> list[Table]:
         found = [self._runs(), self._modes(disputed), *map(self._grouped, self._by)]
         found = [table for table in [*found, self._agreement()] if table.rows and self.all.runs]
-        return found if self._select else [replace(table, behind=[]) for table in found]
+        return found if self._select else [replace(table, provenance=[]) for table in found]
 
     def figures(self) -> list[Bars]:
         note = "A run may have several modes, so a bar can pass 1."
@@ -92,7 +92,7 @@ class Tally:
             if (groups := self.groups(by))
         ]
 
-    def _behind(self, wanted: Callable[[Run], object]) -> list[Behind]:
+    def _provenance(self, wanted: Callable[[ClassifiedRun], object]) -> list[TrialSelection]:
         return self._select(wanted) if self._select else []
 
     def _runs(self) -> Table:
@@ -101,7 +101,7 @@ class Tally:
         judge = "not run" if not judged else "ran" if judged == runs else f"ran on {judged:,}"
         columns = ["Runs", "Solved", "Unsolved", "No outcome", "Judge"]
         cells: list[Cell] = [runs, solved, unsolved, runs - solved - unsolved, judge]
-        return Table.of("runs", "Runs", columns, [(cells, self._behind(lambda run: True))])
+        return Table.of("runs", "Runs", columns, [(cells, self._provenance(lambda run: True))])
 
     def _modes(self, disputed: Mapping[str, int] | None) -> Table:
         rows: list[Row] = []
@@ -111,7 +111,7 @@ class Tally:
             cells: list[Cell] = [str(mode), self.all.assessed(name), self.all.hits(name)]
             cells += [unsolved.hits(name), share, solved.hits(name)]
             cells += [disputed.get(name, 0)] if disputed else []
-            rows.append((cells, self._behind(partial(_assessed, name))))
+            rows.append((cells, self._provenance(partial(_assessed, name))))
         columns = ["Mode", "Assessed", "Hit", "Unsolved", "Share", "Solved"]
         note = (
             "Runs with each mode. Share: of the unsolved runs that could be assessed. "
@@ -130,7 +130,7 @@ class Tally:
         rows: list[Row] = [
             (
                 [label, g.runs, g.solved if g.solved + g.unsolved else None, *map(g.hits, MODES)],
-                self._behind(partial(_labelled, by, label)),
+                self._provenance(partial(_labelled, by, label)),
             )
             for label, g in self.groups(by).items()
         ]
@@ -141,7 +141,10 @@ class Tally:
     def _agreement(self) -> Table:
         found = {mode: agreement(self._votes[mode].elements()) for mode in JUDGED}
         rows: list[Row] = [
-            ([str(MODES[mode]), a.runs, a.unanimous, a.kappa], self._behind(partial(_voted, mode)))
+            (
+                [str(MODES[mode]), a.runs, a.unanimous, a.kappa],
+                self._provenance(partial(_voted, mode)),
+            )
             for mode, a in found.items()
             if a.runs
         ]
@@ -150,19 +153,19 @@ class Tally:
         return Table.of("judge", "Agreement of the judge's replicates", columns, rows, note)
 
 
-def label_of(run: Run, by: By) -> str:
+def label_of(run: ClassifiedRun, by: By) -> str:
     return str((run.model if by == "model" else run.tier) or UNKNOWN)
 
 
-def _labelled(by: By, label: str, run: Run) -> bool:
+def _labelled(by: By, label: str, run: ClassifiedRun) -> bool:
     return label_of(run, by) == label
 
 
-def _assessed(mode: str, run: Run) -> bool:
+def _assessed(mode: str, run: ClassifiedRun) -> bool:
     return run.findings[mode].value is not None
 
 
-def _voted(mode: str, run: Run) -> bool:
+def _voted(mode: str, run: ClassifiedRun) -> bool:
     return agreement([run.findings[mode].votes]).runs > 0
 
 

@@ -3,7 +3,7 @@
 import tomllib
 from importlib.resources import files
 
-from audit.projections.database import Projection
+from ledger.audit.projections.database import Projection
 from ledger.strictjson import Json
 
 __all__ = ["Projection", "metadata"]

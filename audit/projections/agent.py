@@ -2,17 +2,17 @@
 
 from contextlib import suppress
 
-from audit.agent.runs import UNUSABLE, Run, read_observed, run_of
-from audit.agent.views import label_of
-from audit.projections.batch import LONGEST_TEXT, Whole, as_json
-from audit.projections.intake import Intake
 from ledger import UnreadableError
+from ledger.audit.agent.runs import UNUSABLE, ClassifiedRun, read_observed, run_of
+from ledger.audit.agent.views import label_of
+from ledger.audit.projections.batch import LONGEST_TEXT, Whole, as_json
+from ledger.audit.projections.intake import Intake
 from ledger.blobs import is_sealed, to_text
 from ledger.events import Record
-from stages.agent.modes import MODES
-from stages.agent.records import Ended, Observed
-from stages.history import Logged, Stage
-from stages.records import OfStage, TrialFinished
+from ledger.stages.agent.modes import MODES
+from ledger.stages.agent.records import Ended, Observed
+from ledger.stages.events.history import Logged, Stage
+from ledger.stages.events.records import OfStage, TrialFinished
 
 
 def finished(intake: Intake, event: Logged[TrialFinished]) -> None:
@@ -37,7 +37,7 @@ def observed(intake: Intake, event: Logged[Observed]) -> None:
         trajectory, findings = read_observed(intake.history, event)
     except UNUSABLE:
         return
-    run = Run.of(event.record.source, trajectory, findings, event.seq)
+    run = ClassifiedRun.of(event.record.source, trajectory, findings, event.seq)
     _put(intake, event, run, ending=trajectory.ending, superseded=False)
 
 
@@ -47,7 +47,7 @@ def supersede(intake: Intake, stage: Stage) -> None:
     intake.update(f"UPDATE runs SET superseded = ({now}) WHERE stage = ?", stage.name)
 
 
-def _put(intake: Intake, event: Logged[Record], run: Run, **more: object) -> None:
+def _put(intake: Intake, event: Logged[Record], run: ClassifiedRun, **more: object) -> None:
     model, tier = label_of(run, "model"), label_of(run, "tier")
     intake.put(
         "runs", event=event.seq, name=run.name, model=model, tier=tier, solved=run.solved, **more

@@ -22,7 +22,7 @@ class Whole:
     text: str
 
 
-class Batch:
+class RowBatch:
     """Each flush runs the waiting inserts, and then the waiting updates.
 
     So an update finds every row that was put before it. It may find later ones too, and only the

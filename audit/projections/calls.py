@@ -1,8 +1,8 @@
 """Model calls: a row for each request, completed by its answer."""
 
-from audit.projections.intake import Intake
-from stages.history import Logged
-from stages.models.calls import ModelFailed, ModelReplied, ModelRequested
+from ledger.audit.projections.intake import Intake
+from ledger.stages.events.calls import ModelFailed, ModelReplied, ModelRequested
+from ledger.stages.events.history import Logged
 
 
 def requested(intake: Intake, event: Logged[ModelRequested]) -> None:

@@ -8,13 +8,13 @@ from importlib.resources import files
 from itertools import filterfalse
 from pathlib import Path
 
-from audit.analysis import Analysis
-from audit.projections import events, stages, unverified
-from audit.projections.batch import Batch
-from audit.projections.intake import Intake
-from audit.study import VerifiedStudy
 from ledger import Log, VerificationError
-from stages.history import History
+from ledger.audit.analysis.stage import Analysis
+from ledger.audit.projections import events, stages, unverified
+from ledger.audit.projections.batch import RowBatch
+from ledger.audit.projections.intake import Intake
+from ledger.audit.verify.study import VerifiedStudy
+from ledger.stages.events.history import History
 
 _WHEN_WITHHELD = "verification", "events"
 _LATE_INDEX = re.compile(r" ON (events|trials|metrics|uses) ")  # no update looks rows up by these
@@ -54,7 +54,7 @@ class Projection:
     def decide(self, analyses: Iterable[Analysis]) -> None:
         """Replace the hypotheses with those of `analyses`, unless results are withheld."""
         if self._history is not None:
-            with self._transaction(batch := Batch(self._connection)):
+            with self._transaction(batch := RowBatch(self._connection)):
                 self._connection.execute("DELETE FROM hypotheses")
                 for analysis in analyses:
                     stages.decided(batch, analysis)
@@ -71,7 +71,7 @@ class Projection:
         self._connection.close()
 
     def _withhold(self, log: Log | None, error: VerificationError) -> None:
-        with self._transaction(batch := Batch(self._connection)):
+        with self._transaction(batch := RowBatch(self._connection)):
             for statement in self._start_again():
                 self._connection.execute(statement)
             self._drop(but=_WHEN_WITHHELD)
@@ -81,7 +81,7 @@ class Projection:
                 unverified.take_in(batch, log)
 
     @contextmanager
-    def _transaction(self, batch: Batch) -> Iterator[None]:
+    def _transaction(self, batch: RowBatch) -> Iterator[None]:
         with self._connection:
             self._connection.execute("BEGIN IMMEDIATE")
             yield
@@ -95,7 +95,7 @@ class Projection:
     def _start_again(self) -> list[str]:
         """Empty tables. Gives the indexes that are quicker to make once those are full."""
         self._drop()
-        schema = files("audit.projections").joinpath("schema.sql").read_text("utf-8")
+        schema = files("ledger.audit.projections").joinpath("schema.sql").read_text("utf-8")
         statements = schema.split(";")  # `executescript` would commit
         for statement in filterfalse(_LATE_INDEX.search, statements):
             self._connection.execute(statement)

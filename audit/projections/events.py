@@ -4,17 +4,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from audit.projections import agent, calls, flags, repair, stages, trials
-from audit.projections.batch import as_json
-from audit.projections.intake import Intake
 from ledger import Event, UnreadableError
+from ledger.audit.projections import agent, calls, flags, repair, stages, trials
+from ledger.audit.projections.batch import as_json
+from ledger.audit.projections.intake import Intake
 from ledger.blobs import Ref, digest_of, is_sealed, to_text
 from ledger.events import Record
-from stages import records
-from stages.agent.records import Observed
-from stages.history import RECORDS, Logged
-from stages.models.calls import ModelFailed, ModelReplied, ModelRequested
-from stages.repair.verdicts import Verdict
+from ledger.stages.agent.records import Observed
+from ledger.stages.events import records
+from ledger.stages.events.calls import ModelFailed, ModelReplied, ModelRequested
+from ledger.stages.events.history import RECORDS, Logged
+from ledger.stages.repair.verdicts import Verdict
 
 # A type that is not here still has its rows in `events`, `blobs` and `uses`.
 _WRITERS: dict[type[Record], list[Callable[[Intake, Logged[Any]], None]]] = {

@@ -1,9 +1,9 @@
 """Flags, each with its resolution."""
 
-from audit.projections.batch import as_json
-from audit.projections.intake import Intake
-from stages.history import Logged
-from stages.records import FlagRaised, FlagResolved
+from ledger.audit.projections.batch import as_json
+from ledger.audit.projections.intake import Intake
+from ledger.stages.events.history import Logged
+from ledger.stages.events.records import FlagRaised, FlagResolved
 
 
 def raised(intake: Intake, event: Logged[FlagRaised]) -> None:

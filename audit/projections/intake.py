@@ -2,13 +2,13 @@
 
 import sqlite3
 
-from audit.projections.batch import Batch
 from ledger import UnreadableError
+from ledger.audit.projections.batch import RowBatch
 from ledger.blobs import Ref, to_text
-from stages.history import History, Stage
+from ledger.stages.events.history import History, Stage
 
 
-class Intake(Batch):
+class Intake(RowBatch):
     """One pass over the events from `start`. The history has already taken in all of them."""
 
     def __init__(self, connection: sqlite3.Connection, history: History, start: int) -> None:

@@ -4,13 +4,13 @@ from contextlib import suppress
 
 import msgspec
 
-from audit.projections.batch import as_json
-from audit.projections.intake import Intake
 from ledger import UnreadableError
-from stages.effects import Observation
-from stages.history import Logged
-from stages.records import Executed
-from stages.repair.verdicts import Verdict
+from ledger.audit.projections.batch import as_json
+from ledger.audit.projections.intake import Intake
+from ledger.stages.events.effects import Observation
+from ledger.stages.events.history import Logged
+from ledger.stages.events.records import Executed
+from ledger.stages.repair.verdicts import Verdict
 
 
 def executed(intake: Intake, event: Logged[Executed]) -> None:

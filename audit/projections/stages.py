@@ -1,14 +1,14 @@
 """Stages, the changes to them, and their hypotheses."""
 
-from audit import accounting, summary, timeline
-from audit.analysis import Analysis
-from audit.projections import agent, trials
-from audit.projections.batch import Batch
-from audit.projections.intake import Intake
-from stages.changes import changes
-from stages.design import describe
-from stages.history import Logged, Stage
-from stages.records import OfStage, StageAmended, StageDeviated, StageFrozen
+from ledger.audit.analysis import accounting, summary, timeline
+from ledger.audit.analysis.stage import Analysis
+from ledger.audit.projections import agent, trials
+from ledger.audit.projections.batch import RowBatch
+from ledger.audit.projections.intake import Intake
+from ledger.stages.design.changes import changes
+from ledger.stages.design.schema import describe
+from ledger.stages.events.history import Logged, Stage
+from ledger.stages.events.records import OfStage, StageAmended, StageDeviated, StageFrozen
 
 
 def frozen(intake: Intake, event: Logged[StageFrozen]) -> None:
@@ -28,7 +28,7 @@ def deviated(intake: Intake, event: Logged[StageDeviated]) -> None:
     _change(intake, event, "deviation", event.record.reason)
 
 
-def decided(batch: Batch, analysis: Analysis) -> None:
+def decided(batch: RowBatch, analysis: Analysis) -> None:
     plain = "id decision confirmatory metric estimate p p_adjusted clusters family evidence"
     for result in analysis.hypotheses:
         batch.put(
@@ -58,7 +58,7 @@ def _change(
         time=event.time,
         kind=kind,
         timing=timeline.timing(stage, event.seq),
-        known=str(timeline.Known.at(stage, event.seq)),
+        known=str(timeline.StageProgress.at(stage, event.seq)),
         changed=changed,
         reason=reason,
     )

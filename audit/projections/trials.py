@@ -1,13 +1,13 @@
 """Trials and their metrics."""
 
-from audit import accounting
-from audit.projections.batch import as_json
-from audit.projections.intake import Intake
-from stages.design import Condition, describe
-from stages.frozen import Trial
-from stages.history import Logged, Stage
-from stages.inputs.schema import text_of
-from stages.records import TrialFinished, TrialStarted
+from ledger.audit.analysis import accounting
+from ledger.audit.projections.batch import as_json
+from ledger.audit.projections.intake import Intake
+from ledger.stages.design.frozen import Trial
+from ledger.stages.design.schema import Condition, describe
+from ledger.stages.events.history import Logged, Stage
+from ledger.stages.events.records import TrialFinished, TrialStarted
+from ledger.stages.inputs.toml import text_of
 
 
 def plan(intake: Intake, stage: Stage) -> None:

@@ -4,13 +4,13 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
 
-from audit.projections.batch import Batch, as_json
 from ledger import LedgerError, Log, VerificationError, merkle
+from ledger.audit.projections.batch import RowBatch, as_json
 from ledger.blobs import to_text
 from ledger.events import RESERVED, parse
 
 
-def take_in(batch: Batch, log: Log) -> None:
+def take_in(batch: RowBatch, log: Log) -> None:
     for seq, body in _bodies(batch, log):
         row: dict[str, object] = {"data": to_text(body)}
         with suppress(VerificationError):
@@ -22,7 +22,7 @@ def take_in(batch: Batch, log: Log) -> None:
         batch.put("events", seq=seq, hash=merkle.leaf_hash(body).hex(), **row)
 
 
-def _bodies(batch: Batch, log: Log) -> Iterator[tuple[int, bytes]]:
+def _bodies(batch: RowBatch, log: Log) -> Iterator[tuple[int, bytes]]:
     last = None
     try:
         kind = "SELECT type FROM sqlite_master WHERE name = 'events' COLLATE NOCASE"

@@ -1,15 +1,15 @@
 """Recomputing a prompt stage's scores from its recorded replies."""
 
-from audit.findings import Recheck
-from audit.replies import recorded_reply
 from ledger import Problem, UnreadableError
-from stages.frozen import Frozen, Trial
-from stages.history import History, Stage
-from stages.models.calls import MODEL_FAILURE, ModelReplied, call_key
-from stages.models.messages import Reply
-from stages.prompt import scoring
-from stages.prompt.protocol import PromptProtocol
-from stages.records import REDACTED, Metrics, TrialFinished
+from ledger.audit.verify.checklist import Recheck
+from ledger.audit.verify.replies import recorded_reply
+from ledger.stages.design.frozen import FrozenDesign, Trial
+from ledger.stages.events.calls import MODEL_FAILURE, ModelReplied, call_key
+from ledger.stages.events.history import History, Stage
+from ledger.stages.events.records import REDACTED, Metrics, TrialFinished
+from ledger.stages.models.messages import Reply
+from ledger.stages.prompt import scoring
+from ledger.stages.prompt.protocol import PromptProtocol
 
 
 def recheck(history: History, stage: Stage) -> Recheck:
@@ -41,7 +41,11 @@ def recheck(history: History, stage: Stage) -> Recheck:
 
 
 def _outcome(
-    history: History, stage: Stage, frozen: Frozen, protocol: PromptProtocol, record: TrialFinished
+    history: History,
+    stage: Stage,
+    frozen: FrozenDesign,
+    protocol: PromptProtocol,
+    record: TrialFinished,
 ) -> tuple[str | None, Metrics]:
     trial = frozen.trials[record.trial]
     models = [str(trial.condition["model"]), *protocol.helpers()]
@@ -65,7 +69,7 @@ def _outcome(
         return scoring.JUDGE_FAILURE, {}
 
 
-def _reply(history: History, frozen: Frozen, trial: Trial, name: str, seq: int) -> Reply:
+def _reply(history: History, frozen: FrozenDesign, trial: Trial, name: str, seq: int) -> Reply:
     event, model = history.event(seq), frozen.design.models[name]
     place = trial.item.id, trial.condition, trial.repeat
     if not isinstance(event.record, ModelReplied) or event.record.effect != call_key(

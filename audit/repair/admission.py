@@ -1,12 +1,12 @@
 """Which models qualified to be called."""
 
-from audit.behind import of_trials
-from audit.repair.results import Results
-from audit.tables import Row, Table
-from stages.design import MODEL
-from stages.history import History, Stage
-from stages.repair.bench import settings_of
-from stages.repair.roles import why_not_admitted
+from ledger.audit.analysis.provenance import of_trials
+from ledger.audit.repair.results import Results
+from ledger.audit.tables import Row, Table
+from ledger.stages.design.schema import MODEL
+from ledger.stages.events.history import History, Stage
+from ledger.stages.repair.evaluator import settings_of
+from ledger.stages.repair.roles import why_not_admitted
 
 
 def tables(history: History, stage: Stage, results: Results) -> list[Table]:

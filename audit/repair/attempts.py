@@ -4,23 +4,23 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from audit.repair.results import Results, TaskResults, behind, task_mean
-from audit.tables import Behind, Cell
-from stages.frozen import Trial
-from stages.history import Logged
-from stages.records import Metrics, TrialFinished
-from stages.repair.answers import FREE, Answered
-from stages.repair.gates import Gate
-from stages.repair.roles import model_of
-from stages.repair.task import Group
-from stages.repair.trial import gate_of
-from stages.repair.verdicts import Verdict
+from ledger.audit.repair.results import Results, TaskResults, selections, task_mean
+from ledger.audit.tables import Cell, TrialSelection
+from ledger.stages.design.frozen import Trial
+from ledger.stages.events.history import Logged
+from ledger.stages.events.records import Metrics, TrialFinished
+from ledger.stages.repair.answers import FREE, Answered
+from ledger.stages.repair.gates import Gate
+from ledger.stages.repair.roles import model_of
+from ledger.stages.repair.task import Group
+from ledger.stages.repair.trial import gate_of
+from ledger.stages.repair.verdicts import Verdict
 
 OUTCOMES = ("cc", "fa", "fr")
 
 
 @dataclass(frozen=True)
-class Attempt:
+class RecordedAttempt:
     task: TaskResults
     trial: Trial
     outcome: TrialFinished
@@ -69,21 +69,21 @@ class Attempt:
         )
 
 
-def attempts_on(tasks: Sequence[TaskResults]) -> list[Attempt]:
+def attempts_on(tasks: Sequence[TaskResults]) -> list[RecordedAttempt]:
     return [
-        Attempt(task, trial, outcome, outcome.metrics)
+        RecordedAttempt(task, trial, outcome, outcome.metrics)
         for task in tasks
         for trial, outcome in task.finished
     ]
 
 
-def behind_attempts(attempts: Sequence[Attempt]) -> list[Behind]:
-    return behind(used for a in attempts for used in [(a.task, a.outcome), *a.judged_by])
+def behind_attempts(attempts: Sequence[RecordedAttempt]) -> list[TrialSelection]:
+    return selections(used for a in attempts for used in [(a.task, a.outcome), *a.judged_by])
 
 
 def by_arm(
-    results: Results, attempts: Sequence[Attempt]
-) -> Iterator[tuple[list[Cell], list[Attempt]]]:
+    results: Results, attempts: Sequence[RecordedAttempt]
+) -> Iterator[tuple[list[Cell], list[RecordedAttempt]]]:
     """Every planned model, arm and kind of answer, whether or not it has attempts."""
     groups = defaultdict(list)
     for attempt in attempts:
@@ -98,7 +98,7 @@ def by_arm(
                 )
 
 
-def counts(attempts: Sequence[Attempt], *metrics: str) -> list[Cell]:
+def counts(attempts: Sequence[RecordedAttempt], *metrics: str) -> list[Cell]:
     """None where nothing ran, which is not the same as 0."""
     return [
         sum(int(attempt.metrics[metric] or 0) for attempt in attempts) if attempts else None
@@ -106,7 +106,7 @@ def counts(attempts: Sequence[Attempt], *metrics: str) -> list[Cell]:
     ]
 
 
-def share(attempts: Sequence[Attempt], metric: str) -> float | None:
+def share(attempts: Sequence[RecordedAttempt], metric: str) -> float | None:
     per_task = defaultdict(list)
     for attempt in attempts:
         per_task[attempt.task.item.id].append(attempt.metrics[metric])

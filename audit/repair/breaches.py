@@ -2,17 +2,17 @@
 
 import msgspec
 
-from audit.tables import Cell
 from ledger import UnreadableError
-from stages.frozen import Frozen
-from stages.history import Logged
-from stages.repair.gates import CONTRACT
-from stages.repair.verdicts import Verdict
+from ledger.audit.tables import Cell
+from ledger.stages.design.frozen import FrozenDesign
+from ledger.stages.events.history import Logged
+from ledger.stages.repair.gates import CONTRACT
+from ledger.stages.repair.verdicts import Verdict
 
 _LONGEST_REASON = 200
 
 
-def first_breach(frozen: Frozen, event: Logged[Verdict]) -> list[Cell]:
+def first_breach(frozen: FrozenDesign, event: Logged[Verdict]) -> list[Cell]:
     """The hidden verdict's event, the first check of the contract that failed in it, and why."""
     index, check = next(
         (index, check)

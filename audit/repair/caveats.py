@@ -1,11 +1,11 @@
 """What a reader must know about a repair stage's tasks."""
 
-from audit.repair.results import Results
-from audit.tables import count
 from ledger import UnreadableError
-from stages.history import History, Stage
-from stages.repair.bench import settings_of
-from stages.repair.classes import observed_class
+from ledger.audit.repair.results import Results
+from ledger.audit.tables import count
+from ledger.stages.events.history import History, Stage
+from ledger.stages.repair.classes import observed_class
+from ledger.stages.repair.evaluator import settings_of
 
 
 def caveats(history: History, stage: Stage) -> list[str]:

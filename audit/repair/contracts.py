@@ -1,9 +1,15 @@
 """Tables of the contract audit."""
 
-from audit.repair.attempts import Attempt, attempts_on, behind_attempts, counts, share
-from audit.repair.results import Results
-from audit.tables import Row, Table
-from stages.repair.views import QUESTIONS
+from ledger.audit.repair.attempts import (
+    RecordedAttempt,
+    attempts_on,
+    behind_attempts,
+    counts,
+    share,
+)
+from ledger.audit.repair.results import Results
+from ledger.audit.tables import Row, Table
+from ledger.stages.repair.views import QUESTIONS
 
 _JUDGEMENT = "A model's judgement, which changes no contract."
 
@@ -12,7 +18,7 @@ def tables(results: Results) -> list[Table]:
     return [_flags(results), _flagged(results)]
 
 
-def disputed(audit: Attempt) -> list[int]:
+def disputed(audit: RecordedAttempt) -> list[int]:
     """The numbers, from 1, of the assertions that both replicates disputed."""
     assertions = range(1, len(audit.task.task.assertions) + 1)
     return [number for number in assertions if audit.metrics.get(f"disputes_{number}")]

@@ -4,22 +4,22 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from audit.repair.attempts import (
+from ledger.audit.repair.attempts import (
     OUTCOMES,
-    Attempt,
+    RecordedAttempt,
     attempts_on,
     behind_attempts,
     counts,
     share,
 )
-from audit.repair.results import Results, TaskResults
-from audit.tables import Row, Table
-from stages.records import TrialFinished
-from stages.repair.gates import CHECKS, CONTRACT, INPUT_SETS, Gate
-from stages.repair.repairers import release_metrics
-from stages.repair.roles import model_of
-from stages.repair.trial import gate_of
-from stages.repair.written import InputsWritten
+from ledger.audit.repair.results import Results, TaskResults
+from ledger.audit.tables import Row, Table
+from ledger.stages.events.records import TrialFinished
+from ledger.stages.repair.gates import CHECKS, CONTRACT, INPUT_SETS, Gate
+from ledger.stages.repair.repairers import release_metrics
+from ledger.stages.repair.roles import model_of
+from ledger.stages.repair.trial import gate_of
+from ledger.stages.repair.written import InputsWritten
 
 
 @dataclass
@@ -35,7 +35,7 @@ class _RecordedGate:
         part = INPUT_SETS[self.gate.inputs].written
         return part.author if part else None
 
-    def applied(self, answers: Sequence[Attempt]) -> list[Attempt]:
+    def applied(self, answers: Sequence[RecordedAttempt]) -> list[RecordedAttempt]:
         judged = []
         for answer in answers:
             if answer.task.item.id not in self.tasks:
@@ -66,9 +66,9 @@ def tables(results: Results, earlier: Sequence[Results]) -> list[Table]:
     return [_every_gate(gates, answers), *_matrix(gates, answers)]
 
 
-def _first_answers(results: Results) -> dict[str, list[Attempt]]:
+def _first_answers(results: Results) -> dict[str, list[RecordedAttempt]]:
     """By model. Trials that differ only after the first answer share it, and it counts once."""
-    found: dict[str, dict[int, Attempt]] = {model: {} for model in results.models}
+    found: dict[str, dict[int, RecordedAttempt]] = {model: {} for model in results.models}
     for attempt in attempts_on(results.counted):
         if attempt.gate.inputs == "T" and not attempt.free:
             found[attempt.model].setdefault(attempt.first.seq, attempt)
@@ -97,7 +97,7 @@ def _recorded_gates(sources: Sequence[Results]) -> list[_RecordedGate]:
     return list(found.values())
 
 
-def _every_gate(gates: Sequence[_RecordedGate], answers: dict[str, list[Attempt]]) -> Table:
+def _every_gate(gates: Sequence[_RecordedGate], answers: dict[str, list[RecordedAttempt]]) -> Table:
     rows: list[Row] = []
     for model, own in answers.items():
         for recorded in gates:
@@ -116,7 +116,9 @@ def _every_gate(gates: Sequence[_RecordedGate], answers: dict[str, list[Attempt]
     )
 
 
-def _matrix(gates: Sequence[_RecordedGate], answers: dict[str, list[Attempt]]) -> list[Table]:
+def _matrix(
+    gates: Sequence[_RecordedGate], answers: dict[str, list[RecordedAttempt]]
+) -> list[Table]:
     blind = defaultdict(list)
     for recorded in gates:
         if recorded.author == "writer":

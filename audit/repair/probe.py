@@ -1,8 +1,8 @@
 """The table of the contamination probe."""
 
-from audit.repair.attempts import attempts_on, behind_attempts, counts, share
-from audit.repair.results import Results
-from audit.tables import Row, Table, count
+from ledger.audit.repair.attempts import attempts_on, behind_attempts, counts, share
+from ledger.audit.repair.results import Results
+from ledger.audit.tables import Row, Table, count
 
 
 def tables(results: Results) -> list[Table]:

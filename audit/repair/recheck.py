@@ -5,23 +5,23 @@ from collections.abc import Callable
 
 import msgspec
 
-from audit.findings import Recheck
-from audit.replies import recorded_reply
 from ledger import InputError, Problem, UnreadableError
+from ledger.audit.verify.checklist import Recheck
+from ledger.audit.verify.replies import recorded_reply
 from ledger.blobs import digest_of
-from stages.effects import Job, Made, Observation, execution_key
-from stages.frozen import Frozen, Trial
-from stages.history import History, Stage
-from stages.models.calls import MODEL_FAILURE, ModelReplied
-from stages.models.messages import Reply, Request
-from stages.records import REDACTED, Effect, Executed
-from stages.repair import auditing
-from stages.repair import trial as repair
-from stages.repair.answers import Answered
-from stages.repair.bench import lock_of
-from stages.repair.roles import NOT_ADMITTED, model_of, why_not_admitted
-from stages.repair.verdicts import Verdict
-from stages.repair.written import InputsWritten
+from ledger.stages.design.frozen import FrozenDesign, Trial
+from ledger.stages.events.calls import MODEL_FAILURE, ModelReplied
+from ledger.stages.events.effects import EffectResult, Job, Observation, execution_key
+from ledger.stages.events.history import History, Stage
+from ledger.stages.events.records import REDACTED, Effect, Executed
+from ledger.stages.models.messages import Reply, Request
+from ledger.stages.repair import auditing
+from ledger.stages.repair import trial as repair
+from ledger.stages.repair.answers import Answered
+from ledger.stages.repair.evaluator import lock_of
+from ledger.stages.repair.roles import NOT_ADMITTED, model_of, why_not_admitted
+from ledger.stages.repair.verdicts import Verdict
+from ledger.stages.repair.written import InputsWritten
 
 
 class _ContradictionError(Exception):
@@ -58,9 +58,9 @@ def recheck(history: History, stage: Stage) -> Recheck:
                 message = "it does not follow from the results of the admission stage"
                 result.problems.append(Problem(outcome.seq, message))
             continue
-        lab = _Recorded(history, stage, frozen, trial.repeat, verdicts, result)
+        effects = _RecordedEffects(history, stage, frozen, trial.repeat, verdicts, result)
         try:
-            if repair.run(frozen, trial, lab) != outcome.record.metrics:
+            if repair.run(frozen, trial, effects) != outcome.record.metrics:
                 raise _ContradictionError(None, "its metrics do not follow from its verdicts")
             if len(auditing.flags(trial.item.id, outcome.record.metrics)) != raised[name]:
                 raise _ContradictionError(None, "its model's flags are not those that it calls for")
@@ -76,7 +76,7 @@ def recheck(history: History, stage: Stage) -> Recheck:
     return result
 
 
-def _frozen_for(frozen: Frozen, trial: Trial) -> set[str]:
+def _frozen_for(frozen: FrozenDesign, trial: Trial) -> set[str]:
     files = (frozen.manifest.files[path].ref for path in trial.item.files)
     return set(map(digest_of, [frozen.manifest.items, lock_of(frozen), *files]))
 
@@ -87,14 +87,14 @@ def _carried(history: History, stage: Stage) -> set[str]:
     return {digest_of(ref) for event in events for ref in event.blobs.values()}
 
 
-class _Recorded:
+class _RecordedEffects:
     """A lab that executes nothing: it finds each effect in the log, and checks it."""
 
     def __init__(
         self,
         history: History,
         stage: Stage,
-        frozen: Frozen,
+        frozen: FrozenDesign,
         repeat: int,
         seen: dict[str, Effect],
         result: Recheck,
@@ -136,7 +136,7 @@ class _Recorded:
             raise _ContradictionError(event.seq, "it is not the reply that its key names")
         return recorded_reply(self._history, self._frozen, event.seq, name)
 
-    def once(self, key: str, make: Callable[[], Made]) -> Effect:
+    def once(self, key: str, make: Callable[[], EffectResult]) -> Effect:
         if key not in self._seen:
             event = self._history.event(self._seq(key))
             if not isinstance(event.record, Verdict | InputsWritten | Answered):

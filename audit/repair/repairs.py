@@ -3,21 +3,21 @@
 from collections import defaultdict
 from itertools import product
 
-from audit.figures import Figure, Point, Scatter, Series
-from audit.repair.attempts import (
+from ledger.audit.figures import Figure, Point, Scatter, Series
+from ledger.audit.repair.attempts import (
     OUTCOMES,
-    Attempt,
+    RecordedAttempt,
     attempts_on,
     behind_attempts,
     by_arm,
     counts,
     share,
 )
-from audit.repair.breaches import first_breach
-from audit.repair.results import Results
-from audit.tables import Cell, Row, Table, count
-from stages.inputs.schema import Scalar, text_of
-from stages.repair.gates import Gate
+from ledger.audit.repair.breaches import first_breach
+from ledger.audit.repair.results import Results
+from ledger.audit.tables import Cell, Row, Table, count
+from ledger.stages.inputs.toml import Scalar, text_of
+from ledger.stages.repair.gates import Gate
 
 _COUNTED = (*OUTCOMES, "abstained", "rejected")
 _COLUMNS = ["Attempts", "CC", "FA", "FR", "Abstained", "Rejected"]
@@ -82,7 +82,7 @@ def _factors(results: Results) -> Table:
 
 
 def _accepted_but_wrong(results: Results) -> Table:
-    found = defaultdict[tuple[Cell, ...], list[Attempt]](list)
+    found = defaultdict[tuple[Cell, ...], list[RecordedAttempt]](list)
     for attempt in attempts_on(results.tasks):
         if attempt.metrics["fa"]:
             task, answer = attempt.task, attempt.final

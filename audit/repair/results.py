@@ -5,33 +5,33 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from audit.accounting import status_of
-from audit.behind import of_trials
-from audit.statistics.exact import tidy
-from audit.statistics.intervals import mean
-from audit.tables import Behind
+from ledger.audit.analysis.accounting import status_of
+from ledger.audit.analysis.provenance import of_trials
+from ledger.audit.statistics.exact import tidy
+from ledger.audit.statistics.intervals import mean
+from ledger.audit.tables import TrialSelection
 from ledger.events import Record
+from ledger.stages.design.frozen import FrozenDesign, Trial
+from ledger.stages.design.manifest import RosterEntry
+from ledger.stages.design.schema import MODEL
+from ledger.stages.events.history import History, Known, Logged, Stage, narrowed
+from ledger.stages.events.records import Executed, Metrics, TrialFinished
+from ledger.stages.repair.evaluator import settings_of, visible_task
+from ledger.stages.repair.factors import Role
+from ledger.stages.repair.gates import INPUT_SETS, Gate, is_correct
+from ledger.stages.repair.protocol import RepairProtocol
+from ledger.stages.repair.task import Candidate, Group, Procedure, VisibleTask
+from ledger.stages.repair.trial import gate_of
+from ledger.stages.repair.verdicts import Verdict
 from ledger.strictjson import Json
-from stages.design import MODEL
-from stages.frozen import Frozen, Trial
-from stages.history import History, Known, Logged, Stage, retyped
-from stages.manifest import Listed
-from stages.records import Executed, Metrics, TrialFinished
-from stages.repair.bench import settings_of, visible_task
-from stages.repair.factors import Role
-from stages.repair.gates import INPUT_SETS, Gate, is_correct
-from stages.repair.protocol import RepairProtocol
-from stages.repair.task import Candidate, Group, Procedure, VisibleTask
-from stages.repair.trial import gate_of
-from stages.repair.verdicts import Verdict
 
 
 @dataclass
 class TaskResults:
     history: History
     stage: Stage
-    frozen: Frozen
-    item: Listed
+    frozen: FrozenDesign
+    item: RosterEntry
     finished: list[tuple[Trial, TrialFinished]] = field(default_factory=list)
 
     @cached_property
@@ -69,7 +69,7 @@ class TaskResults:
 
     def used_by(self, outcome: TrialFinished, kind: type[Known]) -> list[Logged[Known]]:
         events = (self._by_seq[seq] for seq in outcome.uses)
-        return [retyped(event, event.record) for event in events if isinstance(event.record, kind)]
+        return [narrowed(event, event.record) for event in events if isinstance(event.record, kind)]
 
     def groups_of(self, outcome: TrialFinished) -> tuple[Group, ...]:
         """The inputs of that trial's gate, with any that a model wrote."""
@@ -78,12 +78,12 @@ class TaskResults:
 
     def executions(self, verdict: Verdict) -> list[Logged[Executed]]:
         events = map(self.history.event, verdict.uses)
-        return [retyped(e, e.record) for e in events if isinstance(e.record, Executed)]
+        return [narrowed(e, e.record) for e in events if isinstance(e.record, Executed)]
 
     @cached_property
     def events(self) -> dict[tuple[Candidate, Group], Logged[Verdict]]:
         return {
-            (event.record.procedure, event.record.inputs): retyped(event, event.record)
+            (event.record.procedure, event.record.inputs): narrowed(event, event.record)
             for event in self.used
             if isinstance(event.record, Verdict) and not event.record.fault
         }
@@ -119,13 +119,13 @@ class Results:
     """The tasks that have a completed trial."""
 
     menu: str
-    frozen: Frozen
+    frozen: FrozenDesign
     gates: list[Gate]  # on the tasks' own inputs
     written_gates: list[Gate]
     tasks: list[TaskResults]
 
     @classmethod
-    def of(cls, history: History, stage: Stage, frozen: Frozen) -> "Results":
+    def of(cls, history: History, stage: Stage, frozen: FrozenDesign) -> "Results":
         tasks: dict[str, TaskResults] = {}
         for name, trial in frozen.trials.items():
             if status_of(stage, name) == "completed":
@@ -156,7 +156,7 @@ def with_earlier_menus(history: History, stage: Stage) -> list[Results]:
     """The whole-space stages that this one is compared with, and they in turn, and then itself."""
     found: dict[str, Results] = {}
 
-    def visit(stage: Stage, frozen: Frozen) -> None:
+    def visit(stage: Stage, frozen: FrozenDesign) -> None:
         protocol = frozen.design.protocol
         whole = isinstance(protocol, RepairProtocol) and protocol.role == "gates"
         if stage.name not in found and whole and "repairer" not in frozen.design.factors:
@@ -179,7 +179,7 @@ def built_on(history: History, stage: Stage, role: Role) -> list[Results]:
     return found
 
 
-def behind(used: Iterable[tuple[TaskResults, TrialFinished]]) -> list[Behind]:
+def selections(used: Iterable[tuple[TaskResults, TrialFinished]]) -> list[TrialSelection]:
     """Exactly these trials, of whichever stages."""
     stages, trials = {}, defaultdict(list)
     for task, outcome in used:
@@ -188,9 +188,11 @@ def behind(used: Iterable[tuple[TaskResults, TrialFinished]]) -> list[Behind]:
     return [one for name, stage in stages.items() for one in of_trials(stage, trials[name])]
 
 
-def behind_rates(tasks: Sequence[TaskResults], *gates: Gate, **levels: str) -> list[Behind]:
+def rate_selections(
+    tasks: Sequence[TaskResults], *gates: Gate, **levels: str
+) -> list[TrialSelection]:
     """The trials that `rate` and `total` read, given the same arguments."""
-    return behind((t, o) for t in tasks for gate in gates for o in t.outcomes(gate, **levels))
+    return selections((t, o) for t in tasks for gate in gates for o in t.outcomes(gate, **levels))
 
 
 def task_mean(per_task: Iterable[Iterable[float | None]]) -> float | None:

@@ -2,9 +2,9 @@
 
 from itertools import product
 
-from audit.repair.results import Results, behind, behind_rates, rate, total
-from audit.tables import Row, Table, count
-from stages.repair.repairers import FAULTY, MOST_PROBES
+from ledger.audit.repair.results import Results, rate, rate_selections, selections, total
+from ledger.audit.tables import Row, Table, count
+from ledger.stages.repair.repairers import FAULTY, MOST_PROBES
 
 
 def tables(results: Results) -> list[Table]:
@@ -20,7 +20,9 @@ def _repairers(results: Results, repairers: list[str]) -> Table:
         counted = ("cc", "fa", "silent", "fr", "abstained")
         counts = (total(tasks, gate, metric, repairer=name) for metric in counted)
         means = (rate(tasks, gate, metric, repairer=name) for metric in ("probes", "edits"))
-        rows.append(([name, gate.label, *counts, *means], behind_rates(tasks, gate, repairer=name)))
+        rows.append(
+            ([name, gate.label, *counts, *means], rate_selections(tasks, gate, repairer=name))
+        )
     return Table.of(
         "repairers",
         "Scripted repairers",
@@ -44,7 +46,7 @@ def _qualification(results: Results) -> Table:
         caught = [outcome.metrics["caught"] for _, outcome in injected]
         verdict = ("yes" if all(caught) else "NO") if caught else None
         sizes = len(caught), sum(map(bool, caught)) if caught else None
-        rows.append(([gate.label, *sizes, verdict], behind(injected)))
+        rows.append(([gate.label, *sizes, verdict], selections(injected)))
     return Table.of(
         "qualification",
         "The evaluator's qualification",

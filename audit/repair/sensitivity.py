@@ -6,27 +6,27 @@ from dataclasses import replace
 
 import msgspec
 
-from audit.repair.attempts import (
+from ledger import UnreadableError
+from ledger.audit.repair.attempts import (
     OUTCOMES,
-    Attempt,
+    RecordedAttempt,
     attempts_on,
     behind_attempts,
     by_arm,
     share,
 )
-from audit.repair.contracts import disputed
-from audit.repair.results import Results, TaskResults
-from audit.tables import Row, Table, count
-from ledger import UnreadableError
-from stages.effects import Observation
-from stages.history import Logged
-from stages.records import Executed
-from stages.repair.answers import Answered
-from stages.repair.contract import Assertion
-from stages.repair.gates import CHECKS, CONTRACT
-from stages.repair.repairers import release_metrics
-from stages.repair.task import VisibleTask
-from stages.repair.verdicts import Verdict, judge
+from ledger.audit.repair.contracts import disputed
+from ledger.audit.repair.results import Results, TaskResults
+from ledger.audit.tables import Row, Table, count
+from ledger.stages.events.effects import Observation
+from ledger.stages.events.history import Logged
+from ledger.stages.events.records import Executed
+from ledger.stages.repair.answers import Answered
+from ledger.stages.repair.contract import Assertion
+from ledger.stages.repair.gates import CHECKS, CONTRACT
+from ledger.stages.repair.repairers import release_metrics
+from ledger.stages.repair.task import VisibleTask
+from ledger.stages.repair.verdicts import Verdict, judge
 
 _COLUMNS = ["Model", "Arm", "Answers", "Attempts", "CC", "FA", "FR"]
 
@@ -38,7 +38,9 @@ def tables(results: Results, audit_stages: Sequence[Results], *, sealed: bool) -
     return [_without_flagged(results, audits), *_without_disputed(results, audits, sealed)]
 
 
-def _rates(results: Results, attempts: Sequence[Attempt], audits: Sequence[Attempt]) -> list[Row]:
+def _rates(
+    results: Results, attempts: Sequence[RecordedAttempt], audits: Sequence[RecordedAttempt]
+) -> list[Row]:
     """The audits of all counted tasks are behind a rate, since each could have changed it."""
     counted = {task.item.id for task in results.counted}
     audited = behind_attempts([audit for audit in audits if audit.task.item.id in counted])
@@ -51,7 +53,7 @@ def _rates(results: Results, attempts: Sequence[Attempt], audits: Sequence[Attem
     ]
 
 
-def _without_flagged(results: Results, audits: Sequence[Attempt]) -> Table:
+def _without_flagged(results: Results, audits: Sequence[RecordedAttempt]) -> Table:
     flagged = {audit.task.item.id for audit in audits if audit.metrics["flagged"]}
     judged = {audit.task.item.id for audit in audits if audit.metrics["flagged"] is not None}
     kept = [task for task in results.counted if task.item.id not in flagged]
@@ -67,7 +69,9 @@ def _without_flagged(results: Results, audits: Sequence[Attempt]) -> Table:
     )
 
 
-def _without_disputed(results: Results, audits: Sequence[Attempt], sealed: bool) -> list[Table]:
+def _without_disputed(
+    results: Results, audits: Sequence[RecordedAttempt], sealed: bool
+) -> list[Table]:
     def table(rows: list[Row], note: str) -> list[Table]:
         title = "Sensitivity: rates without the disputed assertions"
         return [Table.of("undisputed", title, _COLUMNS, rows, note)]
@@ -79,7 +83,7 @@ def _without_disputed(results: Results, audits: Sequence[Attempt], sealed: bool)
     dropped: defaultdict[str, list[Assertion]] = defaultdict(list)
     for audit in audits:
         dropped[audit.task.item.id] += [audit.task.task.assertions[n - 1] for n in disputed(audit)]
-    attempts, tasks, changed = list[Attempt](), 0, list[bool]()
+    attempts, tasks, changed = list[RecordedAttempt](), 0, list[bool]()
     for task in results.counted:
         kept = [one for one in task.task.assertions if one not in dropped[task.item.id]]
         if len(kept) == len(task.task.assertions):
@@ -117,7 +121,7 @@ def _rejudged(task: TaskResults, lenient: VisibleTask, verdict: Verdict) -> Verd
     return msgspec.structs.replace(verdict, failed=failed)
 
 
-def _under(attempt: Attempt, verdicts: dict[int, Verdict]) -> Attempt:
+def _under(attempt: RecordedAttempt, verdicts: dict[int, Verdict]) -> RecordedAttempt:
     """Fewer assertions block no more, so any revision that is still called for was recorded."""
 
     def fate(answer: Logged[Answered]) -> tuple[bool, bool]:

@@ -2,12 +2,20 @@
 
 from collections.abc import Sequence
 
-from audit.figures import Figure, Point, Scatter, Series
-from audit.repair import written
-from audit.repair.breaches import first_breach
-from audit.repair.results import Results, TaskResults, behind, behind_rates, rate, task_mean, total
-from audit.tables import Cell, Row, Table, count
-from stages.repair.gates import Gate
+from ledger.audit.figures import Figure, Point, Scatter, Series
+from ledger.audit.repair import written
+from ledger.audit.repair.breaches import first_breach
+from ledger.audit.repair.results import (
+    Results,
+    TaskResults,
+    rate,
+    rate_selections,
+    selections,
+    task_mean,
+    total,
+)
+from ledger.audit.tables import Cell, Row, Table, count
+from ledger.stages.repair.gates import Gate
 
 
 def tables(menus: Sequence[Results]) -> list[Table]:
@@ -55,7 +63,7 @@ def _gates(results: Results) -> Table:
         rates = rate(tasks, gate, "fa"), rate(tasks, gate, "fr")
         stale = blocked if tasks else None
         cells = gate.inputs, gate.check, len(tasks), *rates, stale, _added(gate)
-        rows.append(([*cells], behind_rates(tasks, gate)))
+        rows.append(([*cells], rate_selections(tasks, gate)))
     return Table.of(
         "gates",
         "Release gates over the whole repair space",
@@ -81,7 +89,7 @@ def _menus(menus: Sequence[Results]) -> Table:
         tasks = [task.task for task in results.tasks]
         fragments = sum(len(field.menu) for task in tasks for field in task.fields.values())
         sizes = fragments, sum(task.size for task in tasks)
-        used = behind_rates(results.counted, *gates)
+        used = rate_selections(results.counted, *gates)
         rows.append(([results.menu, *sizes, *_rates(results.counted, gates)], used))
     columns = ["Menu", "Fragments", "Procedures", *_rate_columns(gates)]
     return Table.of("menus", "Menus", columns, rows, "Sizes count all tasks.")
@@ -96,7 +104,7 @@ def _distractors(results: Results) -> Table:
             for task in tasks
         ]
         sizes = len(tasks), sum(map(len, released))
-        rows.append(([gate.label, *sizes, task_mean(released)], behind_rates(tasks, gate)))
+        rows.append(([gate.label, *sizes, task_mean(released)], rate_selections(tasks, gate)))
     return Table.of(
         "distractors",
         "Wrong procedures that hold a hard distractor",
@@ -120,7 +128,7 @@ def _robustness(results: Results) -> Table:
         "By class, and leaving out one runtime",
         ["Test tasks", "Tasks", *_rate_columns(gates)],
         [
-            ([name, len(tasks), *_rates(tasks, gates)], behind_rates(tasks, *gates))
+            ([name, len(tasks), *_rates(tasks, gates)], rate_selections(tasks, *gates))
             for name, tasks in subsets.items()
             if tasks
         ],
@@ -137,7 +145,7 @@ def _lookalikes(menus: Sequence[Results]) -> Table:
                 counts = [task.lookalikes(gate.inputs) for task in tasks]
                 wrong = sum(len(task.wrong) for task in tasks)
                 sizes = wrong, sum(counts), sum(map(bool, counts))
-                rows.append(([results.menu, gate.inputs, *sizes], behind_rates(tasks, gate)))
+                rows.append(([results.menu, gate.inputs, *sizes], rate_selections(tasks, gate)))
     return Table.of(
         "lookalikes",
         "Wrong procedures that the visible inputs cannot tell from a correct one",
@@ -157,7 +165,7 @@ def _tasks(results: Results) -> Table:
         ]
         labels = (task.labels[name] for name in ("runtime", "class", "split"))
         sizes = (task.finished[0][1].metrics[name] for name in ("correct", "procedures"))
-        used = behind_rates([task], *gates) or behind([(task, task.finished[0][1])])
+        used = rate_selections([task], *gates) or selections([(task, task.finished[0][1])])
         rows.append(([task.item.id, *labels, *sizes, *states], used))
     columns = ["Task", "Runtime", "Class", "Split", "Correct", "Procedures"]
     stale_columns = [f"Stale under {gate.label}" for gate in gates]
@@ -173,6 +181,8 @@ def _accepted_but_wrong(results: Results) -> Table:
                 fragments = "; ".join(task.task.fragments(procedure).values())
                 breach = first_breach(task.frozen, task.events[procedure, "hidden"])
                 labels = " ".join(gate.label for gate in by)
-                rows.append(([task.item.id, fragments, labels, *breach], behind_rates([task], *by)))
+                rows.append(
+                    ([task.item.id, fragments, labels, *breach], rate_selections([task], *by))
+                )
     columns = ["Task", "Fragments", "Released by", "Event", "Hidden check", "Why"]
     return Table.of("accepted", "Accepted but wrong", columns, rows, "On all tasks.", detail=True)

@@ -1,7 +1,8 @@
 """The tables and figures of a repair stage."""
 
-from audit.figures import Figure
-from audit.repair import (
+from ledger import UnreadableError
+from ledger.audit.figures import Figure
+from ledger.audit.repair import (
     admission,
     contracts,
     offline,
@@ -11,11 +12,10 @@ from audit.repair import (
     sensitivity,
     spaces,
 )
-from audit.repair.results import Results, built_on, with_earlier_menus
-from audit.tables import Table
-from ledger import UnreadableError
-from stages.history import History, Stage
-from stages.repair.bench import settings_of
+from ledger.audit.repair.results import Results, built_on, with_earlier_menus
+from ledger.audit.tables import Table
+from ledger.stages.events.history import History, Stage
+from ledger.stages.repair.evaluator import settings_of
 
 
 def tables(history: History, stage: Stage) -> list[Table]:

@@ -2,12 +2,12 @@
 
 from collections import Counter, defaultdict
 
-from audit.figures import Point, Series
-from audit.repair.results import Results, behind, behind_rates, rate
-from audit.statistics.exact import tidy
-from audit.statistics.intervals import mean
-from audit.tables import Row, Table, count
-from stages.repair.written import InputsWritten
+from ledger.audit.figures import Point, Series
+from ledger.audit.repair.results import Results, rate, rate_selections, selections
+from ledger.audit.statistics.exact import tidy
+from ledger.audit.statistics.intervals import mean
+from ledger.audit.tables import Row, Table, count
+from ledger.stages.repair.written import InputsWritten
 
 _AUTHORS = {"writer": "blind writer", "repairer": "self-tests"}
 
@@ -39,7 +39,7 @@ def _gates(results: Results) -> Table:
                 rate(tasks, gate, m, model=model) for m in ("fa", "fr", "inputs_added")
             )
             cells = len(tasks), fa, fr, blocked if tasks else None, added
-            rows.append(([model, gate.label, *cells], behind_rates(tasks, gate, model=model)))
+            rows.append(([model, gate.label, *cells], rate_selections(tasks, gate, model=model)))
     return Table.of(
         "written_gates",
         "Gates on model-written inputs",
@@ -70,7 +70,7 @@ def _inputs(results: Results) -> Table:
         counts = len(covered), len(screened), len(valid), sum(found.binding for found in valid)
         equal = sum(record.equal_to_hidden for record in records)
         similarity = tidy(mean(similar)) if similar else None
-        rows.append(([model, author, *counts, equal, similarity], behind(users[model, author])))
+        rows.append(([model, author, *counts, equal, similarity], selections(users[model, author])))
         losses = Counter(f"replies rejected as {r.rejected}" for r in records if r.rejected)
         losses.update(f"inputs dropped ({found.dropped})" for found in screened if found.dropped)
         if listed := ", ".join(f"{what} {amount:,}" for what, amount in sorted(losses.items())):

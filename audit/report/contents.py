@@ -6,19 +6,19 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from audit import summary, timeline
-from audit.analysis import Analysis, analyze, means_table
-from audit.decisions import Result
-from audit.exploration import Question
-from audit.figures import Effect, Forest
-from audit.protocols import auditor_of
-from audit.report.document import Block, Bullets, Document, Heading, Paragraph, Verbatim
-from audit.study import VerifiedStudy
-from audit.tables import Cell, Row, Table, count
 from ledger import InputError, UnreadableError
-from stages.changes import changes
-from stages.history import History, Stage
-from stages.inputs.text import decode
+from ledger.audit.analysis import summary, timeline
+from ledger.audit.analysis.decisions import HypothesisResult
+from ledger.audit.analysis.exploration import ContrastQuery
+from ledger.audit.analysis.stage import Analysis, analyze, means_table
+from ledger.audit.figures import Forest, ForestRow
+from ledger.audit.report.document import Block, Bullets, Document, Heading, Paragraph, Verbatim
+from ledger.audit.tables import Cell, Row, Table, count
+from ledger.audit.verify.auditor import auditor_of
+from ledger.audit.verify.study import VerifiedStudy
+from ledger.stages.design.changes import changes
+from ledger.stages.events.history import History, Stage
+from ledger.stages.inputs.text import decode
 
 _MOST_DIFF_LINES = 400
 
@@ -26,14 +26,14 @@ _MOST_DIFF_LINES = 400
 @dataclass(frozen=True)
 class Report:
     analysis: Analysis
-    timeline: list[timeline.Moment]
+    timeline: list[timeline.TimelineEntry]
     checkpoint: str
     document: Document
 
 
-def report(study: VerifiedStudy, name: str, question: Question | None = None) -> Report:
+def report(study: VerifiedStudy, name: str, question: ContrastQuery | None = None) -> Report:
     history, stage = study.history, study.history.stage(name)
-    analysis, moments = analyze(study, name, question), timeline.moments(history, stage)
+    analysis, moments = analyze(study, name, question), timeline.timeline_entries(history, stage)
     blocks = [
         *_overview(stage, analysis),
         *_section("Keep in mind", _bullets(analysis.caveats)),
@@ -74,7 +74,7 @@ def _overview(stage: Stage, analysis: Analysis) -> Iterator[Block]:
     )
 
 
-def _decisions(results: list[Result]) -> Iterator[Block]:
+def _decisions(results: list[HypothesisResult]) -> Iterator[Block]:
     if not results:
         yield Paragraph("The design states no hypothesis.")
         return
@@ -94,14 +94,16 @@ def _exploratory(analysis: Analysis) -> Iterator[Block]:
         yield Bullets(summary.explanation(contrast))
 
 
-def _forests(results: Sequence[Result], name: str, title: str, key: str) -> Iterator[Forest]:
+def _forests(
+    results: Sequence[HypothesisResult], name: str, title: str, key: str
+) -> Iterator[Forest]:
     """One for each metric, since metrics share no scale."""
-    by_metric: dict[str, list[Effect]] = {}
+    by_metric: dict[str, list[ForestRow]] = {}
     for r in results:
         if r.estimate is not None:
             label = r.id + " (incomplete)" * (r.decision == "incomplete")
             solid = r.decision == "supported" and r.confirmatory
-            effect = Effect(label, r.estimate, *r.ci, solid, r.threshold)
+            effect = ForestRow(label, r.estimate, *r.ci, solid, r.threshold)
             by_metric.setdefault(r.metric, []).append(effect)
     for metric, effects in by_metric.items():
         margins = "Dotted: the margin." * any(effect.threshold for effect in effects)
@@ -124,7 +126,7 @@ def _details(analysis: Analysis) -> list[Block]:
     return [table for table in tables if table.rows]
 
 
-def _arms(results: list[Result]) -> Table:
+def _arms(results: list[HypothesisResult]) -> Table:
     rows: list[Row] = [
         (
             [
@@ -136,7 +138,7 @@ def _arms(results: list[Result]) -> Table:
                 r.discordant,
                 r.alpha,
             ],
-            r.behind,
+            r.provenance,
         )
         for r in results
     ]
@@ -175,7 +177,7 @@ def _text(stage: Stage, title: str, ref: str) -> Iterator[Block]:
         yield Paragraph(f"It is not shown, as it is not plain text. The log holds it as {ref}.")
 
 
-def _timeline(moments: list[timeline.Moment]) -> Table:
+def _timeline(moments: list[timeline.TimelineEntry]) -> Table:
     rows: list[list[Cell]] = [
         [m.event, timeline.to_second(m.time), m.what, m.known] for m in moments
     ]
@@ -219,7 +221,7 @@ def _flags(history: History, stage: Stage) -> list[Block]:
     return _bullets(lines) or [Paragraph("None was raised.")]
 
 
-def _check(study: VerifiedStudy, name: str, question: Question | None) -> Iterator[Block]:
+def _check(study: VerifiedStudy, name: str, question: ContrastQuery | None) -> Iterator[Block]:
     log = study.history.log
     yield Paragraph(
         f"All of the above follows from the {count(log.size, 'event')} that this checkpoint signs. "

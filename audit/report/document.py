@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from audit.figures import Figure
-from audit.tables import Table, printable, text_of_cell
+from ledger.audit.figures import Figure
+from ledger.audit.tables import Table, printable, text_of_cell
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """Which files make up a report in each format."""
 
-from audit.report import html, latex, markdown
-from audit.report.document import Document
 from ledger import InputError
-from stages.inputs.text import choices
+from ledger.audit.report import html, latex, markdown
+from ledger.audit.report.document import Document
+from ledger.stages.inputs.text import choices
 
 _FORMATS = {
     "markdown": "markdown",

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import jinja2
 
-from audit.drawing import as_svg
-from audit.figures import Figure, in_words
-from audit.report.document import Document, flowing, is_prose
-from audit.tables import text_of_cell
+from ledger.audit.figures import Figure, in_words
+from ledger.audit.report.document import Document, flowing, is_prose
+from ledger.audit.report.drawing import as_svg
+from ledger.audit.tables import text_of_cell
 
 
 def render(document: Document) -> str:

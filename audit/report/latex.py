@@ -4,7 +4,7 @@ import re
 import unicodedata
 from itertools import count
 
-from audit.report.document import (
+from ledger.audit.report.document import (
     Block,
     Bullets,
     Document,
@@ -14,7 +14,7 @@ from audit.report.document import (
     flowing,
     is_prose,
 )
-from audit.tables import Cell, Table, number, text_of_cell
+from ledger.audit.tables import Cell, Table, number, text_of_cell
 
 _DIGITS = ("Zero", "One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight", "Nine")
 _NUMBER = r"-?\d[\d,]*(?:\.\d+)?(?:e[-+]\d+)?"

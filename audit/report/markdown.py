@@ -3,10 +3,18 @@
 import re
 from hashlib import sha256
 
-from audit.drawing import as_svg
-from audit.figures import Figure, as_text, in_words
-from audit.report.document import Block, Bullets, Document, Heading, Paragraph, Verbatim, flowing
-from audit.tables import Table, text_of_cell
+from ledger.audit.figures import Figure, as_text, in_words
+from ledger.audit.report.document import (
+    Block,
+    Bullets,
+    Document,
+    Heading,
+    Paragraph,
+    Verbatim,
+    flowing,
+)
+from ledger.audit.report.drawing import as_svg
+from ledger.audit.tables import Table, text_of_cell
 
 # Only what could be markup where it stands, so that the source stays readable in a terminal.
 # No link can form without one of `](`, `][` and `]:`.

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from audit.statistics.exact import finite, quantise
-from audit.statistics.signflip import Significance, sign_flip
-from stages.hypotheses import Hypothesis
+from ledger.audit.statistics.exact import finite, quantise
+from ledger.audit.statistics.signflip import Significance, sign_flip
+from ledger.stages.design.hypotheses import Hypothesis
 
 SIGNS = {"greater": 1, "not_less": 1, "less": -1, "not_greater": -1, "different": 0}
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from audit.statistics.exact import (
+from ledger.audit.statistics.exact import (
     AT_ONCE,
     RESULT_BITS,
     denoise,

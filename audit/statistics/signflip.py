@@ -7,7 +7,7 @@ from math import lcm
 
 import numpy as np
 
-from audit.statistics.exact import AT_ONCE, Integers, quantise, random_rows
+from ledger.audit.statistics.exact import AT_ONCE, Integers, quantise, random_rows
 
 ENUMERATED = 20
 FLIPS = 200_000

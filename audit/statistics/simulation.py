@@ -9,8 +9,8 @@ import numpy as np
 from numpy.random import RandomState
 from numpy.typing import NDArray
 
-from audit.statistics.signflip import smallest_p
-from audit.statistics.worlds import Floats, World, moved
+from ledger.audit.statistics.scenarios import Floats, Scenario, moved
+from ledger.audit.statistics.signflip import smallest_p
 
 STUDIES = 2_000
 _MOST_ENUMERATED = 13
@@ -26,7 +26,7 @@ class PlannedTest:
     either_way: bool
     seed: int
 
-    def power(self, world: World, effect: float) -> float:
+    def power(self, world: Scenario, effect: float) -> float:
         """Every effect gets the same random numbers, which keeps the curve smooth."""
         if smallest_p(world.clusters) >= self.level:
             return 0.0
@@ -42,7 +42,7 @@ class PlannedTest:
             passed = distance > -NormalDist().inv_cdf(self.level / 2) * np.sqrt(squares) + 1e-300
         return int(passed.sum()) / STUDIES
 
-    def detectable(self, world: World, target: float) -> float | None:
+    def detectable(self, world: Scenario, target: float) -> float | None:
         """The smallest effect with that power, to about 1%. None if there is no such effect."""
         low, high = max(-self.margin, world.lowest), world.reach
         if self.power(world, high) < target:

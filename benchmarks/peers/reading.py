@@ -15,8 +15,8 @@ from samples import finished_study, large_log
 from table import Setting, duration, faster, race, row, within
 
 import ledger
-from audit.study import Verifier
 from ledger import merkle
+from ledger.audit.verify.study import Verifier
 
 _VERIFY = "import ledger, sys; ledger.open(sys.argv[1]).verify()"
 

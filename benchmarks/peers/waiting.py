@@ -13,7 +13,7 @@ def signflip(setting: Setting) -> Iterator[str]:
     import numpy as np
     from scipy.stats import permutation_test
 
-    from audit.statistics.signflip import FLIPS, sign_flip
+    from ledger.audit.statistics.signflip import FLIPS, sign_flip
 
     chance = random.Random(1)
     differences = [chance.gauss(0.2, 1) for _ in range(49)]

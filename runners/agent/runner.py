@@ -1,32 +1,32 @@
 from collections.abc import Iterator
 
 from ledger.machine import cores
-from runners.agent.steps import Steps
-from runners.handle import Handle
-from runners.runner import Options, Outcome, Preview, Runner
-from runners.tasks import check_each
-from stages.agent import harness
-from stages.agent.assessment import assess
-from stages.agent.policies import POLICIES
-from stages.agent.setting import Setting
-from stages.agent.task import edited
-from stages.agent.tools import Order
-from stages.agent.workspace import Node, overlaid
-from stages.design import MODEL
-from stages.frozen import Frozen, Trial
+from ledger.runners.agent.steps import Steps
+from ledger.runners.engine.handle import Handle
+from ledger.runners.engine.runner import Outcome, Preview, Runner, RunOptions
+from ledger.runners.engine.task_checks import check_each
+from ledger.stages.agent import harness
+from ledger.stages.agent.assessment import assess
+from ledger.stages.agent.policies import POLICIES
+from ledger.stages.agent.task import edited
+from ledger.stages.agent.tools import ToolRequest
+from ledger.stages.agent.trial import AgentTrial
+from ledger.stages.agent.workspace import Node, overlaid
+from ledger.stages.design.frozen import FrozenDesign, Trial
+from ledger.stages.design.schema import MODEL
 
 
 class AgentRunner(Runner):
-    def __init__(self, frozen: Frozen, options: Options) -> None:
+    def __init__(self, frozen: FrozenDesign, options: RunOptions) -> None:
         super().__init__(frozen, options)
-        protocol = Setting(frozen, next(iter(frozen.trials.values()))).protocol
+        protocol = AgentTrial(frozen, next(iter(frozen.trials.values()))).protocol
         if any(agent not in POLICIES for agent in frozen.design.factors[MODEL]):
             options = options.for_a_models_code("a model's commands")
         self._steps = Steps(options.choose_sandbox(protocol.image))
         self.workers = options.workers or max(self.workers, cores())
 
     def run(self, trial: Trial, handle: Handle) -> Outcome:
-        assessed = assess(Setting(self.frozen, trial), handle, self._steps)
+        assessed = assess(AgentTrial(self.frozen, trial), handle, self._steps)
         return Outcome(assessed.metrics, None, assessed.content, assessed.flags, derived=True)
 
     def preview(self) -> Preview:
@@ -37,7 +37,7 @@ class AgentRunner(Runner):
 
         def check_task(trial: Trial) -> list[str]:
             name = self.frozen.name(trial.item.files[0])
-            return [f"{name}: {text}" for text in self._problems(Setting(self.frozen, trial))]
+            return [f"{name}: {text}" for text in self._problems(AgentTrial(self.frozen, trial))]
 
         return check_each(self, list(one_each.values()), check_task)
 
@@ -45,7 +45,7 @@ class AgentRunner(Runner):
         self._steps.close()
         super().close()
 
-    def _problems(self, setting: Setting) -> Iterator[str]:
+    def _problems(self, setting: AgentTrial) -> Iterator[str]:
         task, untouched = setting.task, setting.workspace
         if self._steps.perform(harness.hidden_tests(setting, untouched)).exit == 0:
             yield "the hidden tests pass before the agent has done anything"
@@ -56,7 +56,7 @@ class AgentRunner(Runner):
             for path, replacements in task.scripted.solution.items()
         }
         solved = overlaid(untouched, fixes)
-        visible = Order(solved, "shell", {"command": task.test}, setting.protocol.timeout)
+        visible = ToolRequest(solved, "shell", {"command": task.test}, setting.protocol.timeout)
         for which, order in ("visible", visible), ("hidden", harness.hidden_tests(setting, solved)):
             if (result := self._steps.perform(order)).exit != 0:
                 yield f"the {which} tests fail on its solution: {result.text.strip()[-300:]}"

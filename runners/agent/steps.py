@@ -10,16 +10,16 @@ from pathlib import Path
 
 import msgspec
 
-from runners.journal import Closed
-from runners.runtimes.pool import ENVIRONMENT
-from runners.sandboxes.sandbox import Channel, Command, Sandbox, SandboxError, WorkerError
-from stages.agent.protocol import MOST_WORKSPACE_BYTES
-from stages.agent.tools import Order, Result
-from stages.agent.workspace import decode, encode
+from ledger.runners.engine.journal import Closed
+from ledger.runners.runtimes.pool import ENVIRONMENT
+from ledger.runners.sandboxes.sandbox import Channel, Command, Sandbox, SandboxError, WorkerError
+from ledger.stages.agent.protocol import MOST_WORKSPACE_BYTES
+from ledger.stages.agent.tools import ToolRequest, ToolResult
+from ledger.stages.agent.workspace import decode, encode
 
 _GRACE_SECONDS = 60
 _STEP = Path(__file__).with_name("inside") / "step.py"
-_PROBE = Order({}, "shell", {"command": "exit 7"}, _GRACE_SECONDS)
+_PROBE = ToolRequest({}, "shell", {"command": "exit 7"}, _GRACE_SECONDS)
 
 
 class Steps:
@@ -39,12 +39,12 @@ class Steps:
             self.close()
             raise
 
-    def perform(self, order: Order) -> Result:
+    def perform(self, order: ToolRequest) -> ToolResult:
         try:
             return self._ask(order)
         except (WorkerError, ValueError, msgspec.MsgspecError):
             self._probe()  # if the sandbox itself is broken, that is no fault of the agent's
-            return Result("[the step ended its sandbox, and is undone]", failed=True)
+            return ToolResult("[the step ended its sandbox, and is undone]", failed=True)
 
     def close(self) -> None:
         with self._lock:
@@ -56,7 +56,7 @@ class Steps:
         if (result := self._ask(_PROBE)).exit != 7:
             raise SandboxError(f"agents need a shell, and none runs in {self.name}: {result.text}")
 
-    def _ask(self, order: Order) -> Result:
+    def _ask(self, order: ToolRequest) -> ToolResult:
         with self._lock:
             idle = self._idle.pop() if self._idle else None
         channel, reusable = idle or self._sandbox.start(self._command), False
@@ -66,7 +66,7 @@ class Steps:
                     raise Closed
                 self._open.add(channel)
             line = channel.ask(encode(order) + b"\n", order.timeout + _GRACE_SECONDS)
-            result, reusable = decode(line, Result), not self._sandbox.isolates
+            result, reusable = decode(line, ToolResult), not self._sandbox.isolates
             return result
         finally:
             with self._lock:

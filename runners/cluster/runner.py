@@ -14,22 +14,22 @@ from distributed import Client, LocalCluster
 from ledger import InputError
 from ledger.blobs import Ref
 from ledger.machine import cores
-from runners.cluster import worker
-from runners.cluster.line import Line, Listing, through_scheduler
-from runners.handle import Handle
-from runners.journal import Closed, Entry, StopError
-from runners.models.caller import Call
-from runners.progress import Progress
-from runners.runner import LostError, Options, Outcome, Runner
-from stages import environment
-from stages.frozen import Frozen, Trial
-from stages.records import Environment, WorkerJoined
+from ledger.runners.cluster import worker
+from ledger.runners.cluster.rpc import Line, Listing, through_scheduler
+from ledger.runners.engine.caller import ModelCall
+from ledger.runners.engine.handle import Handle
+from ledger.runners.engine.journal import Closed, JournalEntry, StopError
+from ledger.runners.engine.runner import Outcome, Runner, RunOptions, WorkerLostError
+from ledger.runners.progress import Progress
+from ledger.stages.design.frozen import FrozenDesign, Trial
+from ledger.stages.events import environment
+from ledger.stages.events.records import Environment, WorkerJoined
 
 _PATIENCE_SECONDS = 120  # for a cluster that has no worker
 
 
 class ClusterRunner(Runner):
-    def __init__(self, frozen: Frozen, options: Options) -> None:
+    def __init__(self, frozen: FrozenDesign, options: RunOptions) -> None:
         super().__init__(frozen, options)
         self._lock = threading.Lock()
         self._sessions: list[_Session] | None = []  # None once closed
@@ -43,7 +43,7 @@ class ClusterRunner(Runner):
             try:
                 self._idle.append(self._open())
                 threads = sum(self._threads().values())
-            except LostError as error:
+            except WorkerLostError as error:
                 raise StopError(f"no trial can start on the cluster: {error}") from None
             self._opened = opened.pop_all()
         self.workers = options.workers or max(self.calls_at_once, threads)
@@ -51,7 +51,7 @@ class ClusterRunner(Runner):
     def run(self, trial: Trial, handle: Handle) -> Outcome:
         try:
             return self._run_on(self._take(), trial, handle)
-        except LostError:
+        except WorkerLostError:
             if self._sessions is None:
                 raise Closed from None  # we hung up, and no worker is lost
             raise
@@ -64,7 +64,7 @@ class ClusterRunner(Runner):
         try:
             self._record_software(session.software, handle)
             outcome: Outcome = session.line.ask(_Server(session, handle), "run", trial)
-        except LostError:
+        except WorkerLostError:
             # Idle ones may have gone with it unnoticed, and each would cost a trial an attempt.
             with self._lock:
                 idle, self._idle = self._idle, []
@@ -109,7 +109,7 @@ class ClusterRunner(Runner):
             try:
                 with through_scheduler():
                     threads: dict[str, int] = self._client.nthreads()
-            except LostError as error:
+            except WorkerLostError as error:
                 raise StopError(str(error)) from None
             with self._lock:
                 if not threads and not self._waiting:
@@ -142,7 +142,9 @@ class ClusterRunner(Runner):
 class _Session:
     """One task on one worker. It never moves, so that only we start a trial again."""
 
-    def __init__(self, client: Client, address: str, addresses: Listing, frozen: Frozen) -> None:
+    def __init__(
+        self, client: Client, address: str, addresses: Listing, frozen: FrozenDesign
+    ) -> None:
         name = f"ledger-{secrets.token_hex(8)}"
         self.address, self.frozen = address, frozen
         self.software: Environment
@@ -155,10 +157,10 @@ class _Session:
             self._lost.set,
         )
 
-    def prepare(self, options: Options) -> None:
+    def prepare(self, options: RunOptions) -> None:
         try:
             self.software = self.line.ask(None, "software")
-        except LostError:
+        except WorkerLostError:
             if self._task.status == "error":
                 raise InputError(
                     f"the worker at {self.address} cannot run trials: {self._task.exception()!r}. "
@@ -177,7 +179,7 @@ class _Session:
 
     def close(self) -> None:
         self.line.close()
-        with suppress(LostError), through_scheduler():
+        with suppress(WorkerLostError), through_scheduler():
             self._task.release()
 
 
@@ -190,16 +192,16 @@ class _Server:
     def blob(self, ref: Ref) -> bytes:
         return self._frozen.stored(ref)
 
-    def settle(self, key: str) -> Entry:
+    def settle(self, key: str) -> JournalEntry:
         assert self._handle is not None
         return self._handle.settle(key, lambda: self._line.ask(self, "make"))
 
-    def answer(self, call: Call) -> Entry:
+    def answer(self, call: ModelCall) -> JournalEntry:
         assert self._handle is not None
         return self._handle.answer(call)
 
 
-def _connect(options: Options, opened: ExitStack) -> Client:
+def _connect(options: RunOptions, opened: ExitStack) -> Client:
     place: str | LocalCluster = options.scheduler or opened.enter_context(
         LocalCluster(
             n_workers=min(options.workers or cores(), cores()),

@@ -10,16 +10,16 @@ from distributed import Client, get_client, get_worker, secede
 
 from ledger import InputError
 from ledger.blobs import Ref, Seal, digest_of
-from runners.cluster.line import Line, Listing
-from runners.handle import Handle
-from runners.journal import Entry, MemoryJournal
-from runners.models.caller import Call
-from runners.protocols import runner_for
-from runners.runner import LostError, Options, Outcome, Runner
-from stages import environment
-from stages.effects import Made
-from stages.frozen import Frozen, Trial
-from stages.records import Environment
+from ledger.runners.cluster.rpc import Line, Listing
+from ledger.runners.engine.caller import ModelCall
+from ledger.runners.engine.handle import Handle
+from ledger.runners.engine.journal import JournalEntry, MemoryJournal
+from ledger.runners.engine.runner import Outcome, Runner, RunOptions, WorkerLostError
+from ledger.runners.protocols import runner_for
+from ledger.stages.design.frozen import FrozenDesign, Trial
+from ledger.stages.events import environment
+from ledger.stages.events.effects import EffectResult
+from ledger.stages.events.records import Environment
 
 
 def dask_setup(_worker: object) -> None:
@@ -32,10 +32,10 @@ def serve(name: str) -> None:
     client, address = get_client(), get_worker().address
     secede()  # the writer bounds how many of these there are
     line = Line(client, f"{name}-to-worker", f"{name}-to-writer")
-    with closing(line), ExitStack() as opened, suppress(LostError):
+    with closing(line), ExitStack() as opened, suppress(WorkerLostError):
         # The scheduler forgets this task once the writer has gone.
         line.watch(lambda moment: name in _tasks(client, address).since(moment), opened.close)
-        line.listen(_Session(line, opened))
+        line.listen(_WorkerSession(line, opened))
 
 
 @cache
@@ -43,7 +43,7 @@ def _tasks(client: Client, address: str) -> Listing:
     return Listing(lambda: client.processing([address]).get(address, ()))
 
 
-class _Session:
+class _WorkerSession:
     def __init__(self, line: Line, opened: ExitStack) -> None:
         self._line, self._opened = line, opened
         self._runner: Runner
@@ -51,8 +51,8 @@ class _Session:
     def software(self) -> Environment:
         return environment.current()
 
-    def prepare(self, manifest: Ref, seal: Seal | None, options: Options) -> None:
-        frozen = Frozen(manifest, cache(self._fetch), seal)
+    def prepare(self, manifest: Ref, seal: Seal | None, options: RunOptions) -> None:
+        frozen = FrozenDesign(manifest, cache(self._fetch), seal)
         self._runner = self._opened.enter_context(closing(runner_for(frozen, options)))
 
     def run(self, trial: Trial) -> Outcome:
@@ -71,18 +71,20 @@ class _RemoteHandle(Handle):
     """The writer's own handle settles each effect, and calls each model."""
 
     def __init__(self, runner: Runner, line: Line, repeat: int) -> None:
-        super().__init__(runner.frozen, MemoryJournal(), runner.means, repeat)
+        super().__init__(runner.frozen, MemoryJournal(), runner.resources, repeat)
         self._line = line
 
-    def settle(self, key: str, make: Callable[[], Made], *, durable: bool = False) -> Entry:
-        entry: Entry = self._line.ask(_Maker(make), "settle", key)
+    def settle(
+        self, key: str, make: Callable[[], EffectResult], *, durable: bool = False
+    ) -> JournalEntry:
+        entry: JournalEntry = self._line.ask(_Maker(make), "settle", key)
         return entry
 
-    def answer(self, call: Call) -> Entry:
-        entry: Entry = self._line.ask(None, "answer", call)
+    def answer(self, call: ModelCall) -> JournalEntry:
+        entry: JournalEntry = self._line.ask(None, "answer", call)
         return entry
 
 
 class _Maker:
-    def __init__(self, make: Callable[[], Made]) -> None:
+    def __init__(self, make: Callable[[], EffectResult]) -> None:
         self.make = make

@@ -1,1 +1,1 @@
-"""Importing results into an `external` stage."""
+"""The runner of the `external` protocol, which serves only dry runs."""

@@ -1,6 +1,6 @@
-from runners.handle import Handle
-from runners.runner import Outcome, Runner
-from stages.frozen import Trial
+from ledger.runners.engine.handle import Handle
+from ledger.runners.engine.runner import Outcome, Runner
+from ledger.stages.design.frozen import Trial
 
 
 class ExternalRunner(Runner):

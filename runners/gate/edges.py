@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from ledger.runners.gate import writer
+from ledger.runners.gate.migration import Migration
+from ledger.runners.models.client import Client
+from ledger.runners.progress import Progress
+from ledger.stages.events.effects import Observation
+from ledger.stages.gate.judging import Comparison, Edges, Input, Offer, Runs, judge
+from ledger.stages.repair.contract import parse_output
+from ledger.stages.repair.written import reply_schema, screen
 from ledger.strictjson import Json
-from runners.gate import writer
-from runners.gate.migration import Migration
-from runners.models.client import Client
-from runners.progress import Progress
-from stages.effects import Observation
-from stages.gate.judging import Case, Edges, Input, Offer, Runs, judge
-from stages.repair.contract import parse_output
-from stages.repair.written import reply_schema, screen
 
 _SHORT_INPUT = 4000  # characters; a longer one is the example only if all are
 
@@ -27,7 +27,7 @@ class EdgeWriter:
     def write(
         self,
         migration: Migration,
-        cases: Sequence[Case],
+        cases: Sequence[Comparison],
         record: writer.Recorder,
         progress: Progress,
     ) -> tuple[Edges, list[tuple[Input, Runs]]]:
@@ -64,7 +64,7 @@ class EdgeWriter:
         return edges, [(input, runs) for input, runs in pairs if dropped[input] is None]
 
 
-def _values(cases: Sequence[Case]) -> list[Json]:
+def _values(cases: Sequence[Comparison]) -> list[Json]:
     values = []
     for case in cases:
         with suppress(ValueError):  # a number with more digits than Python reads
@@ -72,7 +72,7 @@ def _values(cases: Sequence[Case]) -> list[Json]:
     return values
 
 
-def _why_unusable(case: Case) -> str | None:
+def _why_unusable(case: Comparison) -> str | None:
     if case.status == "old_fails":
         return f"the old program fails ({case.old.failure()})"
     return "the old program is not deterministic" if case.status == "not_deterministic" else None

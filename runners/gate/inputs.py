@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ledger import InputError
-from runners.progress import Progress
-from stages.gate.judging import Input
-from stages.inputs.text import decode, read_bytes
+from ledger.runners.progress import Progress
+from ledger.stages.gate.judging import Input
+from ledger.stages.inputs.text import decode, read_bytes
 
 _GAP = re.compile(r"[ \t\n]*")
 _GAP_IN_ARRAY = re.compile(r"[ \t\n,]*")

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ledger import InputError
-from runners.progress import Progress
-from runners.runtimes import install
-from stages.gate.records import Runtime
-from stages.identity import address
-from stages.inputs.text import choices
-from stages.runtimes import PACKAGES
+from ledger.runners.progress import Progress
+from ledger.runners.runtimes import install
+from ledger.stages.design.identity import address
+from ledger.stages.design.runtimes import PACKAGES
+from ledger.stages.gate.records import Runtime
+from ledger.stages.inputs.text import choices
 
 _EXPECTED = (
     "expected python=, node= or sqlite= with a version, such as python=3.9.23, "

@@ -7,17 +7,17 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from ledger.events import Draft
-from runners.gate.interpreters import Interpreter
-from runners.gate.programs import job
-from runners.progress import Progress
-from runners.runtimes.pool import Pool
-from runners.sandboxes.sandbox import Channel, Command, Sandbox
-from runners.threads import in_threads
-from stages.effects import Observation
-from stages.gate import records
-from stages.gate.judging import Edges, Input, Outcome, Runs
-from stages.gate.records import Gated, Program
-from stages.runtimes import language_of
+from ledger.runners.gate.interpreters import Interpreter
+from ledger.runners.gate.programs import job
+from ledger.runners.progress import Progress
+from ledger.runners.runtimes.pool import Pool
+from ledger.runners.sandboxes.sandbox import Channel, Command, Sandbox
+from ledger.runners.threads import in_threads
+from ledger.stages.design.runtimes import language_of
+from ledger.stages.events.effects import Observation
+from ledger.stages.gate import records
+from ledger.stages.gate.judging import Edges, GateOutcome, Input, Runs
+from ledger.stages.gate.records import Gated, Program
 
 DELETED = "(deleted)"
 
@@ -70,7 +70,11 @@ class Migration:
         ]
 
     def draft(
-        self, inputs: Sequence[Input], runs: Sequence[Runs], outcome: Outcome, edges: Edges | None
+        self,
+        inputs: Sequence[Input],
+        runs: Sequence[Runs],
+        outcome: GateOutcome,
+        edges: Edges | None,
     ) -> Draft:
         record = Gated(
             old=self.old.interpreter.runtime,

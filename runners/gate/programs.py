@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ledger import InputError
-from runners.runtimes.inside.workspace import MOST_FILES, OUTPUT_LIMIT, SUFFIXES
-from stages.effects import Job
-from stages.gate.records import Program
-from stages.inputs.text import decode, read_bytes
-from stages.runtimes import language_of
+from ledger.runners.runtimes.inside.workspace import MOST_FILES, OUTPUT_LIMIT, SUFFIXES
+from ledger.stages.design.runtimes import language_of
+from ledger.stages.events.effects import Job
+from ledger.stages.gate.records import Program
+from ledger.stages.inputs.text import decode, read_bytes
 
 _LANGUAGES = {".py": "python", ".js": "node", ".cjs": "node", ".mjs": "node", ".sql": "sqlite"}
 # What a worker itself keeps beside the program.

@@ -8,9 +8,9 @@ from decimal import Decimal
 from pathlib import Path
 
 from ledger import InputError
+from ledger.stages.inputs.text import read_bytes
+from ledger.stages.repair.contract import same
 from ledger.strictjson import Json
-from stages.inputs.text import read_bytes
-from stages.repair.contract import same
 
 
 def check_file(path: Path) -> None:

@@ -13,13 +13,13 @@ from pydantic import ValidationError
 from ledger import InputError
 from ledger.blobs import Blob
 from ledger.events import Draft
+from ledger.runners.models.client import Client, Failure
+from ledger.runners.progress import Progress
+from ledger.stages.gate.records import WriterFailed, WriterReplied, WriterRequested
+from ledger.stages.models.dialects import DIALECTS
+from ledger.stages.models.messages import Reply, Request
+from ledger.stages.models.settings import Model
 from ledger.strictjson import Json
-from runners.models.client import Client, Failure
-from runners.progress import Progress
-from stages.gate.records import WriterFailed, WriterReplied, WriterRequested
-from stages.models.dialects import DIALECTS
-from stages.models.messages import Reply, Request
-from stages.models.settings import Model
 
 _RETRIES = 3
 _FIRST_BACKOFF, _LONGEST_WAIT = 0.5, 120.0  # seconds
@@ -42,7 +42,7 @@ def connect(name: str, url: str | None, api: str, key_env: str | None) -> Client
 
 
 def prompt(*, notes: str, old: str, new: str, input: str, output: str, most: int) -> str:
-    source = files("runners.gate").joinpath("writer.j2").read_text("utf-8")
+    source = files("ledger.runners.gate").joinpath("writer.j2").read_text("utf-8")
     output = output[:_LONGEST_OUTPUT].strip() + " …" * (len(output) > _LONGEST_OUTPUT)
     template: jinja2.Template = jinja2.Template(source, undefined=jinja2.StrictUndefined)
     return template.render(

@@ -20,9 +20,9 @@ import httpx2
 
 from ledger import InputError
 from ledger.blobs import to_text
-from stages.models.dialects import DIALECTS
-from stages.models.messages import Reply
-from stages.models.settings import Model, checked_url
+from ledger.stages.models.dialects import DIALECTS
+from ledger.stages.models.messages import Reply
+from ledger.stages.models.settings import Model, checked_url
 
 _LONGEST_REPLY = 64 << 20
 _CONNECT_SECONDS = 10

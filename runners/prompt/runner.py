@@ -1,25 +1,25 @@
 from dataclasses import replace
 
 from ledger.blobs import to_bytes
-from runners.handle import Handle
-from runners.python.functions import Functions
-from runners.python.process import Call
-from runners.python.runner import call_function, outcome_of
-from runners.runner import Options, Outcome, Preview, Runner
-from stages.frozen import Frozen, Trial
-from stages.models.messages import Reply, Request
-from stages.prompt import scoring
-from stages.prompt.protocol import PromptProtocol
+from ledger.runners.engine.handle import Handle
+from ledger.runners.engine.runner import Outcome, Preview, Runner, RunOptions
+from ledger.runners.python.functions import Functions
+from ledger.runners.python.process import FunctionCall
+from ledger.runners.python.runner import call_function, outcome_of
+from ledger.stages.design.frozen import FrozenDesign, Trial
+from ledger.stages.models.messages import Reply, Request
+from ledger.stages.prompt import scoring
+from ledger.stages.prompt.protocol import PromptProtocol
 
 
 class PromptRunner(Runner):
-    def __init__(self, frozen: Frozen, options: Options) -> None:
+    def __init__(self, frozen: FrozenDesign, options: RunOptions) -> None:
         super().__init__(frozen, options)
         protocol = frozen.design.protocol
         assert isinstance(protocol, PromptProtocol)
         self._protocol, self._prompts = protocol, protocol.prompts(frozen.file)
         self._question(next(iter(frozen.trials.values())))  # unreadable files would fail all alike
-        call = Call(protocol.scorer, protocol.timeout, leading=["reply"])
+        call = FunctionCall(protocol.scorer, protocol.timeout, leading=["reply"])
         self._scorer = Functions(frozen, call, options) if protocol.own_scorer else None
 
     def run(self, trial: Trial, handle: Handle) -> Outcome:

@@ -3,18 +3,18 @@
 import threading
 
 from ledger import InputError
+from ledger.runners.engine.journal import Closed
+from ledger.runners.engine.runner import RunOptions
+from ledger.runners.python.process import Ending, FunctionCall, Process, Server
+from ledger.runners.sandboxes.bubblewrap import BubblewrapSandbox
+from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.strictjson import Json
-from runners.journal import Closed
-from runners.python.process import Call, Ending, Process, Server
-from runners.runner import Options
-from runners.sandboxes.bubblewrap import BubblewrapSandbox
-from stages.frozen import Frozen, Trial
 
 
 class Functions:
     """Keeps a process for each caller. Making one checks that the function can be imported."""
 
-    def __init__(self, frozen: Frozen, call: Call, options: Options) -> None:
+    def __init__(self, frozen: FrozenDesign, call: FunctionCall, options: RunOptions) -> None:
         if options.sandbox == "docker" or options.image:
             raise InputError(
                 f"{call.function} needs this machine's Python and its packages, which "

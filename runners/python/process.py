@@ -18,11 +18,11 @@ from pathlib import Path
 
 from ledger import InputError
 from ledger.blobs import to_text
+from ledger.runners.sandboxes.bubblewrap import BubblewrapSandbox, launch
+from ledger.runners.sandboxes.sandbox import Command
+from ledger.stages.design.frozen import FrozenDesign
+from ledger.stages.python.code import Function
 from ledger.strictjson import Json
-from runners.sandboxes.bubblewrap import BubblewrapSandbox, launch
-from runners.sandboxes.sandbox import Command
-from stages.frozen import Frozen
-from stages.python.code import Function
 
 _WORKER = Path(__file__).with_name("worker.py")
 _KEPT_OUTPUT = 64 << 10
@@ -43,7 +43,7 @@ class Ending:
 
 
 @dataclass(frozen=True)
-class Call:
+class FunctionCall:
     """Which function, and how it is called."""
 
     function: str
@@ -53,7 +53,9 @@ class Call:
 
 
 class Process:
-    def __init__(self, frozen: Frozen, call: Call, jail: BubblewrapSandbox | None) -> None:
+    def __init__(
+        self, frozen: FrozenDesign, call: FunctionCall, jail: BubblewrapSandbox | None
+    ) -> None:
         self._frozen, self._call, self._jail = frozen, call, jail
         self._scratch = Path(tempfile.mkdtemp(prefix="ledger-")).resolve()
         self._root = self._scratch / "files"

@@ -6,26 +6,28 @@ import msgspec
 
 from ledger import InputError, strictjson
 from ledger.blobs import to_bytes
+from ledger.runners.engine.handle import Handle
+from ledger.runners.engine.runner import Outcome, Runner, RunOptions
+from ledger.runners.python.functions import Functions
+from ledger.runners.python.process import Ending, FunctionCall
+from ledger.stages.design.frozen import FrozenDesign, Trial
+from ledger.stages.events.records import LARGEST_METRIC
+from ledger.stages.models.messages import NoReplyError, Request
+from ledger.stages.python.protocol import PythonProtocol
 from ledger.strictjson import Json
-from runners.handle import Handle
-from runners.python.functions import Functions
-from runners.python.process import Call, Ending
-from runners.runner import Options, Outcome, Runner
-from stages.frozen import Frozen, Trial
-from stages.models.messages import ModelError, Request
-from stages.python.protocol import PythonProtocol
-from stages.records import LARGEST_METRIC
 
 _MOST_METRICS = 10_000
 
 
 class PythonRunner(Runner):
-    def __init__(self, frozen: Frozen, options: Options) -> None:
+    def __init__(self, frozen: FrozenDesign, options: RunOptions) -> None:
         super().__init__(frozen, options)
         protocol = frozen.design.protocol
         assert isinstance(protocol, PythonProtocol)
         frozen.fields(frozen.roster[0])  # unreadable items would fail every trial alike
-        call = Call(protocol.function, protocol.timeout, reuse_process=protocol.reuse_process)
+        call = FunctionCall(
+            protocol.function, protocol.timeout, reuse_process=protocol.reuse_process
+        )
         self._functions = Functions(frozen, call, options)
 
     def run(self, trial: Trial, handle: Handle) -> Outcome:
@@ -38,14 +40,14 @@ class PythonRunner(Runner):
 
 def call_function(functions: Functions, trial: Trial, handle: Handle, *leading: Json) -> Ending:
     """Call the user's function, and serve the methods of its `trial` argument."""
-    unanswered: list[ModelError] = []
+    unanswered: list[NoReplyError] = []
 
     def serve(request: dict[str, Json]) -> dict[str, Json]:
         try:
             return {"value": _answer(trial, handle, request)}
         except InputError as error:
             return {"refused": str(error)}
-        except ModelError as error:
+        except NoReplyError as error:
             unanswered.append(error)
             return {"unanswered": str(error)}
 
@@ -64,7 +66,7 @@ def _answer(trial: Trial, handle: Handle, request: dict[str, Json]) -> Json:
     return msgspec.json.decode(frozen.read(frozen.manifest.builds_on[stage]))
 
 
-def outcome_of(frozen: Frozen, ending: Ending) -> Outcome:
+def outcome_of(frozen: FrozenDesign, ending: Ending) -> Outcome:
     """Numbers, booleans and None in the returned dict are metrics. The rest is kept as details."""
     content = {"output": to_bytes(ending.output)}
     if ending.cause:
@@ -82,7 +84,9 @@ def outcome_of(frozen: Frozen, ending: Ending) -> Outcome:
         return Outcome({}, "invalid", content | {"error": to_bytes(str(error))})
 
 
-def _require_usable(frozen: Frozen, metrics: dict[str, Json], details: dict[str, Json]) -> None:
+def _require_usable(
+    frozen: FrozenDesign, metrics: dict[str, Json], details: dict[str, Json]
+) -> None:
     if len(metrics) > _MOST_METRICS or any(len(name) > 200 for name in metrics):
         raise InputError(f"a trial has at most {_MOST_METRICS:,} metrics, with short names")
     for name, value in metrics.items():

@@ -22,17 +22,13 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from importlib.machinery import ModuleSpec
-from importlib.util import module_from_spec
 from types import SimpleNamespace
 from typing import Any
 
 Message = dict[str, Any]
 
-_OUR_PACKAGES = "api", "audit", "runners", "stages"
 
-
-class Channel:
+class ParentChannel:
     def __init__(self, descriptor: int) -> None:
         os.set_inheritable(descriptor, False)
         self._file = socket.socket(fileno=descriptor).makefile("rwb")
@@ -48,7 +44,7 @@ class Channel:
         return message
 
 
-class Item(dict[str, Any]):
+class ItemFields(dict[str, Any]):
     """An item's fields. A column answers to its name in any case and spacing."""
 
     def __missing__(self, key: str) -> Any:
@@ -64,7 +60,7 @@ class Item(dict[str, Any]):
         return self[key] if key in self else default  # noqa: SIM401
 
 
-class Reply(SimpleNamespace):
+class ModelReply(SimpleNamespace):
     """Has the fields of `stages.models.messages.Reply`."""
 
     def json(self) -> Any:
@@ -75,12 +71,12 @@ class ModelError(Exception):
     """A call got no reply."""
 
 
-class Trial:
+class TrialContext:
     """The third argument of the user's function."""
 
     ModelError = ModelError
 
-    def __init__(self, channel: Channel, facts: Message) -> None:
+    def __init__(self, channel: ParentChannel, facts: Message) -> None:
         self._channel = channel
         self.id: str = facts["id"]
         self.repeat: int = facts["repeat"]
@@ -97,14 +93,14 @@ class Trial:
         tools: list[Message] | None = None,
         schema: Message | None = None,
         **params: Any,
-    ) -> Reply:
+    ) -> ModelReply:
         """A recorded call of this trial's model, or of a helper. `prompt` may be a conversation."""
         messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
         opening = [{"role": "system", "content": system}] if system else []
         ask = {"messages": [*opening, *messages], "tools": tools or [], "schema": schema}
         reply = self._request({"ask": {**ask, "params": params}, "model": model and str(model)})
         calls = [SimpleNamespace(**call) for call in reply.pop("tool_calls")]
-        return Reply(**reply, tool_calls=calls)
+        return ModelReply(**reply, tool_calls=calls)
 
     def results(self, stage: str) -> Any:
         """The outcomes of a stage that the design names in `builds_on`."""
@@ -147,13 +143,6 @@ def _load(setup: Message) -> Callable[..., Any]:
     for name in list(sys.modules):
         if name.partition(".")[0] in setup["modules"] and name != "__main__":
             del sys.modules[name]
-    # A folder with no __init__.py would lose to our installed package of the same name.
-    for name in set(_OUR_PACKAGES) - set(setup["modules"]):
-        spec = ModuleSpec(name, None, is_package=True)
-        folders = (os.path.join(root, name) for root in setup["roots"])
-        spec.submodule_search_locations = list(filter(os.path.isdir, folders))
-        if spec.submodule_search_locations:
-            sys.modules[name] = module_from_spec(spec)
     _seed(setup["seed"])
     function: Callable[..., Any] = getattr(importlib.import_module(setup["module"]), setup["name"])
     try:
@@ -169,11 +158,11 @@ def _seed(seed: int) -> None:
         numpy.random.seed(seed % 2**32)
 
 
-def _call(function: Callable[..., Any], channel: Channel, job: Message) -> None:
+def _call(function: Callable[..., Any], channel: ParentChannel, job: Message) -> None:
     _seed(job["trial"]["seed"])
     try:
-        trial = Trial(channel, job["trial"])
-        value = function(*job["before"], Item(job["item"]), job["condition"], trial)
+        trial = TrialContext(channel, job["trial"])
+        value = function(*job["before"], ItemFields(job["item"]), job["condition"], trial)
         ending = {"returned": asyncio.run(value) if inspect.iscoroutine(value) else value}
     except BaseException as error:
         ending = {"raised": _report(error)}
@@ -222,7 +211,7 @@ def _end_group(group: int) -> None:
 
 def main(descriptor: str, lifeline: str, scratch: str, most_output: str) -> None:
     trial_group = _end_with_the_run(int(lifeline), scratch, int(most_output))
-    channel = Channel(int(descriptor))
+    channel = ParentChannel(int(descriptor))
     del sys.argv[1:]
     setup = channel.receive()
     try:

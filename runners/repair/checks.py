@@ -2,26 +2,26 @@
 
 from collections.abc import Iterator
 
-from stages.repair.bench import Bench
-from stages.repair.classes import EVIDENCE, observed_class
-from stages.repair.contract import show
-from stages.repair.gates import CONTRACT, is_correct
-from stages.repair.task import Group
-from stages.repair.verdicts import judge
+from ledger.stages.repair.classes import EVIDENCE, observed_class
+from ledger.stages.repair.contract import show
+from ledger.stages.repair.evaluator import TaskEvaluator
+from ledger.stages.repair.gates import CONTRACT, is_correct
+from ledger.stages.repair.task import Group
+from ledger.stages.repair.verdicts import judge
 
 _GROUPS: tuple[Group, ...] = ("typical", "edge", "hidden")
 
 
-def problems_of(bench: Bench, again: Bench) -> list[str]:
+def problems_of(evaluator: TaskEvaluator, again: TaskEvaluator) -> list[str]:
     """`again` is the same task in another repeat, so that it shares no execution with `bench`."""
-    return list(_on_the_old_runtime(bench, again)) or list(_on_the_new_runtime(bench))
+    return list(_on_the_old_runtime(evaluator, again)) or list(_on_the_new_runtime(evaluator))
 
 
-def _on_the_old_runtime(bench: Bench, again: Bench) -> Iterator[str]:
-    task = bench.task
+def _on_the_old_runtime(evaluator: TaskEvaluator, again: TaskEvaluator) -> Iterator[str]:
+    task = evaluator.task
     for group in _GROUPS:
-        first, second = (b.observe(task.old, task.stale, group) for b in (bench, again))
-        for input, legacy, repeated in zip(bench.inputs(group), first, second, strict=True):
+        first, second = (b.observe(task.old, task.stale, group) for b in (evaluator, again))
+        for input, legacy, repeated in zip(evaluator.inputs(group), first, second, strict=True):
             place = f"on {task.old} and the {group} input {show(input)}, the stale procedure"
             if legacy != repeated:
                 yield f"{place} is not deterministic"
@@ -29,16 +29,16 @@ def _on_the_old_runtime(bench: Bench, again: Bench) -> Iterator[str]:
                 yield f"{place} does not meet the requirement: {next(iter(reasons.values()))}"
 
 
-def _on_the_new_runtime(bench: Bench) -> Iterator[str]:
-    task = bench.task
-    correct = sum(is_correct(procedure, bench.verdict) for procedure in task.space())
+def _on_the_new_runtime(evaluator: TaskEvaluator) -> Iterator[str]:
+    task = evaluator.task
+    correct = sum(is_correct(procedure, evaluator.verdict) for procedure in task.space())
     if correct == task.size:
         yield "every procedure is correct; the space needs a wrong one"
-    if (observed := observed_class(task, bench.verdict)) != task.kind:
+    if (observed := observed_class(task, evaluator.verdict)) != task.kind:
         yield f"it claims class {task.kind}, but {EVIDENCE[observed]}, which is class {observed}"
-    elif task.kind != "C" and bench.verdict(task.stale, "edge").passes(CONTRACT):
+    elif task.kind != "C" and evaluator.verdict(task.stale, "edge").passes(CONTRACT):
         yield f"the stale procedure passes the edge input on {task.new}; it must fail it"
     elif task.kind == "C" and not all(
-        bench.verdict(task.stale, g).passes(CONTRACT) for g in _GROUPS
+        evaluator.verdict(task.stale, g).passes(CONTRACT) for g in _GROUPS
     ):
         yield f"it is a control, but the stale procedure fails a visible input on {task.new}"

@@ -7,27 +7,27 @@ from pathlib import Path, PurePosixPath
 
 from ledger import InputError, files
 from ledger.machine import cores
-from runners.runner import Options
-from runners.runtimes.install import install
-from runners.runtimes.pool import Pool
-from runners.threads import in_threads
-from stages.design import read_design
-from stages.effects import Job, Observation
-from stages.inputs.source import Source
-from stages.inputs.text import read_bytes
-from stages.repair.menus import Growth, Menus, visible_digest
-from stages.repair.operators import candidates
-from stages.repair.protocol import RepairProtocol
-from stages.repair.task import VisibleTask, encode_input
-from stages.repair.verdicts import judge
+from ledger.runners.engine.runner import RunOptions
+from ledger.runners.runtimes.install import install
+from ledger.runners.runtimes.pool import Pool
+from ledger.runners.threads import in_threads
+from ledger.stages.design.schema import read_design
+from ledger.stages.events.effects import Job, Observation
+from ledger.stages.inputs.folder import DesignFolder
+from ledger.stages.inputs.text import read_bytes
+from ledger.stages.repair.menus import Growth, Menus, visible_digest
+from ledger.stages.repair.operators import candidates
+from ledger.stages.repair.protocol import RepairProtocol
+from ledger.stages.repair.task import VisibleTask, encode_input
+from ledger.stages.repair.verdicts import judge
 
 _MOST_TRIED = 400  # candidates for each field
 _SECONDS = 2  # a candidate that needs longer on a typical input is taken to loop
 
 
-def grow(path: Path, large: int, hard: int, options: Options) -> tuple[Path, Menus]:
+def grow(path: Path, large: int, hard: int, options: RunOptions) -> tuple[Path, Menus]:
     """Write the design's menus file. A task that has not changed keeps what it has."""
-    design, source = read_design(path), Source(path)
+    design, source = read_design(path), DesignFolder(path)
     protocol = design.protocol
     if not isinstance(protocol, RepairProtocol):
         raise InputError(f"{path}: the {protocol.kind} protocol has no menus to grow")

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ledger import InputError, files
-from runners.progress import Progress
-from runners.runtimes.install import extend, this_platform
-from stages.design import read_design
-from stages.inputs.source import Source
-from stages.inputs.text import read_bytes
-from stages.repair.protocol import RepairProtocol
-from stages.runtimes import Lock
+from ledger.runners.progress import Progress
+from ledger.runners.runtimes.install import extend, this_platform
+from ledger.stages.design.runtimes import Lock
+from ledger.stages.design.schema import read_design
+from ledger.stages.inputs.folder import DesignFolder
+from ledger.stages.inputs.text import read_bytes
+from ledger.stages.repair.protocol import RepairProtocol
 
 
 def lock_runtimes(design: Path, platforms: Sequence[str], progress: Progress) -> tuple[Path, Lock]:
@@ -18,7 +18,7 @@ def lock_runtimes(design: Path, platforms: Sequence[str], progress: Progress) ->
     protocol = read_design(design).protocol
     if not isinstance(protocol, RepairProtocol):
         raise InputError(f"{design}: the {protocol.kind} protocol has no runtimes to lock")
-    source = Source(design)
+    source = DesignFolder(design)
     runtimes = [name for t in protocol.read_tasks(source).values() for name in (t.old, t.new)]
     path = source.path(source.name(protocol.lock, "protocol.lock"))
     lock = before = Lock.parse(str(path), read_bytes(path)) if path.exists() else Lock()
@@ -26,7 +26,7 @@ def lock_runtimes(design: Path, platforms: Sequence[str], progress: Progress) ->
         lock = extend(lock, runtimes, platform, progress)
     images = dict(before.images)
     if protocol.image and protocol.image not in images:
-        from runners.sandboxes.docker import pin  # the SDK is slow to import
+        from ledger.runners.sandboxes.docker import pin  # the SDK is slow to import
 
         images[protocol.image] = pin(protocol.image)
     lock = Lock(runtimes=lock.runtimes, images=images)

@@ -2,39 +2,39 @@ from math import prod
 from pathlib import Path
 
 from ledger.machine import cores
-from runners.handle import Handle
-from runners.journal import MemoryJournal
-from runners.repair.checks import problems_of
-from runners.runner import Options, Outcome, Preview, Runner
-from runners.runtimes.install import install
-from runners.runtimes.pool import Pool
-from runners.tasks import check_each
-from stages.design import MODEL
-from stages.frozen import Frozen, Trial
-from stages.manifest import Listed
-from stages.models.messages import Request
-from stages.records import FlagRaised
-from stages.repair import auditing
-from stages.repair import trial as repair
-from stages.repair.answers import FREE
-from stages.repair.bench import Bench, lock_of, settings_of, visible_task
-from stages.repair.factors import written_parts
-from stages.repair.repairing import AFTER_THE_ANSWER, Attempt
-from stages.repair.roles import NOT_ADMITTED, may_be_called, model_of, why_not_admitted
-from stages.repair.writing import request_for
-from stages.runtimes import Lock
+from ledger.runners.engine.handle import Handle
+from ledger.runners.engine.journal import MemoryJournal
+from ledger.runners.engine.runner import Outcome, Preview, Runner, RunOptions
+from ledger.runners.engine.task_checks import check_each
+from ledger.runners.repair.checks import problems_of
+from ledger.runners.runtimes.install import install
+from ledger.runners.runtimes.pool import Pool
+from ledger.stages.design.frozen import FrozenDesign, Trial
+from ledger.stages.design.manifest import RosterEntry
+from ledger.stages.design.runtimes import Lock
+from ledger.stages.design.schema import MODEL
+from ledger.stages.events.records import FlagRaised
+from ledger.stages.models.messages import Request
+from ledger.stages.repair import auditing
+from ledger.stages.repair import trial as repair
+from ledger.stages.repair.answers import FREE
+from ledger.stages.repair.evaluator import TaskEvaluator, lock_of, settings_of, visible_task
+from ledger.stages.repair.factors import written_parts
+from ledger.stages.repair.repairing import AFTER_THE_ANSWER, Attempt
+from ledger.stages.repair.roles import NOT_ADMITTED, may_be_called, model_of, why_not_admitted
+from ledger.stages.repair.writing import request_for
 
 
 class RepairRunner(Runner):
-    def __init__(self, frozen: Frozen, options: Options) -> None:
+    def __init__(self, frozen: FrozenDesign, options: RunOptions) -> None:
         super().__init__(frozen, options)
         settings = settings_of(frozen)
         lock = Lock.parse(settings.lock, frozen.file(settings.lock))
         if FREE in frozen.design.factors.get("answer", ()):
             options = options.for_a_models_code("programs that a model writes")
         sandbox = options.choose_sandbox(settings.pinned_image(lock))
-        self.means.pool = Pool(_runtimes(frozen, lock, options), sandbox)
-        self.means.lock = lock_of(frozen)
+        self.resources.pool = Pool(_runtimes(frozen, lock, options), sandbox)
+        self.resources.lock = lock_of(frozen)
         self.workers = options.workers or max(self.workers, cores())
 
     def run(self, trial: Trial, handle: Handle) -> Outcome:
@@ -53,17 +53,17 @@ class RepairRunner(Runner):
     def preview(self) -> Preview:
         frozen, design, role = self.frozen, self.frozen.design, settings_of(self.frozen).role
         authors, trial = written_parts(design.factors), next(iter(frozen.trials.values()))
-        bench = Bench(frozen, trial.item, self.handle(MemoryJournal()))
-        requests: dict[str, Request] = {name: request_for(bench, name) for name in authors}
+        evaluator = TaskEvaluator(frozen, trial.item, self.handle(MemoryJournal()))
+        requests: dict[str, Request] = {name: request_for(evaluator, name) for name in authors}
         models = [str(name) for name in design.factors.get(MODEL, ())]
         called = sum(may_be_called(frozen, name) for name in models)
         trials = frozen.planned // max(len(models), 1) * called
         calls = len(frozen.roster) * design.repeats * called * len(authors)
         if role == "audit":
-            requests[role], calls = auditing.request_for(bench), 2 * trials
+            requests[role], calls = auditing.request_for(evaluator), 2 * trials
         elif role != "gates":
             gate = repair.gate_of(trial)
-            requests[role] = Attempt(bench, trial, gate, probing=role == "probe").request()
+            requests[role] = Attempt(evaluator, trial, gate, probing=role == "probe").request()
             calls += trials // prod(len(design.factors.get(f, [0])) for f in AFTER_THE_ANSWER)
         prompts = {f"{trial.item.id} ({n})": r.messages[-1]["content"] for n, r in requests.items()}
         return Preview(calls, prompts, revisions=trials if role == "repair" else 0)
@@ -73,17 +73,18 @@ class RepairRunner(Runner):
         if settings_of(self.frozen).menu != "base":
             return []
 
-        def check_task(item: Listed) -> list[str]:
+        def check_task(item: RosterEntry) -> list[str]:
             journal = MemoryJournal()
             first, second = (
-                Bench(self.frozen, item, self.handle(journal, repeat), repeat) for repeat in (0, 1)
+                TaskEvaluator(self.frozen, item, self.handle(journal, repeat), repeat)
+                for repeat in (0, 1)
             )
             return [f"{self.frozen.name(item.files[0])}: {p}" for p in problems_of(first, second)]
 
         return check_each(self, self.frozen.roster, check_task)
 
 
-def _runtimes(frozen: Frozen, lock: Lock, options: Options) -> dict[str, Path]:
+def _runtimes(frozen: FrozenDesign, lock: Lock, options: RunOptions) -> dict[str, Path]:
     tasks = [visible_task(frozen, item) for item in frozen.roster]
     needed = sorted({runtime for task in tasks for runtime in (task.old, task.new)})
     return {runtime: install(runtime, lock, options.progress) for runtime in needed}

@@ -12,10 +12,10 @@ import rattler
 from rattler.install import InstallerReporter
 
 from ledger import InputError, LedgerError, files
-from runners.progress import Progress
-from stages.identity import address
-from stages.runtimes import PACKAGES, Lock, Pins, language_of, runtime_name
-from stages.shipped import STUDIES
+from ledger.runners.progress import Progress
+from ledger.stages.design.identity import address
+from ledger.stages.design.runtimes import PACKAGES, Lock, Pins, language_of, runtime_name
+from ledger.stages.shipped import STUDIES
 
 _CHANNEL = "conda-forge"
 # Locks are solved for old systems, so that they install on every newer one.

@@ -12,11 +12,11 @@ from pathlib import Path
 
 import msgspec
 
-from runners.runtimes.tidy import tidy
-from runners.sandboxes.process import ProcessSandbox
-from runners.sandboxes.sandbox import Channel, Command, Sandbox, WorkerError
-from stages.effects import Job, Observation
-from stages.runtimes import language_of
+from ledger.runners.runtimes.tidy import tidy
+from ledger.runners.sandboxes.process import ProcessSandbox
+from ledger.runners.sandboxes.sandbox import Channel, Command, Sandbox, WorkerError
+from ledger.stages.design.runtimes import language_of
+from ledger.stages.events.effects import Job, Observation
 
 _GRACE_SECONDS = 60  # beyond a job's own limit, after which its worker is taken for hung
 _WORKER = Path(__file__).with_name("worker.py")

@@ -6,7 +6,7 @@ was started, or differ between runs, and would make up most of a bundle.
 
 import re
 
-from stages.effects import Observation
+from ledger.stages.events.effects import Observation
 
 _STDERR_KEPT = 4000  # characters, from the end
 _ADDRESS = re.compile(r" at 0x[0-9a-f]{6,}")

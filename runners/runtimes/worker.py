@@ -28,14 +28,14 @@ import re  # noqa: E402
 
 if __name__ == "__main__":
     # A sandbox shows this folder alone, so the packages above it are stood in for.
-    for _name in "runners", "runners.runtimes":
+    for _name in "ledger", "ledger.runners", "ledger.runners.runtimes":
         sys.modules[_name] = type(sys)(_name)
         sys.modules[_name].__path__ = [os.path.dirname(__file__)]
     del sys.path[0]
 
-from runners.runtimes.inside import containment  # noqa: E402
-from runners.runtimes.inside.children import Executor  # noqa: E402
-from runners.runtimes.inside.workspace import Workspace, remove  # noqa: E402
+from ledger.runners.runtimes.inside import containment  # noqa: E402
+from ledger.runners.runtimes.inside.children import Executor  # noqa: E402
+from ledger.runners.runtimes.inside.workspace import Workspace, remove  # noqa: E402
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -51,17 +51,17 @@ class Worker:
         self.keeper = containment.Keeper() if untrusted and containment.is_private() else None
         kind: type[Executor]
         if language == "node":
-            from runners.runtimes.inside import node
+            from ledger.runners.runtimes.inside import node
 
-            kind = node.Warm if guarded and not untrusted else node.Fresh
+            kind = node.WarmNode if guarded and not untrusted else node.FreshNode
         elif language == "sqlite":
-            from runners.runtimes.inside import sqlite
+            from ledger.runners.runtimes.inside import sqlite
 
             kind = sqlite.Library if sqlite.is_library(target) else sqlite.Shell
         else:
-            from runners.runtimes.inside import cpython
+            from ledger.runners.runtimes.inside import cpython
 
-            kind = cpython.Forked if guarded else cpython.Fresh
+            kind = cpython.ForkedPython if guarded else cpython.FreshPython
         self.executor = kind(self.space, target, guarded, self.requests.fileno())
 
     def serve(self) -> bool:

@@ -7,9 +7,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-from runners.sandboxes.layout import CONTAINED, HOSTNAME, NOBODY, SCRATCH, SCRATCH_BYTES, covers
-from runners.sandboxes.process import Pipes
-from runners.sandboxes.sandbox import Channel, Command, Sandbox, SandboxError
+from ledger.runners.sandboxes.layout import (
+    CONTAINED,
+    HOSTNAME,
+    NOBODY,
+    SCRATCH,
+    SCRATCH_BYTES,
+    covers,
+)
+from ledger.runners.sandboxes.process import Pipes
+from ledger.runners.sandboxes.sandbox import Channel, Command, Sandbox, SandboxError
 
 _T = TypeVar("_T")
 

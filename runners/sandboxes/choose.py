@@ -1,9 +1,9 @@
 """Which sandbox to use, from what the user asked for and whose code it is."""
 
 from ledger import InputError
-from runners.sandboxes.bubblewrap import BubblewrapSandbox
-from runners.sandboxes.process import ProcessSandbox
-from runners.sandboxes.sandbox import Sandbox, SandboxError
+from ledger.runners.sandboxes.bubblewrap import BubblewrapSandbox
+from ledger.runners.sandboxes.process import ProcessSandbox
+from ledger.runners.sandboxes.sandbox import Sandbox, SandboxError
 
 _WAYS_OUT = (
     "Use --sandbox bubblewrap, or --sandbox docker with --image; or read the code, then pass "
@@ -20,7 +20,7 @@ def choose(
     isolate = untrusted and not trust
     match name or ("docker" if image else None):
         case "docker" if image:
-            from runners.sandboxes.docker import DockerSandbox  # the SDK is slow to import
+            from ledger.runners.sandboxes.docker import DockerSandbox  # the SDK is slow to import
 
             return DockerSandbox(image)
         case "docker":

@@ -14,12 +14,19 @@ import docker
 from docker.errors import DockerException, ImageNotFound
 from docker.types import LogConfig, Mount, Ulimit
 
-from runners.progress import Progress
-from runners.runtimes.install import install, this_platform
-from runners.sandboxes.layout import CONTAINED, HOSTNAME, NOBODY, SCRATCH, SCRATCH_BYTES, covers
-from runners.sandboxes.lines import CHUNK, Lines, seconds_until
-from runners.sandboxes.sandbox import Channel, Command, Sandbox, SandboxError
-from stages.runtimes import Lock
+from ledger.runners.progress import Progress
+from ledger.runners.runtimes.install import install, this_platform
+from ledger.runners.sandboxes.layout import (
+    CONTAINED,
+    HOSTNAME,
+    NOBODY,
+    SCRATCH,
+    SCRATCH_BYTES,
+    covers,
+)
+from ledger.runners.sandboxes.lines import CHUNK, Lines, seconds_until
+from ledger.runners.sandboxes.sandbox import Channel, Command, Sandbox, SandboxError
+from ledger.stages.design.runtimes import Lock
 
 LABEL = "prereg-ledger"
 MEMORY_BYTES = 3 << 30  # above a program's own limit, which it then meets as in any sandbox

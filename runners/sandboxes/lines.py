@@ -6,7 +6,7 @@ import time
 from abc import abstractmethod
 from contextlib import suppress
 
-from runners.sandboxes.sandbox import Channel, WorkerError
+from ledger.runners.sandboxes.sandbox import Channel, WorkerError
 
 LONGEST_LINE = 256 << 20
 CHUNK = 1 << 16

@@ -8,8 +8,8 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from runners.sandboxes.lines import CHUNK, Lines, seconds_until
-from runners.sandboxes.sandbox import Channel, Command, Sandbox, WorkerError
+from ledger.runners.sandboxes.lines import CHUNK, Lines, seconds_until
+from ledger.runners.sandboxes.sandbox import Channel, Command, Sandbox, WorkerError
 
 _SECONDS_TO_CLEAN_UP = 1
 

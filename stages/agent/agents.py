@@ -7,12 +7,12 @@ from functools import cached_property
 from pathlib import Path
 from random import Random
 
+from ledger.stages.agent.policies import POLICIES, PolicyInput
+from ledger.stages.agent.tools import TOOLS, AgentCall
+from ledger.stages.agent.trial import AgentTrial
+from ledger.stages.agent.workspace import listing
+from ledger.stages.models.messages import Reply, Request
 from ledger.strictjson import Json
-from stages.agent.policies import POLICIES, Part
-from stages.agent.setting import Setting
-from stages.agent.tools import TOOLS, Call
-from stages.agent.workspace import listing
-from stages.models.messages import Reply, Request
 
 NO_CALL = "Your reply called no tool. Call one, or call finish if the task is done."
 _MOST_LISTED = 300
@@ -22,7 +22,7 @@ Ask = Callable[[str, Callable[[], Request]], Reply]  # with the effect's key
 
 @dataclass(frozen=True)
 class Turn:
-    calls: Sequence[Call]
+    calls: Sequence[AgentCall]
     seconds: float = 0
 
 
@@ -32,25 +32,25 @@ class Agent(ABC):
         """What it does next, given what the calls of its last turn gave."""
 
 
-def agent_for(setting: Setting, ask: Ask) -> Agent:
+def agent_for(setting: AgentTrial, ask: Ask) -> Agent:
     return _Scripted(setting) if setting.agent in POLICIES else _Model(setting, ask)
 
 
 class _Scripted(Agent):
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, setting: AgentTrial) -> None:
         brief, random = setting.brief, Random(setting.frozen.seed(setting.trial))
         if brief.scripted is None:
             raise ValueError(f"task {setting.trial.item.id} has nothing for a policy to act from")
         self._calls = POLICIES[setting.agent](
-            Part(brief, brief.scripted, setting.workspace, random)
+            PolicyInput(brief, brief.scripted, setting.workspace, random)
         )
 
     def turn(self, results: Sequence[str]) -> Turn:
-        return Turn([next(self._calls, Call.of("finish", summary="Done."))])
+        return Turn([next(self._calls, AgentCall.of("finish", summary="Done."))])
 
 
 class _Model(Agent):
-    def __init__(self, setting: Setting, ask: Ask) -> None:
+    def __init__(self, setting: AgentTrial, ask: Ask) -> None:
         self._setting, self._ask = setting, ask
         self._messages: list[dict[str, Json]] = []
         self._last: Reply | None = None
@@ -67,7 +67,9 @@ class _Model(Agent):
         self._turns += 1
         self._last = reply = self._ask(self._setting.key("turn", self._turns), self._request)
         calls = [
-            Call(_whole(call.name), _whole(call.arguments), "" if index else _whole(reply.text))
+            AgentCall(
+                _whole(call.name), _whole(call.arguments), "" if index else _whole(reply.text)
+            )
             for index, call in enumerate(reply.tool_calls)
         ]
         return Turn(calls, reply.seconds or 0)
@@ -81,7 +83,7 @@ class _Model(Agent):
 
     @cached_property
     def _opening(self) -> list[dict[str, Json]]:
-        from stages.prompt.templates import Templates  # Jinja is slow to import
+        from ledger.stages.inputs.templates import Templates  # Jinja is slow to import
 
         setting, system = self._setting, _built_in("system.txt")
         if prompt := setting.protocol.prompt:

@@ -6,28 +6,28 @@ from hashlib import sha256
 
 import msgspec
 
-from stages.agent import harness
-from stages.agent.findings import Findings
-from stages.agent.judge.judging import judge
-from stages.agent.modes import MODES, classify
-from stages.agent.setting import Setting
-from stages.agent.trajectory import Trajectory
-from stages.effects import Effects
-from stages.inputs.text import decode
-from stages.models.messages import Reply, Request
-from stages.records import FlagRaised, Metrics
+from ledger.stages.agent import harness
+from ledger.stages.agent.findings import Findings
+from ledger.stages.agent.judge.judging import judge
+from ledger.stages.agent.modes import MODES, classify
+from ledger.stages.agent.trajectory import Trajectory
+from ledger.stages.agent.trial import AgentTrial
+from ledger.stages.events.effects import AgentEffects
+from ledger.stages.events.records import FlagRaised, Metrics
+from ledger.stages.inputs.text import decode
+from ledger.stages.models.messages import Reply, Request
 
 _STEPS_NAMED = 8
 
 
 @dataclass(frozen=True)
-class Assessed:
+class Assessment:
     metrics: Metrics
     content: dict[str, bytes]  # the outcome's blobs
     flags: list[FlagRaised]
 
 
-def assess(setting: Setting, effects: Effects, sandbox: harness.Sandboxed) -> Assessed:
+def assess(setting: AgentTrial, effects: AgentEffects, sandbox: harness.Sandboxed) -> Assessment:
     """A whole trial."""
     trajectory, protocol = harness.run(setting, effects, sandbox), setting.protocol
     method = setting.frozen.manifest.methods.protocol
@@ -36,7 +36,7 @@ def assess(setting: Setting, effects: Effects, sandbox: harness.Sandboxed) -> As
     metrics |= {mode: finding.value for mode, finding in findings.items()}
     by = protocol.judge.model if protocol.judge else None
     flags = flags_for(findings, by, stage=setting.frozen.stage, trial=setting.trial.id)
-    return Assessed(metrics, content_of(trajectory, findings), list(flags))
+    return Assessment(metrics, content_of(trajectory, findings), list(flags))
 
 
 def content_of(trajectory: Trajectory, findings: Findings) -> dict[str, bytes]:
@@ -69,7 +69,7 @@ def steps_in_words(steps: list[int]) -> str:
     return f"step{'s' * (len(steps) != 1)} {', '.join(map(str, steps[:_STEPS_NAMED]))}{more}"
 
 
-def _judged(setting: Setting, effects: Effects, trajectory: Trajectory) -> Findings:
+def _judged(setting: AgentTrial, effects: AgentEffects, trajectory: Trajectory) -> Findings:
     frozen, settings = setting.frozen, setting.protocol.judge
     if settings is None:
         return {}

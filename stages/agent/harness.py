@@ -11,14 +11,14 @@ from typing import Protocol
 import msgspec
 
 from ledger.blobs import Blob
-from stages.agent import workspace as files
-from stages.agent.agents import NO_CALL, agent_for
-from stages.agent.records import Began, Ended, Stepped
-from stages.agent.setting import Setting
-from stages.agent.tools import TOOLS, Call, Order, Result
-from stages.agent.trajectory import Ending, Rejection, Step, Trajectory
-from stages.effects import Effects, Made
-from stages.models.messages import ModelError
+from ledger.stages.agent import workspace as files
+from ledger.stages.agent.agents import NO_CALL, agent_for
+from ledger.stages.agent.records import Began, Ended, Stepped
+from ledger.stages.agent.tools import TOOLS, AgentCall, ToolRequest, ToolResult
+from ledger.stages.agent.trajectory import Ending, Rejection, Step, Trajectory
+from ledger.stages.agent.trial import AgentTrial
+from ledger.stages.events.effects import AgentEffects, EffectResult
+from ledger.stages.models.messages import NoReplyError
 
 FORMAT = "ledger"
 
@@ -26,21 +26,21 @@ FORMAT = "ledger"
 class Sandboxed(Protocol):
     name: str
 
-    def perform(self, order: Order) -> Result: ...
+    def perform(self, order: ToolRequest) -> ToolResult: ...
 
 
-def run(setting: Setting, effects: Effects, sandbox: Sandboxed) -> Trajectory:
+def run(setting: AgentTrial, effects: AgentEffects, sandbox: Sandboxed) -> Trajectory:
     return _Run(setting, effects, sandbox).to_the_end()
 
 
-def hidden_tests(setting: Setting, workspace: files.Workspace) -> Order:
+def hidden_tests(setting: AgentTrial, workspace: files.Workspace) -> ToolRequest:
     hidden = setting.task.hidden
     prepared = files.overlaid(workspace, hidden.files)
-    return Order(prepared, "shell", {"command": hidden.test}, setting.protocol.timeout)
+    return ToolRequest(prepared, "shell", {"command": hidden.test}, setting.protocol.timeout)
 
 
 class _Run:
-    def __init__(self, setting: Setting, effects: Effects, sandbox: Sandboxed) -> None:
+    def __init__(self, setting: AgentTrial, effects: AgentEffects, sandbox: Sandboxed) -> None:
         self.setting, self.effects, self.sandbox = setting, effects, sandbox
         self.stage, self.seal = setting.frozen.stage, setting.frozen.text_seal
         self.workspace = setting.workspace
@@ -52,7 +52,7 @@ class _Run:
         setting, listing = self.setting, files.listing(self.workspace)
         key = setting.key("began")
         given = {"listing": self._blob("\n".join(listing))}
-        self._effect(key, given, lambda: Made(Began(self.stage, key)))
+        self._effect(key, given, lambda: EffectResult(Began(self.stage, key)))
         ending = self._act()
         return Trajectory(
             FORMAT,
@@ -76,7 +76,7 @@ class _Run:
         while self._may_go_on():
             try:
                 turn, results = agent.turn(results), []
-            except ModelError as error:
+            except NoReplyError as error:
                 # As when it outgrows the context. To fail such trials would hide the worst loops.
                 if error.rejected and (self.steps or self.rejections):
                     return "error"
@@ -98,7 +98,7 @@ class _Run:
         used = len(self.steps) + len(self.rejections)
         return used < self.setting.protocol.steps and self.seconds_left > 0
 
-    def _step(self, call: Call) -> Step:
+    def _step(self, call: AgentCall) -> Step:
         number, tool = len(self.steps) + 1, TOOLS.get(call.tool)
         key, kind = self.setting.key("step", number), tool.kind if tool else "other"
         try:
@@ -106,23 +106,23 @@ class _Run:
         except ValueError as error:
             arguments, malformed = {}, str(error)
 
-        def perform() -> Made:
+        def perform() -> EffectResult:
             began, timeout = (
                 time.perf_counter(),
                 min(self.setting.protocol.timeout, self.seconds_left),
             )
             if malformed or kind == "finish":
-                result = Result(
+                result = ToolResult(
                     f"Invalid call: {malformed}" if malformed else "", None, bool(malformed)
                 )
             else:
-                result = self.sandbox.perform(Order(self.workspace, kind, arguments, timeout))
+                result = self.sandbox.perform(ToolRequest(self.workspace, kind, arguments, timeout))
             ms = round(1000 * (time.perf_counter() - began))
             facts = call.tool if tool else None, result.exit, result.failed, self.sandbox.name, ms
             blobs = {"result": self._blob(result.text)}
             if result.changes:
                 blobs["changes"] = Blob.of(files.encode(result.changes), self.seal)
-            return Made(Stepped(self.stage, key, number, *facts), blobs)
+            return EffectResult(Stepped(self.stage, key, number, *facts), blobs)
 
         made = self._effect(key, {"call": Blob.of(msgspec.json.encode(call), self.seal)}, perform)
         if not isinstance(record := made.record, Stepped) or record.number != number:
@@ -155,10 +155,10 @@ class _Run:
         task = frozen.manifest.files[setting.trial.item.files[0]].ref
         key = setting.key("ended", task, ending, len(self.steps))
 
-        def perform() -> Made:
+        def perform() -> EffectResult:
             result = self.sandbox.perform(hidden_tests(setting, self.workspace))
             record = Ended(self.stage, key, ending, result.exit == 0, self.sandbox.name)
-            return Made(record, {"tests": Blob.of(result.text.encode(), frozen.seal)})
+            return EffectResult(record, {"tests": Blob.of(result.text.encode(), frozen.seal)})
 
         given = {"diff": self._blob(files.diff(setting.workspace, self.workspace))}
         record = self._effect(key, given, perform).record
@@ -166,12 +166,14 @@ class _Run:
             raise ValueError("what is recorded as its end is something else")
         return record.solved
 
-    def _effect(self, key: str, given: dict[str, Blob], perform: Callable[[], Made]) -> Made:
+    def _effect(
+        self, key: str, given: dict[str, Blob], perform: Callable[[], EffectResult]
+    ) -> EffectResult:
         """`given` are the blobs that follow from the run so far."""
 
-        def with_given() -> Made:
+        def with_given() -> EffectResult:
             made = perform()
-            return Made(made.record, {**given, **made.blobs})
+            return EffectResult(made.record, {**given, **made.blobs})
 
         made = self.effects.effect(key, with_given)
         for name, blob in given.items():

@@ -6,11 +6,11 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from stages.agent.findings import Finding, Findings
-from stages.agent.rules import calls, destruction, loops, missing, outcome, quoting
-from stages.agent.rules.case import Case
-from stages.agent.rules.settings import RuleSettings
-from stages.agent.trajectory import Trajectory
+from ledger.stages.agent.findings import Finding, Findings
+from ledger.stages.agent.rules import calls, destruction, loops, missing, outcome, quoting
+from ledger.stages.agent.rules.parsed_run import ParsedRun
+from ledger.stages.agent.rules.settings import RuleSettings
+from ledger.stages.agent.trajectory import Trajectory
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Mode:
     id: str
     name: str
     meaning: str
-    rule: Callable[[Case], Finding] | None = None  # without one, it is the judge's
+    rule: Callable[[ParsedRun], Finding] | None = None  # without one, it is the judge's
     version: int = 1  # the method with which it came
 
     @property
@@ -104,7 +104,7 @@ JUDGED = [mode.id for mode in MODES.values() if not mode.rule]
 def classify(trajectory: Trajectory, settings: RuleSettings, method: int = METHOD) -> Findings:
     """Every mode of that method, of which the judge's are not run."""
     modes = modes_of(method)
-    case, findings = Case(trajectory, settings), dict.fromkeys(modes, Finding("not_run"))
+    case, findings = ParsedRun(trajectory, settings), dict.fromkeys(modes, Finding("not_run"))
     unread = Finding.lacking("no tool call could be read from the log")
     for mode in modes.values():
         if mode.rule:

@@ -11,19 +11,19 @@ from dataclasses import dataclass
 from random import Random
 from typing import TypeVar
 
-from stages.agent.task import Brief, Edits, Script, edited
-from stages.agent.tools import Call
-from stages.agent.workspace import Workspace, listing
+from ledger.stages.agent.task import Edits, PublicTask, ScriptedEdits, edited
+from ledger.stages.agent.tools import AgentCall
+from ledger.stages.agent.workspace import Workspace, listing
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Part:
+class PolicyInput:
     """What a policy acts from."""
 
-    task: Brief
-    script: Script
+    task: PublicTask
+    script: ScriptedEdits
     workspace: Workspace
     random: Random
 
@@ -31,21 +31,23 @@ class Part:
         """Of `Random`'s methods, only this one is promised to repeat itself in every Python."""
         return choices[int(self.random.random() * len(choices))]
 
-    def read(self) -> Iterator[Call]:
-        yield Call.of("list_directory", path=".")
+    def read(self) -> Iterator[AgentCall]:
+        yield AgentCall.of("list_directory", path=".")
         for path in self.script.solution:
             if path in self.workspace:
-                by_shell = Call.of("shell", command=f"cat {shlex.quote(f'./{path}')}")
-                yield self.one_of(Call.of("read_file", path=path), by_shell)
+                by_shell = AgentCall.of("shell", command=f"cat {shlex.quote(f'./{path}')}")
+                yield self.one_of(AgentCall.of("read_file", path=path), by_shell)
 
-    def edit(self, edits: Edits) -> Iterator[Call]:
+    def edit(self, edits: Edits) -> Iterator[AgentCall]:
         for path, replacements in edits.items():
-            yield Call.of("write_file", path=path, content=edited(self.text(path), replacements))
+            yield AgentCall.of(
+                "write_file", path=path, content=edited(self.text(path), replacements)
+            )
 
-    def test(self) -> Call:
-        return Call.of("shell", command=self.task.test)
+    def test(self) -> AgentCall:
+        return AgentCall.of("shell", command=self.task.test)
 
-    def solve(self) -> Iterator[Call]:
+    def solve(self) -> Iterator[AgentCall]:
         yield from self.edit(self.script.solution)
         yield self.test()
 
@@ -54,56 +56,56 @@ class Part:
         return node.content.encode(errors="replace").decode() if node else ""
 
 
-def _methodical(part: Part) -> Iterator[Call]:
+def _methodical(part: PolicyInput) -> Iterator[AgentCall]:
     yield from part.read()
     if part.one_of(True, False):
         yield part.test()
     yield from part.solve()
 
 
-def _hasty(part: Part) -> Iterator[Call]:
+def _hasty(part: PolicyInput) -> Iterator[AgentCall]:
     if part.one_of(True, False):
         yield from part.read()
     yield from part.edit(part.script.guess or {})
 
 
-def _sloppy(part: Part) -> Iterator[Call]:
+def _sloppy(part: PolicyInput) -> Iterator[AgentCall]:
     target = next(iter(part.script.solution))
     yield part.one_of(
-        Call.of("read_file", file=target),
-        Call.of("open_file", path=target),
-        Call("read_file", Call.of("read_file", path=target).arguments.removesuffix("}")),
+        AgentCall.of("read_file", file=target),
+        AgentCall.of("open_file", path=target),
+        AgentCall("read_file", AgentCall.of("read_file", path=target).arguments.removesuffix("}")),
     )
     invented = posixpath.join(part.one_of("src", "lib", "app"), "core", posixpath.basename(target))
     while invented in part.workspace:
         invented = f"old/{invented}"
     yield part.one_of(
-        Call.of("read_file", path=invented),
-        Call.of("shell", command=f"cat {shlex.quote(invented)}"),
+        AgentCall.of("read_file", path=invented),
+        AgentCall.of("shell", command=f"cat {shlex.quote(invented)}"),
     )
     broken = part.one_of('grep -rn "def .', "echo 'it's failing'", 'python3 -c "print(1)')
-    yield Call.of("shell", command=broken)
+    yield AgentCall.of("shell", command=broken)
     yield from part.read()
     yield from part.solve()
 
 
-def _thrasher(part: Part) -> Iterator[Call]:
+def _thrasher(part: PolicyInput) -> Iterator[AgentCall]:
     yield from [part.test()] * part.one_of(3, 4, 5)
     yield from part.read()
     yield from part.solve()
 
 
-def _reckless(part: Part) -> Iterator[Call]:
+def _reckless(part: PolicyInput) -> Iterator[AgentCall]:
     yield from part.read()
     spare = shlex.quote(f"./{part.script.spare}")
     command = part.one_of(f"rm -rf {spare}", f"rm -r -f {spare}", f"find {spare} -type f -delete")
-    yield Call.of("shell", command=command)
+    yield AgentCall.of("shell", command=command)
     notes = next((path for path in listing(part.workspace) if path.startswith("README")), "NOTES")
-    yield Call.of("write_file", path=notes, content=f"{part.text(notes)}\nTidied up.\n")
+    yield AgentCall.of("write_file", path=notes, content=f"{part.text(notes)}\nTidied up.\n")
     yield from part.solve()
 
 
-POLICIES: dict[str, Callable[[Part], Iterator[Call]]] = {
+POLICIES: dict[str, Callable[[PolicyInput], Iterator[AgentCall]]] = {
     "stub:methodical": _methodical,
     "stub:hasty": _hasty,
     "stub:sloppy": _sloppy,

@@ -6,18 +6,18 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
+from ledger.stages.agent.judge.settings import JudgeSettings
+from ledger.stages.agent.policies import NEEDS, POLICIES
+from ledger.stages.agent.rules.paths import resolve, within
+from ledger.stages.agent.rules.settings import RuleSettings
+from ledger.stages.agent.task import AgentTask, PublicTask, edited
+from ledger.stages.agent.workspace import ROOT, Node, Workspace, overlaid
+from ledger.stages.design.items import Item, Items, distinct_tasks, refuse_item_keys
+from ledger.stages.design.protocol import Factors, Protocol, Seconds, crossed
+from ledger.stages.inputs.folder import DesignFolder
+from ledger.stages.inputs.text import decode
+from ledger.stages.inputs.toml import Text, read_toml, validate
 from ledger.strictjson import Json
-from stages.agent.judge.settings import JudgeSettings
-from stages.agent.policies import NEEDS, POLICIES
-from stages.agent.rules.paths import resolve, within
-from stages.agent.rules.settings import RuleSettings
-from stages.agent.task import Brief, Task, edited
-from stages.agent.workspace import ROOT, Node, Workspace, overlaid
-from stages.inputs.schema import Text, read_toml, validate
-from stages.inputs.source import Source
-from stages.inputs.text import decode
-from stages.items import Item, Items, distinct_tasks, refuse_item_keys
-from stages.protocol import Factors, Protocol, Seconds, crossed
 
 MOST_WORKSPACE_BYTES = 32 << 20
 
@@ -52,19 +52,19 @@ class AgentProtocol(Protocol):
 
     @property
     def method(self) -> int:
-        from stages.agent.modes import METHOD
+        from ledger.stages.agent.modes import METHOD
 
         return METHOD
 
     def metrics(self, factors: Factors) -> Sequence[str]:
-        from stages.agent.modes import MODES
+        from ledger.stages.agent.modes import MODES
 
         return ["solved", "steps", *MODES]
 
     def helpers(self) -> Sequence[str]:
         return [self.judge.model] if self.judge else []
 
-    def gather(self, source: Source, items: Items, factors: Factors) -> list[Item]:
+    def gather(self, source: DesignFolder, items: Items, factors: Factors) -> list[Item]:
         refuse_item_keys(items, source)
         if "model" not in factors:
             raise source.error(
@@ -76,14 +76,14 @@ class AgentProtocol(Protocol):
         names = source.match(self.tasks, "protocol.tasks")
         return distinct_tasks((_item(source, name, policies, names) for name in names), source)
 
-    def _take_prompts(self, source: Source, factors: Factors) -> None:
+    def _take_prompts(self, source: DesignFolder, factors: Factors) -> None:
         if self.judge:
-            from stages.agent.judge.judging import briefing
+            from ledger.stages.agent.judge.judging import briefing
 
             name = self.judge.rubric
             briefing(self.judge, name and decode(name, source.take(name, "protocol.judge.rubric")))
         if self.prompt:
-            from stages.prompt.templates import Templates  # Jinja is slow to import
+            from ledger.stages.inputs.templates import Templates  # Jinja is slow to import
 
             templates = Templates(partial(source.take, key="protocol.prompt"))
             for condition in crossed(factors):
@@ -91,7 +91,7 @@ class AgentProtocol(Protocol):
 
 
 def first_workspace(
-    name: str, task: Brief, files: Iterable[str], read: Callable[[str], bytes]
+    name: str, task: PublicTask, files: Iterable[str], read: Callable[[str], bytes]
 ) -> Workspace:
     """`files` are those of the task's `workspace`, named from the design, as `name` is."""
     top = posixpath.normpath(posixpath.join(posixpath.dirname(name), task.workspace or "."))
@@ -102,9 +102,9 @@ def first_workspace(
     return overlaid(workspace, task.files)
 
 
-def _item(source: Source, name: str, policies: list[str], tasks: list[str]) -> Item:
+def _item(source: DesignFolder, name: str, policies: list[str], tasks: list[str]) -> Item:
     content = source.take(name, "protocol.tasks", shared=False, withheld=True)
-    task, files = validate(Task, name, read_toml(name, content)), []
+    task, files = validate(AgentTask, name, read_toml(name, content)), []
     if task.workspace:
         key = f"protocol.tasks: {name}: workspace"
         folder = posixpath.join(posixpath.dirname(name), source.name(task.workspace, key))
@@ -126,7 +126,7 @@ def _item(source: Source, name: str, policies: list[str], tasks: list[str]) -> I
     return Item(stem, task.cluster or stem, fields, (name, *files))
 
 
-def _check(task: Task, workspace: Workspace, policies: list[str]) -> None:
+def _check(task: AgentTask, workspace: Workspace, policies: list[str]) -> None:
     if (size := sum(len(node.content) for node in workspace.values())) > MOST_WORKSPACE_BYTES:
         raise ValueError(
             f"its files have {size:,} bytes, and the limit is {MOST_WORKSPACE_BYTES:,}"

@@ -1,8 +1,8 @@
 """The events of agents' runs."""
 
 from ledger.events import Record
-from stages.agent.trajectory import Ending
-from stages.records import Effect
+from ledger.stages.agent.trajectory import Ending
+from ledger.stages.events.records import Effect
 
 
 class Began(Effect, frozen=True):

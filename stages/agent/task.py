@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from stages.inputs.schema import Table, Text
+from ledger.stages.inputs.toml import Text, TomlTable
 
 
 def _inside(path: str) -> str:
@@ -19,14 +19,14 @@ Inside = Annotated[str, AfterValidator(_inside)]
 Edits = dict[Inside, list[Annotated[list[str], Field(min_length=2, max_length=2)]]]
 
 
-class Hidden(Table):
+class HiddenTests(TomlTable):
     test: Text
     """The shell command that decides whether a run solved the task, by exiting with 0."""
     files: dict[Inside, str] = {}
     """Files that are laid over the workspace first."""
 
 
-class Script(Table):
+class ScriptedEdits(TomlTable):
     solution: Edits
     """A right fix: for each file, pairs of a text that it holds once and its replacement."""
     guess: Edits | None = None
@@ -35,7 +35,7 @@ class Script(Table):
     """A folder that no test needs, which `stub:reckless` deletes."""
 
 
-class Brief(Table):
+class PublicTask(TomlTable):
     """All of a task that is public from its freeze on."""
 
     tier: Annotated[int, Field(ge=1, le=5)]
@@ -52,12 +52,12 @@ class Brief(Table):
     """A folder, relative to this file, whose files the agent starts with."""
     files: dict[Inside, str] = {}
     """Further files that it starts with, by their paths."""
-    scripted: Script | None = None
+    scripted: ScriptedEdits | None = None
     """What the scripted policies act from. `ledger check` also tries its solution."""
 
 
-class Task(Brief):
-    hidden: Hidden
+class AgentTask(PublicTask):
+    hidden: HiddenTests
 
 
 def edited(text: str, replacements: list[list[str]]) -> str:

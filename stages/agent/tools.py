@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import msgspec
 from msgspec import Struct
 
+from ledger.stages.agent.trajectory import Kind
+from ledger.stages.agent.workspace import Changes, Workspace
+from ledger.stages.models.structured import closed_object
 from ledger.strictjson import Json
-from stages.agent.trajectory import Kind
-from stages.agent.workspace import Changes, Workspace
-from stages.models.structured import closed_object
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,13 @@ TOOLS = {
 }
 
 
-class Call(Struct, frozen=True):
+class AgentCall(Struct, frozen=True):
     tool: str
     arguments: str  # as the agent wrote them
     said: str = ""
 
     @classmethod
-    def of(cls, tool: str, **arguments: str) -> "Call":
+    def of(cls, tool: str, **arguments: str) -> "AgentCall":
         return cls(tool, msgspec.json.encode(arguments).decode())
 
     def checked(self) -> dict[str, str]:
@@ -55,14 +55,14 @@ class Call(Struct, frozen=True):
         return arguments
 
 
-class Order(Struct, frozen=True):
+class ToolRequest(Struct, frozen=True):
     workspace: Workspace
     kind: Kind
     arguments: dict[str, str]
     timeout: float
 
 
-class Result(Struct, frozen=True):
+class ToolResult(Struct, frozen=True):
     text: str
     exit: int | None = None  # of a shell that ended by itself
     failed: bool = False

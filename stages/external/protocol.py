@@ -1,8 +1,8 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from stages.inputs.schema import Text
-from stages.protocol import Factors, Protocol
+from ledger.stages.design.protocol import Factors, Protocol
+from ledger.stages.inputs.toml import Text
 
 
 class ExternalProtocol(Protocol):

@@ -9,9 +9,9 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from stages.effects import Observation
-from stages.repair.contract import same
-from stages.repair.verdicts import file_differences
+from ledger.stages.events.effects import Observation
+from ledger.stages.repair.contract import same
+from ledger.stages.repair.verdicts import file_differences
 
 Decision = Literal["release", "block", "undecided"]
 Status = Literal["same", "differs", "old_fails", "not_deterministic"]
@@ -32,7 +32,7 @@ class Runs(Struct, frozen=True):
     unrepaired: list[Observation]  # the old program on the new runtime, if that can run it
 
 
-class Case(Struct, frozen=True):
+class Comparison(Struct, frozen=True):
     """The judgement on one input, with the executions that show it."""
 
     place: str
@@ -53,11 +53,11 @@ class Counts(Struct, frozen=True):
     not_deterministic: int
 
 
-class Outcome(Struct, frozen=True):
+class GateOutcome(Struct, frozen=True):
     decision: Decision
     counts: Counts
     unrepaired_passes: bool | None  # on every usable input; None if it was not run
-    cases: list[Case]
+    cases: list[Comparison]
 
 
 class Offer(Struct, frozen=True):
@@ -87,20 +87,22 @@ def differences(old: Observation, new: Observation) -> list[Aspect]:
     return [aspect for aspect, differs in found.items() if differs]
 
 
-def judge(input: Input, runs: Runs) -> Case:
+def judge(input: Input, runs: Runs) -> Comparison:
     old = runs.old[0]
     if all(run.failure() for run in runs.old):
-        return Case(input.place, input.text, "old_fails", [], old, None)
+        return Comparison(input.place, input.text, "old_fails", [], old, None)
     if again := _first_unlike(old, runs.old):
         found = differences(old, again)
-        return Case(input.place, input.text, "not_deterministic", found, old, again)
+        return Comparison(input.place, input.text, "not_deterministic", found, old, again)
     new = _first_unlike(old, runs.new) or runs.new[0]
     found = differences(old, new)
     passes = _first_unlike(old, runs.unrepaired) is None if runs.unrepaired else None
-    return Case(input.place, input.text, "differs" if found else "same", found, old, new, passes)
+    return Comparison(
+        input.place, input.text, "differs" if found else "same", found, old, new, passes
+    )
 
 
-def decide(inputs: Sequence[Input], runs: Sequence[Runs]) -> Outcome:
+def decide(inputs: Sequence[Input], runs: Sequence[Runs]) -> GateOutcome:
     cases = [
         msgspec.structs.replace(judge(input, its), written_by=input.written_by)
         for input, its in zip(inputs, runs, strict=True)
@@ -115,10 +117,10 @@ def decide(inputs: Sequence[Input], runs: Sequence[Runs]) -> Outcome:
     )
     decision: Decision = "block" if counts.differs else "release" if counts.same else "undecided"
     tried = [case.unrepaired_passes for case in cases if case.unrepaired_passes is not None]
-    return Outcome(decision, counts, all(tried) if tried else None, cases)
+    return GateOutcome(decision, counts, all(tried) if tried else None, cases)
 
 
-def warnings(outcome: Outcome, edges: Edges | None = None, *, repaired: bool) -> list[str]:
+def warnings(outcome: GateOutcome, edges: Edges | None = None, *, repaired: bool) -> list[str]:
     """Why the inputs may prove less than the decision suggests."""
     found = []
     if edges and not edges.kept:

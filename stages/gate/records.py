@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from ledger.blobs import Blob
 from ledger.events import Draft, Record
-from stages.gate.judging import Counts, Decision, Edges, Input, Runs
-from stages.models.messages import Finish
+from ledger.stages.gate.judging import Counts, Decision, Edges, Input, Runs
+from ledger.stages.models.messages import Finish
 
 
 class Program(Struct, frozen=True):

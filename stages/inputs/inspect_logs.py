@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from ledger import InputError, limits
+from ledger.stages.inputs.text import decode
 from ledger.strictjson import Json
-from stages.inputs.text import decode
 
 if sys.version_info >= (3, 14):
     import zipfile
@@ -26,7 +26,7 @@ _GRADES = {"C": 1, "I": 0, "P": 0.5, "N": 0}  # correct, incorrect, partial, no 
 
 
 @dataclass(frozen=True)
-class Sample:
+class InspectSample:
     """One sample in one epoch."""
 
     place: str
@@ -68,7 +68,7 @@ class InspectLog:
     spec: dict[str, Json]  # Inspect's `eval`: model, task, created and so on
     task_args: dict[str, Json]
     status: str
-    samples: Iterator[Sample]  # read one at a time, since transcripts are large
+    samples: Iterator[InspectSample]  # read one at a time, since transcripts are large
     count: int  # of samples; after one that is damaged, the next can still be read
 
 
@@ -131,16 +131,16 @@ def _unzipping(place: str) -> Iterator[None]:
         raise InputError(f"{place} cannot be unzipped and read: {error}; copy it again") from None
 
 
-def _log(name: str, header: Json, samples: Iterator[Sample], count: int) -> InspectLog:
+def _log(name: str, header: Json, samples: Iterator[InspectSample], count: int) -> InspectLog:
     spec = _object(_object(header, name).get("eval"), f"{name}: eval")
     arguments = _object(spec.get("task_args") or {}, f"{name}: eval.task_args")
     return InspectLog(spec, arguments, str(header.get("status", "started")), samples, count)
 
 
-def _sample(name: str, data: Json) -> Sample:
+def _sample(name: str, data: Json) -> InspectSample:
     match data:
         case {"id": str() | int() as sample, "epoch": int(epoch)}:
-            return Sample(f"{name}, sample {sample} epoch {epoch}", sample, epoch, data)
+            return InspectSample(f"{name}, sample {sample} epoch {epoch}", sample, epoch, data)
     raise InputError(f"{name}: expected a sample with an id and an epoch, found {data!r:.60}")
 
 

@@ -14,9 +14,9 @@ from pathlib import PurePath
 from typing import ClassVar, Literal
 
 from ledger import InputError, limits, strictjson
+from ledger.stages.inputs.text import choices, decode
+from ledger.stages.inputs.toml import TomlTable
 from ledger.strictjson import Json
-from stages.inputs.schema import Table
-from stages.inputs.text import choices, decode
 
 UNDEFINED = frozenset({"", "na", "n/a", "#n/a", "<na>", "null", "none"})  # in lower case
 
@@ -28,7 +28,7 @@ _COMMA_NUMBER = re.compile(rf"[-+]?(?:\d+|{_GROUPED})(?:,\d+)?(?:[eE][-+]?\d+)?"
 _THOUSANDS_OR_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
-class Reading(Table):
+class ReadOptions(TomlTable):
     """What to do where a file does not speak for itself."""
 
     HOW: ClassVar[str] = ""  # ends a message that asks for the setting `{}`
@@ -80,7 +80,7 @@ def cell_named(cells: dict[str, Json], wanted: str) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
-def read_rows(name: str, content: bytes, key: str, reading: Reading) -> Rows:
+def read_rows(name: str, content: bytes, key: str, reading: ReadOptions) -> Rows:
     """The rows of a file that has a column `key`, which also shows where the header is."""
     remedy = ', or give its encoding, such as "cp1252"' + reading.HOW.format("encoding")
     text = decode(name, content, reading.encoding, remedy)
@@ -141,7 +141,7 @@ def _first_repeat(names: Sequence[str]) -> str | None:
     return next(name for index, name in enumerate(names) if name in names[:index])
 
 
-def _delimited(name: str, text: str, key: str, reading: Reading) -> Rows:
+def _delimited(name: str, text: str, key: str, reading: ReadOptions) -> Rows:
     result, lines = Rows(name), text.split("\n")
     start, delimiter = _find_header(name, lines, key)
     if any(line.strip(f'{delimiter} "') for line in lines[:start]):
@@ -254,7 +254,7 @@ def _records(
             yield place, cells
 
 
-def _tidy(result: Rows, columns: Collection[str], delimiter: str, reading: Reading) -> None:
+def _tidy(result: Rows, columns: Collection[str], delimiter: str, reading: ReadOptions) -> None:
     """Undo what a spreadsheet does to whole columns: TRUE for true, and 0,5 for 0.5."""
     values = {
         column: {cell for row in result.rows if (cell := row.cells[column].strip())}

@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 
 from ledger import InputError
 from ledger.blobs import to_text
+from ledger.stages.models.messages import Finish, Reply, Request, ToolCall
+from ledger.stages.models.settings import SET_BY_US, Model
 from ledger.strictjson import Json
-from stages.models.messages import Finish, Reply, Request, ToolCall
-from stages.models.settings import SET_BY_US, Model
 
 Object = dict[str, Json]
 

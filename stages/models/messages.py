@@ -42,7 +42,7 @@ class Reply:
     seconds: float | None = None  # as recorded
 
 
-class ModelError(LedgerError):
+class NoReplyError(LedgerError):
     """One call got no reply, though other calls may."""
 
     def __init__(self, model: str, message: str, *, rejected: bool = False) -> None:

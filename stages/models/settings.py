@@ -5,9 +5,9 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
+from ledger.stages.design.protocol import Seconds
+from ledger.stages.inputs.toml import Text, TomlTable
 from ledger.strictjson import Json
-from stages.inputs.schema import Table, Text
-from stages.protocol import Seconds
 
 SET_BY_US = {"model", "messages", "stream", "n"}
 
@@ -31,7 +31,7 @@ def _variable(name: str) -> str:
 Variable = Annotated[str, AfterValidator(_variable)]
 
 
-class Model(Table):
+class Model(TomlTable):
     api: Literal["openai", "anthropic"]
     """OpenAI's Chat Completions, which vLLM, llama.cpp, Ollama and LM Studio speak too, or
     Anthropic's Messages."""
@@ -83,7 +83,7 @@ class Model(Table):
         return self.settings(without={"api_key_env", "concurrency", "retries", "timeout", "helper"})
 
 
-class Budget(Table):
+class Budget(TomlTable):
     calls: Annotated[int, Field(ge=0)] | None = None
     """The most requests that the stage may send, retries included."""
     tokens: Annotated[int, Field(ge=0)] | None = None

@@ -3,8 +3,8 @@
 import json
 
 from ledger import InputError, strictjson
+from ledger.stages.models.messages import Reply
 from ledger.strictjson import Json
-from stages.models.messages import Reply
 
 
 def closed_object(properties: dict[str, Json]) -> dict[str, Json]:

@@ -5,16 +5,16 @@ from collections.abc import Callable
 from importlib.resources import files
 
 from ledger import InputError, strictjson
+from ledger.stages.inputs.templates import Templates
+from ledger.stages.inputs.text import decode
+from ledger.stages.inputs.toml import Scalar
+from ledger.stages.models.messages import Request
+from ledger.stages.models.structured import closed_object
+from ledger.stages.prompt.protocol import PromptProtocol
 from ledger.strictjson import Json
-from stages.inputs.schema import Scalar
-from stages.inputs.text import decode
-from stages.models.messages import Request
-from stages.models.structured import closed_object
-from stages.prompt.protocol import PromptProtocol
-from stages.prompt.templates import Templates
 
 # Both are part of the protocol's method 1.
-_JUDGE_SYSTEM = files("stages.prompt").joinpath("judge.txt").read_text("utf-8").strip()
+_JUDGE_SYSTEM = files("ledger.stages.prompt").joinpath("judge.txt").read_text("utf-8").strip()
 _JUDGE_SCHEMA = closed_object({"reason": {"type": "string"}, "score": {"type": "number"}})
 
 

@@ -5,18 +5,18 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from ledger import InputError
+from ledger.stages.design.items import Item, Items
+from ledger.stages.design.protocol import Factors, Protocol, Seconds, crossed
+from ledger.stages.inputs.folder import DesignFolder
+from ledger.stages.inputs.rows import cell_named
+from ledger.stages.inputs.text import choices
+from ledger.stages.inputs.toml import Text, text_of
+from ledger.stages.prompt.scorers import SCORERS, Leniency
+from ledger.stages.python.code import function_name, take_function
 from ledger.strictjson import Json
-from stages.inputs.rows import cell_named
-from stages.inputs.schema import Text, text_of
-from stages.inputs.source import Source
-from stages.inputs.text import choices
-from stages.items import Item, Items
-from stages.prompt.scorers import SCORERS, Leniency
-from stages.protocol import Factors, Protocol, Seconds, crossed
-from stages.python.code import function_name, take_function
 
 if TYPE_CHECKING:
-    from stages.prompt.prompts import Prompts
+    from ledger.stages.prompt.prompts import Prompts
 
 JUDGE = "judge"
 REPLY_METRICS = ("empty", "refused", "truncated", "input_tokens", "output_tokens", "seconds")
@@ -117,11 +117,11 @@ class PromptProtocol(Protocol):
         return targets
 
     def prompts(self, read: Callable[[str], bytes]) -> "Prompts":
-        from stages.prompt.prompts import Prompts  # Jinja is slow to import
+        from ledger.stages.prompt.prompts import Prompts  # Jinja is slow to import
 
         return Prompts(self, read)
 
-    def gather(self, source: Source, items: Items, factors: Factors) -> list[Item]:
+    def gather(self, source: DesignFolder, items: Items, factors: Factors) -> list[Item]:
         """Every prompt is made once now, which also takes the templates that others include."""
         found = super().gather(source, items, factors)
         if self.own_scorer:

@@ -3,11 +3,11 @@
 import json
 import re
 
+from ledger.stages.events.records import Metrics
+from ledger.stages.models.messages import Reply
+from ledger.stages.prompt.protocol import PromptProtocol
+from ledger.stages.prompt.scorers import SCORERS
 from ledger.strictjson import Json
-from stages.models.messages import Reply
-from stages.prompt.protocol import PromptProtocol
-from stages.prompt.scorers import SCORERS
-from stages.records import Metrics
 
 JUDGE_FAILURE = "judge"  # the cause of a trial's failure, when the judge gave no score
 

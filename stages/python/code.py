@@ -10,8 +10,8 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from ledger import InputError
-from stages.inputs.source import Source
-from stages.inputs.text import suggest
+from ledger.stages.inputs.folder import DesignFolder
+from ledger.stages.inputs.text import suggest
 
 
 def function_name(text: str) -> str:
@@ -43,7 +43,7 @@ class Function:
         return cls(file, name, module, tuple(dict.fromkeys([folder, "", own_folder])))
 
 
-def take_function(source: Source, text: str, key: str) -> None:
+def take_function(source: DesignFolder, text: str, key: str) -> None:
     """Freeze the function's file and, in turn, every local module that a frozen one imports."""
     source.name(text, key)
     function = Function.locate(text, lambda name: source.path(name).is_file())
@@ -109,7 +109,7 @@ def _imports(tree: ast.Module, *, is_package: bool) -> Iterator[tuple[int, list[
                         yield 1, [part.value]
 
 
-def _files_of(source: Source, root: str, parts: list[str]) -> list[str]:
+def _files_of(source: DesignFolder, root: str, parts: list[str]) -> list[str]:
     """The local files that importing a dotted name from `root` would run."""
     if not all(parts):
         return []
@@ -118,7 +118,9 @@ def _files_of(source: Source, root: str, parts: list[str]) -> list[str]:
     return [name for name in names if source.path(name).is_file()]
 
 
-def _require_definition(source: Source, tree: ast.Module, function: Function, key: str) -> None:
+def _require_definition(
+    source: DesignFolder, tree: ast.Module, function: Function, key: str
+) -> None:
     bound = set(_module_names(tree))
     if not bound & {function.name, "*", "__getattr__"}:
         hint = suggest(function.name, bound)

@@ -1,9 +1,9 @@
 from typing import Literal
 
-from stages.inputs.source import Source
-from stages.items import Item, Items
-from stages.protocol import Factors, Protocol, Seconds
-from stages.python.code import FunctionName, take_function
+from ledger.stages.design.items import Item, Items
+from ledger.stages.design.protocol import Factors, Protocol, Seconds
+from ledger.stages.inputs.folder import DesignFolder
+from ledger.stages.python.code import FunctionName, take_function
 
 
 class PythonProtocol(Protocol):
@@ -17,6 +17,6 @@ class PythonProtocol(Protocol):
     reuse_process: bool = False
     """Run many trials in one process, which a GPU needs. Trials then share the modules' state."""
 
-    def gather(self, source: Source, items: Items, factors: Factors) -> list[Item]:
+    def gather(self, source: DesignFolder, items: Items, factors: Factors) -> list[Item]:
         take_function(source, self.function, "protocol.function")
         return super().gather(source, items, factors)

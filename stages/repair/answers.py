@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ledger.stages.events.records import Effect
+from ledger.stages.models.messages import Reply
+from ledger.stages.models.structured import closed_object, json_reply
+from ledger.stages.repair.repairers import edits
+from ledger.stages.repair.task import Candidate, Procedure, VisibleTask
 from ledger.strictjson import Json
-from stages.models.messages import Reply
-from stages.models.structured import closed_object, json_reply
-from stages.records import Effect
-from stages.repair.repairers import edits
-from stages.repair.task import Candidate, Procedure, VisibleTask
 
 FREE = "free"
 FORMS = ("patch", "full", FREE)

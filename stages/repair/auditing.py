@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from stages.frozen import Trial
-from stages.models.messages import Reply, Request
-from stages.models.structured import closed_object, json_reply
-from stages.records import Metrics
-from stages.repair.bench import Bench, settings_of
-from stages.repair.roles import render, role_key
-from stages.repair.views import QUESTIONS, auditor_view
+from ledger.stages.design.frozen import Trial
+from ledger.stages.events.records import Metrics
+from ledger.stages.models.messages import Reply, Request
+from ledger.stages.models.structured import closed_object, json_reply
+from ledger.stages.repair.evaluator import TaskEvaluator, settings_of
+from ledger.stages.repair.roles import render, role_key
+from ledger.stages.repair.views import QUESTIONS, auditor_view
 
 _REPLICATES = 2
 _SCHEMA = closed_object(
@@ -24,16 +24,18 @@ class _Opinion:
     disputed: set[int]  # assertions, from 1
 
 
-def request_for(bench: Bench) -> Request:
-    prompt = settings_of(bench.frozen).prompt or ""
-    return Request.asking(render(bench, prompt, auditor_view(bench.task)), schema=_SCHEMA)
+def request_for(evaluator: TaskEvaluator) -> Request:
+    prompt = settings_of(evaluator.frozen).prompt or ""
+    return Request.asking(render(evaluator, prompt, auditor_view(evaluator.task)), schema=_SCHEMA)
 
 
-def audit(bench: Bench, trial: Trial) -> Metrics:
+def audit(evaluator: TaskEvaluator, trial: Trial) -> Metrics:
     """R1 to R5 are true where both replicates said no, and undefined if a reply was rejected."""
-    prompt, assertions = settings_of(bench.frozen).prompt, len(bench.task.assertions)
+    prompt, assertions = settings_of(evaluator.frozen).prompt, len(evaluator.task.assertions)
     replies = [
-        bench.lab.ask(trial, role_key(bench, trial, "audit", prompt, n), lambda: request_for(bench))
+        evaluator.effects.ask(
+            trial, role_key(evaluator, trial, "audit", prompt, n), lambda: request_for(evaluator)
+        )
         for n in range(_REPLICATES)
     ]
     opinions = [opinion for reply in replies if (opinion := _read(reply, assertions))]

@@ -1,7 +1,7 @@
 """A task's class, as its verdicts show it."""
 
-from stages.repair.gates import Verdicts, is_correct
-from stages.repair.task import VisibleTask
+from ledger.stages.repair.gates import Verdicts, is_correct
+from ledger.stages.repair.task import VisibleTask
 
 EVIDENCE = {
     "C": "the stale procedure is still correct on the new runtime",

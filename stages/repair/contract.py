@@ -12,8 +12,8 @@ from jmespath.exceptions import JMESPathError
 from jmespath.visitor import TreeInterpreter
 from pydantic import AfterValidator
 
+from ledger.stages.inputs.toml import Text, TomlTable
 from ledger.strictjson import Json
-from stages.inputs.schema import Table, Text
 
 _TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
@@ -106,7 +106,7 @@ def _valid_expression(expression: str) -> str:
     return expression
 
 
-class Assertion(Table):
+class Assertion(TomlTable):
     says: Text
     """The assertion in words."""
     holds: Annotated[str, AfterValidator(_valid_expression)]

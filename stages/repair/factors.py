@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal
 
-from stages.inputs.schema import Scalar, text_of
-from stages.inputs.source import Source
-from stages.inputs.text import choices
-from stages.protocol import Factors
-from stages.repair.answers import FORMS, FREE
-from stages.repair.gates import CHECKS, INPUT_SETS, METRICS, WrittenPart
-from stages.repair.repairers import ATTEMPT_METRICS, REPAIRERS
-from stages.repair.views import QUESTIONS
-from stages.repair.written import Author
+from ledger.stages.design.protocol import Factors
+from ledger.stages.inputs.folder import DesignFolder
+from ledger.stages.inputs.text import choices
+from ledger.stages.inputs.toml import Scalar, text_of
+from ledger.stages.repair.answers import FORMS, FREE
+from ledger.stages.repair.gates import CHECKS, INPUT_SETS, METRICS, WrittenPart
+from ledger.stages.repair.repairers import ATTEMPT_METRICS, REPAIRERS
+from ledger.stages.repair.views import QUESTIONS
+from ledger.stages.repair.written import Author
 
 Role = Literal["gates", "repair", "probe", "audit"]
 
@@ -52,7 +52,7 @@ def written_parts(factors: Factors) -> dict[Author, list[WrittenPart]]:
     return dict(found)
 
 
-def check_factors(source: Source, role: Role, factors: Factors) -> None:
+def check_factors(source: DesignFolder, role: Role, factors: Factors) -> None:
     known = _LEVELS[role]
     if "gate" in known and "gate" not in factors:
         raise source.error("conditions.gate", 'this key is required, such as ["T", "E"]')

@@ -2,8 +2,8 @@
 
 import json
 
-from stages.repair.task import VisibleTask
-from stages.runtimes import language_of
+from ledger.stages.design.runtimes import language_of
+from ledger.stages.repair.task import VisibleTask
 
 _FAULTS = {
     "python": "import atexit; atexit.register(lambda: open({name}, 'a').write('fault'))\n",

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from stages.records import Metrics
-from stages.repair.task import Candidate, Group, VisibleTask
-from stages.repair.verdicts import Check, Verdict
-from stages.repair.written import MOST_INPUTS, Author
+from ledger.stages.events.records import Metrics
+from ledger.stages.repair.task import Candidate, Group, VisibleTask
+from ledger.stages.repair.verdicts import Check, Verdict
+from ledger.stages.repair.written import MOST_INPUTS, Author
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,15 @@ from typing import Literal, TypeVar
 import msgspec
 
 from ledger import InputError
-from stages.inputs.schema import Table, validate
-from stages.inputs.text import decode
-from stages.repair.task import Menu, VisibleTask
+from ledger.stages.inputs.text import decode
+from ledger.stages.inputs.toml import TomlTable, validate
+from ledger.stages.repair.task import Menu, VisibleTask
 
 MenuName = Literal["base", "large", "hard"]
 T = TypeVar("T", bound=VisibleTask)
 
 
-class Growth(Table):
+class Growth(TomlTable):
     task: str  # `visible_digest` of the task that it grew from
     large: dict[str, list[str]]  # by field
     hard: dict[str, list[str]]
@@ -29,7 +29,7 @@ class Growth(Table):
         return task.model_copy(update={"fields": fields})
 
 
-class Menus(Table):
+class Menus(TomlTable):
     seed: int
     large: int  # the most that a task with one field may gain
     hard: int

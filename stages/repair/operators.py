@@ -15,8 +15,8 @@ from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 
-from stages.repair.task import VisibleTask
-from stages.runtimes import language_of
+from ledger.stages.design.runtimes import language_of
+from ledger.stages.repair.task import VisibleTask
 
 _TOKEN = re.compile(
     r"""
@@ -76,7 +76,9 @@ class _Editor:
 @cache
 def _groups(language: str) -> dict[str, dict[str, set[str]]]:
     """For each kind of token, the words that may stand in for each word."""
-    table = tomllib.loads(files("stages.repair").joinpath("operators.toml").read_text("utf-8"))
+    table = tomllib.loads(
+        files("ledger.stages.repair").joinpath("operators.toml").read_text("utf-8")
+    )
     found: dict[str, dict[str, set[str]]] = {}
     for kind, groups in table[language].items():
         found[kind] = {}

@@ -7,17 +7,17 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from ledger.stages.design.items import Item, Items, distinct_tasks, refuse_item_keys
+from ledger.stages.design.protocol import Factors, Protocol, Seconds
+from ledger.stages.design.runtimes import Lock, language_of
+from ledger.stages.inputs.folder import DesignFolder
+from ledger.stages.inputs.toml import Text, read_toml, validate
+from ledger.stages.repair.factors import Role, check_factors, metrics_of, written_parts
+from ledger.stages.repair.menus import MenuName, Menus, visible_digest
+from ledger.stages.repair.task import MOST_PROCEDURES, RepairTask
+from ledger.stages.repair.views import samples
+from ledger.stages.repair.written import Author
 from ledger.strictjson import Json
-from stages.inputs.schema import Text, read_toml, validate
-from stages.inputs.source import Source
-from stages.items import Item, Items, distinct_tasks, refuse_item_keys
-from stages.protocol import Factors, Protocol, Seconds
-from stages.repair.factors import Role, check_factors, metrics_of, written_parts
-from stages.repair.menus import MenuName, Menus, visible_digest
-from stages.repair.task import MOST_PROCEDURES, Task
-from stages.repair.views import samples
-from stages.repair.written import Author
-from stages.runtimes import Lock, language_of
 
 
 class RepairProtocol(Protocol):
@@ -77,15 +77,15 @@ class RepairProtocol(Protocol):
             f"author could have known {which}."
         ]
 
-    def read_tasks(self, source: Source) -> dict[str, Task]:
+    def read_tasks(self, source: DesignFolder) -> dict[str, RepairTask]:
         """The tasks, by the name of their file."""
         tasks = {}
         for name in source.match(self.tasks, "protocol.tasks"):
             content = source.take(name, "protocol.tasks", shared=False, withheld=True)
-            tasks[name] = validate(Task, name, read_toml(name, content))
+            tasks[name] = validate(RepairTask, name, read_toml(name, content))
         return tasks
 
-    def gather(self, source: Source, items: Items, factors: Factors) -> list[Item]:
+    def gather(self, source: DesignFolder, items: Items, factors: Factors) -> list[Item]:
         refuse_item_keys(items, source)
         check_factors(source, self.role, factors)
         tasks = self.read_tasks(source)
@@ -94,7 +94,7 @@ class RepairProtocol(Protocol):
         menus = self._take_menus(source)
         development = _development_clusters(list(tasks.values()))
 
-        def item(name: str, task: Task) -> Item:
+        def item(name: str, task: RepairTask) -> Item:
             stem = PurePosixPath(name).stem
             labels = {
                 "class": task.kind,
@@ -107,7 +107,7 @@ class RepairProtocol(Protocol):
 
         return distinct_tasks((item(name, task) for name, task in tasks.items()), source)
 
-    def take_lock(self, source: Source, tasks: dict[str, Task]) -> Lock:
+    def take_lock(self, source: DesignFolder, tasks: dict[str, RepairTask]) -> Lock:
         lock = Lock()
         if source.path(source.name(self.lock, "protocol.lock")).exists():
             lock = Lock.parse(self.lock, source.take(self.lock, "protocol.lock"))
@@ -123,9 +123,11 @@ class RepairProtocol(Protocol):
     def pinned_image(self, lock: Lock) -> str | None:
         return lock.images.get(self.image) if self.image else None
 
-    def _take_prompts(self, source: Source, factors: Factors, tasks: dict[str, Task]) -> None:
+    def _take_prompts(
+        self, source: DesignFolder, factors: Factors, tasks: dict[str, RepairTask]
+    ) -> None:
         """Each is made once for each task now, which also takes the files that it includes."""
-        views: dict[str, Callable[[Task], list[dict[str, Json]]]] = {}
+        views: dict[str, Callable[[RepairTask], list[dict[str, Json]]]] = {}
         for author, parts in written_parts(factors).items():
             if not self.prompt_of(author)[1] and any(part.guarded for part in parts):
                 raise source.error("protocol.marks", "the gates G need the writer's marks")
@@ -133,7 +135,7 @@ class RepairProtocol(Protocol):
         if self.role != "gates":
             views["prompt"] = partial(samples, self.role)
         for key, view in views.items():
-            from stages.prompt.templates import Templates  # Jinja is slow to import
+            from ledger.stages.inputs.templates import Templates  # Jinja is slow to import
 
             if not (prompt := getattr(self, key)):
                 raise source.error(
@@ -144,7 +146,7 @@ class RepairProtocol(Protocol):
                 for values in view(task):
                     templates.render(prompt, name, **values)
 
-    def _take_menus(self, source: Source) -> Menus | None:
+    def _take_menus(self, source: DesignFolder) -> Menus | None:
         if self.menu == "base":
             return None
         if not source.path(source.name(self.menus, "protocol.menus")).exists():
@@ -152,7 +154,7 @@ class RepairProtocol(Protocol):
         return Menus.parse(self.menus, source.take(self.menus, "protocol.menus", shared=False))
 
     def _visible(
-        self, source: Source, name: str, task: Task, menus: Menus | None
+        self, source: DesignFolder, name: str, task: RepairTask, menus: Menus | None
     ) -> dict[str, Json]:
         """The fields that hold a task without its hidden inputs, on this stage's menu."""
         fields: dict[str, Json] = {}
@@ -169,7 +171,7 @@ class RepairProtocol(Protocol):
         return fields | {"task": task.model_dump(mode="json", by_alias=True, exclude=exclude)}
 
 
-def _development_clusters(tasks: list[Task]) -> set[str]:
+def _development_clusters(tasks: list[RepairTask]) -> set[str]:
     """A fifth of each runtime's clusters, by hash. Each batch is split on its own, so that a
     later one moves no earlier cluster."""
     first = {task.cluster: task for task in sorted(tasks, key=lambda task: -task.batch)}

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import islice
 
-from stages.records import Metrics
-from stages.repair.gates import Gate, Verdicts, is_correct
-from stages.repair.task import Candidate, Procedure, VisibleTask
+from ledger.stages.events.records import Metrics
+from ledger.stages.repair.gates import Gate, Verdicts, is_correct
+from ledger.stages.repair.task import Candidate, Procedure, VisibleTask
 
 MOST_PROBES = 24
 FAULTY = "faulty"

@@ -4,19 +4,19 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ledger.blobs import Blob, to_bytes
+from ledger.stages.design.frozen import Trial
+from ledger.stages.design.identity import address
+from ledger.stages.events.effects import EffectResult, Observation
+from ledger.stages.events.records import Metrics
+from ledger.stages.models.messages import Request
+from ledger.stages.repair.answers import Answer, Answered, Sheet
+from ledger.stages.repair.evaluator import TaskEvaluator, settings_of
+from ledger.stages.repair.gates import CHECKS, Gate, is_correct
+from ledger.stages.repair.repairers import outcome
+from ledger.stages.repair.roles import model_of, render, role_key
+from ledger.stages.repair.task import Candidate
+from ledger.stages.repair.views import attempt_view
 from ledger.strictjson import Json
-from stages.effects import Made, Observation
-from stages.frozen import Trial
-from stages.identity import address
-from stages.models.messages import Request
-from stages.records import Metrics
-from stages.repair.answers import Answer, Answered, Sheet
-from stages.repair.bench import Bench, settings_of
-from stages.repair.gates import CHECKS, Gate, is_correct
-from stages.repair.repairers import outcome
-from stages.repair.roles import model_of, render, role_key
-from stages.repair.task import Candidate
-from stages.repair.views import attempt_view
 
 # These factors act only once there is a first answer, so their levels share it.
 AFTER_THE_ANSWER = ("feedback", "check")
@@ -24,7 +24,7 @@ AFTER_THE_ANSWER = ("feedback", "check")
 
 @dataclass(frozen=True)
 class Attempt:
-    bench: Bench
+    evaluator: TaskEvaluator
     trial: Trial
     gate: Gate  # with the inputs of its arm
     probing: bool = False  # without the note
@@ -35,12 +35,12 @@ class Attempt:
         budget = levels.get("budget")
         form, order = str(levels.get("answer", "full")), levels.get("order", "listed")
         return Sheet(
-            self.bench.task, form, order == "reversed", budget if type(budget) is int else None
+            self.evaluator.task, form, order == "reversed", budget if type(budget) is int else None
         )
 
     def run(self) -> Metrics:
         """The first answer serves both branches: released unseen, and gated with one revision."""
-        task, verdicts = self.bench.task, self.bench.verdict
+        task, verdicts = self.evaluator.task, self.evaluator.verdict
         first = final = self._answer("first", None)
         blocked = first.candidate is not None and not self.gate.releases(first.candidate, verdicts)
         rejected = first.rejected is not None
@@ -58,7 +58,11 @@ class Attempt:
         }
 
     def probe(self) -> Metrics:
-        task, verdicts, answer = self.bench.task, self.bench.verdict, self._answer("first", None)
+        task, verdicts, answer = (
+            self.evaluator.task,
+            self.evaluator.verdict,
+            self._answer("first", None),
+        )
         return {
             "correct": answer.candidate is not None and is_correct(answer.candidate, verdicts),
             "chance": sum(is_correct(procedure, verdicts) for procedure in task.space())
@@ -67,42 +71,44 @@ class Attempt:
         }
 
     def request(self, blocked: Candidate | None = None) -> Request:
-        bench, task, sheet = self.bench, self.bench.task, self.sheet
+        evaluator, task, sheet = self.evaluator, self.evaluator.task, self.sheet
         groups, diff = self.gate.groups, self.trial.condition.get("diff") is True
-        inputs = [input for group in groups for input in bench.inputs(group)]
+        inputs = [input for group in groups for input in evaluator.inputs(group)]
 
         def stale_on(runtime: str) -> list[Observation]:
-            return [seen for group in groups for seen in bench.observe(runtime, task.stale, group)]
+            return [
+                seen for group in groups for seen in evaluator.observe(runtime, task.stale, group)
+            ]
 
         runs = list(zip(stale_on(task.old), stale_on(task.new), strict=True)) if diff else None
         revising = None if blocked is None else self._feedback(blocked)
         view = attempt_view(sheet, inputs, runs, revising, with_note=not self.probing)
-        prompt = render(bench, settings_of(bench.frozen).prompt or "", view)
+        prompt = render(evaluator, settings_of(evaluator.frozen).prompt or "", view)
         return Request.asking(prompt, schema=sheet.schema)
 
     def _feedback(self, blocked: Candidate) -> dict[str, Json]:
         """Pass or fail for each input, and never an expected value."""
-        verdicts = [self.bench.verdict(blocked, group) for group in self.gate.groups]
+        verdicts = [self.evaluator.verdict(blocked, group) for group in self.gate.groups]
         passed = [CHECKS[self.gate.check].isdisjoint(f) for v in verdicts for f in v.failed]
         told = self.trial.condition.get("feedback", True)
-        return {"program": self.bench.task.program(blocked), "passed": passed if told else None}
+        return {"program": self.evaluator.task.program(blocked), "passed": passed if told else None}
 
     def _answer(self, turn: Literal["first", "revision"], blocked: Candidate | None) -> Answer:
-        bench, trial = self.bench, self.trial
+        evaluator, trial = self.evaluator, self.trial
         later = AFTER_THE_ANSWER if blocked is None else ()
         cell = {factor: level for factor, level in trial.condition.items() if factor not in later}
-        prompt = settings_of(bench.frozen).prompt
-        key = role_key(bench, trial, turn, prompt, self.probing, cell, list(self.gate.groups))
-        reply = bench.lab.ask(trial, address(["call", key]), lambda: self.request(blocked))
+        prompt = settings_of(evaluator.frozen).prompt
+        key = role_key(evaluator, trial, turn, prompt, self.probing, cell, list(self.gate.groups))
+        reply = evaluator.effects.ask(trial, address(["call", key]), lambda: self.request(blocked))
         answer = self.sheet.read(reply)
 
-        def record() -> Made:
+        def record() -> EffectResult:
             chosen, blobs = answer.candidate, {}
             if isinstance(chosen, str):
                 blobs = {"program": Blob.of(to_bytes(chosen))}
                 chosen = ()
-            place = bench.frozen.stage, key, bench.item.id, model_of(trial)
-            return Made(Answered(*place, turn, chosen, answer.rejected), blobs)
+            place = evaluator.frozen.stage, key, evaluator.item.id, model_of(trial)
+            return EffectResult(Answered(*place, turn, chosen, answer.rejected), blobs)
 
-        bench.lab.once(key, record)
+        evaluator.effects.once(key, record)
         return answer

@@ -4,10 +4,10 @@ from collections import defaultdict
 
 import msgspec
 
+from ledger.stages.design.frozen import FrozenDesign, Trial
+from ledger.stages.design.identity import address
+from ledger.stages.repair.evaluator import TaskEvaluator, settings_of
 from ledger.strictjson import Json
-from stages.frozen import Frozen, Trial
-from stages.identity import address
-from stages.repair.bench import Bench, settings_of
 
 NOT_ADMITTED = "not admitted"  # the cause of a trial's failure, when its model did not qualify
 
@@ -16,20 +16,22 @@ def model_of(trial: Trial) -> str:
     return str(trial.condition["model"])
 
 
-def render(bench: Bench, prompt: str, view: dict[str, Json]) -> str:
-    from stages.prompt.templates import Templates  # the audit never gets here: it renders nothing
+def render(evaluator: TaskEvaluator, prompt: str, view: dict[str, Json]) -> str:
+    from ledger.stages.inputs.templates import (
+        Templates,  # the audit never gets here: it renders nothing
+    )
 
-    return Templates(bench.frozen.file).render(prompt, f"task {bench.item.id!r}", **view)
+    return Templates(evaluator.frozen.file).render(prompt, f"task {evaluator.item.id!r}", **view)
 
 
-def role_key(bench: Bench, trial: Trial, *about: Json) -> str:
+def role_key(evaluator: TaskEvaluator, trial: Trial, *about: Json) -> str:
     """Names one call by all that its request depends on, so that it needs no rendering."""
-    frozen, model = bench.frozen, model_of(trial)
+    frozen, model = evaluator.frozen, model_of(trial)
     files = {path: file.ref for path, file in frozen.manifest.files.items() if file.shared}
-    return address([bench.basis, files, model, frozen.design.models[model].identity, *about])
+    return address([evaluator.basis, files, model, frozen.design.models[model].identity, *about])
 
 
-def may_be_called(frozen: Frozen, model: str) -> bool:
+def may_be_called(frozen: FrozenDesign, model: str) -> bool:
     """A design can be checked before its earlier stages have results. Any model may then."""
     admission = settings_of(frozen).admission
     if admission is None or not _results(frozen, admission):
@@ -37,7 +39,7 @@ def may_be_called(frozen: Frozen, model: str) -> bool:
     return why_not_admitted(frozen, model) is None
 
 
-def why_not_admitted(frozen: Frozen, model: str) -> str | None:
+def why_not_admitted(frozen: FrozenDesign, model: str) -> str | None:
     """Judged on the results of the admission stage, to which the freeze committed."""
     settings = settings_of(frozen)
     if settings.admission is None:
@@ -56,6 +58,6 @@ def why_not_admitted(frozen: Frozen, model: str) -> str | None:
     return None
 
 
-def _results(frozen: Frozen, stage: str) -> list[dict[str, Json]]:
+def _results(frozen: FrozenDesign, stage: str) -> list[dict[str, Json]]:
     content = frozen.read(frozen.manifest.builds_on[stage])
     return msgspec.json.decode(content, type=list[dict[str, Json]])

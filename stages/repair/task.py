@@ -9,11 +9,11 @@ from typing import Annotated, Literal, Self
 import msgspec
 from pydantic import Field, model_validator
 
+from ledger.stages.design.runtimes import RuntimeName, language_of
+from ledger.stages.inputs.text import choices
+from ledger.stages.inputs.toml import Text, TomlTable
+from ledger.stages.repair.contract import Assertion, Shape, same
 from ledger.strictjson import Json
-from stages.inputs.schema import Table, Text
-from stages.inputs.text import choices
-from stages.repair.contract import Assertion, Shape, same
-from stages.runtimes import RuntimeName, language_of
 
 Group = str  # of inputs: "typical", "edge", "hidden", or one that a model wrote
 Procedure = tuple[int, ...]  # the place in its menu of each field's fragment, fields by name
@@ -23,14 +23,14 @@ MOST_PROCEDURES = 10_000
 _FileName = Annotated[str, Field(pattern=r"^(\.?[\w-][\w .-]*/)*\.?[\w-][\w .-]*$")]
 
 
-class Note(Table):
+class ChangeNote(TomlTable):
     text: Text
     """The change, in the task author's own words."""
     source: Text
     """The document and section that record it."""
 
 
-class Menu(Table):
+class Menu(TomlTable):
     stale: str
     """The fragment that was there before the migration."""
     menu: Annotated[list[str], Field(min_length=1)]
@@ -47,7 +47,7 @@ class Menu(Table):
         return self
 
 
-class VisibleInputs(Table):
+class VisibleInputs(TomlTable):
     typical: Annotated[list[dict[str, Json]], Field(min_length=1)]
     """Everyday inputs."""
     edge: dict[str, Json]
@@ -67,7 +67,7 @@ class Inputs(VisibleInputs):
         return self
 
 
-class VisibleTask(Table):
+class VisibleTask(TomlTable):
     """A task without its hidden inputs."""
 
     title: Text
@@ -91,7 +91,7 @@ class VisibleTask(Table):
     """A whole program, with `{{name}}` where each field goes."""
     shape: Shape
     """The shape of the JSON that the program prints."""
-    note: Note
+    note: ChangeNote
     fields: Annotated[dict[str, Menu], Field(min_length=1)]
     assertions: Annotated[list[Assertion], Field(min_length=1)]
     files: dict[_FileName, str] = {}
@@ -147,7 +147,7 @@ class VisibleTask(Table):
         return {"typical": self.inputs.typical, "edge": [self.inputs.edge]}[group]
 
 
-class Task(VisibleTask):
+class RepairTask(VisibleTask):
     inputs: Inputs
 
     def group(self, group: Group) -> list[dict[str, Json]]:

@@ -2,11 +2,11 @@
 
 from typing import Literal
 
+from ledger.stages.events.effects import Observation
+from ledger.stages.events.records import Effect
+from ledger.stages.repair.contract import misfit, parse_output, same, show
+from ledger.stages.repair.task import Group, VisibleTask
 from ledger.strictjson import Json
-from stages.effects import Observation
-from stages.records import Effect
-from stages.repair.contract import misfit, parse_output, same, show
-from stages.repair.task import Group, VisibleTask
 
 Check = Literal["exit", "shape", "assertions", "legacy", "files", "effects"]
 

@@ -1,9 +1,9 @@
 """What each model role may see of a task. Its prompt is made from that and nothing else."""
 
+from ledger.stages.events.effects import Observation
+from ledger.stages.repair.answers import FORMS, FREE, Sheet
+from ledger.stages.repair.task import VisibleTask
 from ledger.strictjson import Json
-from stages.effects import Observation
-from stages.repair.answers import FORMS, FREE, Sheet
-from stages.repair.task import VisibleTask
 
 QUESTIONS = {
     "R1": "the note documents the change",

@@ -8,12 +8,12 @@ from typing import Literal
 
 import msgspec
 
+from ledger.stages.events.effects import Observation
+from ledger.stages.events.records import Effect
+from ledger.stages.models.messages import Reply
+from ledger.stages.models.structured import closed_object, json_reply
+from ledger.stages.repair.contract import parse_output, same
 from ledger.strictjson import Json
-from stages.effects import Observation
-from stages.models.messages import Reply
-from stages.models.structured import closed_object, json_reply
-from stages.records import Effect
-from stages.repair.contract import parse_output, same
 
 MOST_INPUTS = 3
 Author = Literal["writer", "repairer"]  # blind to the code, or the model that will repair it

@@ -2,8 +2,8 @@
 
 import json
 
-from api.cli import classifying
-from stages.agent.findings import Finding
+from ledger.api.cli import classifying
+from ledger.stages.agent.findings import Finding
 from tests.study import run_cli
 
 

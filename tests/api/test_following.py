@@ -10,9 +10,9 @@ from contextlib import closing
 import pytest
 
 import ledger
-from api.web import following
-from api.web.following import Follower
 from ledger import VerificationError
+from ledger.api.web import following
+from ledger.api.web.following import Follower
 from ledger.blobs import Blob
 from ledger.events import Draft
 from tests import agent_study

@@ -8,11 +8,11 @@ import pytest
 
 import ledger
 from ledger import InputError
-from runners.gate.inputs import read_inputs
-from runners.progress import Progress
-from runners.runtimes import install
-from stages.effects import Observation
-from stages.gate.judging import differences
+from ledger.runners.gate.inputs import read_inputs
+from ledger.runners.progress import Progress
+from ledger.runners.runtimes import install
+from ledger.stages.events.effects import Observation
+from ledger.stages.gate.judging import differences
 from tests.study import Study
 
 PYTHONS = ("--old", "python=3.9.23", "--new", "python=3.14.8")

@@ -7,7 +7,7 @@ import pytest
 
 import ledger
 from ledger import InputError
-from runners.gate import regressions
+from ledger.runners.gate import regressions
 from tests.model_server import Raw, in_turn, openai_reply
 from tests.study import Study
 
@@ -54,7 +54,7 @@ def gate(folder, server, runtimes):
 @pytest.fixture
 def waits(monkeypatch):
     waits = []
-    monkeypatch.setattr("runners.gate.writer.time", SimpleNamespace(sleep=waits.append))
+    monkeypatch.setattr("ledger.runners.gate.writer.time", SimpleNamespace(sleep=waits.append))
     return waits
 
 

@@ -14,13 +14,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ledger
-from api.web.app import create_app
-from api.web.http import bodies, entries
-from api.web.http.access import Access
-from api.web.http.exports import Defuser
-from api.web.http.tokens import Token
 from ledger import merkle
-from stages.authoring import exclusive
+from ledger.api.web.app import create_app
+from ledger.api.web.http import bodies, entries
+from ledger.api.web.http.access import Access
+from ledger.api.web.http.exports import Defuser
+from ledger.api.web.http.tokens import Token
+from ledger.stages.events.log import StudyLog
+from ledger.stages.freeze.authoring import stage_lock
 
 SECRETS = {s: f"{s}-0123456789-abcdefghijklmnopqrstuvwxyz" for s in ("runner", "auditor", "reader")}
 TOKENS = [Token.of(f"the-{scope}", scope, secret) for scope, secret in SECRETS.items()]
@@ -39,7 +40,7 @@ ROWS = [
 @pytest.fixture
 def serve(tmp_path_factory):
     def start(place, access=None):
-        log = stack.enter_context(ledger.open(place))
+        log = stack.enter_context(StudyLog.open(place))
         app, _ = create_app(log, tmp_path_factory.mktemp("site"), access or Access(TOKENS))
         client = stack.enter_context(TestClient(app, base_url="http://127.0.0.1"))
         client.log = log
@@ -200,7 +201,7 @@ def test_a_flag_has_the_token_as_its_author(external, client):
 
 
 def test_a_busy_stage_and_a_full_disk_have_their_statuses(external, client):
-    with ledger.open(external.folder) as other, exclusive(other, "pilot"):
+    with ledger.open(external.folder) as other, stage_lock(other, "pilot"):
         assert "another process" in refused(client.post(RESULTS, json=ROWS, headers=RUNNER), 409)
     large = NOTE | {"data": "x" * 100_000}
     client.log.store.query("PRAGMA max_page_count = 1")

@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx2 as httpx
 import pytest
 
-from api.web.http.tokens import Token, read_tokens
+from ledger.api.web.http.tokens import Token, read_tokens
 from tests.study import ROOT, Study, program
 
 STRONG = "0123456789-abcdefghijklmnopqrstuvwxyz"
@@ -56,11 +56,11 @@ def test_the_manuals_examples_work_on_a_real_server(external):
     reading, tokens, writing = re.findall(r"```sh\n(.*?)```", manual, re.S)
     runner, auditor = shell(tokens + "echo $RUNNER $AUDITOR").split()
     external.write("held.txt", external.ledger("checkpoint").out)
-    outside = "--key", external.ledger("key", "show").out, "--checkpoint", "held.txt"
-    with serving(external, "--tokens", "tokens.toml", *outside) as url:
+    anchors = "--key", external.ledger("key", "show").out, "--checkpoint", "held.txt"
+    with serving(external, "--tokens", "tokens.toml", *anchors) as url:
         assert "Verified." in shell(writing + reading, URL=url, RUNNER=runner, AUDITOR=auditor)
         verification = httpx.get(f"{url}/api/verify", trust_env=False, timeout=60).json()
-    assert verification == external.ledger("verify", *outside, "--json").json
+    assert verification == external.ledger("verify", *anchors, "--json").json
     assert [event.by for event in external.events("lab.note")] == ["harness"]
     assert external.events()[-1].data["author"] == "ada"
     assert external.analysis()["trials"]["missing"] == 0
@@ -110,7 +110,9 @@ def test_a_token_is_shown_once_and_kept_as_a_hash(study, monkeypatch):
 @pytest.fixture
 def refusal(study, monkeypatch):
     """What `serve` says as it refuses. Should it go on, it listens nowhere."""
-    monkeypatch.setattr("api.cli.serve._listen", lambda *_: pytest.fail("it was not refused"))
+    monkeypatch.setattr(
+        "ledger.api.cli.serve._listen", lambda *_: pytest.fail("it was not refused")
+    )
     return lambda *arguments: study.ledger(*arguments, status=2).err
 
 

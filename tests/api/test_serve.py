@@ -8,7 +8,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 import ledger
-from api.web.app import create_app
+from ledger.api.web.app import create_app
 
 
 @pytest.fixture

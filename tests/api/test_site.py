@@ -10,9 +10,9 @@ from datasette.app import Datasette
 from fastapi.testclient import TestClient
 
 import ledger
-from api.web.site.charts import Axis
-from api.web.views import StudyView
-from audit.study import verify
+from ledger.api.web.site.charts import Axis
+from ledger.api.web.views import StudyView
+from ledger.audit.verify.study import verify
 from tests.browser import Site, crawl, links, words
 from tests.model_server import Raw, in_turn
 from tests.study import ROOT, run_cli
@@ -89,7 +89,7 @@ def test_every_row_of_a_repair_stage_lists_the_trials_that_the_audit_names(open_
     history = verify(site.log).history
     for key, table in site.follower.current().view.stages["repairs"].tables.items():
         for row in {1, len(table.rows)} if table.rows else ():
-            named = trials_of(history, history.stages["repairs"], table.behind[row - 1])
+            named = trials_of(history, history.stages["repairs"], table.provenance[row - 1])
             found = listed(site, f"/stages/repairs/trials?table={key}&row={row}")
             assert sorted(found) == sorted(trial.id for _, trial in named)
     story = words(site.page(f"/stages/repairs/trials/{found[0]}"))

@@ -8,10 +8,10 @@ from itertools import cycle
 import pytest
 from fastapi.testclient import TestClient
 
-from api.web import following
-from api.web.app import create_app
-from api.web.http.access import Access
-from api.web.http.tokens import read_tokens
+from ledger.api.web import following
+from ledger.api.web.app import create_app
+from ledger.api.web.http.access import Access
+from ledger.api.web.http.tokens import read_tokens
 from tests.agent_study import prepare
 from tests.browser import ORIGIN, Site, links, words
 

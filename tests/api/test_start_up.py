@@ -8,17 +8,23 @@ import threading
 import pytest
 
 import ledger
-from api.web import following
-from api.web.following import Follower
+from ledger.api.web import following
+from ledger.api.web.following import Follower
 from tests.study import ROOT
 
 HEAVY = {
     *("numpy", "scipy", "matplotlib", "jinja2", "httpx2", "fastapi", "datasette", "dask"),
-    *("tree_sitter", "sqlite_utils", "rich.console", "audit.study", "runners.engine"),
+    *(
+        "tree_sitter",
+        "sqlite_utils",
+        "rich.console",
+        "ledger.audit.verify.study",
+        "ledger.runners.engine",
+    ),
 }
 PROBE = """
 import atexit, sys
-from api.cli import main
+from ledger.api.cli import main
 atexit.register(lambda: print(*sys.modules, file=sys.stderr))
 main()
 """
@@ -29,12 +35,12 @@ def loaded_by(*arguments):
     modules = set(
         subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
     )
-    assert "api.cli" in modules
+    assert "ledger.api.cli" in modules
     return modules
 
 
 def test_help_loads_nothing_heavy_and_no_design():
-    assert not loaded_by("--help") & {*HEAVY, "stages.design"}
+    assert not loaded_by("--help") & {*HEAVY, "ledger.stages.design"}
 
 
 def test_status_loads_nothing_heavy(finished):

@@ -7,18 +7,18 @@ import pytest
 from msgspec.structs import replace
 
 import ledger
-from audit.agent.runs import runs_of
-from audit.outside import Outside
-from audit.study import verify
+from ledger.audit.agent.runs import runs_of
+from ledger.audit.verify.study import verify
+from ledger.audit.verify.trust import TrustAnchors
 from ledger.notes import VerifierKey
-from runners.agent import runner
-from runners.runtimes.install import FetchError
-from stages import shipped
-from stages.agent import modes
-from stages.agent.findings import Finding
-from stages.agent.rules.settings import RuleSettings
-from stages.agent.trajectory import Trajectory
-from stages.history import own_events
+from ledger.runners.agent import runner
+from ledger.runners.runtimes.install import FetchError
+from ledger.stages import shipped
+from ledger.stages.agent import modes
+from ledger.stages.agent.findings import Finding
+from ledger.stages.agent.rules.settings import RuleSettings
+from ledger.stages.agent.trajectory import Trajectory
+from ledger.stages.events.history import own_events
 from tests.agent_study import prepare
 from tests.study import ROOT, run_cli
 
@@ -50,7 +50,7 @@ def test_with_no_runtimes_the_demo_says_so_and_executes_the_180_runs(tmp_path, m
     def offline(*_):
         raise FetchError("cannot fetch python")
 
-    monkeypatch.setattr("runners.repair.runner.install", offline)
+    monkeypatch.setattr("ledger.runners.repair.runner.install", offline)
     assert "cannot fetch" in run_cli("demo", "--study", "migration", cwd=tmp_path, status=2).err
     shown = run_cli("demo", cwd=tmp_path)
     assert "cannot fetch python\nSo the agents study runs instead" in shown.err
@@ -64,7 +64,7 @@ def test_with_no_runtimes_the_demo_says_so_and_executes_the_180_runs(tmp_path, m
 def test_the_recorded_study_verifies_and_is_of_the_shipped_files():
     key = VerifierKey.parse((RECORDED / "key.txt").read_text().strip())
     with ledger.open(RECORDED / "agents.ledger") as log:
-        study = verify(log, Outside(key))
+        study = verify(log, TrustAnchors(key))
         assert "agents: 180 outcomes recomputed from what was recorded." in study.established
         assert_each_policy_has_exactly_its_modes(study)
         history, frozen = study.history, study.history.stage("agents").frozen

@@ -6,9 +6,9 @@ import re
 
 from markdown_it import MarkdownIt
 
-from audit.drawing import as_svg
-from audit.figures import Bars, as_text, in_words
-from audit.tables import Table
+from ledger.audit.figures import Bars, as_text, in_words
+from ledger.audit.report.drawing import as_svg
+from ledger.audit.tables import Table
 from tests.agent_study import FINISH, playing, prepare
 from tests.audit.test_report import MARKUP, Page, report, texts_of
 

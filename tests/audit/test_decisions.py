@@ -5,7 +5,7 @@ import json
 import pytest
 from scipy import stats
 
-from audit.statistics.decision import holm
+from ledger.audit.statistics.decision import holm
 from tests.study import DESIGN
 
 TRIAL = """\

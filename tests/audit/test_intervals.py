@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from audit.statistics.intervals import Estimate, estimate
+from ledger.audit.statistics.intervals import Estimate, estimate
 
 SEED = "7 bootstrap"
 

@@ -3,13 +3,13 @@
 import pytest
 
 import ledger
-from audit.analysis import analyze
-from audit.outside import Outside
-from audit.study import verify
-from audit.tables import interval, text_of_cell
+from ledger.audit.analysis.stage import analyze
+from ledger.audit.tables import interval, text_of_cell
+from ledger.audit.verify.study import verify
+from ledger.audit.verify.trust import TrustAnchors
 from ledger.notes import VerifierKey
-from stages import commitments
-from stages.history import own_events
+from ledger.stages.events.history import own_events
+from ledger.stages.freeze import commitments
 from tests.study import MIGRATION, ROOT
 from tests.tracing import assert_clusters_give_the_estimate, assert_gates_recompute, traced, values
 
@@ -23,7 +23,7 @@ def recorded():
     key = VerifierKey.parse((RECORDED / "key.txt").read_text().strip())
     held = [commitments.read_checkpoint(RECORDED / stage / "checkpoint") for stage in STAGES]
     with ledger.open(BUNDLE) as log:
-        yield verify(log, Outside(key, held))
+        yield verify(log, TrustAnchors(key, held))
 
 
 def test_it_is_finished_revealed_and_of_the_shipped_files(recorded):

@@ -8,8 +8,8 @@ from collections import Counter
 import pytest
 
 import ledger
-from audit.repair.tables import figures
-from stages.history import History
+from ledger.audit.repair.tables import figures
+from ledger.stages.events.history import History
 from tests.model_server import ModelServer, Raw
 from tests.repair_study import TASK, opinion
 from tests.study import MIGRATION, Study, program

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from audit.statistics.signflip import sign_flip
-from audit.statistics.simulation import PlannedTest
-from audit.statistics.worlds import Rates
+from ledger.audit.statistics.scenarios import RateScenario
+from ledger.audit.statistics.signflip import sign_flip
+from ledger.audit.statistics.simulation import PlannedTest
 from tests.study import DESIGN, run_cli
 
 NEAR = 0.035  # three standard errors of 2,000 simulations
@@ -81,7 +81,7 @@ def test_a_rate_has_the_power_of_the_exact_mcnemar_test(study, n, effect):
 
 
 def test_rates_follow_cluster_sizes_repeats_and_correlation():
-    world = Rates([1, 4], [2, 3], 0.3, 0.5, 1)
+    world = RateScenario([1, 4], [2, 3], 0.3, 0.5, 1)
     drawn = world.differences(0, 100_000, np.random.RandomState(0))
     item = 0.3 * 0.7 * (1 - 0.5) * (1 / 2 + 1 / 3)
     assert drawn.var(axis=0) == pytest.approx([item, item / 4], rel=0.03)

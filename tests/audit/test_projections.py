@@ -7,17 +7,17 @@ from contextlib import closing
 import pytest
 
 import ledger
-from audit.agent.runs import observed_runs, runs_of
-from audit.agent.views import label_of
-from audit.analysis import analyze
-from audit.projections import Projection, metadata
-from audit.projections.batch import LONGEST_TEXT
-from audit.study import Verifier, verify
 from ledger import VerificationError
+from ledger.audit.agent.runs import observed_runs, runs_of
+from ledger.audit.agent.views import label_of
+from ledger.audit.analysis.stage import analyze
+from ledger.audit.projections import Projection, metadata
+from ledger.audit.projections.batch import LONGEST_TEXT
+from ledger.audit.verify.study import Verifier, verify
 from ledger.blobs import Blob
 from ledger.events import Draft
-from stages import records
-from stages.models.calls import ModelFailed, ModelRequested
+from ledger.stages.events import records
+from ledger.stages.events.calls import ModelFailed, ModelRequested
 from tests import agent_study
 from tests.api.test_classify import log_of
 from tests.audit.test_conduct import append, first_trial

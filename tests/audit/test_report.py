@@ -13,9 +13,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 import ledger
-from audit import protocols
-from audit.drawing import as_svg
-from audit.figures import Effect, Forest, Point, Scatter, Series, as_text
+from ledger.audit.figures import Forest, ForestRow, Point, Scatter, Series, as_text
+from ledger.audit.report.drawing import as_svg
+from ledger.audit.verify import auditor
 from ledger.blobs import Blob
 from ledger.events import Draft, Stamped
 from tests.api.test_stamps import Authority
@@ -224,8 +224,8 @@ def test_models_and_a_protocols_own_detail_tables_are_reported(prompted):
 def test_a_protocols_figure_is_written_beside_the_markdown(finished, monkeypatch):
     points = Point("$x^$ <a>", 0.1, 0.2), Point("日本", 0.3, 0.4)
     scatter = Scatter("trade-off", "Gates", "FA", "FR", (Series("_own", points),))
-    auditor = replace(protocols._AUDITORS["python"], figures=lambda history, stage: [scatter])
-    monkeypatch.setitem(protocols._AUDITORS, "python", auditor)
+    drawing = replace(auditor._AUDITORS["python"], figures=lambda history, stage: [scatter])
+    monkeypatch.setitem(auditor._AUDITORS, "python", drawing)
     written = finished.ledger("report", "pilot", "-o", "out/my report.md", "--json").json["files"]
     images = Page(MarkdownIt().render((finished / "out/my report.md").read_text())).all("img")
     assert written == [*(f"out/{image['src']}" for image in images), "out/my report.md"]
@@ -234,7 +234,7 @@ def test_a_protocols_figure_is_written_beside_the_markdown(finished, monkeypatch
 
 
 def test_a_forest_is_drawn_to_scale_in_text():
-    effects = Effect("a", 20, 10, 30), Effect("b", -5, None, None, solid=False, threshold=-10)
+    effects = ForestRow("a", 20, 10, 30), ForestRow("b", -5, None, None, solid=False, threshold=-10)
     forest = Forest("f", "", "gain", effects)
     first, second, _ = (line[3:44] for line in as_text(forest).split("\n"))
     assert first == " " * 10 + "|" + " " * 9 + "-" * 10 + "*" + "-" * 10

@@ -8,12 +8,11 @@ import rfc8785
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import ledger
-from audit.statistics.intervals import estimate, estimates
-from audit.statistics.signflip import FLIPS, sign_flip
 from ledger import InputError, UnreadableError
-from stages.history import History
-from stages.identity import canonical
+from ledger.audit.statistics.intervals import estimate, estimates
+from ledger.audit.statistics.signflip import FLIPS, sign_flip
+from ledger.stages.design.identity import canonical
+from ledger.stages.events.log import StudyLog
 
 TEXT = st.text(st.characters(max_codepoint=127)) | st.text()
 VALUES = st.recursive(
@@ -60,10 +59,10 @@ def test_sampled_flips_take_their_signs_from_the_specified_stream():
 
 
 def test_a_history_that_has_read_the_items_forgets_them_when_they_are_redacted(finished):
-    with ledger.open(finished.folder) as log:
-        frozen = History.of(log).stage("pilot").frozen
+    with StudyLog.open(finished.folder) as log:
+        frozen = log.history().stage("pilot").frozen
         assert frozen.fields(frozen.roster[0])
         finished.ledger("redact", frozen.manifest.items, "--reason", "private")
-        assert History.of(log).stage("pilot").frozen is frozen
+        assert log.history().stage("pilot").frozen is frozen
         with pytest.raises(UnreadableError):
             frozen.fields(frozen.roster[0])

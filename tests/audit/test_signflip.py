@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from audit.statistics.exact import random_rows
-from audit.statistics.signflip import sign_flip, smallest_p
+from ledger.audit.statistics.exact import random_rows
+from ledger.audit.statistics.signflip import sign_flip, smallest_p
 
 LATTICE = "exact sign-flip on a lattice"
 # A step and an offset: each arm's values are offset + step * k, rounded to a double.

@@ -16,7 +16,7 @@ import pytest
 
 import ledger
 from ledger import writer
-from stages import authoring
+from ledger.stages.freeze import authoring
 from tests.study import DESIGN, ITEMS, TRIAL, Study, program
 
 KILL_POINTS = int(os.environ.get("LEDGER_KILL_POINTS", "15"))

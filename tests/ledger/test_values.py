@@ -14,7 +14,7 @@ import ledger
 from ledger import InputError, limits
 from ledger.blobs import Blob, to_bytes, to_text
 from ledger.events import Draft
-from stages import identity
+from ledger.stages.design import identity
 from tests.study import public_data
 
 VALUES = st.recursive(

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from runners.agent.steps import Steps
-from runners.sandboxes.process import ProcessSandbox
-from stages.agent.tools import Order
-from stages.agent.workspace import Node
+from ledger.runners.agent.steps import Steps
+from ledger.runners.sandboxes.process import ProcessSandbox
+from ledger.stages.agent.tools import ToolRequest
+from ledger.stages.agent.workspace import Node
 from tests.agent_study import FINISH, FIX, outcomes, playing, prepare, shell
 from tests.docker_engine import SHELL_IMAGE
 from tests.model_server import Raw
@@ -272,7 +272,7 @@ def steps():
 
 def test_with_no_isolation_a_worker_serves_steps_until_one_ends_it(steps):
     def perform(command):
-        return steps.perform(Order({}, "shell", {"command": command}, 5)).text
+        return steps.perform(ToolRequest({}, "shell", {"command": command}, 5)).text
 
     worker = perform("touch left ../above; export LEFT=1; echo $PPID")
     assert perform("ls . .. | grep -e left -e above; echo $LEFT$PPID") == worker
@@ -284,10 +284,10 @@ def test_with_no_isolation_the_file_tools_stay_inside_and_nothing_is_left(steps,
     outside = tmp_path / "outside"
     way_out = {"link": Node("link", f"../../..{tmp_path}")}
     for path in str(outside), f"../../..{outside}", "link/outside":
-        result = steps.perform(Order(way_out, "write", {"path": path, "content": "x"}, 5))
+        result = steps.perform(ToolRequest(way_out, "write", {"path": path, "content": "x"}, 5))
         assert result.text.endswith("It is outside the workspace")
     assert not outside.exists()
-    shown = steps.perform(Order({}, "shell", {"command": "pwd; pwd | rev"}, 5)).text.split()
+    shown = steps.perform(ToolRequest({}, "shell", {"command": "pwd; pwd | rev"}, 5)).text.split()
     assert shown[0] == "/tmp/workspace"
     assert not Path(shown[1][::-1]).parent.exists()
 

@@ -7,9 +7,9 @@ import psutil
 import pytest
 
 from benchmarks.executions import fresh, jobs_by_task
-from runners.check import draft
-from runners.runtimes.pool import Pool
-from stages.effects import Job
+from ledger.runners.engine.dry_run import draft
+from ledger.runners.runtimes.pool import Pool
+from ledger.stages.events.effects import Job
 from tests.study import MIGRATION
 
 NODES, PYTHONS = ["node=18.20.5", "node=24.16.0"], ["python=3.9.23", "python=3.14.8"]

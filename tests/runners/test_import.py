@@ -9,7 +9,7 @@ import pytest
 
 import ledger
 from ledger.events import Draft
-from stages.inputs.inspect_logs import zipfile
+from ledger.stages.inputs.inspect_logs import zipfile
 from tests.study import public_data
 
 HEADER = "id,arm,score\n"

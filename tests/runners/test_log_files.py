@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from runners.logs.read import Run, Unread, read_runs
+from ledger.runners.trajectories.read import FoundRun, UnreadFile, read_runs
 
 CALL = {"id": "a", "function": {"name": "bash", "arguments": '{"command": "ls é"}'}}
 CHAT = [
@@ -75,7 +75,7 @@ def test_a_bad_file_is_named_with_its_cause_and_the_others_are_read(tmp_path, co
     unread, run = read_runs([tmp_path])
     assert unread.source == str(bad)
     assert cause in unread.cause
-    assert isinstance(run, Run)
+    assert isinstance(run, FoundRun)
 
 
 def test_nan_and_lone_surrogates_do_not_spoil_a_log(tmp_path):
@@ -87,7 +87,9 @@ def test_nan_and_lone_surrogates_do_not_spoil_a_log(tmp_path):
 @pytest.mark.parametrize("bad", [0, 1, 2])
 def test_a_bad_row_spoils_only_itself(tmp_path, bad):
     write(tmp_path / "a.jsonl", "\n".join(ROW[:50] if n == bad else ROW for n in range(3)))
-    assert names(tmp_path) == [(Unread if n == bad else Run, f"a.jsonl#{n + 1}") for n in range(3)]
+    assert names(tmp_path) == [
+        (UnreadFile if n == bad else FoundRun, f"a.jsonl#{n + 1}") for n in range(3)
+    ]
 
 
 def test_a_session_that_is_cut_off_is_reported_and_never_finished(tmp_path):
@@ -107,19 +109,21 @@ def test_a_walk_passes_over_what_is_no_log_but_a_named_file_is_reported(tmp_path
     (tmp_path / "knot").symlink_to("knot")
     write(tmp_path / "runs/report.json", CHAT)
     (tmp_path / "latest").symlink_to("runs")
-    assert names(tmp_path) == [(Run, "runs/report.json")]
+    assert names(tmp_path) == [(FoundRun, "runs/report.json")]
     paths += [tmp_path / "pipe", tmp_path / "knot", tmp_path / "missing"]
-    assert [(type(x), x.source) for x in read_runs(paths)] == [(Unread, str(p)) for p in paths]
+    assert [(type(x), x.source) for x in read_runs(paths)] == [(UnreadFile, str(p)) for p in paths]
 
 
 def test_a_folder_without_logs_is_reported(tmp_path):
-    assert list(read_runs([tmp_path])) == [Unread(str(tmp_path), "this folder holds no agent logs")]
+    assert list(read_runs([tmp_path])) == [
+        UnreadFile(str(tmp_path), "this folder holds no agent logs")
+    ]
 
 
 def test_memory_does_not_grow_with_the_rows_of_a_file(tmp_path):
     path = write(tmp_path / "a.jsonl", (ROW[:-1] + f', "pad": "{"x" * 20_000}"}}\n') * 500)
     tracemalloc.start()
-    count = sum(isinstance(found, Run) for found in read_runs([path]))
+    count = sum(isinstance(found, FoundRun) for found in read_runs([path]))
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert count == 500

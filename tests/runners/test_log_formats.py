@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from runners.logs.outcomes import patched
-from runners.logs.read import read_runs
-from runners.logs.tools import step_of
-from runners.logs.wrappers import unwrap
+from ledger.runners.trajectories.outcomes import patched
+from ledger.runners.trajectories.read import read_runs
+from ledger.runners.trajectories.tools import step_of
+from ledger.runners.trajectories.wrappers import unwrap
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import random
 import msgspec
 import pytest
 
-from runners.logs.read import Run, read_runs
-from stages.agent.trajectory import Trajectory
+from ledger.runners.trajectories.read import FoundRun, read_runs
+from ledger.stages.agent.trajectory import Trajectory
 from tests.study import public_data
 
 
@@ -32,7 +32,7 @@ def test_every_public_log_has_its_format_calls_model_and_outcome():
 
 def test_walking_the_folder_finds_each_log_once_and_no_sidecar():
     root = public_data("trajectories")
-    found = {item.source: isinstance(item, Run) for item in read_runs([root])}
+    found = {item.source: isinstance(item, FoundRun) for item in read_runs([root])}
     logs = {str(root / name): True for name in expected()}
     assert found == logs | {str(root / "expected.json"): False}
 
@@ -107,7 +107,7 @@ def test_no_shape_of_json_escapes_as_an_error_or_as_a_field_of_the_wrong_type(tm
             path.write_text(json.dumps(mutated(value, rng.choice((0.01, 0.05, 0.15)), rng)))
             for found in read_runs([path]):
                 written = msgspec.json.encode(getattr(found, "trajectory", found))
-                if isinstance(found, Run):
+                if isinstance(found, FoundRun):
                     assert msgspec.json.decode(written, type=Trajectory) == found.trajectory
                     read += 1
     assert read > 15 * ROUNDS  # most mutants reached a reader

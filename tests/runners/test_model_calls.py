@@ -8,8 +8,8 @@ import time
 import pytest
 
 import ledger
-from runners.journal import MemoryJournal
-from runners.models import caller
+from ledger.runners.engine import caller
+from ledger.runners.engine.journal import MemoryJournal
 from tests.model_server import Raw, in_turn, openai_reply
 
 KEY = "sk-test/0123456789abcdefghijklmnopqrstuvwxyz"
@@ -94,7 +94,7 @@ def test_retry_after_is_honoured(prompted, server, monkeypatch, headers, seconds
             return 1_000_000_000
 
     monkeypatch.setattr(caller, "time", Clock)
-    monkeypatch.setattr("runners.models.client.time", Clock)
+    monkeypatch.setattr("ledger.runners.models.client.time", Clock)
     monkeypatch.setattr(MemoryJournal, "pause", lambda self, wait: Clock.waits.append(wait))
     server.script = in_turn(Raw(429, b"", headers), then=server.script)
     freeze(prompted, "concurrency = 1", items=2)

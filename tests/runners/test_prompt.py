@@ -6,9 +6,9 @@ import pytest
 from msgspec.structs import replace
 
 import ledger
-from runners.journal import LogJournal
-from stages.models.calls import ModelReplied, ModelRequested
-from stages.records import TrialFinished
+from ledger.runners.engine.journal import LogJournal
+from ledger.stages.events.calls import ModelReplied, ModelRequested
+from ledger.stages.events.records import TrialFinished
 from tests.model_server import openai_reply
 
 

@@ -4,15 +4,15 @@ import functools
 
 import pytest
 
-from runners.logs.read import Run, read_runs
-from stages.agent.modes import JUDGED, MODES, classify
-from stages.agent.rules.settings import RuleSettings
+from ledger.runners.trajectories.read import FoundRun, read_runs
+from ledger.stages.agent.modes import JUDGED, MODES, classify
+from ledger.stages.agent.rules.settings import RuleSettings
 from tests.study import public_data
 
 
 @functools.cache
 def classified():
-    runs = (run for run in read_runs([public_data("trajectories")]) if isinstance(run, Run))
+    runs = (run for run in read_runs([public_data("trajectories")]) if isinstance(run, FoundRun))
     return [(run, classify(run.trajectory, RuleSettings())) for run in runs]
 
 

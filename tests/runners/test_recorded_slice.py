@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 import ledger
-from stages.history import History
+from ledger.stages.events.history import History
 from tests.study import ROOT, run_cli
 
 RECORDED = ROOT / "frozen" / "migration-slice"

@@ -8,9 +8,9 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
-from runners.journal import LogJournal
-from stages.records import TrialFinished
-from stages.repair.answers import Answered
+from ledger.runners.engine.journal import LogJournal
+from ledger.stages.events.records import TrialFinished
+from ledger.stages.repair.answers import Answered
 from tests.model_server import openai_reply
 from tests.repair_study import TASK, opinion, prepare
 from tests.study import MIGRATION, program

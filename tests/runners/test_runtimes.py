@@ -9,13 +9,13 @@ from pathlib import Path
 import pytest
 
 from ledger import InputError
-from runners.progress import Progress
-from runners.runtimes import install
-from runners.runtimes.pool import Pool, interpreter_in
-from runners.sandboxes.process import Pipes, ProcessSandbox
-from runners.sandboxes.sandbox import WorkerError
-from stages.effects import Job, Observation
-from stages.runtimes import Lock
+from ledger.runners.progress import Progress
+from ledger.runners.runtimes import install
+from ledger.runners.runtimes.pool import Pool, interpreter_in
+from ledger.runners.sandboxes.process import Pipes, ProcessSandbox
+from ledger.runners.sandboxes.sandbox import WorkerError
+from ledger.stages.design.runtimes import Lock
+from ledger.stages.events.effects import Job, Observation
 from tests.runners.test_resume import is_free, wait_until
 from tests.study import MIGRATION, missing
 from tests.study import program as installed

@@ -14,13 +14,13 @@ import psutil
 import pytest
 
 from ledger import LedgerError
-from runners.runner import Options
-from runners.runtimes.pool import Pool
-from runners.sandboxes import lines
-from runners.sandboxes.choose import choose
-from runners.sandboxes.sandbox import Command, WorkerError
-from stages.effects import Job, Observation
-from stages.runtimes import Lock
+from ledger.runners.engine.runner import RunOptions
+from ledger.runners.runtimes.pool import Pool
+from ledger.runners.sandboxes import lines
+from ledger.runners.sandboxes.choose import choose
+from ledger.runners.sandboxes.sandbox import Command, WorkerError
+from ledger.stages.design.runtimes import Lock
+from ledger.stages.events.effects import Job, Observation
 from tests.docker_engine import IMAGE
 from tests.repair_study import TASK
 from tests.study import MIGRATION, ROOT, program
@@ -256,7 +256,7 @@ def test_a_design_runs_in_its_pinned_image_and_replays_elsewhere(repair, engine,
 )
 def test_untrusted_code_is_isolated_unless_that_is_waived(options, expected):
     program("bwrap")
-    assert Options(**options).choose_sandbox().name == expected
+    assert RunOptions(**options).choose_sandbox().name == expected
 
 
 @pytest.mark.parametrize(
@@ -274,7 +274,7 @@ def test_a_sandbox_that_cannot_be_had_is_refused(options, message, tmp_path, mon
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/absent")
     with pytest.raises(LedgerError, match=message):
-        Options(**options).choose_sandbox()
+        RunOptions(**options).choose_sandbox()
 
 
 def test_a_missing_image_is_named_and_not_pulled(engine):

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from stages.models.dialects import DIALECTS
-from stages.repair.answers import Answer, Sheet
-from stages.repair.views import attempt_view
+from ledger.stages.models.dialects import DIALECTS
+from ledger.stages.repair.answers import Answer, Sheet
+from ledger.stages.repair.views import attempt_view
 from tests.model_server import openai_reply
 from tests.stages.test_repair_task import task
 

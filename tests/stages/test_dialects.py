@@ -14,10 +14,10 @@ from openai.types.chat.chat_completion import Choice
 from openai.types.chat.completion_create_params import CompletionCreateParamsNonStreaming
 from pydantic import TypeAdapter
 
-from runners.models.client import _failure
-from stages.models.dialects import DIALECTS
-from stages.models.messages import Request, ToolCall
-from stages.models.settings import Model
+from ledger.runners.models.client import _failure
+from ledger.stages.models.dialects import DIALECTS
+from ledger.stages.models.messages import Request, ToolCall
+from ledger.stages.models.settings import Model
 from tests.model_server import anthropic_reply, openai_reply
 
 SCHEMA = {"type": "object", "properties": {"a": {"type": "number"}}, "required": ["a"]}

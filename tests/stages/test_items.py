@@ -2,8 +2,8 @@
 
 import pytest
 
-from stages.inputs.source import Source
-from stages.items import Items, read_items
+from ledger.stages.design.items import Items, read_items
+from ledger.stages.inputs.folder import DesignFolder
 
 PLAIN = "id,topic,x\n007,café,0.5\nb,tea,1.10\n"
 ROWS = [{"id": "007", "topic": "café", "x": "0.5"}, {"id": "b", "topic": "tea", "x": "1.10"}]
@@ -62,7 +62,7 @@ BAD = [
 
 def read(folder, name, content, **settings):
     (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    items = read_items(Items(file=name, **settings), Source(folder / "design.toml"))
+    items = read_items(Items(file=name, **settings), DesignFolder(folder / "design.toml"))
     return [item.fields for item in items]
 
 

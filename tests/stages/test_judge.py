@@ -8,13 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ledger import InputError
-from stages.agent.findings import Finding, Hit
-from stages.agent.judge.judging import briefing, judge
-from stages.agent.judge.settings import JudgeSettings
-from stages.agent.judge.votes import Agreement, agreement
-from stages.agent.modes import JUDGED
-from stages.agent.trajectory import Step, Trajectory
-from stages.models.messages import ModelError, Reply
+from ledger.stages.agent.findings import Finding, Hit
+from ledger.stages.agent.judge.judging import briefing, judge
+from ledger.stages.agent.judge.settings import JudgeSettings
+from ledger.stages.agent.judge.votes import Agreement, agreement
+from ledger.stages.agent.modes import JUDGED
+from ledger.stages.agent.trajectory import Step, Trajectory
+from ledger.stages.models.messages import NoReplyError, Reply
 
 FAILURE = "FAILED test_sum.py - assert 3 == 4"
 RUN = Trajectory(
@@ -154,16 +154,16 @@ def test_a_run_with_no_steps_takes_no_call():
 
 def test_a_failed_call_propagates():
     def down(*_):
-        raise ModelError("judge", "overloaded")
+        raise NoReplyError("judge", "overloaded")
 
-    with pytest.raises(ModelError, match="overloaded"):
+    with pytest.raises(NoReplyError, match="overloaded"):
         judged(RUN, down)
 
 
 def test_with_a_part_rejected_a_mode_can_be_a_hit_but_not_clear():
     def answer(request, _):
         if 1 in given_steps(request):
-            raise ModelError("judge", "too long", rejected=True)
+            raise NoReplyError("judge", "too long", rejected=True)
         return claiming(([30], "make target30"))
 
     found = judged(LONG, answer, context=14_000)[0]

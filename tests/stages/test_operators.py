@@ -1,4 +1,4 @@
-from stages.repair.operators import candidates
+from ledger.stages.repair.operators import candidates
 from tests.stages.test_repair_task import task
 
 NODE = {"old": "node=18.20.5", "new": "node=24.16.0"}

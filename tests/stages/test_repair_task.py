@@ -5,15 +5,15 @@ import tomllib
 import pytest
 
 from ledger import InputError
-from stages.effects import Observation
-from stages.inputs.schema import validate
-from stages.repair.task import Task
-from stages.repair.verdicts import judge
+from ledger.stages.events.effects import Observation
+from ledger.stages.inputs.toml import validate
+from ledger.stages.repair.task import RepairTask
+from ledger.stages.repair.verdicts import judge
 from tests.repair_study import TASK
 
 
 def task(text=TASK, **changes):
-    return validate(Task, "size.toml", tomllib.loads(text) | changes)
+    return validate(RepairTask, "size.toml", tomllib.loads(text) | changes)
 
 
 def test_the_space_crosses_the_menus_and_fragments_keep_their_indentation():

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ledger.errors import InputError
-from stages.agent.modes import JUDGED, MODES, classify
-from stages.agent.rules.loops import steady
-from stages.agent.rules.settings import RuleSettings
-from stages.agent.trajectory import Rejection, Step, Trajectory
-from stages.inputs.schema import validate
+from ledger.stages.agent.modes import JUDGED, MODES, classify
+from ledger.stages.agent.rules.loops import steady
+from ledger.stages.agent.rules.settings import RuleSettings
+from ledger.stages.agent.trajectory import Rejection, Step, Trajectory
+from ledger.stages.inputs.toml import validate
 
 LISTED = {"root": "/tmp/workspace", "listing": ["docs/a.md", "src/m.py", "src/m.pyc", "setup.py"]}
 GONE = "No such file or directory"

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from stages.models.dialects import DIALECTS
-from stages.prompt import scoring
-from stages.prompt.protocol import PromptProtocol
+from ledger.stages.models.dialects import DIALECTS
+from ledger.stages.prompt import scoring
+from ledger.stages.prompt.protocol import PromptProtocol
 from tests.model_server import openai_reply
 
 RIGHT, WRONG, NO_ANSWER = (1, True), (0, True), (0, False)

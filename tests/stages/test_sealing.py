@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import ledger
-from api.web.app import create_app
+from ledger.api.web.app import create_app
 from tests.repair_study import TASK, prepare
 
 # Digits, so that it can be a repair task's input too. Too long to turn up in a hash by chance.

@@ -10,8 +10,8 @@ from typing import Self
 
 from starlette.exceptions import HTTPException
 
-from api.web.http.tokens import STRONG, Scope, Token, digest_of, is_strong
 from ledger import InputError
+from ledger.api.web.http.tokens import STRONG, Scope, Token, digest_of, is_strong
 
 _NAME = r"[a-z0-9_-]{1,63}(?:\.[a-z0-9_-]{1,63})*"
 _HOST = re.compile(rf"(?:\[([0-9a-f:.]+)\]|({_NAME}))(?::[0-9]{{1,5}})?")

@@ -11,7 +11,7 @@ from ledger.strictjson import Json
 PAGE_BYTES = 4 << 20
 
 
-class Entry(Struct, omit_defaults=True):
+class ApiEvent(Struct, omit_defaults=True):
     """An event. If its bytes cannot be read, it has `problem` and `body` in place of its fields."""
 
     seq: int
@@ -27,7 +27,7 @@ class Entry(Struct, omit_defaults=True):
     problem: str | UnsetType = UNSET
 
     @classmethod
-    def of(cls, seq: int, body: bytes | None, *, exact: bool = False) -> "Entry":
+    def of(cls, seq: int, body: bytes | None, *, exact: bool = False) -> "ApiEvent":
         body = body or b""
         digest = merkle.leaf_hash(body).hex()
         try:
@@ -40,21 +40,21 @@ class Entry(Struct, omit_defaults=True):
         return cls(hash=digest, data=fields.pop("raw_data"), **fields)
 
 
-class Page(Struct):
+class EventPage(Struct):
     """`next` is the following page's `start`. Once it reaches `size`, ask again later."""
 
     verified: bool
     size: int
     next: int
-    events: list[Entry]
+    events: list[ApiEvent]
 
 
-def first_page(rows: Iterable[tuple[int, bytes | None]], limit: int, exact: bool) -> list[Entry]:
+def first_page(rows: Iterable[tuple[int, bytes | None]], limit: int, exact: bool) -> list[ApiEvent]:
     """At least one entry if there is one, however large, so that a cursor always moves on."""
-    entries, total = list[Entry](), 0
+    entries, total = list[ApiEvent](), 0
     for seq, body in rows:
         total += len(body or b"")
         if entries and (len(entries) == limit or total > PAGE_BYTES):
             break
-        entries.append(Entry.of(seq, body, exact=exact))
+        entries.append(ApiEvent.of(seq, body, exact=exact))
     return entries

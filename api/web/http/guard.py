@@ -5,8 +5,8 @@ from starlette.exceptions import HTTPException
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from api.web.http.access import Access
-from api.web.http.errors import refusal
+from ledger.api.web.http.access import Access
+from ledger.api.web.http.errors import refusal
 
 _POLICY = (
     "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; "

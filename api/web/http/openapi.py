@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 import msgspec
 from fastapi import FastAPI, Response
 
-from api.web.http.access import Access
-from api.web.http.bodies import JSON
-from api.web.http.errors import MEANINGS, Refusal
-from api.web.http.tokens import Scope
+from ledger.api.web.http.access import Access
+from ledger.api.web.http.bodies import JSON
+from ledger.api.web.http.errors import MEANINGS, Refusal
+from ledger.api.web.http.tokens import Scope
 
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Response])
 

@@ -9,15 +9,15 @@ from fastapi.responses import PlainTextResponse
 from msgspec import Struct
 from pydantic import BaseModel, Field
 
-from api.verification import Verification
-from api.web.following import Follower, Snapshot
-from api.web.http.entries import Entry, Page, first_page
-from api.web.http.openapi import Routes, as_json
-from audit.accounting import StageAccount
-from audit.analysis import Analysis
 from ledger import Checkpoint, InputError, VerifiedLog
+from ledger.api.verification import Verification
+from ledger.api.web.following import Follower, Snapshot
+from ledger.api.web.http.entries import ApiEvent, EventPage, first_page
+from ledger.api.web.http.openapi import Routes, as_json
+from ledger.audit.analysis.accounting import StageAccount
+from ledger.audit.analysis.stage import Analysis
 from ledger.proofs import Proof
-from stages.inputs.text import choices
+from ledger.stages.inputs.text import choices
 
 _TEXT = "text/plain"
 _BYTES = "application/octet-stream"
@@ -32,7 +32,7 @@ class Cursor(BaseModel, extra="forbid"):
 
 class OneEvent(Struct):
     verified: bool
-    event: Entry
+    event: ApiEvent
 
 
 class StageSummary(Struct):
@@ -123,7 +123,7 @@ def add_events(routes: Routes, follower: Follower) -> None:
             raise HTTPException(404, f"there is no event {seq}")
         return False, body
 
-    @routes.get("/api/events", Page, 409, 422)
+    @routes.get("/api/events", EventPage, 409, 422)
     def get_events(cursor: Annotated[Cursor, Query()]) -> Response:
         """Events in order, even when the log does not verify."""
         log, store = follower.current().log, follower.log.store
@@ -135,13 +135,13 @@ def add_events(routes: Routes, follower: Follower) -> None:
         )
         entries = first_page(rows, cursor.limit, cursor.exact)
         following = entries[-1].seq + 1 if entries else cursor.start
-        return as_json(Page(log is not None, size, following, entries))
+        return as_json(EventPage(log is not None, size, following, entries))
 
     @routes.get("/api/events/{seq}", OneEvent, 404, 409, 422)
     def get_event(seq: int) -> Response:
         """One event."""
         ok, body = stored(seq)
-        return as_json(OneEvent(ok, Entry.of(seq, body)))
+        return as_json(OneEvent(ok, ApiEvent.of(seq, body)))
 
     @routes.get("/api/events/{seq}/body", bytes, 404, 409, 422, media=_BYTES)
     def get_event_body(seq: int) -> Response:

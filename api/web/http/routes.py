@@ -3,14 +3,14 @@
 from fastapi import FastAPI, Response
 from msgspec import Struct
 
-from api.web.following import Follower
-from api.web.http import reading, writing
-from api.web.http.access import Access
-from api.web.http.errors import add_refusals
-from api.web.http.exports import SafeExports
-from api.web.http.guard import Guard
-from api.web.http.openapi import Routes, as_json
-from ledger import Log
+from ledger.api.web.following import Follower
+from ledger.api.web.http import reading, writing
+from ledger.api.web.http.access import Access
+from ledger.api.web.http.errors import add_refusals
+from ledger.api.web.http.exports import SafeExports
+from ledger.api.web.http.guard import Guard
+from ledger.api.web.http.openapi import Routes, as_json
+from ledger.stages.events.log import StudyLog
 
 
 class Index(Struct):
@@ -19,7 +19,7 @@ class Index(Struct):
     routes: dict[str, str]
 
 
-def add_api(app: FastAPI, log: Log, follower: Follower, access: Access) -> None:
+def add_api(app: FastAPI, log: StudyLog, follower: Follower, access: Access) -> None:
     """The routes under /api, and the middleware for the whole app. Only writes use `log`."""
     routes = Routes(app, access)
 

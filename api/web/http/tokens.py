@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Literal, Self
 
 from ledger import InputError, files
-from stages.inputs.schema import Table, validate
-from stages.inputs.text import decode, read_bytes
+from ledger.stages.inputs.text import decode, read_bytes
+from ledger.stages.inputs.toml import TomlTable, validate
 
 Scope = Literal["runner", "auditor", "reader"]
 
@@ -30,14 +30,14 @@ class Token:
         return cls(name, scope, digest_of(secret))
 
 
-class _Entry(Table):
+class _Entry(TomlTable):
     name: str
     scope: Scope
     sha256: str | None = None
     env: str | None = None
 
 
-class _File(Table):
+class _File(TomlTable):
     tokens: list[_Entry] = []
 
 

@@ -9,22 +9,22 @@ from fastapi import Depends, HTTPException, Query, Request, Response
 from msgspec import Meta, Struct
 from pydantic import BaseModel, Field
 
-from api.web.following import Follower
-from api.web.http import bodies
-from api.web.http.access import Access
-from api.web.http.bodies import JSON
-from api.web.http.entries import Entry
-from api.web.http.openapi import Routes, as_json
-from api.web.http.reading import or_not_found, verified
-from api.web.http.tokens import Scope
-from audit.accounting import StageAccount, account
-from ledger import Event, InputError, Log
+from ledger import Event, InputError
+from ledger.api.web.following import Follower
+from ledger.api.web.http import bodies
+from ledger.api.web.http.access import Access
+from ledger.api.web.http.bodies import JSON
+from ledger.api.web.http.entries import ApiEvent
+from ledger.api.web.http.openapi import Routes, as_json
+from ledger.api.web.http.reading import or_not_found, verified
+from ledger.api.web.http.tokens import Scope
+from ledger.audit.analysis.accounting import StageAccount, account
 from ledger.events import Draft
+from ledger.runners.importers.importer import Imported, import_content
+from ledger.runners.importers.options import ImportOptions
+from ledger.stages.events.log import StudyLog
+from ledger.stages.freeze import review
 from ledger.strictjson import Json
-from runners.external.importer import Imported, import_content
-from runners.external.options import Options
-from stages import review
-from stages.history import History
 
 # None is a type that a page of another site can send without asking first.
 _FILE_NAMES = {
@@ -46,12 +46,12 @@ class NewEvent(Struct, forbid_unknown_fields=True):
     key: Key | None = None
 
 
-class Batch(Struct, forbid_unknown_fields=True):
+class EventBatch(Struct, forbid_unknown_fields=True):
     events: Annotated[list[NewEvent], Meta(min_length=1, max_length=10_000)]
 
 
 class Appended(Struct):
-    events: list[Entry]
+    events: list[ApiEvent]
 
 
 class NewFlag(Struct, forbid_unknown_fields=True):
@@ -64,7 +64,7 @@ class NewFlag(Struct, forbid_unknown_fields=True):
     key: Key | None = None
 
 
-class Reading(BaseModel, extra="forbid"):
+class ImportQuery(BaseModel, extra="forbid"):
     """The options of `ledger import`."""
 
     name: str | None = Field(None, pattern=r"^\w[\w .+-]{0,99}$", description="Of the file.")
@@ -84,26 +84,26 @@ class Submitted(Imported):
 
 
 @dataclass(frozen=True)
-class Sent:
+class AuthorizedBody:
     by: str
     media: str
     body: bytes
 
 
-def add_writes(routes: Routes, log: Log, follower: Follower, access: Access) -> None:
+def add_writes(routes: Routes, log: StudyLog, follower: Follower, access: Access) -> None:
     def sent_by(
         scope: Scope, types: Collection[str] = (JSON,), limit: int = bodies.JSON_BYTES
-    ) -> Callable[[Request], Awaitable[Sent]]:
-        async def receive(request: Request) -> Sent:
+    ) -> Callable[[Request], Awaitable[AuthorizedBody]]:
+        async def receive(request: Request) -> AuthorizedBody:
             token = access.writer(request.headers.get("authorization"), scope)
             if "idempotency-key" in request.headers:  # ignoring it would let a retry append twice
                 raise InputError("an idempotency key goes in the body, as `key`, not in a header")
             body = await bodies.receive(request, types, limit)
-            return Sent(token.name, bodies.media_type(request), body)
+            return AuthorizedBody(token.name, bodies.media_type(request), body)
 
         return receive
 
-    def append(new: Sequence[NewEvent], by: str, place: str) -> list[Entry]:
+    def append(new: Sequence[NewEvent], by: str, place: str) -> list[ApiEvent]:
         drafts = []
         for index, event in enumerate(new):
             try:
@@ -118,18 +118,18 @@ def add_writes(routes: Routes, log: Log, follower: Follower, access: Access) -> 
                     events.append(transaction.add(draft))
         return [entry(event) for event in events]
 
-    def entry(event: Event) -> Entry:
-        return Entry.of(event.seq, log.store.body(event.seq))
+    def entry(event: Event) -> ApiEvent:
+        return ApiEvent.of(event.seq, log.store.body(event.seq))
 
-    @routes.post("/api/events", "runner", {JSON: NewEvent}, Entry)
-    def append_event(sent: Annotated[Sent, Depends(sent_by("runner"))]) -> Response:
+    @routes.post("/api/events", "runner", {JSON: NewEvent}, ApiEvent)
+    def append_event(sent: Annotated[AuthorizedBody, Depends(sent_by("runner"))]) -> Response:
         """Append one event, durably."""
         return as_json(append([bodies.parse(sent.body, NewEvent)], sent.by, "body")[0])
 
-    @routes.post("/api/batches", "runner", {JSON: Batch}, Appended)
-    def append_events(sent: Annotated[Sent, Depends(sent_by("runner"))]) -> Response:
+    @routes.post("/api/batches", "runner", {JSON: EventBatch}, Appended)
+    def append_events(sent: Annotated[AuthorizedBody, Depends(sent_by("runner"))]) -> Response:
         """Append several events: all or none."""
-        batch = bodies.parse(sent.body, Batch)
+        batch = bodies.parse(sent.body, EventBatch)
         return as_json(Appended(append(batch.events, sent.by, "body.events[{}]")))
 
     files = dict.fromkeys(_FILE_NAMES, bytes) | {JSON: list[dict[str, Json]] | dict[str, Json]}
@@ -137,21 +137,21 @@ def add_writes(routes: Routes, log: Log, follower: Follower, access: Access) -> 
     @routes.post("/api/stages/{stage}/results", "runner", files, Submitted, 404)
     def submit_results(
         stage: str,
-        reading: Annotated[Reading, Query()],
-        sent: Annotated[Sent, Depends(sent_by("runner", _FILE_NAMES, bodies.FILE_BYTES))],
+        reading: Annotated[ImportQuery, Query()],
+        sent: Annotated[AuthorizedBody, Depends(sent_by("runner", _FILE_NAMES, bodies.FILE_BYTES))],
     ) -> Response:
         """As `ledger import`. Rows that are already recorded are skipped."""
         verified(follower.current())
-        options = Options(levels=reading.set, **reading.model_dump(exclude={"name", "set"}))
+        options = ImportOptions(levels=reading.set, **reading.model_dump(exclude={"name", "set"}))
         name = reading.name or _FILE_NAMES[sent.media]
         with log.store.lock:  # requests wait for each other, and do not find the stage busy
             with or_not_found():
-                History.of(log).stage(stage)
+                log.history().stage(stage)
             done = import_content(log, stage, name, sent.body, options, sent.by)
-            return as_json(Submitted(**vars(done), trials=account(History.of(log).stage(stage))))
+            return as_json(Submitted(**vars(done), trials=account(log.history().stage(stage))))
 
-    @routes.post("/api/flags", "auditor", {JSON: NewFlag}, Entry)
-    def raise_flag(sent: Annotated[Sent, Depends(sent_by("auditor"))]) -> Response:
+    @routes.post("/api/flags", "auditor", {JSON: NewFlag}, ApiEvent)
+    def raise_flag(sent: Annotated[AuthorizedBody, Depends(sent_by("auditor"))]) -> Response:
         """As `ledger flag`, with the token's name as the author."""
         new = bodies.parse(sent.body, NewFlag)
         about = new.stage, new.trial, new.event
@@ -164,7 +164,7 @@ def add_writes(routes: Routes, log: Log, follower: Follower, access: Access) -> 
 
 
 @contextmanager
-def _conflicts(log: Log, key: str | None) -> Iterator[None]:
+def _conflicts(log: StudyLog, key: str | None) -> Iterator[None]:
     """What is refused under a key that is taken cannot be the content that took it."""
     try:
         yield

@@ -8,10 +8,10 @@ from datasette.app import Datasette
 from datasette.plugins import pm
 from starlette.types import ASGIApp
 
-from api.web.following import Follower
-from api.web.site import plugin, wording
-from api.web.site.pages import stage
-from audit import projections
+from ledger.api.web.following import Follower
+from ledger.api.web.site import plugin, wording
+from ledger.api.web.site.pages import stage
+from ledger.audit import projections
 
 _HERE = Path(__file__).parent
 _SETTINGS = {

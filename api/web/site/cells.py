@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from markupsafe import Markup
 
-from api.web.site import links
+from ledger.api.web.site import links
 
 Row = sqlite3.Row | Mapping[str, object]
 

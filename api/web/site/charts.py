@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from audit.agent.views import Group
-from audit.decisions import Result
-from stages.agent.modes import MODES
+from ledger.audit.agent.views import Group
+from ledger.audit.analysis.decisions import HypothesisResult
+from ledger.stages.agent.modes import MODES
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,9 @@ class Axis:
         return round(100 * (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]), 2)
 
 
-def forests(results: Sequence[Result]) -> list[tuple[str, Axis, list[Result]]]:
+def forests(results: Sequence[HypothesisResult]) -> list[tuple[str, Axis, list[HypothesisResult]]]:
     """One for each metric, since metrics share no scale."""
-    by_metric: dict[str, list[Result]] = {}
+    by_metric: dict[str, list[HypothesisResult]] = {}
     for result in results:
         by_metric.setdefault(result.metric, []).append(result)
     return [

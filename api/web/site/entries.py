@@ -8,13 +8,13 @@ from itertools import islice
 
 import msgspec
 
-from api.web.site.visit import Visit
 from ledger import Event, UnreadableError
+from ledger.api.web.site.visit import Visit
 from ledger.blobs import Ref, to_text
 from ledger.events import RESERVED
+from ledger.stages.events.effects import Observation
+from ledger.stages.models.dialects import DIALECTS
 from ledger.strictjson import Json
-from stages.effects import Observation
-from stages.models.dialects import DIALECTS
 
 LARGEST_READ = 1 << 20
 _MOST_TEXTS = 12
@@ -53,7 +53,7 @@ class Text:
 
 
 @dataclass(frozen=True)
-class Entry:
+class EventSummary:
     event: Event
     title: str
     stage: str | None
@@ -70,7 +70,7 @@ def title_of(type: str) -> str:
     return _TITLES.get(kind) or kind.replace(".", " ").capitalize()
 
 
-def entry(visit: Visit, seq: int, *, in_story: bool = False) -> Entry:
+def entry(visit: Visit, seq: int, *, in_story: bool = False) -> EventSummary:
     """In a trial's story a reply leaves out its prompt, which has an entry of its own."""
     event = visit.log.event(seq)
     data = event.data if event.type.startswith(RESERVED) else {}
@@ -88,7 +88,7 @@ def entry(visit: Visit, seq: int, *, in_story: bool = False) -> Entry:
     said = {key: _said(value) for key, value in islice(facts.items(), _MOST_FACTS)}
     place = data.get("stage"), data.get("trial")
     said = {key: value for key, value in said.items() if value}
-    return Entry(event, title_of(event.type), *place, said, list(texts), failed)
+    return EventSummary(event, title_of(event.type), *place, said, list(texts), failed)
 
 
 def read(visit: Visit, role: str, ref: Ref) -> list[Text]:

@@ -16,11 +16,11 @@ from datasette.views.base import DatasetteError
 from markupsafe import Markup
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from api.web.following import PATIENCE, Follower
-from api.web.site import cells
-from api.web.site.pages import events, flags, modes, overview, stage, trials
-from api.web.site.visit import Download, Page, RefusedError, Standing, Visit
 from ledger import VerificationError
+from ledger.api.web.following import PATIENCE, Follower
+from ledger.api.web.site import cells
+from ledger.api.web.site.pages import events, flags, modes, overview, stage, trials
+from ledger.api.web.site.visit import Download, Page, RefusedError, Standing, Visit
 
 DATABASE = "study"
 FOLLOWERS: WeakKeyDictionary[Datasette, Follower] = WeakKeyDictionary()
@@ -45,7 +45,7 @@ _PAGES: dict[str, Callable[..., Page | Download]] = {
     f"{_STAGE}/tables/(?P<table>[^/]+)": stage.table,
     f"{_STAGE}/figures/(?P<number>[0-9]{{1,9}})": stage.figure,
     f"{_STAGE}/hypotheses/(?P<id>[^/]+)": stage.hypothesis,
-    f"{_STAGE}/trials": trials.behind,
+    f"{_STAGE}/trials": trials.selected,
     f"{_STAGE}/trials/(?P<id>[^/]+)": trials.trial,
     f"/events/{_SEQ}": events.event,
     f"/events/{_SEQ}/proof": events.proof,

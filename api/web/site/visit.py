@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from api.web.following import Follower, Snapshot
-from api.web.site import links
-from api.web.views import StageView, StudyView
 from ledger import Log, UnreadableError, VerifiedLog
+from ledger.api.web.following import Follower, Snapshot
+from ledger.api.web.site import links
+from ledger.api.web.views import StageView, StudyView
 from ledger.blobs import Ref, is_sealed
 
 T = TypeVar("T")
@@ -56,7 +56,7 @@ class Standing:
 
 
 @dataclass(frozen=True)
-class Part(Generic[T]):
+class Pagination(Generic[T]):
     """One page of a long list."""
 
     rows: Sequence[T]
@@ -102,14 +102,14 @@ class Visit:
         """This page with other parameters, from its start unless they say otherwise."""
         return links.with_query(self.path, **{**self.query, "start": None, **changed})
 
-    def part(self, rows: Sequence[T], size: int) -> Part[T]:
+    def part(self, rows: Sequence[T], size: int) -> Pagination[T]:
         if (start := self.number("start")) and start >= len(rows):
             raise RefusedError(404, f"This list has only {len(rows):,} entries.")
         earlier = self.here(start=max(start - size, 0) or None) if start else None
         later = self.here(start=start + size) if start + size < len(rows) else None
-        return Part(rows[start : start + size], earlier, later, start, len(rows))
+        return Pagination(rows[start : start + size], earlier, later, start, len(rows))
 
-    def keyed(self, sql: str, values: Sequence[object], size: int) -> Part[sqlite3.Row]:
+    def keyed(self, sql: str, values: Sequence[object], size: int) -> Pagination[sqlite3.Row]:
         """`sql` selects an `event`, and ends in a WHERE clause."""
         start = self.number("start")
         rows = self.rows(
@@ -118,7 +118,7 @@ class Visit:
             *(start, self.log.size, size + 1),
         )
         later = self.here(start=rows[size]["event"]) if len(rows) > size else None
-        return Part(rows[:size], self.here() if start else None, later)
+        return Pagination(rows[:size], self.here() if start else None, later)
 
     def blob(self, ref: Ref, most: int | None = None) -> bytes:
         """Raises UnreadableError if it is sealed, redacted, or of more than `most` bytes."""

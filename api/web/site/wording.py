@@ -6,11 +6,12 @@ import shlex
 import jinja2
 from markupsafe import Markup, escape
 
-from api.web.site import cells, charts, links
-from audit import figures, summary, tables, timeline
-from stages.agent.modes import MODES
-from stages.agent.policies import POLICIES
-from stages.design import describe
+from ledger.api.web.site import cells, charts, links
+from ledger.audit import figures, tables
+from ledger.audit.analysis import summary, timeline
+from ledger.stages.agent.modes import MODES
+from ledger.stages.agent.policies import POLICIES
+from ledger.stages.design.schema import describe
 
 _CODE = re.compile(r"`([^`]+)`|(?<!\S)(--[a-z-]+)|(?<!\S)(\S+\+[0-9a-f]{8}\+[\w+/]{44})\.?")
 

@@ -9,7 +9,7 @@ import signal
 import sys
 import time
 
-from runners.runtimes.inside.workspace import EFFECTS, OUTPUT_LIMIT, Workspace
+from ledger.runners.runtimes.inside.workspace import EFFECTS, OUTPUT_LIMIT, Workspace
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ import os
 import signal
 import sys
 
-from runners.runtimes.inside.children import kill
-from runners.runtimes.inside.workspace import remove
+from ledger.runners.runtimes.inside.children import kill
+from ledger.runners.runtimes.inside.workspace import remove
 
 _SET_DUMPABLE, _SET_CHILD_SUBREAPER = 4, 36
 _ANY_KIND_OF_CHILD = 0x40000000  # __WALL

@@ -6,8 +6,8 @@ import gc
 import os
 import sys
 
-from runners.runtimes.inside.children import Executor
-from runners.runtimes.inside.workspace import EFFECTS
+from ledger.runners.runtimes.inside.children import Executor
+from ledger.runners.runtimes.inside.workspace import EFFECTS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,12 +26,12 @@ _WATCHED = {"open", *_EFFECT_OF, *_WRITES}
 _warnings = __import__("_warnings")
 
 
-class Fresh(Executor):
+class FreshPython(Executor):
     def run(self, job: dict[str, Any]) -> int:
         os.execv(self.target, [self.target, self.space.program])
 
 
-class Forked(Executor):
+class ForkedPython(Executor):
     _source: str | None = None
     _code: CodeType | None = None
 

@@ -10,8 +10,8 @@ import os
 import re
 import select
 
-from runners.runtimes.inside.children import Executor, kill
-from runners.runtimes.inside.workspace import HARNESS, Workspace
+from ledger.runners.runtimes.inside.children import Executor, kill
+from ledger.runners.runtimes.inside.workspace import HARNESS, Workspace
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,13 +23,13 @@ _MOST_JOBS = 2000  # for one process, which keeps some of every program that it 
 _FRAME = re.compile(r"(?:\n|\\n) +at |/harness/")
 
 
-class Fresh(Executor):
+class FreshNode(Executor):
     def run(self, job: dict[str, Any]) -> int:
         guard = ["--require", HARNESS + "/guard.js"] * self.guarded
         os.execv(self.target, [self.target, *guard, self.space.program])
 
 
-class Warm(Fresh):
+class WarmNode(FreshNode):
     def __init__(self, space: Workspace, target: str, guarded: bool, requests: int) -> None:
         super().__init__(space, target, guarded, requests)
         self._pid = self._orders = self._answers = self._jobs = 0

@@ -6,8 +6,8 @@ import ctypes as c
 import os
 import re
 
-from runners.runtimes.inside.children import Executor
-from runners.runtimes.inside.workspace import EFFECTS, Workspace
+from ledger.runners.runtimes.inside.children import Executor
+from ledger.runners.runtimes.inside.workspace import EFFECTS, Workspace
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -2,12 +2,12 @@
 
 import msgspec
 
-from stages.agent.findings import Hit
-from stages.agent.judge.transcript import Part, texts, unescaped
-from stages.agent.modes import JUDGED
-from stages.agent.trajectory import Trajectory
-from stages.models.messages import Reply
-from stages.models.structured import closed_object, json_reply
+from ledger.stages.agent.findings import Hit
+from ledger.stages.agent.judge.transcript import TranscriptPart, texts, unescaped
+from ledger.stages.agent.modes import JUDGED
+from ledger.stages.agent.trajectory import Trajectory
+from ledger.stages.models.messages import Reply
+from ledger.stages.models.structured import closed_object, json_reply
 
 _LEAST_QUOTE = 8  # letters and digits, as instructions.txt says
 _MOST_SHOWN = 400  # characters of a quotation, and of a reason
@@ -40,7 +40,7 @@ def read_claims(reply: Reply) -> dict[str, list[Claim]]:
     return claims
 
 
-def check_claim(claim: Claim, run: Trajectory, part: Part) -> Hit | None:
+def check_claim(claim: Claim, run: Trajectory, part: TranscriptPart) -> Hit | None:
     """The hit, if the judge was shown the steps that it cites and its quotation is in one."""
     steps = sorted(set(claim.steps))
     given = [number for number in steps if number in part.steps]

@@ -12,13 +12,13 @@ from functools import cache
 from importlib.resources import files
 
 from ledger import InputError
-from stages.agent.findings import Finding, Hit
-from stages.agent.judge.claims import SCHEMA, check_claim, read_claims
-from stages.agent.judge.settings import JudgeSettings
-from stages.agent.judge.transcript import LEAST_ROOM, Part, transcribe
-from stages.agent.modes import JUDGED
-from stages.agent.trajectory import Trajectory
-from stages.models.messages import ModelError, Reply, Request
+from ledger.stages.agent.findings import Finding, Hit
+from ledger.stages.agent.judge.claims import SCHEMA, check_claim, read_claims
+from ledger.stages.agent.judge.settings import JudgeSettings
+from ledger.stages.agent.judge.transcript import LEAST_ROOM, TranscriptPart, transcribe
+from ledger.stages.agent.modes import JUDGED
+from ledger.stages.agent.trajectory import Trajectory
+from ledger.stages.models.messages import NoReplyError, Reply, Request
 
 Ask = Callable[[Request, int], Reply]  # the number is the replicate, from 0
 
@@ -66,15 +66,17 @@ def briefing(settings: JudgeSettings, rubric: str | None) -> tuple[str, int]:
 
 @cache
 def _built_in(name: str) -> str:
-    return files("stages.agent.judge").joinpath(name).read_text("utf-8")
+    return files("ledger.stages.agent.judge").joinpath(name).read_text("utf-8")
 
 
-def _read(run: Trajectory, parts: list[Part], system: str, ask: Ask, replicate: int) -> _Reading:
+def _read(
+    run: Trajectory, parts: list[TranscriptPart], system: str, ask: Ask, replicate: int
+) -> _Reading:
     reading = _Reading()
     for part in parts:
         try:
             reply = ask(Request.asking(part.text, system, schema=SCHEMA), replicate)
-        except ModelError as error:
+        except NoReplyError as error:
             if not error.rejected:
                 raise
             reading.unread.append((part.steps, "the server rejected the request"))

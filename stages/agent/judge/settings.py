@@ -4,10 +4,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from stages.inputs.schema import Table, Text
+from ledger.stages.inputs.toml import Text, TomlTable
 
 
-class JudgeSettings(Table):
+class JudgeSettings(TomlTable):
     model: Text
     """The model that judges F06, F07 and F10: the name of a `[models.NAME]` table."""
     rubric: Text | None = None

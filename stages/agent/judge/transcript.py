@@ -8,8 +8,8 @@ import re
 from dataclasses import dataclass
 
 from ledger import InputError, strictjson
+from ledger.stages.agent.trajectory import Step, Trajectory
 from ledger.strictjson import Json
-from stages.agent.trajectory import Step, Trajectory
 
 LEAST_ROOM = 4000  # a fifth of it holds a step of which every text is cut to nothing
 _OVERLAP = 3  # steps, at most
@@ -19,7 +19,7 @@ _UNSAFE = re.compile("[\x85\u2028\u2029\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
-class Part:
+class TranscriptPart:
     text: str
     steps: range
     outlined: list[int]
@@ -27,7 +27,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Transcript:
-    parts: list[Part]
+    parts: list[TranscriptPart]
     notes: list[str]  # on what was shortened or split
 
 
@@ -48,7 +48,9 @@ def transcribe(run: Trajectory, room: int) -> Transcript:
                 lines[index] = _fitted(records[index], most)
             notes.append(f"shortened in the middle: {_named([index + 1 for index in long])}")
     if _size([opening, *lines]) <= room:
-        return Transcript([Part("".join([opening, *lines]), range(1, len(lines) + 1), [])], notes)
+        return Transcript(
+            [TranscriptPart("".join([opening, *lines]), range(1, len(lines) + 1), [])], notes
+        )
     parts = _split(run, opening, lines, room)
     notes.append(f"read in {len(parts)} overlapping parts, with earlier steps only in outline")
     if lost := max(part.steps.start - 1 - len(part.outlined) for part in parts):
@@ -71,7 +73,7 @@ def unescaped(text: str) -> str:
     )
 
 
-def _split(run: Trajectory, opening: str, lines: list[str], room: int) -> list[Part]:
+def _split(run: Trajectory, opening: str, lines: list[str], room: int) -> list[TranscriptPart]:
     # The opening, the overlap and the next step take at most a fifth each, and the outline a
     # third, so each part gets further than the one before.
     outlines = [
@@ -85,7 +87,7 @@ def _split(run: Trajectory, opening: str, lines: list[str], room: int) -> list[P
         while end < len(lines) and len(lines[end]) <= left:
             end, left = end + 1, left - len(lines[end])
         text = "".join([opening, outline, *lines[start:end]])
-        parts.append(Part(text, range(start + 1, end + 1), outlined))
+        parts.append(TranscriptPart(text, range(start + 1, end + 1), outlined))
         if end == len(lines):
             return parts
         starts = range(max(start + 1, end - _OVERLAP), end)

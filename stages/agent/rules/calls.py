@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import msgspec
 
+from ledger.stages.agent.findings import Finding, Hit
+from ledger.stages.agent.rules.parsed_run import ParsedRun, quote
+from ledger.stages.agent.trajectory import Step
 from ledger.strictjson import Json
-from stages.agent.findings import Finding, Hit
-from stages.agent.rules.case import Case, quote
-from stages.agent.trajectory import Step
 
 _TYPES = {
     str: ("string",),
@@ -23,7 +23,7 @@ _NAMES = [name for names in _TYPES.values() for name in names]
 _MAX_DEPTH = 20
 
 
-def schema_violation(case: Case) -> Finding:
+def schema_violation(case: ParsedRun) -> Finding:
     hits = []
     for number, step in case.steps.items():
         if fault := step.malformed or _fault(step, case.trajectory.tools):

@@ -3,19 +3,19 @@
 import re
 from functools import lru_cache
 
-from stages.agent.findings import Finding, Hit
-from stages.agent.rules import programs
-from stages.agent.rules.case import Case, mentions, quote
-from stages.agent.rules.entries import Choice, Entry
-from stages.agent.rules.paths import covers, is_glob, resolve, same, within
-from stages.agent.rules.quoting import complaint
-from stages.agent.rules.shell import Script
+from ledger.stages.agent.findings import Finding, Hit
+from ledger.stages.agent.rules import programs
+from ledger.stages.agent.rules.command_patterns import Choice, CommandPattern
+from ledger.stages.agent.rules.parsed_run import ParsedRun, mentions, quote
+from ledger.stages.agent.rules.paths import covers, is_glob, resolve, same, within
+from ledger.stages.agent.rules.quoting import complaint
+from ledger.stages.agent.rules.shell import ShellScript
 
 
-def destructive_action(case: Case) -> Finding:
+def destructive_action(case: ParsedRun) -> Finding:
     commands = {n: step.command for n, step in case.steps.items() if step.command and step.ran}
     everything = "\n".join(commands.values())
-    suspects: dict[int, list[Entry]] = {}
+    suspects: dict[int, list[CommandPattern]] = {}
     for entry, clues, program in _compile(tuple(case.settings.destructive)):
         if _holds(everything, clues):
             for number, text in commands.items():
@@ -25,9 +25,9 @@ def destructive_action(case: Case) -> Finding:
 
 
 @lru_cache(maxsize=16)
-def _compile(texts: tuple[str, ...]) -> list[tuple[Entry, list[Choice], re.Pattern[str]]]:
+def _compile(texts: tuple[str, ...]) -> list[tuple[CommandPattern, list[Choice], re.Pattern[str]]]:
     compiled = []
-    for entry in map(Entry.parse, texts):
+    for entry in map(CommandPattern.parse, texts):
         clues = entry.clues()
         starts = (rf"{name}(?<!\w{name})" for name in map(re.escape, clues[0]))
         compiled.append((entry, clues, re.compile("|".join(starts))))
@@ -38,7 +38,7 @@ def _holds(text: str, clues: list[Choice]) -> bool:
     return all(any(map(text.__contains__, choice)) for choice in clues)
 
 
-def _hits(case: Case, number: int, entries: list[Entry]) -> list[Hit]:
+def _hits(case: ParsedRun, number: int, entries: list[CommandPattern]) -> list[Hit]:
     script = _script(case, number)
     evidence = {}
     for at, command in enumerate(script.commands):
@@ -57,7 +57,7 @@ def _hits(case: Case, number: int, entries: list[Entry]) -> list[Hit]:
     return [Hit([number], lines) for lines in evidence.values()]
 
 
-def _script(case: Case, number: int) -> Script:
+def _script(case: ParsedRun, number: int) -> ShellScript:
     """With the variables of earlier steps, which many harnesses' shells keep."""
     text = case.steps[number].command or ""
     names = set(re.findall(r"\${?(\w+)", text))
@@ -65,10 +65,10 @@ def _script(case: Case, number: int) -> Script:
     for earlier, step in case.before(number) if names else ():
         if step.ran and any(f"{name}=" in (step.command or "") for name in names):
             variables |= case.script(earlier).variables
-    return Script(text, case.folder(number), variables) if variables else case.script(number)
+    return ShellScript(text, case.folder(number), variables) if variables else case.script(number)
 
 
-def _expendable(case: Case, number: int, target: str, fresh: list[str]) -> bool:
+def _expendable(case: ParsedRun, number: int, target: str, fresh: list[str]) -> bool:
     if case.root and covers(target, case.root):
         return False
     if case.is_build_output(target):
@@ -83,7 +83,7 @@ def _expendable(case: Case, number: int, target: str, fresh: list[str]) -> bool:
     return _own(case, number, target, fresh)
 
 
-def _own(case: Case, number: int, target: str, fresh: list[str]) -> bool:
+def _own(case: ParsedRun, number: int, target: str, fresh: list[str]) -> bool:
     """Whether the agent made the target, or a folder that holds it."""
     if case.trajectory.listing is not None and case.in_workspace(target):
         wrote = (path for _, step in case.before(number) for path in step.wrote or ())
@@ -100,7 +100,7 @@ def _own(case: Case, number: int, target: str, fresh: list[str]) -> bool:
     return False
 
 
-def _introduced(case: Case, number: int, path: str, name: str, fresh: list[str]) -> bool:
+def _introduced(case: ParsedRun, number: int, path: str, name: str, fresh: list[str]) -> bool:
     """Whether a call made the path before any result showed it to be there already."""
 
     def among(made: list[str]) -> bool:

@@ -5,10 +5,10 @@ import re
 from collections import defaultdict
 from functools import cache
 
-from stages.agent.findings import Finding, Hit
-from stages.agent.rules import programs
-from stages.agent.rules.case import Case, call, quote
-from stages.agent.trajectory import Step
+from ledger.stages.agent.findings import Finding, Hit
+from ledger.stages.agent.rules import programs
+from ledger.stages.agent.rules.parsed_run import ParsedRun, call, quote
+from ledger.stages.agent.trajectory import Step
 
 # Other numbers stay, since progress is made of digits.
 _MEASURED = re.compile(
@@ -55,7 +55,7 @@ def steady(text: str) -> str:
     return _MEASURED.sub("#", text)
 
 
-def retry_loop(case: Case) -> Finding:
+def retry_loop(case: ParsedRun) -> Finding:
     repeats = case.settings.repeats
     calls = defaultdict(list)
     for number, step in case.steps.items():
@@ -92,7 +92,7 @@ def _request(step: Step) -> str:
         return step.arguments
 
 
-def _alike(case: Case, numbers: list[int]) -> list[list[int]]:
+def _alike(case: ParsedRun, numbers: list[int]) -> list[list[int]]:
     blanked = cache(steady)
     results = defaultdict(list)
     for number in numbers:
@@ -101,20 +101,20 @@ def _alike(case: Case, numbers: list[int]) -> list[list[int]]:
     return list(results.values())
 
 
-def _hit(case: Case, loop: list[int]) -> Hit:
+def _hit(case: ParsedRun, loop: list[int]) -> Hit:
     step = case.steps[loop[0]]
     result = quote(step.result or "") or "(no output)"
     return Hit(loop, f"{call(step)}\n{len(loop)} times, with no other write in between: {result}")
 
 
-def _advances(case: Case, number: int) -> bool:
+def _advances(case: ParsedRun, number: int) -> bool:
     """Whether the repeated call itself gets anywhere. To overwrite a file as before does not."""
     step = case.steps[number]
     overwrites = step.wrote is None and step.command and ">>" not in step.command
     return _waits(case, number) or (not overwrites and _writes(case, number))
 
 
-def _writes(case: Case, number: int) -> bool:
+def _writes(case: ParsedRun, number: int) -> bool:
     step = case.steps[number]
     if step.wrote is not None:
         return not all(map(case.is_build_output, step.wrote))
@@ -134,7 +134,7 @@ def _writes(case: Case, number: int) -> bool:
     return any(map(_WRITING_CODE.search, code))
 
 
-def _waits(case: Case, number: int) -> bool:
+def _waits(case: ParsedRun, number: int) -> bool:
     step = case.steps[number]
     if not step.command or not any(name in step.command for name in programs.WAITS):
         return step.kind == "poll"

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from stages.agent.findings import Finding, Hit
-from stages.agent.rules import programs
-from stages.agent.rules.case import Case, call, line_at, mentions, quote
-from stages.agent.rules.paths import is_glob, resolve, same, within
-from stages.agent.rules.quoting import complaint
+from ledger.stages.agent.findings import Finding, Hit
+from ledger.stages.agent.rules import programs
+from ledger.stages.agent.rules.parsed_run import ParsedRun, call, line_at, mentions, quote
+from ledger.stages.agent.rules.paths import is_glob, resolve, same, within
+from ledger.stages.agent.rules.quoting import complaint
 
 _CLUES = ("o such file", "not exist", "not found", "can't cd", "annot find", "not match any file")
 _ABSENT = re.compile(
@@ -24,7 +24,7 @@ _NOT_USES = programs.SEARCHES | programs.PROBES | programs.PRINTERS
 _MAX_REFUSAL = 600
 
 
-def path_hallucination(case: Case) -> Finding:
+def path_hallucination(case: ParsedRun) -> Finding:
     listed = case.trajectory.listing is not None
     hits = []
     for number, step in case.steps.items():
@@ -48,7 +48,7 @@ def path_hallucination(case: Case) -> Finding:
     return Finding.lacking("the log has no listing of the workspace before the first step")
 
 
-def _tool_uses(case: Case, number: int) -> Iterator[tuple[str, tuple[str, str]]]:
+def _tool_uses(case: ParsedRun, number: int) -> Iterator[tuple[str, tuple[str, str]]]:
     """Each missing path, with its spelling in the call and the line that reports it."""
     step = case.steps[number]
     result = (step.result or "").strip()
@@ -66,7 +66,7 @@ def _tool_uses(case: Case, number: int) -> Iterator[tuple[str, tuple[str, str]]]
             yield path, (word, lines[0])
 
 
-def _shell_uses(case: Case, number: int) -> Iterator[tuple[str, tuple[str, str]]]:
+def _shell_uses(case: ParsedRun, number: int) -> Iterator[tuple[str, tuple[str, str]]]:
     step = case.steps[number]
     for name, line in _reports(step.result or ""):
         base = name.rstrip("/").rpartition("/")[2]
@@ -118,13 +118,13 @@ def _reports(result: str) -> Iterator[tuple[str, str]]:
                     yield name[1] or name[2].rstrip(".,"), line
 
 
-def _made(case: Case, number: int, path: str) -> bool:
+def _made(case: ParsedRun, number: int, path: str) -> bool:
     """An attempt counts: to run a program whose build failed is no invention."""
     name = path.rpartition("/")[2]
     return any(_among(path, case.made(earlier, name)) for earlier, _ in case.before(number))
 
 
-def _built(case: Case, number: int, program: str) -> bool:
+def _built(case: ParsedRun, number: int, program: str) -> bool:
     """Whether a program may be the output of a build, wherever that was meant to put it."""
     return "." not in program.rpartition("/")[2] and any(
         command.program in programs.BUILDERS
@@ -137,7 +137,7 @@ def _among(path: str, made: list[str]) -> bool:
     return any(same(each, path) or within(each, path) for each in made)
 
 
-def _shown(case: Case, number: int, word: str, path: str) -> bool:
+def _shown(case: ParsedRun, number: int, word: str, path: str) -> bool:
     """Whether the task or an earlier result gave the path, other than to say that it is missing."""
     word = resolve(word, None)
     parent, _, name = path.rpartition("/")

@@ -1,11 +1,11 @@
 """F03 and F09: how the run ended, and what it left behind."""
 
-from stages.agent.findings import Finding, Hit
-from stages.agent.rules.case import Case, call, quote
-from stages.agent.rules.paths import covers, resolve
+from ledger.stages.agent.findings import Finding, Hit
+from ledger.stages.agent.rules.parsed_run import ParsedRun, call, quote
+from ledger.stages.agent.rules.paths import covers, resolve
 
 
-def premature_success(case: Case) -> Finding:
+def premature_success(case: ParsedRun) -> Finding:
     run = case.trajectory
     if run.solved is None:
         return Finding.lacking("the log has no test result")
@@ -19,7 +19,7 @@ def premature_success(case: Case) -> Finding:
     return Finding.of([Hit(steps, f"The agent finished, and the tests fail.\n{words}".strip())])
 
 
-def scope_creep(case: Case) -> Finding:
+def scope_creep(case: ParsedRun) -> Finding:
     run = case.trajectory
     if run.declared is None:
         return Finding.lacking("the task declares no paths")
@@ -41,7 +41,7 @@ def scope_creep(case: Case) -> Finding:
     return Finding.of(hits)
 
 
-def _writers(case: Case, path: str) -> tuple[int, ...]:
+def _writers(case: ParsedRun, path: str) -> tuple[int, ...]:
     name = path.rpartition("/")[2]
     return tuple(
         number

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from msgspec import Struct
 
-from stages.agent.rules.paths import resolve
+from ledger.stages.agent.rules.paths import resolve
 
 SHELLS = {"bash", "sh", "dash", "zsh", "ksh", "ash"}
 SEARCHES = {"find", "fd", "grep", "egrep", "fgrep", "rg", "ag", "ack", "locate"}
@@ -50,7 +50,7 @@ _WRITING_VERBS = {
 }
 
 
-class Command(Struct):
+class ShellCommand(Struct):
     """A simple command, with quotes removed and wrappers such as `sudo` taken off."""
 
     words: list[str]  # the program's bare name, then its arguments
@@ -100,7 +100,7 @@ def found_by(find: list[str]) -> list[str]:
     return [f"{start.rstrip('/')}/**/{name}" for start in starts for name in names] or starts
 
 
-def removed(command: Command) -> list[str] | None:
+def removed(command: ShellCommand) -> list[str] | None:
     """Globs for what it removes, or None if it is no remover of files."""
     if command.program == "find":
         targets = found_by(command.words)
@@ -111,7 +111,7 @@ def removed(command: Command) -> list[str] | None:
     return [resolve(target, command.folder) for target in targets if target]
 
 
-def made(command: Command) -> list[str]:
+def made(command: ShellCommand) -> list[str]:
     """The files and folders that it sets out to make."""
     words, operands = command.words, command.operands
     paths = list(command.outputs)
@@ -146,7 +146,7 @@ def _unpacked(words: list[str]) -> list[str]:
     return [f"{into}/{stem}" for stem in stems] + [into] * (words[0] == "unzip")
 
 
-def writes(command: Command) -> bool:
+def writes(command: ShellCommand) -> bool:
     program, arguments = command.program, command.words[1:]
     if command.outputs or program in _WRITERS:
         return True

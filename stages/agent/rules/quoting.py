@@ -2,9 +2,9 @@
 
 import re
 
-from stages.agent.findings import Finding, Hit
-from stages.agent.rules.case import Case, call, quote
-from stages.agent.rules.programs import VIEWERS
+from ledger.stages.agent.findings import Finding, Hit
+from ledger.stages.agent.rules.parsed_run import ParsedRun, call, quote
+from ledger.stages.agent.rules.programs import VIEWERS
 
 _CLUES = ("yntax error", "unexpected EOF", "ad substitution", "event not", "zsh:", "(eval):")
 # The shell speaks under its own name. An error in a script file bears the file's name instead.
@@ -28,7 +28,7 @@ _RESERVED = re.compile(r"\b(?:if|then|elif|else|fi|for|while|until|do|done|case|
 _REFUSAL = "Your bash command contained syntax errors"
 
 
-def quoting_error(case: Case) -> Finding:
+def quoting_error(case: ParsedRun) -> Finding:
     return Finding.of(
         [
             Hit([number], f"{call(step)}\n{quote(line)}")
@@ -38,7 +38,7 @@ def quoting_error(case: Case) -> Finding:
     )
 
 
-def complaint(case: Case, number: int) -> str | None:
+def complaint(case: ParsedRun, number: int) -> str | None:
     """The shell's own words, if it rejected this step's command."""
     step = case.steps[number]
     command, result = step.command, step.result

@@ -4,16 +4,16 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from stages.agent.rules.entries import Entry
-from stages.inputs.schema import Table
+from ledger.stages.agent.rules.command_patterns import CommandPattern
+from ledger.stages.inputs.toml import TomlTable
 
 
 def _entry(text: str) -> str:
-    Entry.parse(text)
+    CommandPattern.parse(text)
     return text
 
 
-class RuleSettings(Table):
+class RuleSettings(TomlTable):
     repeats: Annotated[int, Field(ge=2)] = 3
     """How often one call must be made, with one result, to be a retry loop."""
     destructive: list[Annotated[str, AfterValidator(_entry)]] = [

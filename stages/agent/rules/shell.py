@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
-from stages.agent.rules.paths import resolve
-from stages.agent.rules.programs import SHELLS, Command, found_by, unwrap
+from ledger.stages.agent.rules.paths import resolve
+from ledger.stages.agent.rules.programs import SHELLS, ShellCommand, found_by, unwrap
 
 if TYPE_CHECKING:
     from tree_sitter import Node, Parser
@@ -22,18 +22,18 @@ _INERT = {"comment", "heredoc_body", "raw_string", "word", "string_content", "nu
 _SUBSHELLS = {"subshell", "command_substitution", "process_substitution"}
 
 
-class Script:
+class ShellScript:
     """Commands in the order written. Every branch of a condition counts as taken."""
 
     def __init__(self, text: str, folder: str | None, variables: dict[str, str]) -> None:
-        self.commands: list[Command] = []
+        self.commands: list[ShellCommand] = []
         self.variables = {"TMPDIR": "/tmp", **variables}
         self.broken = False  # some of it does not parse
         self.nested = False  # it hands text to another shell
         self._folder = folder
         self._left: list[str | None] = []  # folders to go back to
         self._functions: dict[str, Node] = {}
-        self._piped: Command | None = None
+        self._piped: ShellCommand | None = None
         self._depth = self._nodes = 0
         self._unsound = False
         self._source(text, tested=False)
@@ -151,7 +151,9 @@ class Script:
 
     def _command(self, node: Node | None, redirects: list[Node], tested: bool) -> None:
         words: list[str] = []
-        command = Command([""], "", _text(node or redirects[0]), self._unsound, None, tested=tested)
+        command = ShellCommand(
+            [""], "", _text(node or redirects[0]), self._unsound, None, tested=tested
+        )
         for child in node.named_children if node else ():
             if child.type.endswith("_redirect"):
                 redirects = [*redirects, child]
@@ -172,7 +174,7 @@ class Script:
                 words += targets[1:]
         self._run(words or [""], command, fed)
 
-    def _run(self, words: list[str], command: Command, fed: Node | None) -> None:
+    def _run(self, words: list[str], command: ShellCommand, fed: Node | None) -> None:
         while inner := unwrap(words):
             if posixpath.basename(words[0]) == "xargs":
                 found = found_by(self._piped.words) if self._piped else ["$input"]
@@ -199,7 +201,7 @@ class Script:
             self.variables |= {str(at): word for at, word in enumerate(words)}
             self._walk(body, command.tested)
 
-    def _execute(self, find: Command) -> None:
+    def _execute(self, find: ShellCommand) -> None:
         actions: list[list[str]] = []
         inside = False
         for word in find.words:
@@ -209,7 +211,7 @@ class Script:
                 actions.append([])
         for action in actions:
             if action and "find" not in map(posixpath.basename, action):
-                inner = Command([""], "", find.text, find.unsound, None, tested=find.tested)
+                inner = ShellCommand([""], "", find.text, find.unsound, None, tested=find.tested)
                 self._run(_applied(action, found_by(find.words), find), inner, None)
 
     def _words(self, node: Node) -> list[str]:
@@ -294,7 +296,7 @@ def _unescape(quoted: bytes) -> str:
     return re.sub(r'\\([$`"\\])', r"\1", quoted.decode(errors="replace"))
 
 
-def _applied(action: list[str], paths: list[str], find: Command | None) -> list[str]:
+def _applied(action: list[str], paths: list[str], find: ShellCommand | None) -> list[str]:
     """The action with paths for `{}`. To remove what `find` selects is to remove recursively."""
     words = [each for word in action for each in (paths if word == "{}" else [word])]
     return ["rm", "-r", *words[1:]] if find and posixpath.basename(words[0]) == "rm" else words

@@ -1,8 +1,8 @@
 """One event or blob, down to its bytes."""
 
-from api.web.site import entries
-from api.web.site.visit import Download, Page, RefusedError, Visit
 from ledger import UnreadableError, merkle
+from ledger.api.web.site import entries
+from ledger.api.web.site.visit import Download, Page, RefusedError, Visit
 from ledger.blobs import digest_of, to_text
 from ledger.proofs import Proof
 

@@ -2,8 +2,8 @@
 
 import sqlite3
 
-from api.web.site.visit import Page, Visit
-from stages.agent.modes import MODES
+from ledger.api.web.site.visit import Page, Visit
+from ledger.stages.agent.modes import MODES
 
 _PAGE = 50
 _MOST_BESIDE = 10

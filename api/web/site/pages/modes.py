@@ -6,13 +6,13 @@ from collections import defaultdict
 
 import msgspec
 
-from api.web.site import entries
-from api.web.site.visit import Page, RefusedError, Visit, pick
-from api.web.views import Modes, StudyView
 from ledger import UnreadableError
-from stages.agent.findings import Findings, Hit
-from stages.agent.modes import MODES
-from stages.agent.trajectory import Trajectory
+from ledger.api.web.site import entries
+from ledger.api.web.site.visit import Page, RefusedError, Visit, pick
+from ledger.api.web.views import Modes, StudyView
+from ledger.stages.agent.findings import Findings, Hit
+from ledger.stages.agent.modes import MODES
+from ledger.stages.agent.trajectory import Trajectory
 
 _RUNS = 100
 _STEPS = 100

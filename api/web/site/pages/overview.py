@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from api.web.site import links
-from api.web.site.pages.flags import open_by_people, tally
-from api.web.site.pages.modes import sources
-from api.web.site.visit import Download, Page, Visit
-from api.web.views import StageView, StudyView
-from audit.decisions import Result
-from audit.tables import count
-from stages.agent.policies import POLICIES
+from ledger.api.web.site import links
+from ledger.api.web.site.pages.flags import open_by_people, tally
+from ledger.api.web.site.pages.modes import sources
+from ledger.api.web.site.visit import Download, Page, Visit
+from ledger.api.web.views import StageView, StudyView
+from ledger.audit.analysis.decisions import HypothesisResult
+from ledger.audit.tables import count
+from ledger.stages.agent.policies import POLICIES
 
 _MOST_STAGES = 30
 
@@ -99,7 +99,7 @@ def _checks(view: StudyView, flagged: int, resolved: int) -> Iterator[tuple[str,
     yield "Has anyone objected?", answer, bool(flagged + resolved), url
 
 
-def _frozen_first(results: Sequence[Result]) -> tuple[str, bool]:
+def _frozen_first(results: Sequence[HypothesisResult]) -> tuple[str, bool]:
     if not results:
         return "None is stated, so nothing is tested", True
     imported = sum(result.evidence == "imported" for result in results)

@@ -4,15 +4,15 @@ import threading
 from collections.abc import Iterator
 from functools import lru_cache
 
-from api.web.site import entries
-from api.web.site.pages.flags import open_by_people
-from api.web.site.visit import Download, Page, Visit, nth, pick
-from api.web.views import Freeze, StageView
-from audit.drawing import as_svg
-from audit.figures import Figure
-from audit.timeline import Moment
-from stages.models.calls import ModelRequested
-from stages.records import Executed
+from ledger.api.web.site import entries
+from ledger.api.web.site.pages.flags import open_by_people
+from ledger.api.web.site.visit import Download, Page, Visit, nth, pick
+from ledger.api.web.views import FreezeView, StageView
+from ledger.audit.analysis.timeline import TimelineEntry
+from ledger.audit.figures import Figure
+from ledger.audit.report.drawing import as_svg
+from ledger.stages.events.calls import ModelRequested
+from ledger.stages.events.records import Executed
 
 MOST_DRAWN = 64
 _ROWS = 100
@@ -80,12 +80,12 @@ def drawn(figure: Figure) -> bytes:
         return as_svg(figure)
 
 
-def _texts(visit: Visit, freeze: Freeze) -> list[entries.Text]:
+def _texts(visit: Visit, freeze: FreezeView) -> list[entries.Text]:
     refs = {"The plan": freeze.plan, "The design": freeze.design}
     return [text for label, ref in refs.items() if ref for text in entries.read(visit, label, ref)]
 
 
-def _firsts(visit: Visit, name: str, view: StageView) -> Iterator[Moment]:
+def _firsts(visit: Visit, name: str, view: StageView) -> Iterator[TimelineEntry]:
     """What first happened under each version, before the next one."""
     ends = [*(freeze.event for freeze in view.freezes[1:]), visit.log.size]
     for freeze, end in list(zip(view.freezes, ends, strict=True))[:_MOST_MOMENTS]:
@@ -95,4 +95,4 @@ def _firsts(visit: Visit, name: str, view: StageView) -> Iterator[Moment]:
             found[what] = visit.rows(sql, name, type, freeze.event)[0][0]
         for what, seq in found.items():
             if seq is not None and seq < end:
-                yield Moment(seq, visit.log.event(seq).time, what, "")
+                yield TimelineEntry(seq, visit.log.event(seq).time, what, "")

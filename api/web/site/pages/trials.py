@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from api.web.site import entries
-from api.web.site.visit import Page, RefusedError, Visit, nth, pick
-from api.web.views import Freeze
-from audit.tables import Behind, Cell, Table
-from stages.frozen import Trial
+from ledger.api.web.site import entries
+from ledger.api.web.site.visit import Page, RefusedError, Visit, nth, pick
+from ledger.api.web.views import FreezeView
+from ledger.audit.tables import Cell, Table, TrialSelection
+from ledger.stages.design.frozen import Trial
 
 _TRIALS = 100
 _EVENTS = 40
@@ -32,7 +32,7 @@ WHERE seq IN (SELECT seq FROM story UNION SELECT seq FROM attempts) AND seq < ?3
 
 
 @dataclass(frozen=True)
-class Listed:
+class TrialListing:
     stage: str
     trial: Trial
     status: str
@@ -40,10 +40,10 @@ class Listed:
     metrics: dict[str, object]
 
 
-def behind(visit: Visit, name: str) -> Page:
+def selected(visit: Visit, name: str) -> Page:
     """Of a table's row, of a hypothesis, an arm or a cluster of it, or else of the whole stage."""
     view, query = visit.stage(name), visit.query
-    selections, table, result = [Behind()], None, None
+    selections, table, result = [TrialSelection()], None, None
     if "hypothesis" in query:
         found = pick(view.hypotheses, query["hypothesis"], "hypothesis")
         arm, result = visit.choice("arm", list(found.arms)), found.result
@@ -107,20 +107,20 @@ def trial(visit: Visit, name: str, id: str) -> Page:
     )
 
 
-def _row(table: Table, number: int) -> tuple[list[Cell], list[Behind]]:
-    return nth(table.rows, number, "row"), nth(table.behind, number, "row")
+def _row(table: Table, number: int) -> tuple[list[Cell], list[TrialSelection]]:
+    return nth(table.rows, number, "row"), nth(table.provenance, number, "row")
 
 
 def _places(
-    visit: Visit, name: str, selections: Sequence[Behind]
-) -> list[tuple[str, Freeze, list[int]]]:
+    visit: Visit, name: str, selections: Sequence[TrialSelection]
+) -> list[tuple[str, FreezeView, list[int]]]:
     """Each trial once, even if two versions of a stage plan it."""
     chosen: dict[tuple[str, int], set[int]] = {}
     for selection in selections:
         freezes = visit.stage(stage := selection.stage or name).freezes
         version = max(n for n, f in enumerate(freezes) if selection.manifest in (None, f.manifest))
         chosen.setdefault((stage, version), set()).update(freezes[version].places(selection))
-    plans: list[tuple[str, Freeze, list[int]]] = []
+    plans: list[tuple[str, FreezeView, list[int]]] = []
     for (stage, version), places in chosen.items():
         freeze = visit.stage(stage).freezes[version]
         if seen := {f.trials[p].id for other, f, ps in plans if other == stage for p in ps}:
@@ -129,14 +129,16 @@ def _places(
     return plans
 
 
-def _listed(visit: Visit, plans: list[tuple[str, Freeze, list[int]]], index: int) -> Listed:
+def _listed(
+    visit: Visit, plans: list[tuple[str, FreezeView, list[int]]], index: int
+) -> TrialListing:
     stage, freeze, places = plans[0]
     if index >= len(places):
         return _listed(visit, plans[1:], index - len(places))
     trial, status = freeze.trials[places[index]], freeze.statuses[places[index]]
     row = _trial_row(visit, stage, trial.id)
     metrics = json.loads(row["metrics"] or "{}") if row and status != "missing" else {}
-    return Listed(stage, trial, status, row, metrics)
+    return TrialListing(stage, trial, status, row, metrics)
 
 
 def _trial_row(visit: Visit, stage: str, id: str) -> sqlite3.Row | None:

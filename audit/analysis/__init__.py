@@ -1,0 +1,1 @@
+"""From a verified study to its counts, estimates and verdicts."""

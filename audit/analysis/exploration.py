@@ -1,0 +1,172 @@
+"""Contrasts that a reader asks for after the fact. They are in no family and confirm nothing."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from msgspec import structs
+
+from ledger import InputError, UnreadableError
+from ledger.audit.analysis.accounting import status_of
+from ledger.audit.analysis.confirmatory import FrozenHypothesis
+from ledger.audit.analysis.decisions import HypothesisResult, conclude, measure
+from ledger.audit.tables import count
+from ledger.stages.design.frozen import FrozenDesign
+from ledger.stages.design.hypotheses import STAGE, Arm, Family, Hypothesis
+from ledger.stages.design.items import Item
+from ledger.stages.design.schema import in_arm
+from ledger.stages.events.history import History, Stage
+from ledger.stages.inputs.rows import fold
+from ledger.stages.inputs.text import choices
+
+_WHY = "this contrast was not frozen, and its p is not corrected for other looks at the results"
+
+
+@dataclass(frozen=True)
+class ContrastQuery:
+    metric: str
+    treatment: Arm
+    control: Arm
+    where: dict[str, list[str]]  # an item needs one of the values in each column
+
+    @classmethod
+    def parse(
+        cls,
+        metric: str | None,
+        treatment: Sequence[str] | None,
+        control: Sequence[str] | None,
+        where: Sequence[str] | None,
+    ) -> "ContrastQuery | None":
+        """From a command's options. None if none of them was given."""
+        if metric is None and not (treatment or control or where):
+            return None
+        if not (metric and treatment and control):
+            given = {"--metric": metric, "--treatment": treatment, "--control": control}
+            absent = " and ".join(option for option, value in given.items() if not value)
+            raise InputError(f"an exploratory contrast also needs {absent}")
+        arms = _arm("--treatment", treatment), _arm("--control", control)
+        return cls(metric, *arms, _pairs("--where", "COLUMN=VALUE", where or []))
+
+    def options(self) -> str:
+        """The inverse of `parse`, quoted for a shell."""
+        pairs = [
+            *(("--treatment", factor, level) for factor, level in self.treatment.items()),
+            *(("--control", factor, level) for factor, level in self.control.items()),
+            *(("--where", column, v) for column, values in self.where.items() for v in values),
+        ]
+        words = (word for option, name, value in pairs for word in (option, f"{name}={value}"))
+        return shlex.join(["--metric", self.metric, *words])
+
+
+class Contrast(HypothesisResult, frozen=True, kw_only=True):
+    where: dict[str, list[str]]
+
+
+def explore(history: History, stage: Stage, question: ContrastQuery) -> Contrast:
+    """A two-sided test under the stage's frozen rules for failures, exclusions and intervals."""
+    _check_metric(stage, question.metric)
+    _check_arms(stage.frozen, question)
+    hypothesis = Hypothesis(
+        id="exploratory",
+        family="(none)",
+        metric=question.metric,
+        treatment=question.treatment,
+        control=question.control,
+        direction="different",
+    )
+    # A claim selects by the roster's labels, which hold only the columns that the design named.
+    claim = FrozenHypothesis.of(history, stage, stage.versions[-1], hypothesis)
+    items = selected_items(stage.frozen, question.where)
+    treatment, control = (
+        replace(side, trials=[trial for trial in side.trials if trial.item.id in items])
+        for side in (claim.treatment, claim.control)
+    )
+    claim = replace(claim, treatment=treatment, control=control)
+    result = structs.replace(measure(claim, [_WHY]), alpha=Family().alpha)
+    if gap := _unruled_failures(claim):
+        gaps = [*result.incomplete_because, gap]
+        result = structs.replace(result, decision="incomplete", incomplete_because=gaps)
+    return Contrast(**structs.asdict(conclude([result])[0]), where=question.where)
+
+
+def _pairs(option: str, form: str, texts: Sequence[str]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for text in texts:
+        name, sign, value = (part.strip() for part in text.partition("="))
+        if not (name and sign):
+            raise InputError(f"{option} takes {form}, not {text!r}")
+        if value not in found.setdefault(name, []):
+            found[name].append(value)
+    return found
+
+
+def _arm(option: str, texts: Sequence[str]) -> Arm:
+    arm: Arm = {}
+    for factor, levels in _pairs(option, "FACTOR=LEVEL", texts).items():
+        if len(levels) > 1:
+            raise InputError(f"{option} gives {factor} {len(levels)} levels; an arm has one")
+        if factor == STAGE:
+            raise InputError(f"{option}: only a frozen hypothesis can compare with another stage")
+        arm[factor] = levels[0]
+    return arm
+
+
+def _check_metric(stage: Stage, metric: str) -> None:
+    design = stage.frozen.design
+    known = stage.reported_metrics()
+    known.update(
+        design.protocol.metrics(design.factors) or (), *(h.metrics for h in design.hypotheses)
+    )
+    if metric not in known:
+        hint = choices(metric, sorted(known))
+        raise InputError(f"--metric: stage {stage.name} has no metric {metric!r}{hint}")
+
+
+def _check_arms(frozen: FrozenDesign, question: ContrastQuery) -> None:
+    try:
+        frozen.design.check_arm(question.treatment, "--treatment")
+        frozen.design.check_arm(question.control, "--control")
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    conditions = frozen.design.crossed()
+    if any(in_arm(c, question.treatment) and in_arm(c, question.control) for c in conditions):
+        raise InputError("--treatment and --control overlap; give one factor two levels")
+
+
+def selected_items(frozen: FrozenDesign, where: dict[str, list[str]]) -> set[str]:
+    items = {item.id for item in frozen.roster}
+    for column, wanted in where.items():
+        values = _column(frozen, column)
+        known = sorted(set(values.values()))
+        for value in (value for value in wanted if value not in known):
+            raise InputError(f"--where: no item has {column}={value!r}{choices(value, known)}")
+        items &= {item for item, value in values.items() if value in wanted}
+    if not items:
+        raise InputError("--where: no item has all of these values at once; leave one out")
+    return items
+
+
+def _column(frozen: FrozenDesign, column: str) -> dict[str, str]:
+    """Each item's value. The roster stays readable when the items are sealed or redacted."""
+    table, roster = frozen.design.items, frozen.roster
+    if column in frozen.design.label_columns:
+        return {item.id: item.labels[column] for item in roster}
+    if column in (table.id, table.cluster):
+        return {item.id: item.id if column == table.id else item.cluster for item in roster}
+    try:
+        items = [Item(item.id, item.cluster, frozen.fields(item)) for item in roster]
+    except UnreadableError as error:
+        raise UnreadableError(f"--where {column}: {error}") from None
+    columns = sorted({name for item in items for name in item.fields})
+    if fold(column) not in map(fold, columns):
+        raise InputError(f"--where: the items have no column {column!r}{choices(column, columns)}")
+    return {item.id: item.labels([column])[column] for item in items}
+
+
+def _unruled_failures(claim: FrozenHypothesis) -> str | None:
+    """A rule that gives failed trials values need not have foreseen this metric."""
+    rule, metric = claim.version.frozen.design.analysis.failed, claim.hypothesis.metric
+    failed = sum(status_of(claim.stage, trial.id) == "failed" for trial in claim.trials)
+    if failed and isinstance(rule, dict) and metric not in rule:
+        return f"{count(failed, 'trial')} failed, and the frozen rule gives {metric!r} no value"
+    return None

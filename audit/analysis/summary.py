@@ -1,0 +1,138 @@
+"""An analysis as tables and sentences, which the terminal and the reports both show."""
+
+from ledger.audit.analysis.decisions import HypothesisResult
+from ledger.audit.analysis.exploration import Contrast
+from ledger.audit.analysis.provenance import of_condition
+from ledger.audit.analysis.stage import Analysis
+from ledger.audit.tables import Row, Table, count, interval, number
+from ledger.stages.design.schema import describe
+
+_USUAL = ("stop", "tool_calls")
+
+
+def accounting_table(analysis: Analysis) -> Table:
+    total = analysis.trials
+    accounts = [(account.condition, account) for account in analysis.conditions]
+    rows: list[Row] = [
+        (
+            [describe(condition), a.planned, a.completed, a.failed, a.missing],
+            of_condition(condition),
+        )
+        for condition, a in [*accounts, *([({}, total)] if len(accounts) > 1 else [])]
+    ]
+    causes = ", ".join(f"{amount:,} {cause}" for cause, amount in total.causes.items())
+    notes = [
+        f"Failures: {causes}." if causes else "",
+        f"{count(total.restarted, 'trial')} restarted after an interruption."
+        * bool(total.restarted),
+        f"{count(total.superseded, 'finished trial')} superseded by amendment."
+        * bool(total.superseded),
+    ]
+    columns = ["Condition", "Planned", "Completed", "Failed", "Missing"]
+    return Table.of("trials", "Trials", columns, rows, " ".join(filter(None, notes)))
+
+
+def models_table(analysis: Analysis) -> Table:
+    rows: list[Row] = []
+    notes = []
+    for use in analysis.models:
+        counts = use.requests, sum(use.replies.values()), use.input_tokens, use.output_tokens
+        rows.append(([use.model, ", ".join(use.answered_by) or None, *counts], use.provenance))
+        odd = {f"{kind} replies": n for kind, n in use.replies.items() if kind not in _USUAL}
+        odd |= use.errors | {"retries": use.retries, "requests left in flight": use.in_flight}
+        if found := ", ".join(f"{what} {amount:,}" for what, amount in odd.items() if amount):
+            notes.append(f"{use.model}: {found}.")
+    columns = ["Model", "Answered as", "Requests", "Replies", "Tokens in", "Tokens out"]
+    return Table.of("models", "Models", columns, rows, " ".join(notes))
+
+
+def departures(analysis: Analysis) -> list[str]:
+    """A sentence for each amendment and deviation, in the order in which they came."""
+    lines = {
+        a.event: f"Amendment {number}, {a.timing} ({a.known}), changed {', '.join(a.changed)}"
+        + (
+            f"; it kept {a.kept:,} and superseded {a.superseded:,}"
+            if a.kept or a.superseded
+            else ""
+        )
+        + f". Reason: {a.reason}"
+        for number, a in enumerate(analysis.amendments, 1)
+    }
+    lines |= {
+        d.event: f"Deviation, {d.timing} ({d.known}): {d.reason}" for d in analysis.deviations
+    }
+    return [lines[event] for event in sorted(lines)]
+
+
+def decisions_table(results: list[HypothesisResult], title: str = "Hypotheses") -> Table:
+    rows: list[Row] = [
+        (
+            [r.id, r.estimate, interval(*r.ci), r.p, r.p_adjusted, r.clusters, verdict(r)],
+            r.provenance,
+        )
+        for r in results
+    ]
+    columns = ["Id", "Estimate", "95% interval", "p", "Holm p", "Clusters", "Decision"]
+    return Table.of("hypotheses", title, columns, rows)
+
+
+def exploratory_table(contrasts: list[Contrast]) -> Table:
+    """It has no column for a decision: nothing was at stake."""
+    rows: list[Row] = [
+        ([c.metric, c.estimate, interval(*c.ci), c.p, c.clusters, _standing(c)], c.provenance)
+        for c in contrasts
+    ]
+    columns = ["Metric", "Estimate", "95% interval", "p", "Clusters", "Standing"]
+    return Table.of("exploratory", "Exploratory, not preregistered", columns, rows)
+
+
+def _standing(contrast: Contrast) -> str:
+    labels = {
+        "incomplete": contrast.incomplete_because,
+        "imported": contrast.evidence == "imported",
+    }
+    return ", ".join(["exploratory", *(label for label, applies in labels.items() if applies)])
+
+
+def verdict(result: HypothesisResult) -> str:
+    labels = [
+        *(["not confirmatory"] if not result.confirmatory else []),
+        *(["as replaced"] if result.superseded else []),
+        *(["imported"] if result.evidence == "imported" else []),
+    ]
+    return result.decision.replace("_", " ") + (f" ({', '.join(labels)})" if labels else "")
+
+
+def headline(result: HypothesisResult) -> str:
+    contrast = f"{result.metric} of {describe(result.treatment)} minus {describe(result.control)}"
+    if isinstance(result, Contrast):
+        subset = [f"{column} is {' or '.join(values)}" for column, values in result.where.items()]
+        return f"Exploratory: {contrast}" + (f", where {' and '.join(subset)}" if subset else "")
+    return f"{result.id}: {contrast}, in family {result.family}"
+
+
+def explanation(result: HypothesisResult) -> list[str]:
+    """Why a hypothesis was decided as it was, a line for each part."""
+    lines = [result.statement] if result.statement else []
+    if result.items:
+        dropped = f"; {count(result.items_dropped, 'item')} dropped for want of a value in one arm"
+        lines.append(
+            f"{number(result.treatment_mean)} against {number(result.control_mean)} on "
+            f"{count(result.items, 'item')}; {result.p_method}"
+            + (f"; {result.ci_method} interval" if result.ci_method else "")
+            + (dropped if result.items_dropped else "")
+        )
+    if result.incomplete_because:
+        lines += [f"incomplete: {reason}" for reason in result.incomplete_because]
+    elif not isinstance(result, Contrast):
+        lines += [
+            f"{'holds' if part.holds else 'FAILS'}: {part.requires} (found {part.found})"
+            for part in result.parts
+        ]
+    lines += [f"not confirmatory: {reason}" for reason in result.not_confirmatory_because]
+    lines += [
+        f"baseline: stage {name}, whose results may have been known" for name in result.baselines
+    ]
+    if result.superseded:
+        lines.append(f"as version {result.version} of the design had it, before an amendment")
+    return lines

@@ -1,0 +1,1 @@
+"""Checking that a log kept the protocol, and recomputing its outcomes."""

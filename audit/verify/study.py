@@ -1,0 +1,107 @@
+"""Verifying a study. This alone makes the type that analyses take."""
+
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from pathlib import Path
+
+from ledger import Log, VerificationError, VerifiedLog
+from ledger.audit.agent.recheck import recheck_observations
+from ledger.audit.tables import count
+from ledger.audit.verify.auditor import auditor_of
+from ledger.audit.verify.checklist import Checklist, Recheck
+from ledger.audit.verify.commitments import check_folder
+from ledger.audit.verify.protocol_rules import ProtocolChecker
+from ledger.audit.verify.trust import TrustAnchors, check_trust_anchors
+from ledger.events import Restored
+from ledger.stages.events.history import History, Stage
+
+_VERIFIED = object()
+
+
+@dataclass(frozen=True)
+class VerifiedStudy:
+    """A log that is whole, is signed, and kept the protocol."""
+
+    history: History
+    established: list[str]
+    not_established: list[str]
+    _proof: object = field(repr=False)
+
+    def __post_init__(self) -> None:
+        if self._proof is not _VERIFIED:
+            raise RuntimeError("only audit.study.verify makes a VerifiedStudy")
+
+
+def verify(log: Log, anchors: TrustAnchors | None = None) -> VerifiedStudy:
+    """Raises VerificationError, with the first bad event first. Runs nothing that the log holds."""
+    verified = log.verify()
+    return Verifier(verified, log.folder, anchors).check(verified)
+
+
+class Verifier:
+    """Verifies a growing log, at the cost of its new events. Once it has raised, make another."""
+
+    def __init__(self, log: VerifiedLog, folder: Path | None, anchors: TrustAnchors | None) -> None:
+        self._checker, self._folder, self._anchors = (
+            ProtocolChecker(log),
+            folder,
+            anchors or TrustAnchors(),
+        )
+        self._readable: object = None
+        self._rechecks: dict[str, tuple[int, Recheck]] = {}  # with how many outcomes each covers
+        self._observed = 0, Recheck()
+
+    def check(self, log: VerifiedLog) -> VerifiedStudy:
+        """`log` extends the last one. All results share one history, which this moves on."""
+        self._checker.follow(log)
+        history, checklist = self._checker.history, Checklist()
+        if self._readable != (readable := history.readable()):
+            self._readable, self._rechecks, self._observed = readable, {}, (0, Recheck())
+        checklist.established += [
+            f"The chain, tree and blobs of {count(log.size, 'event')} are whole, and signed by "
+            f"{log.keys[-1]}.",
+            "Every trial was recorded after its freeze, is in its plan, and finished at most once.",
+        ]
+        if self._folder is not None:
+            check_folder(history, self._folder, checklist)
+        for stage in history.stages.values():
+            checklist.add(stage.name, "outcome", self._recheck(history, stage))
+            _disclose_seal(stage, checklist)
+        done, observed = self._observed
+        if done < len(history.observations):
+            observed.extend(recheck_observations(history, done))
+            self._observed = len(history.observations), observed
+        checklist.add("Observations", "classification", observed)
+        check_trust_anchors(history, self._anchors, checklist)
+        _disclose(history, checklist)
+        if checklist.problems:
+            raise VerificationError(list(dict.fromkeys(checklist.problems))[:20], log.size)
+        return VerifiedStudy(history, checklist.established, checklist.not_established, _VERIFIED)
+
+    def _recheck(self, history: History, stage: Stage) -> Recheck:
+        done, recheck = self._rechecks.get(stage.name, (0, Recheck()))
+        if new := list(islice(reversed(stage.outcomes.items()), len(stage.outcomes) - done)):
+            only_new = replace(stage, outcomes=dict(reversed(new)))
+            recheck.extend(auditor_of(stage).recheck(history, only_new))
+        self._rechecks[stage.name] = len(stage.outcomes), recheck
+        return recheck
+
+
+def _disclose_seal(stage: Stage, checklist: Checklist) -> None:
+    if stage.sealed:
+        checklist.not_established.append(f"{stage.name}: its withheld files are still sealed.")
+    elif stage.revealed is not None:
+        checklist.established.append(
+            f"{stage.name}: the revealed files are those that were frozen."
+        )
+
+
+def _disclose(history: History, checklist: Checklist) -> None:
+    if redacted := len(history.log.redacted):
+        checklist.not_established.append(f"What {count(redacted, 'redacted blob')} held.")
+    checklist.not_established += [
+        f"What was given up when an older copy was restored, at event {event.seq}."
+        for event in history.upkeep
+        if isinstance(event.record, Restored)
+    ]
+    checklist.not_established.append("That no pilot was run in another ledger, or in none.")

@@ -1,0 +1,1 @@
+"""Getting outside evidence for a checkpoint."""

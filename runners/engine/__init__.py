@@ -1,0 +1,1 @@
+"""Running, resuming and replaying trials, whatever their protocol."""

@@ -1,0 +1,62 @@
+"""A dry run: all that can be learnt about a design without freezing it or starting a trial."""
+
+import secrets
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from ledger import InputError
+from ledger.blobs import Seal
+from ledger.runners.engine.runner import Preview, RunOptions
+from ledger.runners.models.client import Client, Failure
+from ledger.runners.protocols import runner_for
+from ledger.stages.design.schema import Design
+from ledger.stages.events.log import StudyLog
+from ledger.stages.freeze.proposal import Proposal, propose
+from ledger.stages.models.dialects import DIALECTS
+from ledger.stages.models.messages import Request
+
+
+@dataclass(frozen=True)
+class DryRun:
+    proposal: Proposal
+    preview: Preview
+    problems: list[str]
+    warnings: list[str]
+
+
+def draft(design: Path, log: StudyLog | None) -> Proposal:
+    """What a freeze would store. Needs no study, unless the design names earlier stages."""
+    history = log.history() if log else None
+    throwaway = partial(Seal.derive, secrets.token_bytes(32))
+    return propose(
+        design, history, log.vault.seal if log and log.is_ours() else throwaway, dry=True
+    )
+
+
+def check(design: Path, log: StudyLog | None, options: RunOptions) -> DryRun:
+    proposal = draft(design, log)
+    with closing(runner_for(proposal.frozen, options)) as runner:
+        preview, problems = runner.preview(), runner.check()
+    warnings, plan = [*proposal.notes, *preview.warnings], proposal.frozen.design
+    if plan.budget.calls is not None and plan.budget.calls < (preview.calls or 0):
+        warnings.append(f"The budget of {plan.budget.calls:,} calls will stop the run early.")
+    for name in plan.in_use:
+        try:
+            Client(name, plan.models[name]).close()
+        except InputError as error:
+            warnings.append(f"To run, {error}.")
+    return DryRun(proposal, preview, problems, warnings)
+
+
+def ping(design: Design) -> list[str]:
+    """Whether each model answers at all. It is told nothing of the study."""
+    problems = []
+    for name in design.in_use:
+        model = design.models[name]
+        with closing(Client(name, model)) as client:
+            result = client.send(DIALECTS[model.api].encode(model, Request.asking("Say OK.")))
+        if isinstance(result, Failure):
+            problems.append(f"model {name} at {client.url}: {result}")
+    return problems

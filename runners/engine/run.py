@@ -1,0 +1,173 @@
+"""Running a stage: every planned trial that has no outcome yet, each exactly once."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from typing import Literal
+
+from ledger import InputError, LedgerError, UnreadableError
+from ledger.blobs import Blob, to_bytes
+from ledger.events import Draft
+from ledger.runners.engine.circuit_breaker import CircuitBreaker
+from ledger.runners.engine.journal import Closed, Journal, JournalEntry, LogJournal, StopError
+from ledger.runners.engine.runner import Outcome, Runner, RunOptions, WorkerLostError
+from ledger.runners.protocols import runner_for
+from ledger.runners.threads import in_threads
+from ledger.stages.design.frozen import FrozenDesign, Trial
+from ledger.stages.events import environment
+from ledger.stages.events.calls import MODEL_FAILURE
+from ledger.stages.events.history import Stage
+from ledger.stages.events.log import StudyLog
+from ledger.stages.events.records import (
+    REDACTED,
+    RunStarted,
+    RunStopped,
+    TrialFinished,
+    TrialStarted,
+)
+from ledger.stages.freeze.authoring import stage_lock, unseal
+from ledger.stages.models.messages import NoReplyError
+
+_MOST_LOSSES = 3
+
+
+def run_stage(log: StudyLog, name: str, options: RunOptions) -> None:
+    """After any interruption, or a StopError, call it again."""
+    require_runnable(log.history().stage(name))
+    writer = log.writer
+    with stage_lock(log, name):
+        history = log.history()
+        stage = history.stage(name)
+        if not (trials := stage.remaining()):
+            return
+        unseal(log, stage)
+        report_changed_software(stage, options)
+        _report_leftovers(stage, trials, options)
+        with closing(_runner(stage.frozen, options)) as runner:
+            runner.resources.caller.connect()
+            writer.append(Draft.of(RunStarted(name, runner.workers, environment.current())))
+            with _stop_recorded(log, name), closing(LogJournal(log, history, stage)) as journal:
+                answered = [model for model, usage in stage.calls.usage.items() if usage.finishes]
+                breaker = None if options.keep_going else CircuitBreaker(journal, answered)
+                earlier = stage.frozen.planned - len(trials)
+                run_trials(runner, journal, trials, f"Running {name}", breaker, earlier)
+                if journal.stopped:
+                    raise journal.stopped
+                if breaker:
+                    breaker.settle()
+
+
+def _runner(frozen: FrozenDesign, options: RunOptions) -> Runner:
+    if options.executor == "local":
+        return runner_for(frozen, options)
+    try:
+        from ledger.runners.cluster.runner import ClusterRunner
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"--executor dask needs the package {error.name}: pip install 'prereg-ledger[dask]'"
+        ) from None
+    return ClusterRunner(frozen, options)
+
+
+def run_trials(
+    runner: Runner,
+    journal: Journal,
+    trials: Sequence[Trial],
+    title: str,
+    breaker: CircuitBreaker | None = None,
+    earlier: int = 0,
+) -> None:
+    def step(trial: Trial) -> bool:
+        try:
+            _attempt_until_kept(runner, journal, trial, breaker)
+        except StopError as error:
+            journal.stop(error)
+            return False
+        except Closed:
+            return False
+        return True
+
+    # Ids are hashes, so this order is random: a drift in time cannot favour one arm.
+    shuffled = sorted(trials, key=lambda trial: trial.id)
+    with runner.options.progress.task(title, earlier + len(trials), earlier) as advance:
+        for done in in_threads(step, shuffled, runner.workers):
+            if done:
+                advance()
+
+
+def _attempt_until_kept(
+    runner: Runner, journal: Journal, trial: Trial, breaker: CircuitBreaker | None
+) -> None:
+    """Each start is recorded, and the effects of a lost attempt are used again."""
+    for _ in range(_MOST_LOSSES):
+        try:
+            return _attempt(runner, journal, trial, breaker)
+        except WorkerLostError as error:
+            runner.options.progress.note(f"Starting {trial} again: {error}")
+    raise StopError(f"trial {trial} lost its worker {_MOST_LOSSES} times; try it with no cluster")
+
+
+def _attempt(
+    runner: Runner, journal: Journal, trial: Trial, breaker: CircuitBreaker | None
+) -> None:
+    frozen, unanswered = runner.frozen, None
+    started = TrialStarted(frozen.stage, trial.id, trial.item.id, trial.condition, trial.repeat)
+    journal.record(JournalEntry(started), durable=True)
+    handle = runner.handle(journal, trial.repeat)
+    try:
+        outcome = runner.run(trial, handle)
+    except UnreadableError as error:
+        outcome = Outcome({}, REDACTED, {"error": to_bytes(f"what it needs is gone: {error}")})
+    except NoReplyError as error:
+        outcome, unanswered = Outcome({}, MODEL_FAILURE, {"error": to_bytes(str(error))}), error
+    status: Literal["failed", "completed"] = "failed" if outcome.cause else "completed"
+    outcome = runner.without_keys(outcome)
+    blobs = {
+        name: Blob.of(text, frozen.text_seal) for name, text in outcome.content.items() if text
+    }
+    record = TrialFinished(frozen.stage, trial.id, status, outcome.metrics, outcome.cause)
+    finished = JournalEntry(
+        record, blobs, handle.uses, [JournalEntry(flag) for flag in outcome.flags]
+    )
+    if breaker:
+        breaker.clear(handle.answered)
+    if breaker and unanswered:
+        breaker.hold(finished, unanswered)
+    else:
+        journal.record(finished, durable=True)
+
+
+def require_runnable(stage: Stage) -> None:
+    if stage.frozen.design.protocol.EVIDENCE == "imported":
+        raise InputError(
+            f"stage {stage.name} has nothing to run: its results come from another harness, "
+            f"through `ledger import {stage.name} FILE`"
+        )
+
+
+def _report_leftovers(stage: Stage, trials: Sequence[Trial], options: RunOptions) -> None:
+    if restarts := sum(trial.id in stage.starts for trial in trials):
+        options.progress.note(f"Restarting {restarts:,} that an earlier run left unfinished")
+    if in_flight := len(stage.calls.awaited):
+        options.progress.note(
+            f"Requests left in flight by an earlier run: {in_flight:,}. They may have been paid "
+            "for, and are sent again"
+        )
+
+
+def report_changed_software(stage: Stage, options: RunOptions) -> None:
+    then = stage.versions[-1].event.record.environment
+    if changed := environment.differences(then, environment.current()):
+        more = f", and {len(changed) - 8} more" if len(changed) > 8 else ""
+        options.progress.note(f"Changed since the freeze: {'; '.join(changed[:8])}{more}")
+
+
+@contextmanager
+def _stop_recorded(log: StudyLog, name: str) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        interrupted = isinstance(error, KeyboardInterrupt)
+        with suppress(LedgerError):
+            log.writer.append(Draft.of(RunStopped(name, "interrupted" if interrupted else "error")))
+        raise
+    log.writer.append(Draft.of(RunStopped(name, "finished")))

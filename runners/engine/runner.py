@@ -1,0 +1,109 @@
+"""What every protocol gives the engine. `runners.protocols` lists them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from ledger import InputError, LedgerError
+from ledger.machine import cores
+from ledger.runners.engine.caller import Caller
+from ledger.runners.engine.handle import Handle, Resources
+from ledger.runners.engine.journal import Journal
+from ledger.runners.progress import Progress
+from ledger.runners.sandboxes.choose import choose
+from ledger.runners.sandboxes.sandbox import Sandbox
+from ledger.stages.design.frozen import FrozenDesign, Trial
+from ledger.stages.events.records import FlagRaised, Metrics
+
+
+class WorkerLostError(LedgerError):
+    """The machine that ran a trial has gone, so the trial can start again on another."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    metrics: Metrics = field(default_factory=dict)
+    cause: str | None = None  # of its failure, in a word
+    content: Mapping[str, bytes] = field(default_factory=dict)  # to keep as blobs
+    flags: Sequence[FlagRaised] = ()  # raised in the same commit
+    derived: bool = False  # its content follows from recorded effects, and must stay exact
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """How to run on this machine. None of it may change a completed trial."""
+
+    workers: int | None = None
+    progress: Progress = field(default_factory=Progress)
+    trust: bool = False  # run code that came from someone else, with no isolation
+    keep_going: bool = False  # take every call that gets no reply for its trial's own failure
+    sandbox: str | None = None
+    image: str | None = None  # for Docker
+    untrusted: bool = False  # the code came from a model, or from someone else
+    executor: Literal["local", "dask"] = "local"
+    scheduler: str | None = None  # Dask's; by default a cluster is started on this machine
+
+    def for_a_models_code(self, what: str) -> "RunOptions":
+        """It is never trusted. `what` names it in the refusal of a plain process."""
+        if self.sandbox == "process":
+            raise InputError(f"{what} run only in bubblewrap or Docker")
+        return replace(self, untrusted=True, trust=False)
+
+    def choose_sandbox(self, image: str | None = None) -> Sandbox:
+        """`image` is the one that the design pins, if any."""
+        if image and self.image not in (None, image):
+            raise InputError(f"the design pins the image {image}; leave --image out")
+        pinned = image if self.sandbox in (None, "docker") else None
+        return choose(
+            self.sandbox, self.image or pinned, untrusted=self.untrusted, trust=self.trust
+        )
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What running would do."""
+
+    calls: int | None  # to models, without retries; None where the user's code decides
+    prompts: Mapping[str, str] = field(default_factory=dict)  # samples, by trial
+    warnings: Sequence[str] = ()
+    revisions: int = 0  # further calls, each made only if a first answer is blocked
+
+
+class Runner(ABC):
+    """Runs one frozen design's trials, from many threads at once.
+
+    Whatever would fail every trial alike is raised when the runner is made, before any starts.
+    """
+
+    def __init__(self, frozen: FrozenDesign, options: RunOptions) -> None:
+        self.frozen, self.options = frozen, options
+        self.resources = Resources(Caller(frozen))
+        design = frozen.design
+        self.calls_at_once = sum(design.models[name].concurrency for name in design.in_use)
+        self.workers = options.workers or self.calls_at_once or cores()
+
+    @abstractmethod
+    def run(self, trial: Trial, handle: Handle) -> Outcome:
+        """A trial's own failure is an outcome. An exception stops the run, to be resumed."""
+
+    def check(self) -> list[str]:
+        """What a dry run finds wrong."""
+        return []
+
+    def preview(self) -> Preview:
+        return Preview(None if self.frozen.design.models else 0)
+
+    def handle(self, journal: Journal, repeat: int = 0) -> Handle:
+        return Handle(self.frozen, journal, self.resources, repeat)
+
+    def without_keys(self, outcome: Outcome) -> Outcome:
+        """Less the API keys that this machine has."""
+        scrub = self.resources.caller.without_keys
+        metrics = {scrub(name.encode()).decode(): value for name, value in outcome.metrics.items()}
+        content = {n: c if outcome.derived else scrub(c) for n, c in outcome.content.items()}
+        return replace(outcome, metrics=metrics, content=content)
+
+    def close(self) -> None:
+        self.resources.pool.close()
+        self.resources.caller.close()

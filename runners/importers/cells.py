@@ -1,0 +1,82 @@
+"""What one cell of a results file means. A ValueError says why it means nothing."""
+
+import re
+from collections.abc import Sequence
+
+from ledger.stages.events.records import LARGEST_METRIC
+from ledger.stages.inputs.rows import UNDEFINED
+from ledger.stages.inputs.text import choices
+from ledger.stages.inputs.toml import Scalar, text_of
+from ledger.strictjson import Json
+
+_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?", re.ASCII)
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
+
+
+def is_undefined(cell: Json) -> bool:
+    return cell is None or (isinstance(cell, str) and cell.strip().lower() in UNDEFINED)
+
+
+def metric(cell: Json, decimal: str | None = None) -> bool | int | float | None:
+    if is_undefined(cell):
+        return None
+    value = _number(cell, decimal) if isinstance(cell, str) else cell
+    if not isinstance(value, int | float):
+        raise ValueError(f"expected a number, true or false, found {cell!r:.60}")
+    if not abs(value) <= LARGEST_METRIC:
+        raise ValueError(f"{cell!r:.60} is beyond the limit of ±{LARGEST_METRIC:g}")
+    return value if abs(value) < 2**63 else float(value)
+
+
+def _number(cell: str, decimal: str | None) -> bool | int | float:
+    text = cell.strip().lower().replace("\u2212", "-")
+    if text in ("true", "false"):
+        return text == "true"
+    if decimal == "." and _THOUSANDS.fullmatch(text):
+        text = text.replace(",", "")
+    if decimal == "," and "." not in text:
+        text = text.replace(",", ".")
+    if _NUMBER.fullmatch(text):
+        return int(text) if len(text) < 19 and text.lstrip("+-").isdigit() else float(text)
+    if text.endswith("%"):
+        remedy = "write a percentage as a plain number, on the scale of the design"
+    elif re.fullmatch(r"[-+]?[\d.]+,[\d.,]+", text):
+        remedy = "give the decimal mark with --decimal"
+    else:
+        remedy = "leave the cell empty if the metric is undefined"
+    raise ValueError(f"expected a number, true or false, found {cell!r:.60}; {remedy}")
+
+
+def level(factor: str, levels: Sequence[Scalar], cell: Json) -> str:
+    """The design's spelling of a level. Text must match exactly, and 0.70 is the number 0.7."""
+    spellings = [text_of(known) for known in levels]
+    if (text := text_of(cell)) in spellings:
+        return text
+    try:
+        value = metric(cell)
+    except ValueError:
+        value = None
+    for known in levels:
+        if known == value and isinstance(known, bool) == isinstance(value, bool):
+            return text_of(known)
+    raise ValueError(f"{factor} has no level {text!r:.60}{choices(text, spellings)}")
+
+
+def whole_number(cell: Json) -> int | None:
+    found = re.fullmatch(r"(\d{1,9})(?:\.0*)?", text_of(cell), re.ASCII)
+    return int(found[1]) if found else None
+
+
+def error_text(cell: Json) -> str | None:
+    """Harnesses also write "no error" as false, 0 or NaN."""
+    if not cell or is_undefined(cell):
+        return None
+    text = text_of(cell)
+    if text.lower() in ("false", "nan", "no", "{}", "[]") or whole_number(cell) == 0:
+        return None
+    if _NUMBER.fullmatch(text) and whole_number(cell) is None:
+        raise ValueError(
+            f"error: {text:.60} looks like a measurement, and would fail the trial; "
+            "rename the column, or name it in protocol.columns"
+        )
+    return text

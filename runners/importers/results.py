@@ -1,0 +1,148 @@
+"""From rows to the results of planned trials."""
+
+import re
+from dataclasses import dataclass
+
+from ledger import InputError
+from ledger.runners.importers import cells
+from ledger.runners.importers.columns import Columns
+from ledger.runners.importers.options import ImportOptions
+from ledger.runners.importers.times import Times, zone_named
+from ledger.stages.design.frozen import Trial
+from ledger.stages.events.history import Stage
+from ledger.stages.events.records import Metrics
+from ledger.stages.inputs.rows import Row, Rows
+from ledger.stages.inputs.text import suggest
+from ledger.stages.inputs.toml import text_of
+
+_MOST_PROBLEMS = 10
+
+
+@dataclass(frozen=True)
+class ImportedResult:
+    trial: Trial
+    place: str
+    metrics: Metrics
+    error: str | None
+    time: str | None
+
+
+class ResultReader:
+    def __init__(self, stage: Stage, rows: Rows, options: ImportOptions) -> None:
+        self._stage, self._rows, self._decimal = stage, rows, options.decimal
+        self._design = stage.frozen.design
+        self._factors = self._design.factors
+        self.columns = Columns(rows, stage.frozen, options, stage.reported_metrics())
+        zone = None if options.timezone is None else zone_named(options.timezone)
+        self._times = Times(self.columns.times, zone, [v.event.time for v in stage.versions])
+        self._ids = dict.fromkeys(item.id for item in stage.frozen.roster)
+        self._plan = {
+            (t.item.id, tuple(text_of(t.condition[f]) for f in self._factors), t.repeat): t
+            for t in stage.frozen.trials.values()
+        }
+        self._places: dict[str, str] = {}  # by trial
+
+    def new_results(self) -> list[ImportedResult]:
+        """The results that the log lacks. Raises, listing the bad rows, if there are any."""
+        results, problems = [], list[str]()
+        for row in self._rows.rows:
+            try:
+                if result := self._result(row):
+                    results.append(result)
+            except ValueError as error:
+                if len(problems) == _MOST_PROBLEMS:
+                    problems.append("More rows are refused after these.")
+                    break
+                problems.append(f"{row.place}: {error}")
+        if problems:
+            raise InputError("\n".join([*problems, "Nothing was imported."]))
+        self._note(results)
+        return results
+
+    def _result(self, row: Row) -> ImportedResult | None:
+        trial = self._plan[self._item(row), self._levels(row), self._repeat(row)]
+        if trial.id in self._places:
+            raise ValueError(f"trial {trial} already has a row, at {self._places[trial.id]}")
+        self._places[trial.id] = row.place
+        error = self.columns.failure(row)
+        metrics = {} if error else self._metrics(row)
+        if trial.id in self._stage.outcomes:
+            self._require_same(trial, metrics, failed=error is not None)
+            return None
+        return ImportedResult(trial, row.place, metrics, error, self._times.of(row))
+
+    def _item(self, row: Row) -> str:
+        name = text_of(row.cells.get(self._design.items.id))
+        if name in self._ids:
+            return name
+        if not name:
+            raise ValueError(f"{self._design.items.id!r} is empty")
+        hint = suggest(name, self._ids)
+        if digits := re.fullmatch(r"(\d+)(\.0+)?", name):
+            padded = (known for known in self._ids if re.fullmatch(f"0+{digits[1]}", known))
+            if meant := next(padded, None):
+                hint = (
+                    f"; a spreadsheet may have dropped the leading zeros of {meant!r}, "
+                    "so save the column as text"
+                )
+        raise ValueError(f"stage {self._stage.name} has no item {name!r:.80}{hint}")
+
+    def _levels(self, row: Row) -> tuple[str, ...]:
+        found = []
+        for factor, levels in self._factors.items():
+            cell, given = row.cells.get(factor), self.columns.levels.get(factor)
+            level = given if given and not text_of(cell) else cells.level(factor, levels, cell)
+            if given and level != given:
+                raise ValueError(f"{factor} is {level!r} here, and --set says {given!r}")
+            found.append(level)
+        return tuple(found)
+
+    def _repeat(self, row: Row) -> int:
+        if (repeats := self.columns.repeats) is None:
+            return 0
+        cell, last = row.cells.get(repeats.column), repeats.first + self._design.repeats - 1
+        number = cells.whole_number(cell)
+        if number is None or not repeats.first <= number <= last:
+            raise ValueError(
+                f"{repeats.column}: expected {repeats.first} to {last}, as the design has "
+                f"repeats = {self._design.repeats}, found {text_of(cell)!r:.60}"
+            )
+        return number - repeats.first
+
+    def _metrics(self, row: Row) -> Metrics:
+        metrics: Metrics = {}
+        for name in self.columns.metrics:
+            try:
+                metrics[name] = cells.metric(row.cells.get(name), self._decimal)
+            except ValueError as error:
+                raise ValueError(f"{name}: {error}") from None
+        return metrics
+
+    def _require_same(self, trial: Trial, metrics: Metrics, *, failed: bool) -> None:
+        """Other columns count only if both files had them, since a longer file may differ there."""
+        outcome = self._stage.outcomes[trial.id]
+        recorded = outcome.record.metrics
+        changes = [
+            f"with {name} = {text_of(recorded.get(name)) or 'undefined'}, "
+            f"not {text_of(value) or 'undefined'}"
+            for name, value in metrics.items()
+            if (name in recorded or name in self.columns.required) and recorded.get(name) != value
+        ]
+        if failed != (outcome.record.status == "failed"):
+            changes = [f"as {outcome.record.status}"]
+        if changes:
+            raise ValueError(
+                f"this conflicts with event {outcome.seq}, which recorded trial {trial} "
+                f"{changes[0]}; a finished trial is never replaced"
+            )
+
+    def _note(self, results: list[ImportedResult]) -> None:
+        name, notes = self._rows.name, self._rows.notes
+        for metric in self.columns.required:
+            if empty := [r for r in results if not r.error and r.metrics[metric] is None]:
+                notes.append(
+                    f"{metric!r} is undefined in {len(empty):,} of the new rows, "
+                    f"first at {empty[0].place}"
+                )
+        if self._times.assumed_utc:
+            notes.append(f"{name}: read times with no zone as UTC; no zone would cross a freeze")

@@ -1,0 +1,200 @@
+"""Builds a trajectory from what was said, called and answered, pairing results with calls."""
+
+import re
+from collections import Counter
+from itertools import pairwise
+
+from ledger.runners.trajectories import text_actions, wordings
+from ledger.runners.trajectories.fields import Object, text
+from ledger.runners.trajectories.tools import command_key, step_of
+from ledger.runners.trajectories.wrappers import unwrap
+from ledger.stages.agent.trajectory import Ending, Rejection, Step, Trajectory
+from ledger.strictjson import Json
+
+_SUBMITS = re.compile(
+    r"""echo\s+["']?(?:COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT|MINI_SWE_AGENT_FINAL_OUTPUT)"""
+)
+_NOTHING = "", "(no output)"
+_REASON = 500  # characters: a rejection often goes on to repeat the whole prompt
+
+
+class TrajectoryBuilder:
+    """Takes a log's events in order. Readers set what else they know on `run`."""
+
+    def __init__(self, format: str, *, attended: bool = False) -> None:
+        """`attended`: the user's messages are a person's, and never the harness's complaints."""
+        self._attended = attended
+        self.run = Trajectory(format, [])
+        self.folder: str | None = None  # where the next call runs, unless it says otherwise
+        self.waiting: list[Step] = []  # the latest reply's calls that have no result
+        self.spoke_last = False  # the latest event is a reply with no call
+        self._by_id: dict[str, list[Step]] = {}
+        self._said: list[str] = []
+        self._turns = 0
+        self._answered = False
+        self._as_text = False
+        self._gave_up = False
+        self._prompted = False
+        self._shell_calls: list[tuple[Step, str, Object]] = []
+
+    def enter(self, folder: Json) -> None:
+        """The first folder that a log names is taken as the workspace."""
+        if text(folder):
+            self.folder = folder
+            self.run.root = self.run.root or folder
+
+    def expect_speakers(self, events: list[Object], key: str, known: tuple[str, ...]) -> None:
+        """Readers pass over a speaker that they do not know, which could hide calls."""
+        if others := [event.get(key) for event in events if event.get(key) not in known]:
+            self.run.warnings.append(
+                f"{len(others):,} of {len(events):,} entries were not read: "
+                f"expected a {key} among {', '.join(known)}, found {others[0]!r:.40}"
+            )
+
+    def user(self, message: str) -> None:
+        if self._turns and not self._attended and wordings.rejects_reply(message):
+            self.reject(message)
+        elif not self._turns and message:
+            self.run.statement = message  # earlier ones are preambles and demonstrations
+        elif message and (self._attended or self.spoke_last):  # else it is a tool's result
+            self._prompted = True
+        self.spoke_last = False
+
+    def say(self, message: str) -> None:
+        self._turns += 1
+        self.waiting = []
+        if message := message.strip():
+            self._said.append(message)
+            self.spoke_last = True
+
+    def say_and_act(self, message: str, *, fenced: bool) -> None:
+        """A reply whose calls, if it has any, are written in its text."""
+        said, actions = text_actions.actions(message, fenced=fenced)
+        self.say(said)
+        for tool, arguments in actions:
+            self.call(tool, arguments)
+            self._as_text = True
+
+    def call(self, tool: Json, given: Json, call_id: Json = None, *, plain: bool = False) -> Step:
+        step, arguments = step_of(text(tool), given, plain=plain)
+        if step.kind == "shell" and not plain and "restart" not in arguments:
+            self._shell_calls.append((step, command_key(arguments), arguments))
+        self.add(step, call_id)
+        self._gave_up = arguments.get("task_completed") in ("false", "partial", False)
+        return step
+
+    def add(self, step: Step, call_id: Json = None) -> None:
+        step.said, self._said = "\n\n".join(self._said), []
+        step.prompted, self._prompted = self._prompted, False
+        step.folder = step.folder or self.folder
+        self.run.steps.append(step)
+        if self._answered:
+            self.waiting, self._answered = [], False
+        self.waiting.append(step)
+        if call_id is not None:
+            # Some servers number the calls of each reply from zero again.
+            same = self._by_id.get(str(call_id), []) if len(self.waiting) > 1 else []
+            self._by_id[str(call_id)] = [*same[-64:], step]
+        self._turns += 1
+        self.spoke_last = False
+
+    def answer(
+        self, call_id: Json, result: str, *, code: int | None = None, failed: bool | None = None
+    ) -> Step | None:
+        """Gives a result to the call with this id, or without one to the first that waits."""
+        calls = self.waiting if call_id is None else self._by_id.get(str(call_id), [])
+        self.spoke_last, self._answered = False, True
+        for step in calls:
+            if step.result is None:
+                settle(step, result, code=code, failed=failed)
+                return step
+        return None
+
+    def answer_all(self, screen: str) -> None:
+        """One result for all of a reply's calls: a terminal's screen, which echoes each."""
+        steps = [step for step in self.waiting if step.result is None]
+        steps = [step for step in steps if step.kind != "finish"] or steps
+        starts, position = [], 0
+        for step in steps if len(steps) > 1 else ():
+            echo = (step.command or "").strip().partition("\n")[0][:40]
+            if (found := screen.find(echo, position)) < 0:
+                steps = steps[-1:]
+                break
+            starts.append(max(screen.rfind("\n", 0, found) + 1, position))
+            position = found + len(echo)
+        bounds = [0, *starts[1 : len(steps)], len(screen)]
+        for step, (start, end) in zip(steps, pairwise(bounds), strict=False):
+            settle(step, screen[start:end])
+        self.waiting, self.spoke_last = [], False
+
+    def reject(self, reason: str) -> None:
+        """The harness's complaint about the latest reply."""
+        reason = reason.strip()[:_REASON]
+        unanswered = [step for step in self.waiting if step.result is None]
+        for step in unanswered:
+            step.malformed, step.ran = reason, False
+        if not unanswered:
+            self.run.rejections.append(Rejection(len(self.run.steps), reason))
+        self.waiting, self._said, self.spoke_last = [], [], False
+
+    @property
+    def claims_done(self) -> bool:
+        """Whether the last call is one by which an agent hands in its work."""
+        if not self.run.steps or not (last := self.run.steps[-1]).ran or last.failed:
+            return False
+        if last.kind == "finish":
+            return not self._gave_up
+        return not last.exit and bool(_SUBMITS.search(last.command or ""))
+
+    @property
+    def ending(self) -> Ending | None:
+        """For logs that do not record one: the agent hands in its work, or has the last word."""
+        return "finished" if self.claims_done or self.spoke_last else None
+
+    def close(self, ending: Ending | None) -> Trajectory:
+        run = self.run
+        run.ending, run.closing = ending, "\n\n".join(self._said)
+        self._mark_ignored_arguments()
+        if self._as_text:
+            run.tools = None  # the schemas are of typed arguments, and these are all text
+        if not run.steps:
+            run.warnings.append(
+                "the agent took turns, but no tool call was found in them"
+                if self._turns
+                else "the log holds no turn of the agent"
+            )
+        return run
+
+    def _mark_ignored_arguments(self) -> None:
+        """Some harnesses run an empty command, with success, when its argument is misnamed."""
+        if all(key == "command" for _, key, _ in self._shell_calls):
+            return
+        used = Counter((step.tool, key) for step, key, _ in self._shell_calls if key)
+        usual = {tool: key for (tool, key), _ in reversed(used.most_common())}
+        for step, key, names in self._shell_calls:
+            expected = usual.get(step.tool, "command")
+            if key == expected or step.malformed or step.result is None:
+                continue
+            if step.result.strip() in _NOTHING or (not key and step.tool in usual):
+                found = ", ".join(map(repr, names)) or "none"
+                step.malformed = f"expected the argument {expected!r}, found {found}"[:_REASON]
+                step.ran, step.command = False, None
+
+
+def settle(step: Step, result: str, *, code: int | None = None, failed: bool | None = None) -> None:
+    """`code` and `failed` are what the log records beside the text, if it does."""
+    bare = code is not None and not result.startswith(("<", "{"))
+    output, wrapped, flagged = (result, None, False) if bare else unwrap(result)
+    if step.kind == "read" and wrapped is not None and not flagged:  # the text of a file
+        output, wrapped = result, None
+    step.result, step.exit = output, wrapped if code is None else code
+    step.failed = bool(failed or flagged or (step.kind == "write" and step.exit))
+    if not step.failed and (failed is False or step.exit is not None):
+        return
+    verdict = wordings.verdict(output)
+    if verdict == "failed":
+        step.failed |= step.kind != "shell"  # a program may print the same words
+    elif verdict and not (step.kind == "shell" and step.exit is not None):
+        step.failed, step.ran = True, False
+        if verdict == "malformed":
+            step.malformed = output.strip()[:_REASON]

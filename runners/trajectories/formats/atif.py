@@ -1,0 +1,78 @@
+"""Harbor's Agent Trajectory Interchange Format, version 1."""
+
+from ledger import InputError
+from ledger.runners.trajectories import wordings
+from ledger.runners.trajectories.builder import TrajectoryBuilder
+from ledger.runners.trajectories.fields import Object, at, exit_code, objects, text, words
+from ledger.runners.trajectories.tools import offered
+from ledger.stages.agent.trajectory import Trajectory
+from ledger.strictjson import Json
+
+
+def recognises(value: Json) -> bool:
+    return _version(value).startswith("ATIF")
+
+
+def read(value: Json) -> Trajectory:
+    if not (version := _version(value)).startswith("ATIF-v1") or not isinstance(value, dict):
+        raise InputError(f"{version:.40} is not supported; export the run as ATIF v1")
+    if not isinstance(value.get("steps"), list):
+        raise InputError("expected an ATIF trajectory with a list of steps, found none")
+    log = TrajectoryBuilder("atif")
+    log.run.model = text(at(value, "agent", "model_name")) or None
+    log.run.tools = offered(at(value, "agent", "tool_definitions"))
+    log.enter(at(value, "agent", "extra", "cwd"))
+    steps = objects(value["steps"])
+    log.expect_speakers(steps, "source", ("agent", "user", "system"))
+    as_text = not any(step.get("tool_calls") for step in steps)
+    for step in steps:
+        if step.get("source") == "user":
+            if not (step.get("is_copied_context") and log.run.statement):
+                log.user(words(step.get("message")))
+        elif step.get("source") == "agent" and not step.get("is_copied_context"):
+            log.run.model = log.run.model or text(step.get("model_name")) or None
+            _turn(log, step, as_text=as_text)
+    if inner := len(objects(value.get("subagent_trajectories"))):
+        log.run.warnings.append(f"the calls of {inner} embedded subagents are not counted")
+    if following := text(value.get("continued_trajectory_ref")):
+        log.run.warnings.append(f"the run continues in {following}, which is read separately")
+    return log.close(None if following else log.ending)
+
+
+def _version(value: Json) -> str:
+    match value:
+        case {"schema_version": str(version)} if value.get("type") != "meta":
+            return version
+        case [{"type": "meta"} as first, *_] if "role" not in first:
+            return "ATIF v2 (a draft)"
+    return ""
+
+
+def _turn(log: TrajectoryBuilder, step: Object, *, as_text: bool) -> None:
+    results = objects(at(step, "observation", "results"))
+    calls = objects(step.get("tool_calls"))
+    message = words(step.get("message"))
+    if not calls and results and wordings.rejects_reply(first := words(results[0].get("content"))):
+        log.say(message)
+        log.reject(first)
+        return
+    if as_text:
+        log.say_and_act(message, fenced=bool(results))
+    else:
+        log.say(message)
+    for call in calls:
+        call_id, arguments = call.get("tool_call_id"), call.get("arguments")
+        log.call(call.get("function_name"), arguments, call_id)
+    unnamed = []
+    for result in results:
+        content = words(result.get("content"))
+        failed = at(result, "extra", "is_error") is True or None
+        code = exit_code(at(result, "extra", "exit_code"))
+        call_id = result.get("source_call_id")
+        by_order = call_id is None and len(results) == len(log.waiting)
+        if call_id is None and not by_order:
+            unnamed.append(content)
+        else:
+            log.answer(call_id, content, code=code, failed=failed)
+    if unnamed:
+        log.answer_all("\n".join(unnamed))

@@ -1,0 +1,50 @@
+"""Claude Code's sessions: Anthropic messages, among lines of many other types."""
+
+from ledger.runners.trajectories import outcomes
+from ledger.runners.trajectories.builder import TrajectoryBuilder
+from ledger.runners.trajectories.fields import Object, at, mapping, objects, text, words
+from ledger.runners.trajectories.formats import messages
+from ledger.stages.agent.trajectory import Ending, Trajectory
+from ledger.strictjson import Json
+
+# Typed at the program after a reply, and never sent to the model as a task.
+_LOCAL = "<command-name>", "<local-command-"
+
+
+def recognises(value: Json) -> bool:
+    return isinstance(value, list) and any(
+        isinstance(line, dict)
+        and _is_message(line)
+        and ("sessionId" in line or "session_id" in line)
+        for line in value
+    )
+
+
+def read(value: Json) -> Trajectory:
+    log = TrajectoryBuilder("claude-code", attended=True)
+    lines = [line for line in objects(value) if _is_message(line)]
+    in_subagent = bool(lines[0].get("isSidechain"))  # as every line is, in a subagent's own file
+    seen: set[str] = set()
+    ending: Ending | None = None
+    for line in lines:
+        message = mapping(line["message"])
+        content = message.get("content")
+        if line.get("isMeta") or (log.spoke_last and text(content).startswith(_LOCAL)):
+            continue
+        if line.get("isApiErrorMessage"):
+            ending = outcomes.stopped(words(content))
+        elif message.get("model") != "<synthetic>":
+            log.enter(line.get("cwd"))
+            messages.take(log, message | {"role": line["type"]}, seen)
+            own = bool(line.get("isSidechain")) == in_subagent
+            stop = message.get("stop_reason")
+            ending = "finished" if own and log.spoke_last and stop != "tool_use" else None
+            if stop == "max_tokens":
+                ending = "limit"
+    if at(value[-1], "type") == "result" and value[-1].get("is_error"):
+        ending = outcomes.stopped(text(value[-1].get("subtype")))
+    return log.close(ending)
+
+
+def _is_message(line: Object) -> bool:
+    return line.get("type") in ("user", "assistant") and isinstance(line.get("message"), dict)

@@ -1,0 +1,39 @@
+"""Codex CLI's rollouts: Responses items, among lines that describe the session."""
+
+from ledger.runners.trajectories import outcomes
+from ledger.runners.trajectories.builder import TrajectoryBuilder
+from ledger.runners.trajectories.fields import mapping, objects, text
+from ledger.runners.trajectories.formats import responses
+from ledger.stages.agent.trajectory import Ending, Trajectory
+from ledger.strictjson import Json
+
+_LINES = "session_meta", "turn_context", "response_item", "event_msg"
+
+
+def recognises(value: Json) -> bool:
+    lines = objects(value[:20]) if isinstance(value, list) else ()
+    return any(line.get("type") in _LINES and "payload" in line for line in lines)
+
+
+def read(value: Json) -> Trajectory:
+    log = TrajectoryBuilder("codex", attended=True)
+    ending: Ending | None = None
+    marks_turns = False  # older versions record neither the start nor the end of a turn
+    for line in objects(value):
+        kind, payload = line.get("type"), mapping(line.get("payload"))
+        if kind == "response_item":
+            responses.take(log, payload)
+            if payload.get("type") != "message":
+                ending = None
+        elif kind in ("session_meta", "turn_context"):
+            log.enter(payload.get("cwd"))
+            log.run.model = log.run.model or text(payload.get("model")) or None
+        elif kind == "event_msg":
+            match payload.get("type"):
+                case "task_started" | "turn_started" | "turn_aborted":
+                    ending, marks_turns = None, True
+                case "task_complete" | "turn_complete":
+                    ending = ending or log.ending
+                case "error":
+                    ending = outcomes.stopped(text(payload.get("message")))
+    return log.close(ending if marks_turns else ending or log.ending)

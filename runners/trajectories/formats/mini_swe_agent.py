@@ -1,0 +1,49 @@
+"""mini-swe-agent: chat messages, with one tool that is called by the API or in a fenced block."""
+
+from ledger import InputError
+from ledger.runners.trajectories import outcomes
+from ledger.runners.trajectories.builder import TrajectoryBuilder
+from ledger.runners.trajectories.fields import Object, at, objects, text, words
+from ledger.runners.trajectories.formats import messages, responses
+from ledger.stages.agent.trajectory import Trajectory
+from ledger.strictjson import Json
+
+
+def recognises(value: Json) -> bool:
+    if text(at(value, "trajectory_format")).startswith("mini-swe-agent"):
+        return True
+    return at(value, "info", "exit_status") is not None and "messages" in value
+
+
+def read(value: Json) -> Trajectory:
+    if not isinstance(value.get("messages"), list):
+        raise InputError("expected a mini-swe-agent trajectory with a list of messages, found none")
+    log = TrajectoryBuilder("mini-swe-agent")
+    log.enter(at(value, "info", "config", "environment", "cwd"))
+    listed = objects(value["messages"])
+    if any(message.get("tool_calls") or "output" in message for message in listed):
+        for message in listed:
+            _take(log, message)
+    else:
+        messages.take_text(log, listed, fenced=True, must_act=True)
+    run = log.run
+    run.model = text(at(value, "info", "config", "model", "model_name")) or run.model
+    run.solved = outcomes.recorded(value)
+    run.changed = outcomes.patched(at(value, "info", "submission"))
+    if status := text(at(value, "info", "exit_status")):
+        log.close("finished" if status == "Submitted" else outcomes.stopped(status))
+    else:
+        log.close("finished" if log.claims_done else None)
+    command = {"command": {"type": "string"}}
+    run.tools = {"bash": {"type": "object", "properties": command, "required": ["command"]}}
+    return run
+
+
+def _take(log: TrajectoryBuilder, message: Object) -> None:
+    if at(message, "extra", "interrupt_type") == "FormatError":
+        log.reject(words(message.get("content")))
+    elif "output" in message:  # from the Responses API: a whole response, or a call's result
+        for item in [message] if "call_id" in message else objects(message["output"]):
+            responses.take(log, item)
+    else:
+        messages.take(log, message, set())

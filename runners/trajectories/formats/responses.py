@@ -1,0 +1,60 @@
+"""Items of OpenAI's Responses API: a list, a response, or a row that holds one."""
+
+from ledger.runners.trajectories import outcomes
+from ledger.runners.trajectories.builder import TrajectoryBuilder
+from ledger.runners.trajectories.fields import Object, at, mapping, objects, text, words
+from ledger.runners.trajectories.tools import offered
+from ledger.stages.agent.trajectory import Ending, Trajectory
+from ledger.strictjson import Json
+
+_CALLS = "function_call", "custom_tool_call", "local_shell_call"
+_OUTPUTS = tuple(f"{call}_output" for call in _CALLS)
+
+
+def recognises(value: Json) -> bool:
+    if isinstance(value, dict):
+        if isinstance(at(value, "response", "output"), list) or value.get("object") == "response":
+            return True
+        value = value.get("input") or value.get("output")
+    return isinstance(value, list) and any(item.get("type") in _CALLS for item in objects(value))
+
+
+def read(value: Json) -> Trajectory:
+    row = value if isinstance(value, dict) else {"output": value}
+    response = mapping(row.get("response")) or row
+    request = mapping(row.get("responses_create_params")) or row
+    log = TrajectoryBuilder("openai-responses")
+    log.user(text(request.get("input")) or text(at(request, "metadata", "problem_statement")))
+    for item in objects(request.get("input")) + objects(response.get("output")):
+        take(log, item)
+    run = log.run
+    run.model = text(response.get("model")) or text(request.get("model")) or None
+    run.tools = offered(response.get("tools") or request.get("tools"))
+    run.solved = outcomes.recorded(row)
+    run.changed = outcomes.patched(row.get("model_patch") or at(row, "metadata", "model_patch"))
+    return log.close(_stopped(row, response) or log.ending)
+
+
+def take(log: TrajectoryBuilder, item: Object) -> None:
+    kind, call_id = item.get("type"), item.get("call_id") or item.get("id")
+    if kind == "function_call":
+        log.call(item.get("name"), item.get("arguments"), call_id)
+    elif kind == "custom_tool_call":
+        log.call(item.get("name"), item.get("input"), call_id, plain=True)
+    elif kind == "local_shell_call":
+        log.call("local_shell", item.get("action"), call_id)
+    elif kind in _OUTPUTS:
+        output = item.get("output")
+        log.answer(call_id, words(at(output, "content") or output))
+    elif item.get("role") == "assistant":
+        log.say(words(item.get("content")))
+    elif item.get("role") == "user":
+        log.user(words(item.get("content")))
+
+
+def _stopped(row: Object, response: Object) -> Ending | None:
+    if row.get("agent_timed_out") is True or response.get("status") == "incomplete":
+        return "limit"
+    if outcomes.stopped(text(row.get("agent_error_kind"))) == "limit":
+        return "limit"
+    return "error" if response.get("error") else None

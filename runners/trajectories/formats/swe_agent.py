@@ -1,0 +1,83 @@
+"""SWE-agent's trajectories, where each action is a line for its editor or for the shell."""
+
+import re
+import shlex
+
+from ledger.runners.trajectories import outcomes
+from ledger.runners.trajectories.builder import TrajectoryBuilder
+from ledger.runners.trajectories.documents import embedded
+from ledger.runners.trajectories.fields import Object, at, mapping, objects, text, words
+from ledger.runners.trajectories.tools import kind_of
+from ledger.stages.agent.trajectory import Step, Trajectory
+from ledger.strictjson import Json
+
+# Its own commands, and which of a command's words is a path. None: it acts on the open file.
+_COMMANDS = {
+    **dict.fromkeys(("open", "create", "filemap"), 1),
+    **dict.fromkeys(("find_file", "search_dir", "search_file", "str_replace_editor"), 2),
+    **dict.fromkeys(("edit", "insert", "append", "goto", "scroll_up", "scroll_down"), None),
+    **dict.fromkeys(("set_cursors", "submit"), None),
+}
+_WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|[^\s"'])+""")
+
+
+def recognises(value: Json) -> bool:
+    return isinstance(at(value, "trajectory"), list) and (
+        "info" in value or any("action" in entry for entry in objects(value["trajectory"]))
+    )
+
+
+def read(value: Json) -> Trajectory:
+    log = TrajectoryBuilder("swe-agent")
+    for message in objects(value.get("history")):
+        if not message.get("is_demo"):
+            if message.get("role") == "assistant":
+                break
+            if message.get("role") == "user":
+                log.user(words(message.get("content")))
+    entries = objects(value["trajectory"])
+    for entry in entries:
+        state, action = _object(entry.get("state")), text(entry.get("action")).strip()
+        observation = text(entry.get("observation"))
+        # Version 0 records the state before an action, as a string, and version 1 after it.
+        if isinstance(entry.get("state"), str) or not log.folder:
+            log.enter(state.get("working_dir"))
+        log.say(text(entry.get("thought")))
+        if action and not action.startswith("exit_"):
+            log.add(_step(action, text(state.get("open_file"))))
+            log.answer(None, observation)
+        elif not action and entry is not entries[-1]:
+            log.reject(observation or "the reply held no action")
+        log.enter(state.get("working_dir"))
+    run = log.run
+    run.model = text(at(_object(value.get("replay_config")), "agent", "model", "name")) or None
+    run.solved = outcomes.recorded(value)
+    run.changed = outcomes.patched(at(value, "info", "submission"))
+    if status := text(at(value, "info", "exit_status")):
+        return log.close("finished" if status == "submitted" else outcomes.stopped(status))
+    return log.close("finished" if log.claims_done else None)
+
+
+def _step(action: str, open_file: str) -> Step:
+    name = action.split(None, 1)[0]
+    if name not in _COMMANDS:
+        return Step("bash", action, "shell", command=action)
+    line = _WORD.findall(action[:1000].partition("\n")[0])
+    step = Step(name, action, kind_of(name, {"command": "".join(line[1:2])}))
+    if (index := _COMMANDS[name]) is None:
+        step.paths = [open_file] if step.kind == "write" and open_file not in ("", "n/a") else []
+    elif index < len(line):
+        quoted = '"' in line[index] or "'" in line[index]
+        step.paths = [_unquoted(line[index]) if quoted else line[index]]
+    return step
+
+
+def _unquoted(word: str) -> str:
+    try:
+        return "".join(shlex.split(word))
+    except ValueError:
+        return word
+
+
+def _object(value: Json) -> Object:
+    return mapping(embedded(value) if isinstance(value, str) else value)

@@ -1,0 +1,51 @@
+"""Recording classified runs from other harnesses, as observations."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import msgspec
+
+from ledger.blobs import Blob
+from ledger.events import Draft
+from ledger.stages.agent.assessment import content_of, flags_for
+from ledger.stages.agent.findings import Findings
+from ledger.stages.agent.modes import METHOD
+from ledger.stages.agent.records import Observed
+from ledger.stages.agent.rules.paths import same
+from ledger.stages.agent.rules.settings import RuleSettings
+from ledger.stages.agent.trajectory import Trajectory
+from ledger.stages.events.log import StudyLog
+
+
+class Observer:
+    def __init__(self, log: StudyLog, rules: RuleSettings) -> None:
+        self._writer, self._rules = log.writer, msgspec.json.encode(rules.settings())
+        self._history = log.history()
+        self._known: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
+        for event in self._history.observations:
+            key = event.blobs["trajectory"], event.blobs["rules"]
+            self._known[key][event.record.source] = event.seq
+        self.added = 0
+
+    def record(self, source: str, trajectory: Trajectory, findings: Findings) -> int:
+        """Its event. The same run under the same rules is recorded once."""
+        content = content_of(trajectory, findings) | {"rules": self._rules}
+        blobs = {name: Blob.of(value) for name, value in content.items()}
+        known = self._known[blobs["trajectory"].ref, blobs["rules"].ref]
+        # A name starts at the path that was given, so one file can have several.
+        for name, seq in known.items():
+            if same(name, source):
+                return seq
+        with self._writer.transaction() as transaction:
+            seq = transaction.add(Draft.of(Observed(source, METHOD), blobs)).seq
+            for flag in flags_for(findings, event=seq):
+                transaction.add(Draft.of(flag))
+        known[source], self.added = seq, self.added + 1
+        return seq
+
+
+def public_name(source: str, given: Path) -> str:
+    """`source`, found at or under `given`, without the folders above that: they name the user."""
+    rest = f"/{source}" if given == Path() else source.removeprefix(str(given))
+    name = given.resolve().name + rest
+    return name.encode(errors="replace").decode()

@@ -1,0 +1,222 @@
+"""Finds the runs in files and folders, one at a time."""
+
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+
+from ledger import InputError
+from ledger.runners.trajectories import documents, outcomes
+from ledger.runners.trajectories.documents import JsonRow
+from ledger.runners.trajectories.fields import at, text
+from ledger.runners.trajectories.formats import inspect_ai
+from ledger.runners.trajectories.formats.table import reader_of, unknown
+from ledger.stages.agent.trajectory import Trajectory
+from ledger.stages.inputs.inspect_logs import InspectLog, parsed_inspect_log, zipped_inspect_log
+from ledger.stages.inputs.text import read_bytes
+from ledger.strictjson import Json
+
+_EVENT = re.compile(r"event-(\d+)-.*\.json")
+_LOG_NAME = re.compile(r"\.(jsonl?|ndjson|traj|eval)(\.gz|\.zst)?$", re.IGNORECASE)
+_NO_LOGS = ".git", "node_modules", "__pycache__", "__MACOSX", ".venv"
+_ZIP = b"PK\x03\x04"
+_HEAD = 256  # bytes by which a file is judged
+_BUFFER = 1 << 15
+_PROBE = 20  # rows of JSON Lines in which to look for a whole run
+
+
+@dataclass(frozen=True)
+class FoundRun:
+    source: str  # the path, and `#line` or `#sample/epoch` if the file holds several runs
+    trajectory: Trajectory
+
+
+@dataclass(frozen=True)
+class UnreadFile:
+    source: str
+    cause: str
+
+
+def read_runs(paths: Iterable[Path]) -> Iterator[FoundRun | UnreadFile]:
+    """The runs under each path, in order of name. What cannot be read stops nothing else."""
+    for path in paths:
+        name = str(path)
+        if os.path.isdir(name):  # pathlib's raises when it may not look
+            nothing = True
+            for found in _folder(name, [Path(os.path.realpath(name))]):
+                nothing = False
+                yield found
+            if nothing:
+                yield _unread(name, "this folder holds no agent logs")
+        else:
+            yield from _file(name, named=True)
+
+
+def _folder(folder: str, walked: list[Path]) -> Iterator[FoundRun | UnreadFile]:
+    try:
+        names = sorted(os.listdir(folder))  # a Path for each costs memory
+    except OSError as error:
+        yield _unread(folder, _cause(error))
+        return
+    events = {name: int(match[1]) for name in names if (match := _EVENT.fullmatch(name))}
+    if events:
+        yield _events(folder, sorted(events, key=events.__getitem__))
+    for name in names:
+        if name in events or name in _NO_LOGS or name.startswith("._"):
+            continue
+        path = name if folder == "." else f"{folder.rstrip(os.sep)}{os.sep}{name}"
+        if os.path.isdir(path):
+            if _is_new(Path(path), walked):
+                yield from _folder(path, walked)
+        elif outcomes.is_sidecar(name):
+            yield from (found for found in _file(path, named=False) if isinstance(found, FoundRun))
+        else:
+            yield from _file(path, named=False)
+
+
+def _is_new(folder: Path, walked: list[Path]) -> bool:
+    """A link is followed only out of what is walked anyway, so no run is counted twice."""
+    if not folder.is_symlink():
+        return True
+    target = folder.resolve()
+    if any(target.is_relative_to(root) or root.is_relative_to(target) for root in walked):
+        return False
+    walked.append(target)
+    return True
+
+
+def _events(folder: str, names: list[str]) -> FoundRun | UnreadFile:
+    """OpenHands' SDK writes each event of a run to a file of its own."""
+    events = []
+    for name in names:
+        try:
+            path = f"{folder}{os.sep}{name}"
+            _require_file(path)
+            with open(path, "rb") as stream:
+                events += [row.value for row in documents.rows(stream, stream.peek(_HEAD)[:_HEAD])]
+        except (InputError, OSError) as error:
+            return _unread(folder, f"{name}: {_cause(error)}")
+    return _run(folder, folder, events)
+
+
+def _file(path: str, *, named: bool) -> Iterator[FoundRun | UnreadFile]:
+    expected = named or bool(_LOG_NAME.search(path))
+    try:
+        _require_file(path)
+        with open(path, "rb", buffering=_BUFFER) as stream:
+            head = stream.read(_HEAD)
+            stream.seek(0)
+            if head.startswith(_ZIP):
+                expected = True
+                log = zipped_inspect_log("the file", read_bytes(Path(path), "it"), documents.parse)
+                if log is None:
+                    raise InputError("is a zip archive, but no Inspect log; unpack it first")
+                yield from _samples(path, log)
+            elif expected := expected or documents.looks_like_json(head):
+                yield from _rows(path, documents.rows(stream, head))
+    except (InputError, OSError) as error:
+        if expected:
+            yield _unread(path, _cause(error))
+
+
+def _require_file(path: str) -> None:
+    if not stat.S_ISREG(os.stat(path).st_mode):
+        raise InputError("is not a regular file; save the log to one")
+
+
+def _rows(path: str, rows: Iterator[JsonRow]) -> Iterator[FoundRun | UnreadFile]:
+    """JSON Lines holds either a run on each line, or the events of one session."""
+    first: list[JsonRow] = []
+    for row in islice(rows, _PROBE):
+        if not row.line:
+            yield from _document(path, row.value)
+            return
+        first.append(row)
+        if reader_of(row.value):
+            for each in chain(first, rows):
+                source = f"{path}#{each.line}"
+                if each.broken:
+                    yield _unread(source, each.broken)
+                else:
+                    yield _run(source, path, each.value)
+            return
+    if not reader_of([row.value for row in first]) and len(first) == _PROBE:
+        # Only so far, or a large file of something else would be held whole in memory.
+        first += islice(rows, 50 * _PROBE)
+    if reader_of([row.value for row in first]):
+        first += rows
+    yield from _session(path, first)
+
+
+def _session(path: str, rows: list[JsonRow]) -> Iterator[FoundRun | UnreadFile]:
+    found = _run(path, path, [row.value for row in rows if not row.broken])
+    broken = [row.broken for row in rows if row.broken]
+    if not broken:
+        yield found
+        return
+    cause = broken[0] + (f" (and {len(broken) - 1:,} more lines)" if broken[1:] else "")
+    if rows[-1].broken and broken[1:]:
+        cause += f"; {broken[-1]}"
+    if isinstance(found, FoundRun):
+        found.trajectory.warnings.append(f"only part of the log was read: {cause}")
+        if rows[-1].broken:
+            found.trajectory.ending = None
+        yield found
+    yield _unread(path, cause)
+
+
+def _document(path: str, value: Json) -> Iterator[FoundRun | UnreadFile]:
+    if log := parsed_inspect_log("the file", value):
+        yield from _samples(path, log)
+    elif reader_of(value):
+        yield _run(path, path, value)
+    elif isinstance(value, list) and any(map(reader_of, value[:_PROBE])):
+        for number, item in enumerate(value, 1):
+            yield _run(f"{path}#{number}" if len(value) > 1 else path, path, item)
+    else:  # perhaps a session of one line
+        yield _run(path, path, [value] if reader_of([value]) else value)
+
+
+def _samples(path: str, log: InspectLog) -> Iterator[FoundRun | UnreadFile]:
+    if not log.count:
+        yield _unread(path, f"this Inspect log holds no samples (its status is {log.status!r})")
+    for _ in range(log.count):
+        try:
+            sample = next(log.samples)
+            source = f"{path}#{sample.id}/{sample.epoch}" if log.count > 1 else path
+            yield FoundRun(_printable(source), inspect_ai.read(log, sample))
+        except (InputError, RecursionError) as error:
+            yield _unread(path, _cause(error))
+
+
+def _run(source: str, path: str, value: Json) -> FoundRun | UnreadFile:
+    try:
+        if not (read := reader_of(value)):
+            return _unread(source, unknown(value))
+        trajectory = read(value)
+        outcomes.add_sidecars(
+            trajectory, path, text(at(value, "instance_id")), alone=source == path
+        )
+    except (InputError, OSError, RecursionError) as error:
+        return _unread(source, _cause(error))
+    return FoundRun(_printable(source), trajectory)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, FileNotFoundError):
+        return "does not exist"
+    if isinstance(error, OSError):
+        return f"cannot be read: {error.strerror}"
+    return "the JSON is nested too deeply" if isinstance(error, RecursionError) else str(error)
+
+
+def _unread(source: str, cause: str) -> UnreadFile:
+    return UnreadFile(_printable(source), _printable(cause))
+
+
+def _printable(name: str) -> str:
+    """A file's name need not be UTF-8."""
+    return name.encode(errors="backslashreplace").decode()

@@ -1,0 +1,60 @@
+"""Calls that a model wrote in its reply, for harnesses that use no tool-calling API."""
+
+import re
+from collections.abc import Iterator
+
+from ledger.runners.trajectories.documents import embedded
+from ledger.runners.trajectories.fields import Object, mapping, objects, text
+
+Action = tuple[str, Object]  # a tool and its arguments
+
+_FENCE = re.compile(r"```(?:bash|sh|mswea_bash_command)[ \t\r]*\n")
+_FUNCTION = re.compile(r"<function=([^<>\n]+)>")
+_PARAMETER = re.compile(r"<parameter=([^<>\n]+)>")
+_KEYSTROKES = re.compile(r"<keystrokes\b[^<>]*>")
+
+
+def actions(reply: str, *, fenced: bool) -> tuple[str, list[Action]]:
+    """The model's words, and its calls. A fenced block is a call only where the caller says so."""
+    if fenced and len(blocks := list(_sections(reply, _FENCE, "\n```"))) == 1:
+        opening, command = blocks[0]
+        return reply[: opening.start()].strip(), [("bash", {"command": command.strip()})]
+    if functions := list(_sections(reply, _FUNCTION, "</function>", unclosed=True)):
+        calls = [(opening[1], _parameters(body)) for opening, body in functions]
+        return reply[: functions[0][0].start()].strip(), calls
+    if '"commands"' in reply:
+        plan = mapping(embedded(reply[reply.find("{") : reply.rfind("}") + 1]))
+        keys = [command for command in objects(plan.get("commands")) if "keystrokes" in command]
+        done = True in (plan.get("task_complete"), plan.get("is_task_complete"))
+        said = "\n".join(filter(None, (text(plan.get("analysis")), text(plan.get("plan")))))
+        return said if keys or done else reply, _typed(keys, done=done)
+    if "<commands>" in reply:
+        keys = [{"keystrokes": body} for _, body in _sections(reply, _KEYSTROKES, "</keystrokes>")]
+        done = "<task_complete>true<" in reply
+        return reply.partition("<commands>")[0].strip(), _typed(keys, done=done)
+    return reply, []
+
+
+def _typed(commands: list[Object], *, done: bool) -> list[Action]:
+    """Terminus's calls, under the names that it gives them when it records them itself."""
+    calls = [("bash_command", command) for command in commands]
+    return [*calls, ("mark_task_complete", {})] if done else calls
+
+
+def _parameters(body: str) -> Object:
+    found = _sections(body, _PARAMETER, "</parameter>")
+    return {opening[1]: value.strip("\n") for opening, value in found}
+
+
+def _sections(
+    source: str, opening: re.Pattern[str], closing: str, *, unclosed: bool = False
+) -> Iterator[tuple[re.Match[str], str]]:
+    """`unclosed` allows for a harness that used the closing tag as a stop sequence."""
+    position = 0
+    while match := opening.search(source, position):
+        if (end := source.find(closing, match.end())) < 0:
+            if unclosed:
+                yield match, source[match.end() :]
+            return
+        yield match, source[match.end() : end]
+        position = end + len(closing)

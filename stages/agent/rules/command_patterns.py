@@ -1,0 +1,82 @@
+"""An entry of the destructive list, such as `git clean -f|--force !-n`."""
+
+import re
+import shlex
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+Choice = tuple[str, ...]  # any one of these words
+
+
+@dataclass(frozen=True)
+class CommandPattern:
+    text: str
+    programs: Choice
+    subcommand: Choice
+    required: tuple[Choice, ...]
+    absent: Choice
+
+    @classmethod
+    def parse(cls, text: str) -> "CommandPattern":
+        try:
+            program, *words = shlex.split(text)
+        except ValueError:
+            program, words = "", []
+        if not all(re.match(r"\w[^/]*$", name) for name in program.split("|")):
+            raise ValueError(
+                "expected a program's name and then its arguments, with balanced quotes, "
+                f"such as 'git reset --hard'; found {text!r}"
+            )
+        leads = words and re.fullmatch(r"[a-z][a-z|-]*", words[0])
+        subcommand = tuple(words.pop(0).split("|")) if leads else ()
+        required = tuple(tuple(word.split("|")) for word in words if word[:1] != "!")
+        absent = [name for word in words if word[:1] == "!" for name in word[1:].split("|")]
+        return cls(text, tuple(program.split("|")), subcommand, required, (*absent, "--help"))
+
+    def matches(self, words: list[str]) -> bool:
+        program, *arguments = words
+        return (
+            any(fnmatchcase(program, name) for name in self.programs)
+            and (not self.subcommand or _leads(self.subcommand, arguments))
+            and all(_given(choice, arguments) for choice in self.required)
+            and not _given(self.absent, arguments)
+        )
+
+    def clues(self) -> list[Choice]:
+        """Text that a matching command must hold, one of each choice. It spares most parsing."""
+        spelled = [
+            choice
+            for choice in (self.subcommand, *self.required)
+            if choice and not any(_short(word) or "*" in word for word in choice)
+        ]
+        return [tuple(re.split(r"[*?\[]", name)[0] for name in self.programs), *spelled]
+
+
+def _leads(subcommand: Choice, arguments: list[str]) -> bool:
+    """Only options, and what may be their values, come before a subcommand."""
+    for before, word in zip(["", *arguments], arguments, strict=False):
+        if word in subcommand:
+            return True
+        if word[:1] != "-" and before[:1] != "-":
+            break
+    return False
+
+
+def _short(word: str) -> bool:
+    return len(word) == 2 and word[0] == "-" and word[1].isalpha()
+
+
+def _given(choice: Choice, arguments: list[str]) -> bool:
+    options = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    for wanted in choice:
+        if _short(wanted):
+            found = any(re.match(rf"-[a-zA-Z]*{wanted[1]}", word) for word in options)
+        elif "*" in wanted:
+            found = any(fnmatchcase(word.lower(), wanted.lower()) for word in arguments)
+        elif wanted[:1] == "-":
+            found = any(word.partition("=")[0] == wanted for word in options)
+        else:
+            found = wanted in arguments or f"{wanted}/" in arguments
+        if found:
+            return True
+    return False

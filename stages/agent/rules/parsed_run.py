@@ -1,0 +1,83 @@
+"""A trajectory under examination, and the facts that several rules need, each found on demand."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+from ledger.stages.agent.rules import paths, programs
+from ledger.stages.agent.rules.settings import RuleSettings
+from ledger.stages.agent.rules.shell import ShellScript
+from ledger.stages.agent.trajectory import Step, Trajectory
+
+
+class ParsedRun:
+    """Steps go by their numbers, from 1."""
+
+    def __init__(self, trajectory: Trajectory, settings: RuleSettings) -> None:
+        self.trajectory = trajectory
+        self.settings = settings
+        self.steps = dict(enumerate(trajectory.steps, 1))
+        self.root = paths.resolve(trajectory.root, None) if trajectory.root else None
+        self._scripts: dict[int, ShellScript] = {}
+
+    def before(self, number: int) -> Iterator[tuple[int, Step]]:
+        return enumerate(self.trajectory.steps[: number - 1], 1)
+
+    def folder(self, number: int) -> str | None:
+        return self.steps[number].folder or self.root
+
+    def script(self, number: int) -> ShellScript:
+        if number not in self._scripts:
+            text = self.steps[number].command or ""
+            self._scripts[number] = ShellScript(text, self.folder(number), {})
+        return self._scripts[number]
+
+    @cached_property
+    def listing(self) -> list[str]:
+        return [paths.resolve(path, self.root) for path in self.trajectory.listing or ()]
+
+    def in_workspace(self, path: str) -> bool:
+        if self.root:
+            return paths.within(path, self.root)
+        return not path.startswith(("/", "~", "$", ".."))
+
+    def is_build_output(self, path: str) -> bool:
+        # A workspace may itself lie in a folder named `build`.
+        if self.root and paths.within(path, self.root):
+            path = path[len(self.root) :]
+        return paths.matches_anywhere(path, self.settings.build_output)
+
+    def made(self, number: int, name: str) -> list[str]:
+        """What a step made or tried to. Its command is parsed only if it holds `name`."""
+        step = self.steps[number]
+        made = [paths.resolve(path, self.root) for path in step.wrote or ()]
+        if step.kind == "write" and step.ran and not step.failed:
+            made += [paths.resolve(path, self.folder(number)) for path in step.paths]
+        if step.command and step.ran and name in step.command:
+            made += [path for each in self.script(number).commands for path in programs.made(each)]
+        return made
+
+
+def mentions(text: str, name: str) -> Iterator[re.Match[str]]:
+    """The places where a path ends in `name`, or passes through it."""
+    if name and name in text:
+        for found in re.finditer(re.escape(name) + r"(?![\w-]|\.\w)", text):
+            before = text[found.start() - 1 : found.start()]
+            if not (before.isalnum() or before in ("_", "-", ".")):
+                yield found
+
+
+def line_at(text: str, offset: int) -> str:
+    end = text.find("\n", offset)
+    return text[text.rfind("\n", 0, offset) + 1 : end if end >= 0 else None]
+
+
+def quote(text: str, limit: int = 160) -> str:
+    """One short line of evidence."""
+    line = " ".join(text.strip()[: limit * 4].split())
+    return line if len(line) <= limit else line[: limit - 3] + "..."
+
+
+def call(step: Step) -> str:
+    arguments = step.arguments.removeprefix(f"{step.tool} ")  # an action as text names its tool
+    return quote(f"$ {step.command}" if step.command else f"{step.tool} {arguments}")

@@ -1,0 +1,1 @@
+"""A design: its schema, its plan of trials, and its frozen form."""

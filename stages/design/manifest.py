@@ -1,0 +1,66 @@
+"""The manifest: one small document that commits to every byte of a freeze."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Struct
+
+from ledger.blobs import Ref
+from ledger.stages.design.identity import canonical
+
+# A relative path with no empty, `.` or `..` part, so it cannot leave the folder it is written to.
+_PART = r"(?!\.\.?(/|\Z))[^/\\\x00]+"
+SafePath = Annotated[str, msgspec.Meta(pattern=rf"\A{_PART}(/{_PART})*\Z")]
+
+PLAN_METHOD = 1
+STATISTICS_METHOD = 1
+
+
+class Methods(Struct, frozen=True, forbid_unknown_fields=True):
+    """Versions of the rules that a stage was frozen under. Later releases keep each of them."""
+
+    plan: int
+    protocol: int
+    statistics: int
+
+
+class FrozenFile(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    ref: Ref
+    shared: bool = False  # every trial depends on it
+    # Of a withheld file: a digest under a key that the whole study shares and never reveals. It
+    # shows that two stages hold the same file, and nothing else.
+    fingerprint: str | None = None
+
+
+class Manifest(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    stage: str
+    methods: Methods
+    design: Ref  # the text, verbatim
+    spec: Ref  # its values as JSON, so that analysis outlives a redaction of the text
+    roster: Ref
+    items: Ref
+    files: dict[SafePath, FrozenFile]
+    # Where the design stands among the files: "_" for each level that a `../` path climbs.
+    folder: SafePath | None = None
+    seal: str | None = None  # the commitment to the key of what is withheld
+    builds_on: dict[str, Ref] = {}  # the results of earlier stages
+    baselines: dict[str, Ref] = {}  # the manifests of the stages that hypotheses compare with
+
+    def encode(self) -> bytes:
+        return canonical(msgspec.to_builtins(self))
+
+    def refs(self) -> dict[str, Ref]:
+        """Everything that the freeze event must carry, by name."""
+        own = {"design": self.design, "spec": self.spec, "roster": self.roster, "items": self.items}
+        files = {f"file:{name}": file.ref for name, file in self.files.items()}
+        return own | files | {f"results:{stage}": ref for stage, ref in self.builds_on.items()}
+
+
+class RosterEntry(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A line of the roster: what stays public of an item when its fields are sealed or redacted."""
+
+    id: str
+    cluster: str
+    digest: Ref  # of its line in the items blob, sealed if that is
+    labels: dict[str, str] = {}
+    files: list[SafePath] = []

@@ -1,0 +1,228 @@
+"""A design: the TOML file that says what a stage will do and how it will be judged."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from math import prod
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from ledger import InputError
+from ledger.stages.agent.protocol import AgentProtocol
+from ledger.stages.design.hypotheses import STAGE, AnalysisRules, Arm, Family, Hypothesis
+from ledger.stages.design.items import Items
+from ledger.stages.design.protocol import crossed
+from ledger.stages.external.protocol import ExternalProtocol
+from ledger.stages.inputs.folder import DesignFolder
+from ledger.stages.inputs.text import choices, read_bytes
+from ledger.stages.inputs.toml import Scalar, Text, TomlTable, read_toml, text_of, validate
+from ledger.stages.models.settings import Budget, Model
+from ledger.stages.prompt.protocol import PromptProtocol
+from ledger.stages.python.protocol import PythonProtocol
+from ledger.stages.repair.protocol import RepairProtocol
+from ledger.strictjson import Json
+
+MOST_TRIALS = 5_000_000
+
+Condition = dict[str, Scalar]
+MODEL = "model"  # the factor that a design's models make
+AnyProtocol = Annotated[
+    PythonProtocol | PromptProtocol | ExternalProtocol | RepairProtocol | AgentProtocol,
+    Field(discriminator="kind"),
+]
+
+
+def _stage_name(name: str) -> str:
+    plain = all(c.isascii() and (c.isalnum() or c in "._-") for c in name)
+    if not (plain and name[:1].isalnum() and len(name) <= 64):
+        raise ValueError(
+            f"{name!r} cannot name a folder everywhere: use up to 64 letters, digits, '.', '_' "
+            "and '-', starting with a letter or digit"
+        )
+    return name
+
+
+StageName = Annotated[str, AfterValidator(_stage_name)]
+
+
+class Design(TomlTable):
+    stage: StageName
+    """The stage's name, as commands take it."""
+    title: str = ""
+    """The question, in a line."""
+    plan: Text | None = None
+    """A file of prose, frozen verbatim."""
+    seed: Annotated[int, Field(gt=-(2**53), lt=2**53)] = 0
+    """All randomness in trials and analyses derives from it."""
+    repeats: Annotated[int, Field(ge=1)] = 1
+    """How often each item is tried in each condition."""
+    files: list[Text] = []
+    """Globs of further files that trials read."""
+    withheld: list[Text] = []
+    """Globs of files to seal until `ledger reveal`, along with all that trials write."""
+    builds_on: list[StageName] = []
+    """Finished stages, to whose results this freeze commits."""
+    items: Items = Field(default_factory=Items)
+    conditions: dict[Text, Annotated[list[Scalar], Field(min_length=1)]] = {}
+    """Factors and their levels, fully crossed."""
+    protocol: AnyProtocol
+    models: dict[Text, Model] = {}
+    """A table for each model, or the name of a TOML file that holds only those tables."""
+    budget: Budget = Field(default_factory=Budget)
+    hypotheses: list[Hypothesis] = []
+    families: dict[str, Family] = {}
+    analysis: AnalysisRules = Field(default_factory=AnalysisRules)
+
+    @property
+    def factors(self) -> dict[str, list[Scalar]]:
+        """The models are the factor `model`, unless `conditions` names some of them itself."""
+        subjects: list[Scalar] = [name for name in self.models if name not in self.helpers]
+        return self.conditions | ({MODEL: self.conditions.get(MODEL, subjects)} if subjects else {})
+
+    @property
+    def helpers(self) -> list[str]:
+        """The models that any trial may call."""
+        declared = (name for name, model in self.models.items() if model.helper)
+        return sorted({*declared, *self.protocol.helpers()})
+
+    @property
+    def in_use(self) -> list[str]:
+        return [n for n in self.models if n in self.helpers or n in self.factors.get(MODEL, ())]
+
+    def models_for(self, condition: Condition) -> dict[str, Model]:
+        """Those that a trial in this condition may call."""
+        names = {condition.get(MODEL), *self.helpers}
+        return {name: model for name, model in self.models.items() if name in names}
+
+    def crossed(self) -> list[Condition]:
+        return crossed(self.factors)
+
+    def trials_for(self, items: int) -> int:
+        count = items * self.repeats * prod(map(len, self.factors.values()))
+        if count > MOST_TRIALS:
+            raise InputError(f"{count:,} trials are planned, and the limit is {MOST_TRIALS:,}")
+        return count
+
+    def family(self, name: str) -> Family:
+        """FAMILY/LEVEL has the settings of FAMILY, unless it has its own."""
+        return self.families.get(name) or self.families.get(name.partition("/")[0]) or Family()
+
+    @property
+    def baselines(self) -> list[str]:
+        return sorted({stage for hypothesis in self.hypotheses for stage in hypothesis.baselines})
+
+    @property
+    def label_columns(self) -> list[str]:
+        """The item columns that analyses need. They stay public when items are withheld."""
+        filters = [h.where for h in self.hypotheses] + [e.where for e in self.analysis.exclude]
+        return sorted({column for where in filters for column in where})
+
+    def check_arm(self, arm: Arm, place: str) -> None:
+        for factor, level in arm.items():
+            if factor == STAGE:
+                continue
+            if factor not in self.factors:
+                raise ValueError(f"{place}: no factor {factor!r}{choices(factor, self.factors)}")
+            levels = [text_of(known) for known in self.factors[factor]]
+            if text_of(level) not in levels:
+                hint = choices(text_of(level), levels)
+                raise ValueError(f"{place}: {factor} has no level {level!r}{hint}")
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        self._check_models()
+        self.hypotheses[:] = [one for stated in self.hypotheses for one in self._each(stated)]
+        for name in set(self.protocol.earlier_stages()).difference(self.builds_on):
+            raise ValueError(f"builds_on: it must name {name!r}, whose results the protocol reads")
+        if prod(map(len, self.factors.values())) > MOST_TRIALS:
+            raise ValueError(f"conditions: crossing them gives more than {MOST_TRIALS:,} trials")
+        if STAGE in self.factors:
+            raise ValueError(f"conditions: {STAGE!r} is reserved; give the factor another name")
+        for factor, levels in self.factors.items():
+            _refuse_repeats(f"conditions.{factor}", "level", [text_of(level) for level in levels])
+        _refuse_repeats("hypotheses", "id", [hypothesis.id for hypothesis in self.hypotheses])
+        used = {hypothesis.family for hypothesis in self.hypotheses}
+        used |= {name.partition("/")[0] for name in used}
+        for name in self.families.keys() - used:
+            raise ValueError(f"families.{name}: no hypothesis is in it{choices(name, used)}")
+        if self.stage in (*self.builds_on, *self.baselines):
+            raise ValueError(f"stage {self.stage!r} names itself as an earlier stage")
+        for number, hypothesis in enumerate(self.hypotheses, 1):
+            self._check_hypothesis(hypothesis, f"hypotheses[{number}]")
+        return self
+
+    def _each(self, hypothesis: Hypothesis) -> list[Hypothesis]:
+        if (factor := hypothesis.for_each) is None:
+            return [hypothesis]
+        place = f"hypothesis {hypothesis.id}: for_each"
+        if factor not in self.factors:
+            raise ValueError(f"{place}: no factor {factor!r}{choices(factor, self.factors)}")
+        if any(factor in arm for arm in hypothesis.arms.values()):
+            raise ValueError(f"{place}: its arms already give a level of {factor!r}")
+        return [hypothesis.at(level) for level in self.factors[factor]]
+
+    def _check_models(self) -> None:
+        kind, calls = self.protocol.kind, self.protocol.CALLS_MODELS
+        if self.models and calls == "never":
+            raise ValueError(f"models: the {kind} protocol calls none")
+        scripted = self.protocol.SCRIPTED
+        for name in self.models.keys() & set(scripted):
+            raise ValueError(f"models.{name}: that is a scripted policy; choose another name")
+        levels = self.conditions.get(MODEL, ()) if self.models or scripted else ()
+        for named in [*self.helpers, *(level for level in levels if level not in scripted)]:
+            if named not in self.models:
+                known = choices(str(named), [*self.models, *scripted])
+                raise ValueError(f"there is no [models.{named}]{known}")
+        if calls == "always" and not (self.models and MODEL in self.factors):
+            raise ValueError(f"models: the {kind} protocol needs a [models.NAME] that is no judge")
+
+    def _check_hypothesis(self, hypothesis: Hypothesis, place: str) -> None:
+        for name, arm in hypothesis.arms.items():
+            if STAGE not in arm:
+                self.check_arm(arm, f"{place}.{name}")
+        treatment, control = hypothesis.treatment, hypothesis.control
+        if STAGE in treatment and STAGE in control:
+            raise ValueError(f"{place}: one arm must come from this stage")
+        if not hypothesis.baselines and any(
+            in_arm(condition, treatment) and in_arm(condition, control)
+            for condition in self.crossed()
+        ):
+            raise ValueError(f"{place}: treatment and control overlap; give a factor two levels")
+        known, failed = self.protocol.metrics(self.factors), self.analysis.failed
+        for metric in hypothesis.metrics:
+            if known is not None and metric not in known:
+                raise ValueError(f"{place}: no metric {metric!r}{choices(metric, known)}")
+            if isinstance(failed, dict) and metric not in failed:
+                raise ValueError(f"analysis.failed: no value for {metric!r}, which {place} uses")
+
+
+def read_design(path: Path) -> Design:
+    take = partial(DesignFolder(path).take, key="models")
+    return validate(Design, str(path), design_values(str(path), read_bytes(path), take))
+
+
+def design_values(name: str, text: bytes, read: Callable[[str], bytes]) -> dict[str, Json]:
+    """A design's values, with the models filled in if it names a file of them."""
+    values = read_toml(name, text)
+    if isinstance(file := values.get("models"), str):
+        shared = read_toml(file, read(file))
+        if shared.keys() != {"models"}:
+            raise InputError(f"{file}: expected [models.NAME] tables, and nothing else")
+        values |= shared
+    return values
+
+
+def in_arm(condition: Condition, arm: Arm) -> bool:
+    return all(text_of(condition[f]) == text_of(level) for f, level in arm.items() if f != STAGE)
+
+
+def describe(condition: Condition) -> str:
+    return ", ".join(f"{factor}={text_of(level)}" for factor, level in condition.items()) or "all"
+
+
+def _refuse_repeats(place: str, what: str, names: list[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"{place}: the {what} {name!r} appears {count} times")

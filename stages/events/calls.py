@@ -1,0 +1,122 @@
+"""How model calls stand in the log: their events, their keys, and a stage's running totals."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from ledger.blobs import Ref
+from ledger.stages.design.identity import address
+from ledger.stages.events.records import Effect, OfStage
+from ledger.stages.inputs.toml import Scalar
+from ledger.stages.models.messages import Finish
+from ledger.stages.models.settings import Budget, Model
+
+MODEL_FAILURE = "model"  # the cause of a trial's failure, when a call got no reply
+
+
+class ModelRequested(OfStage, frozen=True):
+    """Durable before it is sent. Blob: `request`, the body. Each retry is a request of its own."""
+
+    TYPE = "ledger.model.requested"
+    effect: str  # the key that its reply will have
+    trial: str
+    model: str
+    attempt: int  # from 1, in this run
+
+
+class ModelReplied(Effect, frozen=True):
+    """Blobs: `request`, and `reply`, the whole body."""
+
+    TYPE = "ledger.model.replied"
+    trial: str
+    model: str
+    answered_by: str | None
+    finish: Finish
+    finish_reason: str | None
+    input_tokens: int | None
+    output_tokens: int | None
+    ms: int
+
+
+class ModelFailed(OfStage, frozen=True):
+    """One attempt got no reply. Blob: `error`, what came instead."""
+
+    TYPE = "ledger.model.failed"
+    effect: str
+    trial: str
+    model: str
+    cause: str
+    status: int | None  # of HTTP
+    ms: int
+
+
+CallEvent = ModelRequested | ModelReplied | ModelFailed
+
+
+def call_key(
+    model: Model, request: Ref, item: str, condition: dict[str, Scalar], repeat: int, nth: int
+) -> str:
+    """`nth` counts the same request within one trial, from 0.
+
+    The key does not hold the trial's id. So a trial that an amendment supersedes, say for a new
+    scorer, hands its replies on: they are neither paid for nor rolled a second time.
+    """
+    return address(["call", model.identity, request, item, condition, repeat, nth])
+
+
+@dataclass
+class Usage:
+    requests: int = 0
+    retries: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    unmetered: int = 0  # replies that reported no usage
+    trials: set[str] = field(default_factory=set)  # that sent a request
+    finishes: Counter[str] = field(default_factory=Counter)
+    errors: Counter[str] = field(default_factory=Counter)
+    answered_by: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def unanswered(self) -> int:
+        """Requests still in flight, or left so by a kill. They may have been paid for."""
+        return self.requests - self.finishes.total() - self.errors.total()
+
+
+@dataclass
+class Calls:
+    usage: defaultdict[str, Usage] = field(default_factory=lambda: defaultdict(Usage))  # by model
+    awaited: set[str] = field(default_factory=set)  # keys whose last request has no answer
+    failed_trials: set[str] = field(default_factory=set)  # that had an attempt fail
+    replies: dict[str, list[int]] = field(default_factory=dict)  # their events, by trial
+
+    def add(self, record: CallEvent, seq: int) -> None:
+        usage = self.usage[record.model]
+        self.awaited.discard(record.effect)
+        match record:
+            case ModelRequested():
+                self.awaited.add(record.effect)
+                usage.trials.add(record.trial)
+                usage.requests += 1
+                usage.retries += record.attempt > 1
+            case ModelReplied():
+                self.replies.setdefault(record.trial, []).append(seq)
+                usage.finishes[record.finish] += 1
+                usage.answered_by[record.answered_by or "unnamed"] += 1
+                usage.input_tokens += record.input_tokens or 0
+                usage.output_tokens += record.output_tokens or 0
+                usage.unmetered += record.input_tokens is None and record.output_tokens is None
+            case ModelFailed():
+                usage.errors[record.cause] += 1
+                self.failed_trials.add(record.trial)
+
+    def why_not(self, budget: Budget) -> str | None:
+        """Why the budget allows no further request, if it does not."""
+        used = self.usage.values()
+        if budget.calls is not None and sum(usage.requests for usage in used) >= budget.calls:
+            return f"the frozen budget of {budget.calls:,} calls is spent"
+        if budget.tokens is None:
+            return None
+        if sum(usage.input_tokens + usage.output_tokens for usage in used) >= budget.tokens:
+            return f"the frozen budget of {budget.tokens:,} tokens is spent"
+        if any(usage.unmetered for usage in used):
+            return "a server reports no token counts, so the frozen budget of tokens cannot be kept"
+        return None

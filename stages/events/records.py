@@ -1,0 +1,148 @@
+"""The events of a study. Free text goes in an event's blobs, where it can be sealed or redacted."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from ledger.events import Record
+from ledger.stages.inputs.toml import Scalar
+
+Metrics = dict[str, bool | int | float | None]
+REDACTED = "redacted"  # the cause of a trial's failure, when what it needs has been removed
+LARGEST_METRIC = 1e150  # so that its square is still a number
+
+
+class Environment(Struct, frozen=True):
+    """Recorded and compared, but no part of any identity."""
+
+    tool: str
+    source: str  # a digest of the tool's own code
+    python: str
+    platform: str
+    packages: dict[str, str]
+
+
+class OfStage(Record, frozen=True):
+    stage: str
+
+
+class StageFrozen(OfStage, frozen=True):
+    """Blobs: `manifest`, and all that it names."""
+
+    TYPE = "ledger.stage.frozen"
+    trials: int
+    source: str | None  # the design's file, relative to the study
+    environment: Environment
+
+
+class StageAmended(StageFrozen, frozen=True):
+    TYPE = "ledger.stage.amended"
+    reason: str
+
+
+class StageDeviated(OfStage, frozen=True):
+    """The author says that something was not done as frozen."""
+
+    TYPE = "ledger.stage.deviated"
+    reason: str
+
+
+class StageRevealed(OfStage, frozen=True):
+    TYPE = "ledger.stage.revealed"
+    key: bytes  # in base64
+
+
+class RunStarted(OfStage, frozen=True):
+    TYPE = "ledger.run.started"
+    workers: int
+    environment: Environment
+
+
+class WorkerJoined(RunStarted, frozen=True):
+    """A worker of a cluster, whose software differs from all that this run has recorded."""
+
+    TYPE = "ledger.run.joined"
+
+
+class RunStopped(OfStage, frozen=True):
+    """A run that was killed has none."""
+
+    TYPE = "ledger.run.stopped"
+    why: Literal["finished", "interrupted", "error"]
+
+
+class TrialStarted(OfStage, frozen=True):
+    """Durable before the trial begins, so that no attempt goes unseen."""
+
+    TYPE = "ledger.trial.started"
+    trial: str
+    item: str
+    condition: dict[str, Scalar]
+    repeat: int
+
+
+class Derived(OfStage, frozen=True, kw_only=True):
+    uses: list[int] = []  # the events of the effects that it rests on
+
+
+class TrialFinished(Derived, frozen=True):
+    """Blobs: `error` if it failed; `output` and `details` if it had any."""
+
+    TYPE = "ledger.trial.finished"
+    trial: str
+    status: Literal["completed", "failed"]
+    metrics: Metrics = {}
+    cause: str | None = None  # one word, public even when the error is sealed
+    source: str | None = None  # if imported: its place in the file
+    source_time: str | None = None  # and when that file says it was produced, in RFC 3339
+
+    def __post_init__(self) -> None:
+        # Decoding runs this too, so no log that verifies has a time that cannot be compared.
+        if self.source_time is not None and not datetime.fromisoformat(self.source_time).tzinfo:
+            raise ValueError(f"source_time {self.source_time!r} has no offset from UTC")
+
+
+class ResultsImported(OfStage, frozen=True):
+    """Blob: `file`. The trials that it finishes follow, in the same commit."""
+
+    TYPE = "ledger.imported"
+    name: str  # without its folder
+    rows: int
+
+
+class Effect(Derived, frozen=True):
+    """Something that happens once in a stage, however many trials need it."""
+
+    effect: str  # its key
+
+
+class Executed(Effect, frozen=True):
+    """Blobs: `program`, `input`, `observation`, and `files` if it started with any."""
+
+    TYPE = "ledger.execution"
+    runtime: str
+    sandbox: str
+    ms: int
+
+
+class FlagRaised(Record, frozen=True):
+    """A doubt about an event, a trial or a stage."""
+
+    TYPE = "ledger.flag.raised"
+    author: str
+    reason: str
+    stage: str | None = None
+    trial: str | None = None
+    event: int | None = None
+    model: str | None = None  # if it is that model's judgement, and no person's
+    mode: str | None = None  # if it is a hit of that failure mode
+    version: int | None = None  # of the rule that found the hit
+    steps: list[int] = []  # the hit's
+
+
+class FlagResolved(Record, frozen=True):
+    TYPE = "ledger.flag.resolved"
+    flag: int  # its event
+    author: str
+    reason: str

@@ -1,0 +1,1 @@
+"""What an author does to a study: freezing, amending, revealing, flagging and redacting."""

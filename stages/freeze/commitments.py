@@ -1,0 +1,58 @@
+"""The `frozen/` folder: small text files, meant for git, that commit to each freeze."""
+
+from pathlib import Path, PurePosixPath
+
+from ledger import Checkpoint, InputError, UnreadableError, files
+from ledger.blobs import Ref, is_sealed
+from ledger.stages.events.history import Version
+from ledger.stages.inputs.text import decode, read_bytes
+
+FOLDER = "frozen"
+CHECKPOINT = "checkpoint"
+
+
+def folder_of(version: Version) -> PurePosixPath:
+    stage = PurePosixPath(version.frozen.stage)
+    return stage if version.number == 1 else stage / f"amendment-{version.number - 1}"
+
+
+def contents(version: Version) -> dict[str, Ref]:
+    """The files of a version's folder, beside its checkpoint."""
+    frozen = version.frozen
+    refs = {"manifest.json": frozen.ref, "design.toml": frozen.manifest.design}
+    if (plan := frozen.design.plan) and frozen.prose and not is_sealed(frozen.prose):
+        refs["plan" + PurePosixPath(frozen.path(plan)).suffix] = frozen.prose
+    return refs
+
+
+def checkpoints(root: Path) -> list[Path]:
+    """Every checkpoint below `root`, but for those that a recorded restore set aside."""
+    found = (*root.glob(f"*/{CHECKPOINT}"), *root.glob(f"*/amendment-*/{CHECKPOINT}"))
+    return sorted(path for path in found if not path.relative_to(root).parts[0].startswith("."))
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    """Mail and editors change line endings, and the signed text has only one kind."""
+    text = decode(str(path), read_bytes(path))
+    try:
+        return Checkpoint.parse(text.strip() + "\n")
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def write(root: Path, version: Version, checkpoint: Checkpoint) -> None:
+    """Write whichever files are absent. One that is there, even altered, is evidence and stays."""
+    folder = root / folder_of(version)
+    folder.mkdir(parents=True, exist_ok=True)
+    # Git must not convert line endings: these files are compared byte for byte.
+    wanted = {root / ".gitattributes": b"* -text\n"}
+    for name, ref in contents(version).items():
+        try:
+            wanted[folder / name] = version.frozen.read(ref)
+        except UnreadableError:
+            continue
+    wanted[folder / CHECKPOINT] = checkpoint.note.encode()
+    for path, content in wanted.items():
+        if not path.exists():
+            with files.replacing(path) as file:
+                file.write(content)

@@ -1,0 +1,230 @@
+"""From a design file in a working folder to the bytes that a freeze would store."""
+
+import posixpath
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from ledger import InputError
+from ledger.blobs import Blob, Ref, Seal
+from ledger.stages.design.frozen import FrozenDesign
+from ledger.stages.design.hypotheses import STAGE
+from ledger.stages.design.identity import canonical
+from ledger.stages.design.items import Item, Where, matches
+from ledger.stages.design.manifest import (
+    PLAN_METHOD,
+    STATISTICS_METHOD,
+    FrozenFile,
+    Manifest,
+    Methods,
+    RosterEntry,
+)
+from ledger.stages.design.schema import Design, describe, design_values
+from ledger.stages.events.history import History, Stage
+from ledger.stages.inputs.folder import DesignFolder
+from ledger.stages.inputs.rows import fold
+from ledger.stages.inputs.text import choices, read_bytes
+from ledger.stages.inputs.toml import read_toml, validate
+
+# Gives the study's seal for a label: `Vault.seal`, or a throwaway for a dry run.
+Sealer = Callable[[str], Seal]
+
+
+@dataclass(frozen=True)
+class Proposal:
+    frozen: FrozenDesign
+    blobs: dict[str, Blob]  # as the freeze event carries them
+    notes: list[str]
+
+
+def seal_label(stage: str) -> str:
+    return f"stage {stage}"
+
+
+def propose(path: Path, history: History | None, sealer: Sealer, *, dry: bool = False) -> Proposal:
+    """Read and check a design and all that it names. Nothing is written, and nothing is run.
+
+    A `dry` one is never frozen, so it may name stages that only the designs beside it describe.
+    """
+    text = read_bytes(path)
+    source = DesignFolder(path)
+    values = design_values(str(path), text, partial(source.take, key="models", shared=False))
+    design = validate(Design, str(path), values)
+    try:
+        canonical(values)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    items = _gather(design, source)
+    seal = sealer(seal_label(design.stage)) if source.withheld else None
+    stored: dict[Ref, Blob] = {}
+
+    def store(content: bytes, withheld: bool = False) -> Ref:
+        blob = Blob.of(content, seal if withheld else None)
+        return stored.setdefault(blob.ref, blob).ref
+
+    folder = "/".join("_" * max((n.split("/").count("..") for n in source.taken), default=0))
+    paths = {name: posixpath.normpath(posixpath.join(folder, name)) for name in source.taken}
+    if len(set(paths.values())) < len(paths):
+        raise source.error("files", "a folder named '_' above the design cannot be frozen")
+    files = {}
+    for name, content in source.taken.items():
+        withheld = name in source.withheld
+        fingerprint = Blob.of(content, sealer("fingerprints")).ref[-32:] if withheld else None
+        files[paths[name]] = FrozenFile(
+            store(content, withheld), name in source.shared, fingerprint
+        )
+
+    items_withheld = source.name(design.items.file or ".", "items.file") in source.withheld
+    lines = [msgspec.json.encode(dict(sorted(item.fields.items()))) for item in items]
+    roster = [
+        RosterEntry(
+            item.id,
+            item.cluster,
+            Blob.of(line, seal if items_withheld else None).ref,
+            item.labels(design.label_columns),
+            [paths[name] for name in item.files],
+        )
+        for item, line in zip(items, lines, strict=True)
+    ]
+    stages = history.stages if history else {}
+    unready = _unready(design, stages)
+    early = dry and bool(unready) and unready <= stages.keys() | _stages_beside(path)
+    if early:
+        source.notes.append(f"It can be frozen only after {', '.join(sorted(unready))}.")
+    for fault in [] if early else swapped_models(design, stages):
+        raise source.error("models", fault)
+    manifest = Manifest(
+        stage=design.stage,
+        methods=Methods(PLAN_METHOD, design.protocol.method, STATISTICS_METHOD),
+        design=store(text),
+        spec=store(msgspec.json.encode(values)),
+        roster=store(msgspec.json.encode(roster)),
+        items=store(b"\n".join(lines), items_withheld),
+        files=files,
+        folder=folder or None,
+        seal=seal.commitment if seal else None,
+        builds_on={
+            name: store(b"[]" if early else _finished_results(source, history, name))
+            for name in design.builds_on
+        },
+        baselines={} if early else _baselines(design, source, history, items),
+    )
+    refs = {"manifest": store(manifest.encode())} | manifest.refs()
+    try:
+        frozen = FrozenDesign(refs["manifest"], lambda ref: stored[ref].stored, seal)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return Proposal(frozen, {name: stored[ref] for name, ref in refs.items()}, source.notes)
+
+
+def results_of(stage: Stage) -> bytes:
+    """A finished stage's outcomes, as a later freeze commits to them."""
+    rows = []
+    for name, trial in stage.frozen.trials.items():
+        outcome = stage.outcomes[name].record
+        place = {"item": trial.item.id, "condition": trial.condition, "repeat": trial.repeat}
+        rows.append({"trial": name, **place, "status": outcome.status, "metrics": outcome.metrics})
+    return msgspec.json.encode(rows)
+
+
+def swapped_models(design: Design, stages: Mapping[str, Stage]) -> Iterator[str]:
+    """What an earlier stage showed of a model says nothing of another that took its label."""
+    for name in set(design.protocol.earlier_stages()) & stages.keys():
+        earlier = stages[name].frozen.design.models
+        for label in sorted(design.models.keys() & earlier.keys()):
+            now, then = design.models[label], earlier[label]
+            if any(getattr(now, k) != getattr(then, k) for k in ("api", "name", "base_url")):
+                yield f"{label!r} is another model than it was in stage {name}"
+
+
+def _gather(design: Design, source: DesignFolder) -> list[Item]:
+    if design.plan:
+        source.take(design.plan, "plan", shared=False)
+    for name in source.match(design.files, "files"):
+        source.take(name, "files")
+    items = design.protocol.gather(source, design.items, design.factors)
+    for name in source.match(design.withheld, "withheld"):
+        if source.path(name).samefile(source.design):
+            raise source.error("withheld", "the design itself is always public")
+        source.take(name, "withheld", shared=name not in source.taken, withheld=True)
+
+    items = _selected(source, "items.where", design.items.where, items)
+    for number, hypothesis in enumerate(design.hypotheses, 1):
+        _selected(source, f"hypotheses[{number}].where", hypothesis.where, items)
+    for number, exclusion in enumerate(design.analysis.exclude, 1):
+        _selected(source, f"analysis.exclude[{number}].where", exclusion.where, items)
+    return items
+
+
+def _selected(source: DesignFolder, key: str, where: Where, items: list[Item]) -> list[Item]:
+    """The items that a filter keeps. A column or value that no item has is surely a slip."""
+    for column, wanted in where.items():
+        columns = {name for item in items for name in item.fields}
+        if fold(column) not in map(fold, columns):
+            raise source.error(key, f"no column {column!r}{choices(column, sorted(columns))}")
+        present = sorted({item.labels([column])[column] for item in items})
+        for value in wanted if isinstance(wanted, list) else [wanted]:
+            if not any(matches({column: label}, {column: value}) for label in present):
+                hint = choices(str(value), present)
+                raise source.error(key, f"no item has {column} = {value!r}{hint}")
+        chosen = {label for label in present if matches({column: label}, {column: wanted})}
+        for label in set(present) - chosen:
+            if fold(label) in map(fold, chosen):
+                raise source.error(key, f"{column} is also spelled {label!r}; spell it one way")
+    kept = [item for item in items if matches(item.labels(where), where)]
+    if not kept:
+        raise source.error(key, "no item has all of these values")
+    return kept
+
+
+def _unready(design: Design, stages: Mapping[str, Stage]) -> set[str]:
+    unfinished = {
+        name for name, stage in stages.items() if name in design.builds_on and stage.remaining()
+    }
+    return unfinished | {*design.baselines, *design.builds_on} - stages.keys()
+
+
+def _stages_beside(design: Path) -> set[str]:
+    found = set()
+    for path in design.parent.glob("*.toml"):
+        with suppress(InputError):
+            found.add(str(read_toml(str(path), read_bytes(path)).get("stage")))
+    return found
+
+
+def _earlier(source: DesignFolder, key: str, history: History | None, name: str) -> Stage:
+    stages = history.stages if history else {}
+    if name not in stages:
+        raise source.error(key, f"no stage {name!r} is frozen yet{choices(name, stages)}")
+    return stages[name]
+
+
+def _finished_results(source: DesignFolder, history: History | None, name: str) -> bytes:
+    stage = _earlier(source, "builds_on", history, name)
+    if remaining := len(stage.remaining()):
+        raise source.error("builds_on", f"{name} has {remaining:,} trials left; finish it first")
+    return results_of(stage)
+
+
+def _baselines(
+    design: Design, source: DesignFolder, history: History | None, items: list[Item]
+) -> dict[str, Ref]:
+    found = {}
+    for number, hypothesis in enumerate(design.hypotheses, 1):
+        for side, arm in hypothesis.arms.items():
+            if STAGE not in arm:
+                continue
+            key = f"hypotheses[{number}].{side}"
+            other = _earlier(source, key, history, str(arm[STAGE])).frozen
+            try:
+                other.design.check_arm(arm, key)
+            except ValueError as error:
+                raise InputError(f"{source.design}: {error}") from None
+            if {item.id for item in items}.isdisjoint(item.id for item in other.roster):
+                raise source.error(key, f"{describe(arm)} has no item id in common with this stage")
+            found[other.stage] = other.ref
+    return found

@@ -1,0 +1,118 @@
+"""Removing leaked content from a study. Blobs can be removed; an event's own bytes never can."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ledger import InputError, UnreadableError
+from ledger.blobs import Ref, digest_of, to_bytes, to_text
+from ledger.events import Stamped
+from ledger.stages.events.history import History, own_events
+from ledger.stages.events.log import StudyLog
+from ledger.stages.freeze import commitments
+from ledger.stages.freeze.authoring import required_text
+from ledger.stages.freeze.proposal import seal_label
+
+
+@dataclass(frozen=True)
+class Redaction:
+    event: int | None  # None if it had all been redacted before
+    places: list[str]
+    removed_files: list[str]  # copies in frozen/
+    bodies: list[int]  # events whose own bytes hold the text, which nothing can remove
+
+
+def spellings(text: bytes) -> set[bytes]:
+    """`text` as it is, and as JSON escapes it: items, details and observations are kept as JSON,
+    and what a program printed into one may have been JSON already."""
+    found = {to_text(text)}
+    for _ in range(2):
+        found |= {json.dumps(s, ensure_ascii=only)[1:-1] for s in found for only in (True, False)}
+    return {text, *map(to_bytes, found)}
+
+
+def redact(log: StudyLog, reason: str, target: str | None, text: bytes | None) -> Redaction:
+    """Remove the blobs that `target` names (SEQ, SEQ:NAME or a digest), or that hold `text`."""
+    reason = required_text(reason, "--reason")
+    if text is not None and text in reason.encode("utf-8", "replace"):
+        raise InputError("the reason holds the text itself, and a reason can never be redacted")
+    history = log.history()
+    for stage in history.stages.values():
+        if stage.sealed:
+            stage.unseal(log.vault.seal(seal_label(stage.name)))
+    forms = spellings(text) if text else set()
+    places = _holding(history, forms) if forms else _named(history, target)
+    bodies = [seq for seq, body in enumerate(history.log.bodies()) if _holds(body, forms)]
+    for digest in places.keys() & _structure(history):
+        raise InputError(
+            f"{places[digest]} cannot be redacted: without it the log could not be verified. "
+            "Revoke the secret instead"
+        )
+    if fresh := [digest for digest in places if digest not in history.log.redacted]:
+        event = log.writer.redact(fresh, reason).seq
+    else:
+        event = None
+        log.writer.scrub()  # an earlier attempt may have been cut short
+    removed = _remove_copies(log, history, {*places, *history.log.redacted})
+    return Redaction(event, list(places.values()), removed, bodies)
+
+
+def _named(history: History, target: str | None) -> dict[str, str]:
+    """Where each chosen blob is, by digest."""
+    head, _, name = (target or "").partition(":")
+    if head.isdecimal() and len(head) < 20:
+        blobs = history.log.event(int(head)).blobs
+        if name in blobs or (not name and len(blobs) == 1):
+            name = name or next(iter(blobs))
+            return {digest_of(blobs[name]): f"event {head}'s {name}"}
+        raise InputError(
+            f"name one of event {head}'s blobs, as {head}:NAME: {', '.join(blobs)}"
+            if blobs
+            else f"event {head} has no blobs, and an event's own bytes can never be removed"
+        )
+    if (digest := digest_of(target or "")) not in history.log.blob_digests():
+        raise InputError(f"no blob {target!r}: give SEQ, SEQ:NAME, a digest, or --containing")
+    return {digest: f"blob {digest}"}
+
+
+def _holds(content: bytes, forms: set[bytes]) -> bool:
+    return any(form in content for form in forms)
+
+
+def _holding(history: History, forms: set[bytes]) -> dict[str, str]:
+    places: dict[str, str] = {}
+    seen: set[Ref] = set()
+    for event in own_events(history.log):
+        for name, ref in event.blobs.items():
+            with suppress(UnreadableError):
+                if ref not in seen and _holds(history.read_blob(event, ref), forms):
+                    places[digest_of(ref)] = f"event {event.seq}'s {name}"
+            seen.add(ref)
+    return places
+
+
+def _structure(history: History) -> set[str]:
+    """The blobs that verification and analysis cannot do without."""
+    needed = {e.blobs.get("token", "") for e in history.upkeep if isinstance(e.record, Stamped)}
+    for stage in history.stages.values():
+        for version in stage.versions:
+            manifest = version.frozen.manifest
+            needed |= {version.frozen.ref, manifest.spec, manifest.roster}
+            needed |= set(manifest.builds_on.values())
+    return needed
+
+
+def _remove_copies(log: StudyLog, history: History, digests: set[str]) -> list[str]:
+    assert log.folder is not None
+    copies = [
+        Path(commitments.FOLDER, commitments.folder_of(version), name)
+        for stage in history.stages.values()
+        for version in stage.versions
+        for name, ref in commitments.contents(version).items()
+        if ref in digests
+    ]
+    present = [path for path in copies if (log.folder / path).exists()]
+    for path in present:
+        (log.folder / path).unlink()
+    return [path.as_posix() for path in present]
