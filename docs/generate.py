@@ -12,7 +12,7 @@ import typer
 from pydantic.fields import FieldInfo
 
 from ledger.api.cli import app
-from ledger.stages.agent.task import RepairTask as AgentTask
+from ledger.stages.agent.task import AgentTask
 from ledger.stages.design.schema import Design
 from ledger.stages.inputs.toml import TomlTable
 from ledger.stages.repair.task import RepairTask

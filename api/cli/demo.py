@@ -20,6 +20,7 @@ from ledger.runners.runtimes.install import FetchError
 from ledger.stages import shipped
 from ledger.stages.agent.modes import MODES
 from ledger.stages.design.schema import read_design
+from ledger.stages.events.log import StudyLog
 from ledger.stages.freeze import authoring, review
 
 

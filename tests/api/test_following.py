@@ -164,7 +164,7 @@ def test_it_serves_a_bundle(finished, follow, rows, tmp_path):
 
 READER = """
 import os, pathlib, sys, ledger
-from api.web.following import Follower
+from ledger.api.web.following import Follower
 assert not os.access(sys.argv[1], os.W_OK)
 follower = Follower(ledger.open(sys.argv[1]), pathlib.Path(sys.argv[2]))
 print(follower.current().verification.ok)

@@ -20,7 +20,7 @@ from ledger.stages.events import records
 from ledger.stages.events.calls import ModelFailed, ModelRequested
 from tests import agent_study
 from tests.api.test_classify import log_of
-from tests.audit.test_conduct import append, first_trial
+from tests.audit.test_protocol_rules import append, first_trial
 from tests.model_server import Raw, in_turn
 from tests.stages.test_sealing import MARKER, withhold_file, withhold_items
 from tests.study import ROOT

@@ -16,6 +16,7 @@ import pytest
 
 import ledger
 from ledger import writer
+from ledger.stages.events.log import StudyLog
 from ledger.stages.freeze import authoring
 from tests.study import DESIGN, ITEMS, TRIAL, Study, program
 
@@ -47,7 +48,8 @@ HELD = list(
 
 def life(folder):
     """A study from its start, yielding as each of STEPS returns."""
-    with ledger.init(folder) as log:
+    ledger.init(folder).close()
+    with StudyLog.open(folder) as log:
         yield
         log.append("lab.note", {"n": 0})
         yield

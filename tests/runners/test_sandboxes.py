@@ -140,9 +140,9 @@ def test_nothing_is_left_after_we_are_killed(sandbox, runtimes, request):
     image = IMAGE if sandbox.name == "docker" else None
     source = f"""
 from pathlib import Path
-from runners.runtimes.pool import Pool
-from runners.sandboxes.choose import choose
-from stages.effects import Job
+from ledger.runners.runtimes.pool import Pool
+from ledger.runners.sandboxes.choose import choose
+from ledger.stages.events.effects import Job
 pool = Pool({{{PYTHON!r}: Path({str(runtimes[PYTHON])!r})}}, choose({sandbox.name!r}, {image!r}))
 pool.execute(Job({PYTHON!r}, "", b""))
 print(flush=True)
