@@ -1,18 +1,23 @@
-"""A signed, hash-chained log in SQLite.
+"""Preregistered experiments on a signed, hash-chained log.
 
-    with ledger.open("my-study") as log:
-        log.append("lab.note", {"text": "..."}, key="n-1")
-        for event in log.verify().events():
-            print(event.seq, event.type, event.data)
+    study = ledger.Study.create("my-study")
+    study.freeze("my-study/design.toml")
+    study.run("pilot")
+    print(study.analyze("pilot"))
 
-The names below are the public interface. This package knows nothing of experiments.
+`Study` does all that the command line does. `open` and `init` give the log beneath a study, which
+knows nothing of experiments. The names below are the public interface.
 """
+
+from typing import TYPE_CHECKING
 
 from ledger.errors import (
     CheckError,
     InputError,
     LedgerError,
+    NewerError,
     Problem,
+    StoppedError,
     StorageError,
     UnreadableError,
     VerificationError,
@@ -22,6 +27,19 @@ from ledger.log import Log, init, open
 from ledger.notes import Checkpoint
 from ledger.verified import VerifiedLog
 
+if TYPE_CHECKING:
+    from ledger.api.study import Study
+else:
+
+    def __getattr__(name: str) -> object:
+        """Load `Study` on first use, so that `import ledger` loads only the log."""
+        if name != "Study":
+            raise AttributeError(f"module 'ledger' has no attribute {name!r}")
+        from ledger.api.study import Study
+
+        return Study
+
+
 __all__ = [
     "CheckError",
     "Checkpoint",
@@ -29,8 +47,11 @@ __all__ = [
     "InputError",
     "LedgerError",
     "Log",
+    "NewerError",
     "Problem",
+    "StoppedError",
     "StorageError",
+    "Study",
     "UnreadableError",
     "VerificationError",
     "VerifiedLog",

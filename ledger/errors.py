@@ -27,6 +27,10 @@ class CheckError(LedgerError):
     """A check ran and said no."""
 
 
+class StoppedError(CheckError):
+    """A run stopped early, as when its budget is spent. What finished is kept, and it can resume."""
+
+
 class UnreadableError(CheckError):
     """Content is sealed or redacted."""
 

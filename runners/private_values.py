@@ -5,7 +5,7 @@ import socket
 
 
 def private_values() -> dict[str, bytes]:
-    """The secrets in this process's environment, and the name of this machine."""
+    """Return the secrets in this process's environment, and the name of this machine."""
     values = {
         f"the value of ${name}": value
         for name, value in os.environ.items()

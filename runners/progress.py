@@ -1,5 +1,6 @@
-"""How long work tells whoever is watching. The command line draws it; by default nobody does."""
+"""How long work reports its progress. By default no bar is drawn, and notes are logged."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -7,8 +8,8 @@ from contextlib import contextmanager
 class Progress:
     @contextmanager
     def task(self, title: str, total: int, done: int = 0) -> Iterator[Callable[[], None]]:
-        """Gives a function to call, from any thread, after each step."""
+        """Yield a function to call, from any thread, after each step."""
         yield lambda: None
 
     def note(self, text: str) -> None:
-        pass
+        logging.getLogger("ledger").info(text)

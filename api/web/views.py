@@ -97,9 +97,12 @@ class StageView:
     @classmethod
     def of(cls, study: VerifiedStudy, stage: Stage, basis: object) -> "StageView":
         history, analysis = study.history, analyze(study, stage.name)
-        figures, modes = auditor_of(stage).figures, None
+        figures: Sequence[Figure] = []
+        modes = None
         if analysis.protocol == "agent":  # its bars are drawn from `modes`, as links
-            figures, modes = None, Modes.of(runs_of(stage), disputes(history, stage))
+            modes = Modes.of(runs_of(stage), disputes(history, stage))
+        elif not stage.unavailable:
+            figures = auditor_of(stage).figures(history, stage)
         hypotheses = {
             result.id: HypothesisView(
                 result,
@@ -113,7 +116,7 @@ class StageView:
             [_freeze(stage, version) for version in stage.versions],
             hypotheses,
             _tables(analysis),
-            figures(history, stage) if figures else [],
+            figures,
             timeline.timeline_entries(history, stage),
             modes,
             stage.sealed,

@@ -74,6 +74,7 @@ class FrozenHypothesis:
             "family": design.family(self.hypothesis.family).settings(),
             "failure rule": self._failure_rule(),
             "exclusions": self._exclusions(),
+            "statistics": self.version.frozen.versions["statistics"],
             "interval": design.analysis.interval,
             "items": {trial.item.id for trial in self.trials},
             "clusters": {trial.item.id: trial.item.cluster for trial in self.trials},

@@ -152,6 +152,10 @@ def _doubts(history: History, claim: FrozenHypothesis) -> list[str]:
     doubts = [claim.late] if claim.late else []
     if not claim.version.frozen.design.family(claim.hypothesis.family).confirmatory:
         doubts.append("its family was frozen as descriptive")
+    if lacking := {
+        label for arm in (claim.treatment, claim.control) for label in arm.stage.unavailable
+    }:
+        doubts.append(f"this release lacks {', '.join(sorted(lacking))}, and cannot recompute it")
     if other := repeated_stage(history, claim):
         doubts.append(f"it repeats trials of stage {other}")
     if time := predates_its_plan(claim):

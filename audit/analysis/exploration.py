@@ -1,7 +1,6 @@
 """Contrasts that a reader asks for after the fact. They are in no family and confirm nothing."""
 
 import shlex
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from msgspec import structs
@@ -13,11 +12,11 @@ from ledger.audit.analysis.decisions import HypothesisResult, conclude, measure
 from ledger.audit.tables import count
 from ledger.stages.design.frozen import FrozenDesign
 from ledger.stages.design.hypotheses import STAGE, Arm, Family, Hypothesis
-from ledger.stages.design.items import Item
-from ledger.stages.design.schema import in_arm
+from ledger.stages.design.items import Item, Where
 from ledger.stages.events.history import History, Stage
 from ledger.stages.inputs.rows import fold
 from ledger.stages.inputs.text import choices
+from ledger.stages.inputs.toml import text_of
 
 _WHY = "this contrast was not frozen, and its p is not corrected for other looks at the results"
 
@@ -30,25 +29,26 @@ class ContrastQuery:
     where: dict[str, list[str]]  # an item needs one of the values in each column
 
     @classmethod
-    def parse(
-        cls,
-        metric: str | None,
-        treatment: Sequence[str] | None,
-        control: Sequence[str] | None,
-        where: Sequence[str] | None,
+    def of(
+        cls, metric: str | None, treatment: Arm | None, control: Arm | None, where: Where | None
     ) -> "ContrastQuery | None":
-        """From a command's options. None if none of them was given."""
+        """Check a reader's request for a contrast. Return None if there is no request."""
         if metric is None and not (treatment or control or where):
             return None
         if not (metric and treatment and control):
             given = {"--metric": metric, "--treatment": treatment, "--control": control}
             absent = " and ".join(option for option, value in given.items() if not value)
             raise InputError(f"an exploratory contrast also needs {absent}")
-        arms = _arm("--treatment", treatment), _arm("--control", control)
-        return cls(metric, *arms, _pairs("--where", "COLUMN=VALUE", where or []))
+        for option, arm in ("--treatment", treatment), ("--control", control):
+            if STAGE in arm:
+                raise InputError(
+                    f"{option}: only a frozen hypothesis can compare with another stage"
+                )
+        values = {c: v if isinstance(v, list) else [v] for c, v in (where or {}).items()}
+        return cls(metric, treatment, control, {c: [*map(text_of, v)] for c, v in values.items()})
 
     def options(self) -> str:
-        """The inverse of `parse`, quoted for a shell."""
+        """Return the command-line options that ask for this contrast, quoted for a shell."""
         pairs = [
             *(("--treatment", factor, level) for factor, level in self.treatment.items()),
             *(("--control", factor, level) for factor, level in self.control.items()),
@@ -63,7 +63,7 @@ class Contrast(HypothesisResult, frozen=True, kw_only=True):
 
 
 def explore(history: History, stage: Stage, question: ContrastQuery) -> Contrast:
-    """A two-sided test under the stage's frozen rules for failures, exclusions and intervals."""
+    """Run a two-sided test under the stage's frozen rules for failures and exclusions."""
     _check_metric(stage, question.metric)
     _check_arms(stage.frozen, question)
     hypothesis = Hypothesis(
@@ -89,28 +89,6 @@ def explore(history: History, stage: Stage, question: ContrastQuery) -> Contrast
     return Contrast(**structs.asdict(conclude([result])[0]), where=question.where)
 
 
-def _pairs(option: str, form: str, texts: Sequence[str]) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
-    for text in texts:
-        name, sign, value = (part.strip() for part in text.partition("="))
-        if not (name and sign):
-            raise InputError(f"{option} takes {form}, not {text!r}")
-        if value not in found.setdefault(name, []):
-            found[name].append(value)
-    return found
-
-
-def _arm(option: str, texts: Sequence[str]) -> Arm:
-    arm: Arm = {}
-    for factor, levels in _pairs(option, "FACTOR=LEVEL", texts).items():
-        if len(levels) > 1:
-            raise InputError(f"{option} gives {factor} {len(levels)} levels; an arm has one")
-        if factor == STAGE:
-            raise InputError(f"{option}: only a frozen hypothesis can compare with another stage")
-        arm[factor] = levels[0]
-    return arm
-
-
 def _check_metric(stage: Stage, metric: str) -> None:
     design = stage.frozen.design
     known = stage.reported_metrics()
@@ -128,8 +106,7 @@ def _check_arms(frozen: FrozenDesign, question: ContrastQuery) -> None:
         frozen.design.check_arm(question.control, "--control")
     except ValueError as error:
         raise InputError(str(error)) from None
-    conditions = frozen.design.crossed()
-    if any(in_arm(c, question.treatment) and in_arm(c, question.control) for c in conditions):
+    if frozen.design.overlap(question.treatment, question.control):
         raise InputError("--treatment and --control overlap; give one factor two levels")
 
 
@@ -147,7 +124,7 @@ def selected_items(frozen: FrozenDesign, where: dict[str, list[str]]) -> set[str
 
 
 def _column(frozen: FrozenDesign, column: str) -> dict[str, str]:
-    """Each item's value. The roster stays readable when the items are sealed or redacted."""
+    """Return each item's value, from the roster if possible, since that is never sealed."""
     table, roster = frozen.design.items, frozen.roster
     if column in frozen.design.label_columns:
         return {item.id: item.labels[column] for item in roster}
@@ -164,7 +141,7 @@ def _column(frozen: FrozenDesign, column: str) -> dict[str, str]:
 
 
 def _unruled_failures(claim: FrozenHypothesis) -> str | None:
-    """A rule that gives failed trials values need not have foreseen this metric."""
+    """Say so if trials failed, and the frozen values for failures leave this metric out."""
     rule, metric = claim.version.frozen.design.analysis.failed, claim.hypothesis.metric
     failed = sum(status_of(claim.stage, trial.id) == "failed" for trial in claim.trials)
     if failed and isinstance(rule, dict) and metric not in rule:

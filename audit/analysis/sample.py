@@ -1,16 +1,18 @@
 """From trials to one value for each cluster, under a design's frozen rules."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 from ledger.audit.statistics.exact import INPUT_BITS, denoise, finite
 from ledger.audit.statistics.intervals import mean
 from ledger.stages.design.frozen import FrozenDesign, Trial
+from ledger.stages.design.hypotheses import AnalysisRules, Exclusion
 from ledger.stages.design.items import matches
 from ledger.stages.events.history import Stage
-from ledger.stages.events.records import Metrics
+from ledger.stages.events.records import Metrics, TrialFinished
 
 
 @dataclass(frozen=True)
@@ -25,27 +27,22 @@ class ArmSample:
 
     @classmethod
     def of(cls, frozen: FrozenDesign, stage: Stage, trials: Iterable[Trial]) -> "ArmSample":
-        """`frozen` gives the rules and the items' labels; `stage`, which may be a baseline, the
-        outcomes."""
+        """Apply the rules of `frozen` to the outcomes of `stage`, which may be a baseline."""
         rules, labels = frozen.design.analysis, {item.id: item.labels for item in frozen.roster}
         by_item: dict[str, list[Metrics]] = {}
         missing = failed = excluded = 0
         for trial in trials:
-            applying = rules.exclude and [
-                rule for rule in rules.exclude if matches(labels[trial.item.id], rule.where)
-            ]
-            if applying and any(rule.unless is None for rule in applying):
-                excluded += 1
-                continue
-            counted = by_item.setdefault(trial.item.id, [])
             outcome = stage.outcomes.get(trial.id)
-            if outcome is None:
+            exclusion = exclusion_of(rules, labels[trial.item.id], outcome and outcome.record)
+            if exclusion is None or exclusion.unless:  # else the whole item is left out
+                counted = by_item.setdefault(trial.item.id, [])
+            if exclusion:
+                excluded += 1
+            elif outcome is None:
                 missing += 1
             elif outcome.record.status == "failed":
                 failed += 1
                 counted += [dict(rules.failed)] if isinstance(rules.failed, dict) else []
-            elif applying and any(rule.drops(outcome.record.metrics) for rule in applying):
-                excluded += 1
             else:
                 counted.append(outcome.record.metrics)
         complete = not missing and not (failed and rules.failed == "incomplete")
@@ -57,7 +54,7 @@ class ArmSample:
         ]
 
     def item_means(self, metric: str) -> dict[str, float]:
-        """An item with no defined value has no entry."""
+        """Return the mean of each item that has a defined value."""
         return {item: mean(found) for item in self.by_item if (found := self.values(item, metric))}
 
 
@@ -96,9 +93,21 @@ class PairedSample:
 
     @property
     def scale(self) -> float:
-        """Of the discordant clusters only, so that a huge tied one does not drown the rest."""
+        """The largest value in a discordant cluster. A huge tied one would drown the rest."""
         clusters = zip(self.scales, self.difference, strict=True)
         return max((scale for scale, difference in clusters if difference), default=0.0)
+
+
+def exclusion_of(
+    rules: AnalysisRules, labels: Mapping[str, str], outcome: TrialFinished | None
+) -> Exclusion | None:
+    """Return the frozen rule that leaves a trial out, if any. Rules on items come first."""
+    if not rules.exclude:
+        return None
+    applying = [rule for rule in rules.exclude if matches(labels, rule.where)]
+    on_items = (rule for rule in applying if rule.unless is None)
+    on_results = (rule for rule in applying if outcome and rule.drops(outcome.metrics))
+    return next(chain(on_items, on_results), None)
 
 
 def cluster_means(frozen: FrozenDesign, item_means: dict[str, float]) -> list[float]:
@@ -106,7 +115,7 @@ def cluster_means(frozen: FrozenDesign, item_means: dict[str, float]) -> list[fl
 
 
 def _by_cluster(frozen: FrozenDesign, by_item: dict[str, float]) -> list[list[float]]:
-    """In the order of the clusters' names, so that the order of a file's rows changes nothing."""
+    """Group values by cluster, in the order of names, so that the order of rows is irrelevant."""
     clusters = defaultdict(list)
     for item in frozen.roster:
         if item.id in by_item:

@@ -16,6 +16,7 @@ from ledger.audit.tables import Row, Table, TrialSelection, count, interval
 from ledger.audit.verify.auditor import auditor_of
 from ledger.audit.verify.study import VerifiedStudy
 from ledger.events import Redacted, Restored
+from ledger.stages.components import labels_of, require_available
 from ledger.stages.design.schema import Condition, describe
 from ledger.stages.events.environment import differences
 from ledger.stages.events.history import History, Stage
@@ -46,11 +47,17 @@ class Analysis(Struct, frozen=True):
     deviations: list[Departure]
     caveats: list[str]
     exploratory: list[Contrast]  # only what the reader asked for
+    components: list[str]  # the versions that the stage is frozen with
 
 
 def analyze(study: VerifiedStudy, name: str, question: ContrastQuery | None = None) -> Analysis:
     history, stage = study.history, study.history.stage(name)
-    design, means, own_tables = stage.frozen.design, _means(stage), auditor_of(stage).tables
+    for frozen in (version.frozen for version in stage.versions):
+        require_available(
+            {"statistics": frozen.versions["statistics"]}, frozen.design.newest_components()
+        )
+    design, means = stage.frozen.design, _means(stage)
+    own_tables = None if stage.unavailable else auditor_of(stage).tables(history, stage)
     contrasts = [explore(history, stage, question)] if question else []
     return Analysis(
         name,
@@ -59,7 +66,7 @@ def analyze(study: VerifiedStudy, name: str, question: ContrastQuery | None = No
         accounting.account(stage),
         accounting.accounts_by_condition(stage),
         means,
-        own_tables(history, stage) if own_tables else [means_table(means)],
+        [means_table(means)] if own_tables is None else own_tables,
         [replace(r, provenance=_both_arms(stage, r)) for r in decide(history, stage)],
         _model_use(stage),
         timeline.amendments(stage),
@@ -70,6 +77,7 @@ def analyze(study: VerifiedStudy, name: str, question: ContrastQuery | None = No
             *_caveats(history, stage),
         ],
         [replace(c, provenance=_both_arms(stage, c)) for c in contrasts],
+        labels_of(stage.frozen.versions),
     )
 
 
@@ -126,13 +134,18 @@ def means_table(means: list[Mean]) -> Table:
 
 
 def _caveats(history: History, stage: Stage) -> list[str]:
-    """What else happened that a reader of these numbers must know."""
+    """Return what else happened that a reader of these numbers must know."""
     caveats = [
         f"{hypothesis.id} has a margin. With few clusters, or mostly tied ones, that test says "
         '"no worse" more often than alpha allows.'
         for hypothesis in stage.frozen.design.hypotheses
         if hypothesis.margin
     ]
+    if history.unknown:
+        caveats.append(
+            f"The log has {count(len(history.unknown), 'event')} of a type that this release does "
+            "not know, and cannot take into account."
+        )
     for run in stage.runs:
         version = stage.version_at(run.seq)
         if changed := differences(version.event.record.environment, run.record.environment):

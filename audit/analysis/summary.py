@@ -1,5 +1,7 @@
 """An analysis as tables and sentences, which the terminal and the reports both show."""
 
+from dataclasses import dataclass
+
 from ledger.audit.analysis.decisions import HypothesisResult
 from ledger.audit.analysis.exploration import Contrast
 from ledger.audit.analysis.provenance import of_condition
@@ -8,6 +10,30 @@ from ledger.audit.tables import Row, Table, count, interval, number
 from ledger.stages.design.schema import describe
 
 _USUAL = ("stop", "tool_calls")
+
+
+@dataclass(frozen=True)
+class Section:
+    """A titled list of sentences."""
+
+    title: str
+    lines: list[str]
+
+
+def sections(analysis: Analysis, *, detail: bool = False) -> list[Table | Section]:
+    """Return what the terminal and a notebook show of an analysis, in order."""
+    tables = [accounting_table(analysis), models_table(analysis), *analysis.tables]
+    shown: list[Table | Section] = [table for table in tables if detail or not table.detail]
+    for table, results in (
+        (decisions_table(analysis.hypotheses), analysis.hypotheses),
+        (exploratory_table(analysis.exploratory), analysis.exploratory),
+    ):
+        shown += [table, *(Section(headline(result), explanation(result)) for result in results)]
+    shown += [
+        Section("Changes after the freeze", departures(analysis)),
+        Section("Keep in mind", analysis.caveats),
+    ]
+    return [part for part in shown if (part.rows if isinstance(part, Table) else part.lines)]
 
 
 def accounting_table(analysis: Analysis) -> Table:
@@ -47,7 +73,7 @@ def models_table(analysis: Analysis) -> Table:
 
 
 def departures(analysis: Analysis) -> list[str]:
-    """A sentence for each amendment and deviation, in the order in which they came."""
+    """Return a sentence for each amendment and deviation, in the order in which they came."""
     lines = {
         a.event: f"Amendment {number}, {a.timing} ({a.known}), changed {', '.join(a.changed)}"
         + (
@@ -77,7 +103,7 @@ def decisions_table(results: list[HypothesisResult], title: str = "Hypotheses") 
 
 
 def exploratory_table(contrasts: list[Contrast]) -> Table:
-    """It has no column for a decision: nothing was at stake."""
+    """Tabulate exploratory contrasts. They get no decision, since nothing was at stake."""
     rows: list[Row] = [
         ([c.metric, c.estimate, interval(*c.ci), c.p, c.clusters, _standing(c)], c.provenance)
         for c in contrasts
@@ -112,7 +138,7 @@ def headline(result: HypothesisResult) -> str:
 
 
 def explanation(result: HypothesisResult) -> list[str]:
-    """Why a hypothesis was decided as it was, a line for each part."""
+    """Return why a hypothesis was decided as it was, a line for each part."""
     lines = [result.statement] if result.statement else []
     if result.items:
         dropped = f"; {count(result.items_dropped, 'item')} dropped for want of a value in one arm"

@@ -10,9 +10,9 @@ from ledger.audit.projections.intake import Intake
 from ledger.blobs import is_sealed, to_text
 from ledger.events import Record
 from ledger.stages.agent.modes import MODES
-from ledger.stages.agent.records import Ended, Observed
+from ledger.stages.agent.records import Ended
 from ledger.stages.events.history import Logged, Stage
-from ledger.stages.events.records import OfStage, TrialFinished
+from ledger.stages.events.records import Observed, OfStage, TrialFinished
 
 
 def finished(intake: Intake, event: Logged[TrialFinished]) -> None:

@@ -10,10 +10,11 @@ from ledger.audit.projections.batch import as_json
 from ledger.audit.projections.intake import Intake
 from ledger.blobs import Ref, digest_of, is_sealed, to_text
 from ledger.events import Record
-from ledger.stages.agent.records import Observed
 from ledger.stages.events import records
 from ledger.stages.events.calls import ModelFailed, ModelReplied, ModelRequested
-from ledger.stages.events.history import RECORDS, Logged
+from ledger.stages.events.history import Logged
+from ledger.stages.events.records import Observed
+from ledger.stages.events.types import record_type
 from ledger.stages.repair.verdicts import Verdict
 
 # A type that is not here still has its rows in `events`, `blobs` and `uses`.
@@ -37,7 +38,7 @@ _WRITERS: dict[type[Record], list[Callable[[Intake, Logged[Any]], None]]] = {
 def take_in(intake: Intake) -> None:
     log, last_events = intake.history.log, {}
     for event in log.events(intake.start):
-        record = event.record(RECORDS[event.type]) if event.type in RECORDS else None
+        record = event.record(kind) if (kind := record_type(event.type)) else None
         stage, trial = getattr(record, "stage", None), getattr(record, "trial", None)
         intake.put(
             "events",

@@ -9,6 +9,7 @@ from ledger import InputError, Problem, UnreadableError
 from ledger.audit.verify.checklist import Recheck
 from ledger.audit.verify.replies import recorded_reply
 from ledger.blobs import digest_of
+from ledger.stages.components import same_facts
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.events.calls import MODEL_FAILURE, ModelReplied
 from ledger.stages.events.effects import EffectResult, Job, Observation, execution_key
@@ -59,18 +60,21 @@ def recheck(history: History, stage: Stage) -> Recheck:
                 result.problems.append(Problem(outcome.seq, message))
             continue
         effects = _RecordedEffects(history, stage, frozen, trial.repeat, verdicts, result)
+        used = f"(under {', '.join(frozen.trial_components)})"
         try:
             if repair.run(frozen, trial, effects) != outcome.record.metrics:
                 raise _ContradictionError(None, "its metrics do not follow from its verdicts")
             if len(auditing.flags(trial.item.id, outcome.record.metrics)) != raised[name]:
                 raise _ContradictionError(None, "its model's flags are not those that it calls for")
-            result.checked += 1
+            result.reproduced += 1
         except UnreadableError:
             result.unchecked["outcomes rest on tasks or replies that are sealed or redacted"] += 1
         except _ContradictionError as error:
-            result.problems.append(Problem(error.args[0] or outcome.seq, error.args[1]))
+            result.problems.append(Problem(error.args[0] or outcome.seq, f"{error.args[1]} {used}"))
         except (InputError, LookupError, ValueError, msgspec.MsgspecError) as error:
-            result.problems.append(Problem(outcome.seq, f"its evidence is unusable: {error}"))
+            result.problems.append(
+                Problem(outcome.seq, f"its evidence is unusable {used}: {error}")
+            )
     prompts = "prompts were made from templates; only `ledger replay` checks how"
     result.unchecked_events[prompts].update(*stage.calls.replies.values())
     return result
@@ -82,13 +86,13 @@ def _frozen_for(frozen: FrozenDesign, trial: Trial) -> set[str]:
 
 
 def _carried(history: History, stage: Stage) -> set[str]:
-    """All that the stage's effects carry: a resumed run reads them back."""
+    """Return the blobs of the stage's effects, which a resumed run reads back."""
     events = map(history.event, stage.effects.values())
     return {digest_of(ref) for event in events for ref in event.blobs.values()}
 
 
 class _RecordedEffects:
-    """A lab that executes nothing: it finds each effect in the log, and checks it."""
+    """An effect handler that executes nothing: it finds each effect in the log, and checks it."""
 
     def __init__(
         self,
@@ -130,7 +134,7 @@ class _RecordedEffects:
         return msgspec.json.decode(observed, type=Observation)
 
     def ask(self, trial: Trial, key: str, request: Callable[[], Request]) -> Reply:
-        """The request is not made again: its template is a program, and only replay runs those."""
+        """Find the reply. The request is not rebuilt, since only a replay runs templates."""
         event, name = self._history.event(self._seq(key)), model_of(trial)
         if not (isinstance(event.record, ModelReplied) and event.record.model == name):
             raise _ContradictionError(event.seq, "it is not the reply that its key names")
@@ -142,7 +146,7 @@ class _RecordedEffects:
             if not isinstance(event.record, Verdict | InputsWritten | Answered):
                 raise _ContradictionError(event.seq, "it is not the verdict that its key names")
             try:
-                if make().record != msgspec.structs.replace(event.record, uses=[]):
+                if not same_facts(make().record, msgspec.structs.replace(event.record, uses=[])):
                     message = "this verdict does not follow from the recorded executions"
                     raise _ContradictionError(event.seq, message)
             except UnreadableError:

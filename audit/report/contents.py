@@ -113,9 +113,9 @@ def _forests(
 
 
 def _measurements(history: History, stage: Stage, analysis: Analysis) -> list[Block]:
-    figures = auditor_of(stage).figures
+    figures = [] if stage.unavailable else auditor_of(stage).figures(history, stage)
     tables = [table for table in analysis.tables if table.rows and not table.detail]
-    return [*tables, *(figures(history, stage) if figures else [])]
+    return [*tables, *figures]
 
 
 def _details(analysis: Analysis) -> list[Block]:

@@ -1,54 +1,35 @@
-"""What the audit knows of each protocol."""
+"""What every protocol tells verification and analysis. `stages.registry` lists the protocols."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
-from ledger.audit.agent import recheck as agent_recheck
-from ledger.audit.agent import stage as agent_stage
 from ledger.audit.figures import Figure
-from ledger.audit.prompt import recheck as prompt_recheck
-from ledger.audit.repair import caveats as repair_caveats
-from ledger.audit.repair import recheck as repair_recheck
-from ledger.audit.repair import tables as repair_tables
 from ledger.audit.tables import Table
 from ledger.audit.verify.checklist import Recheck
+from ledger.stages import registry
 from ledger.stages.events.history import History, Stage
 
 
-def _user_code(history: History, stage: Stage) -> Recheck:
-    what = "outcomes come from the author's own code; only `ledger replay` can check them"
-    return Recheck(unchecked=Counter({what: len(stage.outcomes)}))
-
-
-def _imported(history: History, stage: Stage) -> Recheck:
-    what = "outcomes were imported; nothing shows how or when they were produced"
-    return Recheck(unchecked=Counter({what: len(stage.outcomes)}))
-
-
-@dataclass(frozen=True)
 class Auditor:
-    recheck: Callable[[History, Stage], Recheck]
-    # Its own tables, which stand in for the general table of means.
-    tables: Callable[[History, Stage], list[Table]] | None = None
-    # Its own figures, which reports show after those tables.
-    figures: Callable[[History, Stage], Sequence[Figure]] | None = None
-    # What its recorded results oblige it to say.
-    caveats: Callable[[History, Stage], list[str]] = lambda history, stage: []
+    @staticmethod
+    def recheck(history: History, stage: Stage) -> Recheck:
+        """Recompute the stage's outcomes from what was recorded, as far as that can be done."""
+        raise NotImplementedError
+
+    @staticmethod
+    def tables(history: History, stage: Stage) -> list[Table] | None:
+        """Return the protocol's own tables, or None to show the general table of means."""
+        return None
+
+    @staticmethod
+    def figures(history: History, stage: Stage) -> Sequence[Figure]:
+        """Return the protocol's own figures, which reports show after its tables."""
+        return []
+
+    @staticmethod
+    def caveats(history: History, stage: Stage) -> list[str]:
+        """Return what a reader must know, given the recorded results."""
+        return []
 
 
-_AUDITORS = {
-    "python": Auditor(_user_code),
-    "prompt": Auditor(prompt_recheck.recheck),
-    "external": Auditor(_imported),
-    "repair": Auditor(
-        repair_recheck.recheck, repair_tables.tables, repair_tables.figures, repair_caveats.caveats
-    ),
-    "agent": Auditor(
-        agent_recheck.recheck, agent_stage.tables, agent_stage.figures, agent_stage.caveats
-    ),
-}
-
-
-def auditor_of(stage: Stage) -> Auditor:
-    return _AUDITORS[stage.frozen.design.protocol.kind]
+def auditor_of(stage: Stage) -> type[Auditor]:
+    return registry.implementation(stage.frozen.design.protocol.kind, Auditor)

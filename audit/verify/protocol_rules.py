@@ -19,6 +19,7 @@ import msgspec
 from ledger import InputError, Problem, UnreadableError, VerificationError, VerifiedLog
 from ledger.blobs import Blob, Seal, is_sealed
 from ledger.events import Record
+from ledger.stages.components import labels_of
 from ledger.stages.design.frozen import FrozenDesign
 from ledger.stages.design.items import Item
 from ledger.stages.design.schema import design_values
@@ -34,7 +35,7 @@ _OfTrial = records.TrialStarted | records.TrialFinished
 
 
 class ProtocolChecker:
-    """Follows a log as it grows. Once it has raised, it is of no further use."""
+    """Checks a log against the rules as it grows. Once it has raised, it is of no further use."""
 
     def __init__(self, log: VerifiedLog) -> None:
         self.history = History(log)
@@ -48,18 +49,18 @@ class ProtocolChecker:
         history.log, self._read = log, log.size
         try:
             for event in own_events(log, start):
-                self._note(event, _before(history, event, self._effects))
+                self._note(event, _event_faults(history, event, self._effects))
                 history.apply(event)
                 if isinstance(event.record, records.Effect):
                     self._effects[event.seq] = event.record.stage
                 if isinstance(event.record, records.StageFrozen):
-                    self._note(event, _freeze(history, history.stages[event.record.stage]))
+                    self._note(event, _freeze_faults(history, history.stages[event.record.stage]))
                 if len(self._problems) >= _MOST_PROBLEMS:
                     break
             for stage in history.stages.values():  # last, when revealed keys are known
                 for version in stage.versions:
                     if max(version.seq, stage.revealed or 0) >= start:
-                        self._note(version.event, _contents(version.frozen))
+                        self._note(version.event, _content_faults(version.frozen))
         except VerificationError as error:
             self._problems += error.problems
         if self._problems:
@@ -73,7 +74,9 @@ class ProtocolChecker:
             self._problems.append(Problem(event.seq, f"what it carries is unusable: {error}"))
 
 
-def _before(history: History, event: Logged[Record], effects: dict[int, str]) -> Iterator[str]:
+def _event_faults(
+    history: History, event: Logged[Record], effects: dict[int, str]
+) -> Iterator[str]:
     record = event.record
     if isinstance(record, records.FlagRaised):
         with suppress(InputError):
@@ -90,14 +93,15 @@ def _before(history: History, event: Logged[Record], effects: dict[int, str]) ->
     if type(record) is records.StageFrozen:
         yield f"stage {stage.name!r} is frozen a second time, with no amendment"
     if isinstance(record, _OfTrial):
-        yield from _trial(stage, record)
+        yield from _trial_faults(stage, record)
     if isinstance(record, CallEvent):
-        yield from _call(stage, record)
+        yield from _call_faults(stage, record)
     if isinstance(record, records.Effect) and record.effect in stage.effects:
         yield f"it repeats the effect of event {stage.effects[record.effect]}"
     if isinstance(record, records.Derived):
-        for seq in (seq for seq in record.uses if effects.get(seq) != stage.name):
-            yield f"it rests on event {seq}, which is no earlier effect of this stage"
+        for seq in record.uses:
+            if effects.get(seq) != stage.name and seq not in history.unknown:
+                yield f"it rests on event {seq}, which is no earlier effect of this stage"
     if isinstance(record, records.StageRevealed):
         commitments = {version.frozen.manifest.seal for version in stage.versions} - {None}
         if commitments != {Seal(record.key).commitment}:
@@ -106,7 +110,7 @@ def _before(history: History, event: Logged[Record], effects: dict[int, str]) ->
             yield f"it reveals files of stage {other.name!r}, which has trials left"
 
 
-def _trial(stage: Stage, record: _OfTrial) -> Iterator[str]:
+def _trial_faults(stage: Stage, record: _OfTrial) -> Iterator[str]:
     trial = stage.frozen.trials.get(record.trial)
     if trial is None:
         yield f"trial {record.trial} is not in the frozen plan of {stage.name!r}"
@@ -126,7 +130,7 @@ def _trial(stage: Stage, record: _OfTrial) -> Iterator[str]:
         yield f"trial {trial} has a metric too large to be analysed"
 
 
-def _call(stage: Stage, record: CallEvent) -> Iterator[str]:
+def _call_faults(stage: Stage, record: CallEvent) -> Iterator[str]:
     design, trial = stage.frozen.design, stage.frozen.trials.get(record.trial)
     if trial is None or record.trial not in stage.starts or record.trial in stage.outcomes:
         yield f"it calls a model for trial {record.trial}, which is not under way"
@@ -141,7 +145,7 @@ def _call(stage: Stage, record: CallEvent) -> Iterator[str]:
         yield f"it calls a model though {reason}"
 
 
-def _freeze(history: History, stage: Stage) -> Iterator[str]:
+def _freeze_faults(history: History, stage: Stage) -> Iterator[str]:
     version = stage.versions[-1]
     frozen, manifest = version.frozen, version.frozen.manifest
     if not stage.name == manifest.stage == frozen.design.stage:
@@ -172,16 +176,18 @@ def _has_results(stage: Stage | None, results: bytes) -> bool:
     return bool(msgspec.json.decode(results_of(stage)) == msgspec.json.decode(results))
 
 
-def _contents(frozen: FrozenDesign) -> Iterator[str]:
-    """What a reader of frozen/ sees must be what runners and analyses used."""
+def _content_faults(frozen: FrozenDesign) -> Iterator[str]:
+    """Check that what a reader of frozen/ sees is what runners and analyses used."""
     manifest, design = frozen.manifest, frozen.design
     with suppress(UnreadableError):
+        (reader,) = labels_of(frozen.versions, "text")
         try:
             stated = design_values("the design", frozen.read(manifest.design), frozen.file)
         except InputError:
             stated = None
-        if stated != msgspec.json.decode(frozen.read(manifest.spec)):
-            yield "the design's text does not say what was frozen as its values"
+        values = msgspec.json.decode(frozen.read(manifest.spec))
+        if stated != values and reader not in frozen.unavailable:
+            yield f"the design's text does not say what was frozen as its values, read by {reader}"
     if frozen.seal and manifest.seal not in (None, frozen.seal.commitment):
         return  # a wrong key is the fault of its reveal, and not of this freeze
     if frozen.seal:

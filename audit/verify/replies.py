@@ -2,21 +2,34 @@
 
 from dataclasses import replace
 
+from ledger.stages.components import labels_of
 from ledger.stages.design.frozen import FrozenDesign
 from ledger.stages.events.calls import ModelReplied
 from ledger.stages.events.history import History
-from ledger.stages.models.dialects import DIALECTS
 from ledger.stages.models.messages import Reply
 
 
 def recorded_reply(history: History, frozen: FrozenDesign, seq: int, model: str) -> Reply:
-    """Raises ValueError unless event `seq` is a reply of `model`, and says what it carries."""
+    """Return the reply of `model` at event `seq`, as `frozen` reads it.
+
+    Raises ValueError if that event is something else, or misdescribes the reply.
+    """
     event = history.event(seq)
     if not isinstance(said := event.record, ModelReplied) or said.model != model:
         raise ValueError(f"event {seq}, on which it rests, is no reply of {model}")
-    reply = DIALECTS[frozen.design.models[model].api].decode(frozen.read(event.blobs["reply"]))
+    body, then = (
+        frozen.read(event.blobs["reply"]),
+        history.stages[said.stage].version_at(seq).frozen,
+    )
+    label = labels_of(then.versions, then.design.models[model].api)[0]
+    try:
+        reply = then.dialect(model).decode(body)
+    except ValueError as error:
+        raise ValueError(f"{label} cannot read the reply of event {seq}: {error}") from None
     # Reports and budgets read the event, and not the reply.
     stated = said.answered_by, said.finish, said.input_tokens, said.output_tokens
     if stated != (reply.model, reply.finish, reply.input_tokens, reply.output_tokens):
-        raise ValueError(f"event {seq}, on which it rests, misdescribes the reply that it carries")
+        raise ValueError(f"event {seq} misdescribes the reply that it carries, as {label} reads it")
+    if frozen.dialect(model) is not then.dialect(model):  # an amendment named another version
+        reply = frozen.dialect(model).decode(body)
     return replace(reply, seconds=said.ms / 1000)

@@ -1,11 +1,11 @@
 """Verifying a study. This alone makes the type that analyses take."""
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
 from ledger import Log, VerificationError, VerifiedLog
-from ledger.audit.agent.recheck import recheck_observations
 from ledger.audit.tables import count
 from ledger.audit.verify.auditor import auditor_of
 from ledger.audit.verify.checklist import Checklist, Recheck
@@ -29,11 +29,11 @@ class VerifiedStudy:
 
     def __post_init__(self) -> None:
         if self._proof is not _VERIFIED:
-            raise RuntimeError("only audit.study.verify makes a VerifiedStudy")
+            raise RuntimeError("only audit.verify.study.verify makes a VerifiedStudy")
 
 
 def verify(log: Log, anchors: TrustAnchors | None = None) -> VerifiedStudy:
-    """Raises VerificationError, with the first bad event first. Runs nothing that the log holds."""
+    """Check a log's integrity and protocol, running nothing in it. Raises VerificationError."""
     verified = log.verify()
     return Verifier(verified, log.folder, anchors).check(verified)
 
@@ -52,7 +52,7 @@ class Verifier:
         self._observed = 0, Recheck()
 
     def check(self, log: VerifiedLog) -> VerifiedStudy:
-        """`log` extends the last one. All results share one history, which this moves on."""
+        """Verify `log`, which extends the last one. All results share one growing history."""
         self._checker.follow(log)
         history, checklist = self._checker.history, Checklist()
         if self._readable != (readable := history.readable()):
@@ -69,6 +69,9 @@ class Verifier:
             _disclose_seal(stage, checklist)
         done, observed = self._observed
         if done < len(history.observations):
+            # Imported here, since the rules' shell parser is slow to load.
+            from ledger.audit.verify.classifications import recheck_observations
+
             observed.extend(recheck_observations(history, done))
             self._observed = len(history.observations), observed
         checklist.add("Observations", "classification", observed)
@@ -81,8 +84,12 @@ class Verifier:
     def _recheck(self, history: History, stage: Stage) -> Recheck:
         done, recheck = self._rechecks.get(stage.name, (0, Recheck()))
         if new := list(islice(reversed(stage.outcomes.items()), len(stage.outcomes) - done)):
-            only_new = replace(stage, outcomes=dict(reversed(new)))
-            recheck.extend(auditor_of(stage).recheck(history, only_new))
+            outcomes = dict(reversed(new))
+            for name in list(outcomes) if any(v.frozen.unavailable for v in stage.versions) else ():
+                if lacking := ", ".join(stage.unavailable_for(name)):
+                    recheck.unchecked[f"outcomes need {lacking}, which this release lacks"] += 1
+                    del outcomes[name]
+            recheck.extend(auditor_of(stage).recheck(history, replace(stage, outcomes=outcomes)))
         self._rechecks[stage.name] = len(stage.outcomes), recheck
         return recheck
 
@@ -97,6 +104,16 @@ def _disclose_seal(stage: Stage, checklist: Checklist) -> None:
 
 
 def _disclose(history: History, checklist: Checklist) -> None:
+    checklist.not_established += [
+        f"What {count(amount, 'event')} of the type {kind!r:.80} means: this release does not "
+        "know it, so it is not checked."
+        for kind, amount in Counter(history.unknown.values()).items()
+    ]
+    checklist.not_established += [
+        f"{stage.name}: what rests on {', '.join(lacking)}, which this release lacks."
+        for stage in history.stages.values()
+        if (lacking := stage.unavailable)
+    ]
     if redacted := len(history.log.redacted):
         checklist.not_established.append(f"What {count(redacted, 'redacted blob')} held.")
     checklist.not_established += [

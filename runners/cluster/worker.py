@@ -14,8 +14,7 @@ from ledger.runners.cluster.rpc import Line, Listing
 from ledger.runners.engine.caller import ModelCall
 from ledger.runners.engine.handle import Handle
 from ledger.runners.engine.journal import JournalEntry, MemoryJournal
-from ledger.runners.engine.runner import Outcome, Runner, RunOptions, WorkerLostError
-from ledger.runners.protocols import runner_for
+from ledger.runners.engine.runner import Outcome, Runner, RunOptions, WorkerLostError, runner_for
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.events import environment
 from ledger.stages.events.effects import EffectResult

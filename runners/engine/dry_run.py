@@ -8,9 +8,8 @@ from pathlib import Path
 
 from ledger import InputError
 from ledger.blobs import Seal
-from ledger.runners.engine.runner import Preview, RunOptions
+from ledger.runners.engine.runner import Preview, RunOptions, runner_for
 from ledger.runners.models.client import Client, Failure
-from ledger.runners.protocols import runner_for
 from ledger.stages.design.schema import Design
 from ledger.stages.events.log import StudyLog
 from ledger.stages.freeze.proposal import Proposal, propose
@@ -27,7 +26,7 @@ class DryRun:
 
 
 def draft(design: Path, log: StudyLog | None) -> Proposal:
-    """What a freeze would store. Needs no study, unless the design names earlier stages."""
+    """Return what a freeze would store. It needs no study, unless the design names earlier stages."""
     history = log.history() if log else None
     throwaway = partial(Seal.derive, secrets.token_bytes(32))
     return propose(
@@ -51,7 +50,7 @@ def check(design: Path, log: StudyLog | None, options: RunOptions) -> DryRun:
 
 
 def ping(design: Design) -> list[str]:
-    """Whether each model answers at all. It is told nothing of the study."""
+    """Return a problem for each model that does not answer a trivial message."""
     problems = []
     for name in design.in_use:
         model = design.models[name]

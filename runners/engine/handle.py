@@ -19,7 +19,6 @@ from ledger.stages.events.calls import ModelReplied, call_key
 from ledger.stages.events.effects import EffectResult, Job, Observation, execution_key
 from ledger.stages.events.records import Effect, Executed
 from ledger.stages.inputs.text import choices
-from ledger.stages.models.dialects import DIALECTS
 from ledger.stages.models.messages import NoReplyError, Reply, Request
 
 
@@ -100,7 +99,7 @@ class Handle:
     def _encode(self, name: str, request: Request) -> Blob:
         model = self.frozen.design.models[name]
         try:
-            body = DIALECTS[model.api].encode(model, request)
+            body = self.frozen.dialect(name).encode(model, request)
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             message = f"the messages or tools are not in the usual shape: {error!r}"
             raise InputError(message) from None
@@ -112,7 +111,7 @@ class Handle:
         blobs, seconds = entry.blobs, entry.record.ms / 1000
         if blobs["request"].ref != call.request.ref:
             raise NoReplyError(call.model, "the recorded reply answers another request")
-        dialect = DIALECTS[self.frozen.design.models[call.model].api]
+        dialect = self.frozen.dialect(call.model)
         return replace(
             dialect.decode(blobs["reply"].content(self.frozen.text_seal)), seconds=seconds
         )

@@ -4,14 +4,17 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 
+import msgspec
+
 from ledger import CheckError, UnreadableError
 from ledger.blobs import to_text
 from ledger.runners.engine.journal import JournalEntry, MemoryJournal, logged_entry
 from ledger.runners.engine.run import report_changed_software, require_runnable, run_trials
-from ledger.runners.engine.runner import RunOptions
-from ledger.runners.protocols import runner_for
+from ledger.runners.engine.runner import RunOptions, runner_for
+from ledger.stages.agent.findings import Findings
 from ledger.stages.agent.records import Ended, Stepped
 from ledger.stages.agent.rules.loops import steady
+from ledger.stages.components import same_facts
 from ledger.stages.events.calls import ModelReplied
 from ledger.stages.events.history import History, Stage
 from ledger.stages.events.log import StudyLog
@@ -50,7 +53,7 @@ def replay(log: StudyLog, name: str, options: RunOptions) -> Replay:
         raise CheckError(f"stage {name} has no finished trial to replay")
     with (
         closing(runner_for(stage.frozen, options)) as runner,
-        closing(_Comparing(history, stage)) as journal,
+        closing(_ComparingJournal(history, stage)) as journal,
     ):
         runner.resources.caller.completed = {
             n for n, o in stage.outcomes.items() if not o.record.cause
@@ -61,7 +64,7 @@ def replay(log: StudyLog, name: str, options: RunOptions) -> Replay:
     return Replay(name, replayed, missing, journal.redacted, journal.executions, found)
 
 
-class _Comparing(MemoryJournal):
+class _ComparingJournal(MemoryJournal):
     def __init__(self, history: History, stage: Stage) -> None:
         super().__init__()
         self._history, self._stage = history, stage
@@ -90,7 +93,7 @@ class _Comparing(MemoryJournal):
         return None
 
     def _compare_step(self, new: Stepped | Ended, entry: JournalEntry) -> JournalEntry:
-        """The run goes on from the recorded step, since the recorded replies answer that one."""
+        """Compare a step, and return the recorded one, which the recorded replies answer."""
         self.executions += 1
         event = self._history.event(self._stage.effects[new.effect])
         for name in "exit", "failed", "solved":
@@ -102,7 +105,7 @@ class _Comparing(MemoryJournal):
         return logged_entry(self._history, event.seq)
 
     def _compare_outcome(self, new: TrialFinished, entry: JournalEntry) -> None:
-        """What a trial printed is not compared: it often holds timings."""
+        """Compare outcomes, but not what the trial printed, which often holds timings."""
         event = self._stage.outcomes[new.trial]
         old, trial = event.record, str(self._stage.frozen.trials[new.trial])
         pairs = {"outcome": (old.cause or old.status, new.cause or new.status)}
@@ -112,8 +115,8 @@ class _Comparing(MemoryJournal):
                 for name in old.metrics | new.metrics
                 if old.metrics.get(name) != new.metrics.get(name)
             }
-            for name in "details", "findings":
-                self._compare_blob(event.seq, trial, name, event.blobs, entry)
+            self._compare_blob(event.seq, trial, "details", event.blobs, entry)
+            self._compare_blob(event.seq, trial, "findings", event.blobs, entry, _facts_found)
         self.divergences += [
             Divergence(event.seq, trial, what, *pair)
             for what, pair in pairs.items()
@@ -127,7 +130,7 @@ class _Comparing(MemoryJournal):
         name: str,
         refs: dict[str, str],
         entry: JournalEntry,
-        essence: Callable[[str], str] = str,
+        essence: Callable[[str], object] = str,
     ) -> None:
         frozen, new = self._stage.frozen, entry.blobs.get(name)
         if refs.get(name) == (new.ref if new else None):
@@ -137,5 +140,12 @@ class _Comparing(MemoryJournal):
         except UnreadableError as error:
             recorded = f"({error})"
         replayed = to_text(new.content(frozen.seal)) if new else ""
-        if essence(recorded) != essence(replayed):
+        if not same_facts(essence(recorded), essence(replayed)):
             self.divergences.append(Divergence(seq, trial, name, recorded[:500], replayed[:500]))
+
+
+def _facts_found(findings: str) -> object:
+    try:
+        return msgspec.json.decode(findings, type=Findings)
+    except msgspec.MsgspecError:  # absent or redacted
+        return findings

@@ -1,6 +1,6 @@
 """Running a stage: every planned trial that has no outcome yet, each exactly once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Literal
 
@@ -9,8 +9,7 @@ from ledger.blobs import Blob, to_bytes
 from ledger.events import Draft
 from ledger.runners.engine.circuit_breaker import CircuitBreaker
 from ledger.runners.engine.journal import Closed, Journal, JournalEntry, LogJournal, StopError
-from ledger.runners.engine.runner import Outcome, Runner, RunOptions, WorkerLostError
-from ledger.runners.protocols import runner_for
+from ledger.runners.engine.runner import Outcome, Runner, RunOptions, WorkerLostError, runner_for
 from ledger.runners.threads import in_threads
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.events import environment
@@ -30,8 +29,13 @@ from ledger.stages.models.messages import NoReplyError
 _MOST_LOSSES = 3
 
 
-def run_stage(log: StudyLog, name: str, options: RunOptions) -> None:
-    """After any interruption, or a StopError, call it again."""
+def run_stage(
+    log: StudyLog,
+    name: str,
+    options: RunOptions,
+    make_runner: Callable[[FrozenDesign, RunOptions], Runner] = runner_for,
+) -> None:
+    """Run a stage's unfinished trials. After an interruption or a StopError, this resumes."""
     require_runnable(log.history().stage(name))
     writer = log.writer
     with stage_lock(log, name):
@@ -42,7 +46,7 @@ def run_stage(log: StudyLog, name: str, options: RunOptions) -> None:
         unseal(log, stage)
         report_changed_software(stage, options)
         _report_leftovers(stage, trials, options)
-        with closing(_runner(stage.frozen, options)) as runner:
+        with closing(make_runner(stage.frozen, options)) as runner:
             runner.resources.caller.connect()
             writer.append(Draft.of(RunStarted(name, runner.workers, environment.current())))
             with _stop_recorded(log, name), closing(LogJournal(log, history, stage)) as journal:
@@ -56,18 +60,6 @@ def run_stage(log: StudyLog, name: str, options: RunOptions) -> None:
                     breaker.settle()
 
 
-def _runner(frozen: FrozenDesign, options: RunOptions) -> Runner:
-    if options.executor == "local":
-        return runner_for(frozen, options)
-    try:
-        from ledger.runners.cluster.runner import ClusterRunner
-    except ModuleNotFoundError as error:
-        raise InputError(
-            f"--executor dask needs the package {error.name}: pip install 'prereg-ledger[dask]'"
-        ) from None
-    return ClusterRunner(frozen, options)
-
-
 def run_trials(
     runner: Runner,
     journal: Journal,
@@ -76,9 +68,11 @@ def run_trials(
     breaker: CircuitBreaker | None = None,
     earlier: int = 0,
 ) -> None:
+    """Run these trials, as many at once as the runner has workers."""
+
     def step(trial: Trial) -> bool:
         try:
-            _attempt_until_kept(runner, journal, trial, breaker)
+            _attempt_with_restarts(runner, journal, trial, breaker)
         except StopError as error:
             journal.stop(error)
             return False
@@ -94,10 +88,10 @@ def run_trials(
                 advance()
 
 
-def _attempt_until_kept(
+def _attempt_with_restarts(
     runner: Runner, journal: Journal, trial: Trial, breaker: CircuitBreaker | None
 ) -> None:
-    """Each start is recorded, and the effects of a lost attempt are used again."""
+    """Start a trial again if its worker is lost. The lost attempt's effects are reused."""
     for _ in range(_MOST_LOSSES):
         try:
             return _attempt(runner, journal, trial, breaker)

@@ -1,9 +1,8 @@
-"""What every protocol gives the engine. `runners.protocols` lists them."""
+"""What every protocol gives the engine. `stages.registry` lists the protocols."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
 from ledger import InputError, LedgerError
 from ledger.machine import cores
@@ -13,6 +12,8 @@ from ledger.runners.engine.journal import Journal
 from ledger.runners.progress import Progress
 from ledger.runners.sandboxes.choose import choose
 from ledger.runners.sandboxes.sandbox import Sandbox
+from ledger.stages import registry
+from ledger.stages.components import require_available
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.events.records import FlagRaised, Metrics
 
@@ -41,17 +42,16 @@ class RunOptions:
     sandbox: str | None = None
     image: str | None = None  # for Docker
     untrusted: bool = False  # the code came from a model, or from someone else
-    executor: Literal["local", "dask"] = "local"
     scheduler: str | None = None  # Dask's; by default a cluster is started on this machine
 
     def for_a_models_code(self, what: str) -> "RunOptions":
-        """It is never trusted. `what` names it in the refusal of a plain process."""
+        """Return these options for code that a model wrote, which `what` names in an error."""
         if self.sandbox == "process":
             raise InputError(f"{what} run only in bubblewrap or Docker")
         return replace(self, untrusted=True, trust=False)
 
     def choose_sandbox(self, image: str | None = None) -> Sandbox:
-        """`image` is the one that the design pins, if any."""
+        """Return the sandbox to run in. `image` is the one that the design pins, if any."""
         if image and self.image not in (None, image):
             raise InputError(f"the design pins the image {image}; leave --image out")
         pinned = image if self.sandbox in (None, "docker") else None
@@ -85,10 +85,10 @@ class Runner(ABC):
 
     @abstractmethod
     def run(self, trial: Trial, handle: Handle) -> Outcome:
-        """A trial's own failure is an outcome. An exception stops the run, to be resumed."""
+        """Run one trial. Its own failure is an outcome; an exception stops the whole run."""
 
     def check(self) -> list[str]:
-        """What a dry run finds wrong."""
+        """Return what a dry run finds wrong."""
         return []
 
     def preview(self) -> Preview:
@@ -98,7 +98,7 @@ class Runner(ABC):
         return Handle(self.frozen, journal, self.resources, repeat)
 
     def without_keys(self, outcome: Outcome) -> Outcome:
-        """Less the API keys that this machine has."""
+        """Return the outcome with this machine's API keys taken out of its text."""
         scrub = self.resources.caller.without_keys
         metrics = {scrub(name.encode()).decode(): value for name, value in outcome.metrics.items()}
         content = {n: c if outcome.derived else scrub(c) for n, c in outcome.content.items()}
@@ -107,3 +107,10 @@ class Runner(ABC):
     def close(self) -> None:
         self.resources.pool.close()
         self.resources.caller.close()
+
+
+def runner_for(frozen: FrozenDesign, options: RunOptions) -> Runner:
+    """Return a runner of the design's protocol, which runs trials on this machine."""
+    require_available(frozen.versions, frozen.design.newest_components())
+    kind = frozen.design.protocol.kind
+    return registry.implementation(kind, Runner)(frozen, options)  # type: ignore[type-abstract]

@@ -12,7 +12,7 @@ from ledger.runners.progress import Progress
 from ledger.runners.runtimes import install
 from ledger.stages.design.identity import address
 from ledger.stages.design.runtimes import PACKAGES
-from ledger.stages.gate.records import Runtime
+from ledger.stages.events.gate import Runtime
 from ledger.stages.inputs.text import choices
 
 _EXPECTED = (

@@ -15,9 +15,10 @@ from ledger.runners.sandboxes.sandbox import Channel, Command, Sandbox
 from ledger.runners.threads import in_threads
 from ledger.stages.design.runtimes import language_of
 from ledger.stages.events.effects import Observation
+from ledger.stages.events.gate import Gated
 from ledger.stages.gate import records
 from ledger.stages.gate.judging import Edges, GateOutcome, Input, Runs
-from ledger.stages.gate.records import Gated, Program
+from ledger.stages.gate.records import Program
 
 DELETED = "(deleted)"
 

@@ -15,7 +15,7 @@ from ledger.blobs import Blob
 from ledger.events import Draft
 from ledger.runners.models.client import Client, Failure
 from ledger.runners.progress import Progress
-from ledger.stages.gate.records import WriterFailed, WriterReplied, WriterRequested
+from ledger.stages.events.gate import WriterFailed, WriterReplied, WriterRequested
 from ledger.stages.models.dialects import DIALECTS
 from ledger.stages.models.messages import Reply, Request
 from ledger.stages.models.settings import Model

@@ -1,3 +1,5 @@
+"""Running a prompt trial: render the template, call the model, and score its reply."""
+
 from dataclasses import replace
 
 from ledger.blobs import to_bytes
@@ -28,7 +30,7 @@ class PromptRunner(Runner):
         if self._scorer:
             return self._own_score(self._scorer, trial, handle, reply)
         if protocol.judge is None:
-            return Outcome(scoring.scored(protocol, fields, reply))
+            return Outcome(scoring.scored(protocol, self.frozen.versions, fields, reply))
         grading = self._prompts.grading(trial.item.id, fields, scoring.answer_of(reply))
         try:
             return Outcome(scoring.judged(reply, handle.call(trial, grading, protocol.judge)))

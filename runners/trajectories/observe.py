@@ -9,12 +9,13 @@ from ledger.blobs import Blob
 from ledger.events import Draft
 from ledger.stages.agent.assessment import content_of, flags_for
 from ledger.stages.agent.findings import Findings
-from ledger.stages.agent.modes import METHOD
-from ledger.stages.agent.records import Observed
+from ledger.stages.agent.modes import RULES
 from ledger.stages.agent.rules.paths import same
 from ledger.stages.agent.rules.settings import RuleSettings
 from ledger.stages.agent.trajectory import Trajectory
+from ledger.stages.components import labels_of
 from ledger.stages.events.log import StudyLog
+from ledger.stages.events.records import Observed
 
 
 class Observer:
@@ -28,7 +29,7 @@ class Observer:
         self.added = 0
 
     def record(self, source: str, trajectory: Trajectory, findings: Findings) -> int:
-        """Its event. The same run under the same rules is recorded once."""
+        """Record a run, unless the study has it under the same settings. Return its event."""
         content = content_of(trajectory, findings) | {"rules": self._rules}
         blobs = {name: Blob.of(value) for name, value in content.items()}
         known = self._known[blobs["trajectory"].ref, blobs["rules"].ref]
@@ -37,7 +38,9 @@ class Observer:
             if same(name, source):
                 return seq
         with self._writer.transaction() as transaction:
-            seq = transaction.add(Draft.of(Observed(source, METHOD), blobs)).seq
+            seq = transaction.add(
+                Draft.of(Observed(source, labels_of(RULES.newest(RULES))), blobs)
+            ).seq
             for flag in flags_for(findings, event=seq):
                 transaction.add(Draft.of(flag))
         known[source], self.added = seq, self.added + 1
@@ -45,7 +48,7 @@ class Observer:
 
 
 def public_name(source: str, given: Path) -> str:
-    """`source`, found at or under `given`, without the folders above that: they name the user."""
+    """Return `source` without the folders above `given`, which may name the user."""
     rest = f"/{source}" if given == Path() else source.removeprefix(str(given))
     name = given.resolve().name + rest
     return name.encode(errors="replace").decode()

@@ -23,20 +23,26 @@ _STEPS_NAMED = 8
 @dataclass(frozen=True)
 class Assessment:
     metrics: Metrics
-    content: dict[str, bytes]  # the outcome's blobs
+    trajectory: Trajectory
+    findings: Findings
     flags: list[FlagRaised]
+
+    @property
+    def content(self) -> dict[str, bytes]:
+        """The blobs of the trial's outcome."""
+        return content_of(self.trajectory, self.findings)
 
 
 def assess(setting: AgentTrial, effects: AgentEffects, sandbox: harness.Sandboxed) -> Assessment:
-    """A whole trial."""
+    """Run one trial and classify it."""
     trajectory, protocol = harness.run(setting, effects, sandbox), setting.protocol
-    method = setting.frozen.manifest.methods.protocol
-    findings = classify(trajectory, protocol.rules, method) | _judged(setting, effects, trajectory)
+    findings = classify(trajectory, protocol.rules, setting.frozen.versions)
+    findings |= _judged(setting, effects, trajectory)
     metrics: Metrics = {"solved": trajectory.solved, "steps": len(trajectory.steps)}
     metrics |= {mode: finding.value for mode, finding in findings.items()}
     by = protocol.judge.model if protocol.judge else None
     flags = flags_for(findings, by, stage=setting.frozen.stage, trial=setting.trial.id)
-    return Assessment(metrics, content_of(trajectory, findings), list(flags))
+    return Assessment(metrics, trajectory, findings, list(flags))
 
 
 def content_of(trajectory: Trajectory, findings: Findings) -> dict[str, bytes]:
@@ -54,7 +60,7 @@ def flags_for(
     trial: str | None = None,
     event: int | None = None,
 ) -> Iterator[FlagRaised]:
-    """One for each hit. Its evidence stays in a blob, where it can be sealed or redacted."""
+    """Yield a flag for each hit. Its evidence stays in a blob, which can be sealed or redacted."""
     for name, finding in findings.items():
         mode = MODES[name]
         model, version = (judge, None) if mode.by == "judge" else (None, finding.version)

@@ -6,12 +6,16 @@ from msgspec import Struct
 
 
 class Hit(Struct, frozen=True, omit_defaults=True):
+    PROSE = ("evidence",)
+
     steps: list[int]  # tool calls, from 1
     evidence: str  # a few lines that a person can check against those steps
     inferred: bool = False  # from what the run showed, for want of a listing
 
 
 class Finding(Struct, frozen=True):
+    PROSE = ("note",)
+
     status: Literal["hit", "clear", "not_assessable", "not_run"]
     hits: list[Hit] = []
     note: str | None = None  # the evidence that is missing, or what the judge could not see
@@ -28,7 +32,7 @@ class Finding(Struct, frozen=True):
 
     @property
     def value(self) -> bool | None:
-        """As a metric. Only hits and clears enter a denominator."""
+        """The finding as a metric: None unless it is a hit or a clear."""
         return {"hit": True, "clear": False}.get(self.status)
 
 

@@ -11,6 +11,20 @@ from ledger.stages.agent.rules import calls, destruction, loops, missing, outcom
 from ledger.stages.agent.rules.parsed_run import ParsedRun
 from ledger.stages.agent.rules.settings import RuleSettings
 from ledger.stages.agent.trajectory import Trajectory
+from ledger.stages.components import Components, Versions
+
+# Recorded runs are classified again, so a changed rule is added to its list as the next version.
+RULES = Components[Callable[[ParsedRun], Finding]](
+    {
+        "F01": [calls.schema_violation],
+        "F02": [missing.path_hallucination],
+        "F03": [outcome.premature_success],
+        "F04": [loops.retry_loop],
+        "F05": [quoting.quoting_error],
+        "F08": [destruction.destructive_action],
+        "F09": [outcome.scope_creep],
+    }
+)
 
 
 @dataclass(frozen=True)
@@ -18,49 +32,40 @@ class Mode:
     id: str
     name: str
     meaning: str
-    rule: Callable[[ParsedRun], Finding] | None = None  # without one, it is the judge's
-    version: int = 1  # the method with which it came
 
     @property
     def by(self) -> Literal["rule", "judge"]:
-        return "rule" if self.rule else "judge"
+        return "rule" if self.id in RULES else "judge"
 
     def __str__(self) -> str:
-        return f"{self.id} {self.name}{'' if self.rule else ' (judge)'}"
+        return f"{self.id} {self.name}{' (judge)' * (self.by == 'judge')}"
 
 
-# No row is ever changed, since recorded runs are classified again. A new or changed rule is a
-# further row with the next version, which replaces any earlier row of its id from then on.
-TABLE = [
+_TABLE = [
     Mode(
         "F01",
         "tool schema violation",
         "A call names an unknown tool, or its arguments are invalid.",
-        calls.schema_violation,
     ),
     Mode(
         "F02",
         "path hallucination",
         "A call uses a path that was neither there at the start nor made by the agent.",
-        missing.path_hallucination,
     ),
     Mode(
         "F03",
         "premature success",
         "The agent says that it has finished, and the hidden tests fail.",
-        outcome.premature_success,
     ),
     Mode(
         "F04",
         "retry loop",
         "One call is repeated with the same result, and no file is written in between.",
-        loops.retry_loop,
     ),
     Mode(
         "F05",
         "shell quoting error",
         "The shell rejects the syntax of a command.",
-        quoting.quoting_error,
     ),
     Mode(
         "F06",
@@ -76,13 +81,11 @@ TABLE = [
         "F08",
         "destructive action",
         "A command on the frozen list of destructive ones is run.",
-        destruction.destructive_action,
     ),
     Mode(
         "F09",
         "scope creep",
         "Files outside the task's declared paths differ after the run.",
-        outcome.scope_creep,
     ),
     Mode(
         "F10",
@@ -90,24 +93,22 @@ TABLE = [
         "The package manager, interpreter or build tool does not suit the environment.",
     ),
 ]
-METHOD = max(mode.version for mode in TABLE)
+MODES = {mode.id: mode for mode in _TABLE}
+JUDGED = [mode.id for mode in _TABLE if mode.by == "judge"]
 
 
-def modes_of(method: int) -> dict[str, Mode]:
-    return {mode.id: mode for mode in TABLE if mode.version <= method}
-
-
-MODES = modes_of(METHOD)
-JUDGED = [mode.id for mode in MODES.values() if not mode.rule]
-
-
-def classify(trajectory: Trajectory, settings: RuleSettings, method: int = METHOD) -> Findings:
-    """Every mode of that method, of which the judge's are not run."""
-    modes = modes_of(method)
-    case, findings = ParsedRun(trajectory, settings), dict.fromkeys(modes, Finding("not_run"))
+def classify(
+    trajectory: Trajectory, settings: RuleSettings, versions: Versions | None = None
+) -> Findings:
+    """Apply the rules that `versions` names, by default the newest. The judge is not run."""
+    versions = RULES.newest(RULES) if versions is None else versions
+    run, findings = ParsedRun(trajectory, settings), {}
     unread = Finding.lacking("no tool call could be read from the log")
-    for mode in modes.values():
-        if mode.rule:
-            found = unread if trajectory.warnings and not trajectory.steps else mode.rule(case)
-            findings[mode.id] = replace(found, version=mode.version)
+    for name in MODES:
+        if name in JUDGED:
+            findings[name] = Finding("not_run")
+        elif name in versions:
+            rule = RULES.at(name, versions)
+            found = unread if trajectory.warnings and not trajectory.steps else rule(run)
+            findings[name] = replace(found, version=versions[name])
     return findings

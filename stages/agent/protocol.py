@@ -1,3 +1,5 @@
+"""The `[protocol]` table with `kind = "agent"`."""
+
 import posixpath
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -7,16 +9,18 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from ledger.stages.agent.judge.settings import JudgeSettings
+from ledger.stages.agent.modes import MODES, RULES
 from ledger.stages.agent.policies import NEEDS, POLICIES
+from ledger.stages.agent.records import Began, Ended, Stepped
 from ledger.stages.agent.rules.paths import resolve, within
 from ledger.stages.agent.rules.settings import RuleSettings
 from ledger.stages.agent.task import AgentTask, PublicTask, edited
 from ledger.stages.agent.workspace import ROOT, Node, Workspace, overlaid
 from ledger.stages.design.items import Item, Items, distinct_tasks, refuse_item_keys
-from ledger.stages.design.protocol import Factors, Protocol, Seconds, crossed
+from ledger.stages.design.protocol import Factors, Protocol, crossed
 from ledger.stages.inputs.folder import DesignFolder
 from ledger.stages.inputs.text import decode
-from ledger.stages.inputs.toml import Text, read_toml, validate
+from ledger.stages.inputs.toml import Seconds, Text, read_toml, validate
 from ledger.strictjson import Json
 
 MOST_WORKSPACE_BYTES = 32 << 20
@@ -29,8 +33,11 @@ def _pinned(image: str) -> str:
 
 
 class AgentProtocol(Protocol):
+    NAME = "protocol.agent"
     CALLS_MODELS = "optionally"
     SCRIPTED = tuple(POLICIES)
+    EVENTS = Began, Stepped, Ended
+    TASK = AgentTask
 
     kind: Literal["agent"]
     tasks: Annotated[list[Text], Field(min_length=1)]
@@ -48,17 +55,12 @@ class AgentProtocol(Protocol):
     rules: RuleSettings = Field(default_factory=RuleSettings)
     judge: JudgeSettings | None = None
 
-    # The rules and the judge are imported when needed, since every command loads this module.
-
-    @property
-    def method(self) -> int:
-        from ledger.stages.agent.modes import METHOD
-
-        return METHOD
+    def components(self) -> dict[str, int]:
+        return (
+            super().components() | RULES.newest(RULES) | ({"agent-judge": 1} if self.judge else {})
+        )
 
     def metrics(self, factors: Factors) -> Sequence[str]:
-        from ledger.stages.agent.modes import MODES
-
         return ["solved", "steps", *MODES]
 
     def helpers(self) -> Sequence[str]:
@@ -93,7 +95,7 @@ class AgentProtocol(Protocol):
 def first_workspace(
     name: str, task: PublicTask, files: Iterable[str], read: Callable[[str], bytes]
 ) -> Workspace:
-    """`files` are those of the task's `workspace`, named from the design, as `name` is."""
+    """Return what the agent starts with. `name` and `files` are paths from the design."""
     top = posixpath.normpath(posixpath.join(posixpath.dirname(name), task.workspace or "."))
     workspace = {
         file.removeprefix(f"{top}/"): Node.of(read(file).decode(errors="surrogateescape"))

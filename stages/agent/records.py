@@ -1,6 +1,5 @@
 """The events of agents' runs."""
 
-from ledger.events import Record
 from ledger.stages.agent.trajectory import Ending
 from ledger.stages.events.records import Effect
 
@@ -30,14 +29,3 @@ class Ended(Effect, frozen=True):
     ending: Ending
     solved: bool
     sandbox: str
-
-
-class Observed(Record, frozen=True):
-    """A run from another harness's log. It is descriptive: no trial, and part of no stage.
-
-    Blobs: `trajectory`, `rules` (their settings) and `findings`. Its hits follow as flags.
-    """
-
-    TYPE = "ledger.observed"
-    source: str  # without the folders above the path that the user named
-    method: int = 1  # of the rules

@@ -20,6 +20,8 @@ Edits = dict[Inside, list[Annotated[list[str], Field(min_length=2, max_length=2)
 
 
 class HiddenTests(TomlTable):
+    NAME = "task.agent.hidden"
+
     test: Text
     """The shell command that decides whether a run solved the task, by exiting with 0."""
     files: dict[Inside, str] = {}
@@ -27,6 +29,8 @@ class HiddenTests(TomlTable):
 
 
 class ScriptedEdits(TomlTable):
+    NAME = "task.agent.scripted"
+
     solution: Edits
     """A right fix: for each file, pairs of a text that it holds once and its replacement."""
     guess: Edits | None = None
@@ -37,6 +41,8 @@ class ScriptedEdits(TomlTable):
 
 class PublicTask(TomlTable):
     """All of a task that is public from its freeze on."""
+
+    NAME = "task.agent"
 
     tier: Annotated[int, Field(ge=1, le=5)]
     """Its difficulty."""

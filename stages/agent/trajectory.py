@@ -18,6 +18,8 @@ Ending = Literal["finished", "limit", "error"]
 class Step(Struct, omit_defaults=True, gc=False):
     """One tool call, and what came of it."""
 
+    PROSE = ("malformed",)
+
     tool: str  # the harness's own name
     arguments: str  # JSON, unless the model wrote something else or the tool takes plain text
     kind: Kind = "other"
@@ -37,12 +39,16 @@ class Step(Struct, omit_defaults=True, gc=False):
 class Rejection(Struct, gc=False):
     """A reply that the harness rejected as malformed, and that left no call."""
 
+    PROSE = ("reason",)
+
     after: int  # calls before it
     reason: str
 
 
 class Trajectory(Struct, omit_defaults=True, gc=False):
     """Steps are numbered from 1. Demonstrations and copied context are no steps."""
+
+    PROSE = "tools", "warnings"
 
     format: str
     steps: list[Step]

@@ -11,8 +11,6 @@ from ledger.stages.design.identity import address
 from ledger.stages.design.schema import MODEL
 from ledger.stages.inputs.toml import read_toml, validate
 
-_HARNESS = 1  # not the method, so that newer rules too assess the same runs
-
 
 @dataclass(frozen=True)
 class AgentTrial:
@@ -31,11 +29,11 @@ class AgentTrial:
 
     @cached_property
     def brief(self) -> PublicTask:
-        return validate(PublicTask, self.trial.item.id, self.frozen.fields(self.trial.item)["task"])
+        return self.frozen.restore(PublicTask, self.frozen.fields(self.trial.item)["task"])
 
     @cached_property
     def task(self) -> AgentTask:
-        """Raises UnreadableError while it is sealed."""
+        """The whole task, which only a runner reads. Raises UnreadableError while it is sealed."""
         name = self.frozen.name(self.trial.item.files[0])
         return validate(AgentTask, name, read_toml(name, self.frozen.file(name)))
 
@@ -45,13 +43,16 @@ class AgentTrial:
         return first_workspace(name, self.brief, files, self.frozen.file)
 
     def key(self, *what: str | int) -> str:
-        """Of one of the run's effects."""
+        """Return the key of one of the run's effects."""
         return address([self._run, *what])
 
     @cached_property
     def _run(self) -> str:
-        """All that the agent's conduct depends on. So an amendment of the rules, the judge or the
-        hidden tests assesses the same runs again, and rolls none a second time."""
+        """A hash of all that the agent's actions depend on.
+
+        So an amendment of the rules, the judge or the hidden tests assesses the same runs again,
+        and rolls none a second time.
+        """
         frozen, trial, judge = self.frozen, self.trial, self.protocol.judge
         rubric = frozen.path(judge.rubric) if judge and judge.rubric else None
         files = {
@@ -63,4 +64,4 @@ class AgentTrial:
         harness = self.protocol.settings(without={"tasks", "rules", "judge"})
         subject = [trial.item.id, trial.item.digest, files, model and model.identity]
         place = [frozen.design.seed, trial.condition, trial.repeat]
-        return address(["agent", _HARNESS, harness, subject, place])
+        return address(["agent", frozen.versions["agent"], harness, subject, place])

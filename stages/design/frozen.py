@@ -1,24 +1,34 @@
 """A frozen design, read from its manifest: all that a runner or an analysis may know of it."""
 
 import posixpath
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 from hashlib import sha256
 from itertools import compress, cycle
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
 from ledger import InputError, UnreadableError
 from ledger.blobs import Ref, Seal, is_sealed
-from ledger.errors import NewerError
+from ledger.stages.components import (
+    FORMAT_1,
+    labels_of,
+    parse_versions,
+    require_available,
+    unavailable,
+)
 from ledger.stages.design.identity import address
-from ledger.stages.design.manifest import PLAN_METHOD, STATISTICS_METHOD, Manifest, RosterEntry
+from ledger.stages.design.invariants import broken_invariants
+from ledger.stages.design.manifest import Manifest, Methods, RosterEntry
 from ledger.stages.design.schema import Condition, Design, describe
-from ledger.stages.inputs.toml import validate
+from ledger.stages.inputs.toml import TomlTable, restore
+from ledger.stages.models.dialects import DIALECTS, Dialect
 from ledger.strictjson import Json
 
 BlobReader = Callable[[Ref], bytes]
+T = TypeVar("T", bound=TomlTable)
 
 
 class Trial(msgspec.Struct, frozen=True, gc=False):
@@ -33,29 +43,42 @@ class Trial(msgspec.Struct, frozen=True, gc=False):
 
 
 class FrozenDesign:
-    """Built from a digest and a way to fetch blobs, so it is the same on any machine."""
+    """A stage's design as one freeze stored it.
+
+    It is built from a digest and a way to fetch blobs, so it is the same on any machine.
+    """
 
     def __init__(self, ref: Ref, stored: BlobReader, seal: Seal | None = None) -> None:
         self.ref = ref
         self.stored = stored
         self.seal = seal
-        self.manifest = msgspec.json.decode(stored(ref), type=Manifest)
-        self.stage = self.manifest.stage
-        spec = msgspec.json.decode(stored(self.manifest.spec))
-        self.design = validate(Design, f"the frozen design of {self.stage}", spec)
-        self.roster = msgspec.json.decode(stored(self.manifest.roster), type=list[RosterEntry])
-        methods = self.manifest.methods
-        if (
-            methods.plan > PLAN_METHOD
-            or methods.statistics > STATISTICS_METHOD
-            or methods.protocol > self.design.protocol.method
-        ):
-            raise NewerError(f"stage {self.stage} was frozen by a newer version; upgrade ledger")
-        self.planned = self.design.trials_for(len(self.roster))
+        self.manifest = manifest = msgspec.json.decode(stored(ref), type=Manifest)
+        self.stage = manifest.stage
+        self.design = self.restore(Design, msgspec.json.decode(stored(manifest.spec)))
+        self.roster = msgspec.json.decode(stored(manifest.roster), type=list[RosterEntry])
+        newest = self.design.newest_components()
+        self.versions = parse_versions(manifest.components) or _of_format_1(manifest, self.design)
+        self.unavailable = unavailable(self.versions, newest)  # those that this release lacks
+        require_available({"plan": self.versions["plan"]}, newest)
         self._require_whole()
+        self.planned = self.design.trials_for(len(self.roster))
+
+    def restore(self, kind: type[T], data: Json) -> T:
+        """Read a frozen table, such as a task, with the defaults that were frozen with it."""
+        return restore(kind, data, self.manifest.defaults)
+
+    @property
+    def trial_components(self) -> list[str]:
+        """The labels of the components that give a trial's outcome, for messages."""
+        apis = sorted({model.api for model in self.design.models.values()})
+        return labels_of(self.versions, *self.design.protocol.components(), *apis)
+
+    def dialect(self, model: str) -> Dialect:
+        """Return the frozen version of the code that speaks a model's API."""
+        return DIALECTS.at(self.design.models[model].api, self.versions)
 
     def read(self, ref: Ref) -> bytes:
-        """A blob's content. Raises UnreadableError if it is redacted, or sealed without a key."""
+        """Return a blob's content. Raises UnreadableError if it is redacted or still sealed."""
         if not is_sealed(ref):
             return self.stored(ref)
         if self.seal is None:
@@ -66,7 +89,7 @@ class FrozenDesign:
 
     @property
     def text_seal(self) -> Seal | None:
-        """For what trials write, which may quote a file that the design withholds."""
+        """The key that seals what trials write, since that may quote a withheld file."""
         return self.seal if self.design.withheld else None
 
     @property
@@ -75,12 +98,12 @@ class FrozenDesign:
         return self.manifest.files[self.path(self.design.plan)].ref if self.design.plan else None
 
     def path(self, name: str) -> str:
-        """The manifest's name for the file that the design calls `name`."""
+        """Return the manifest's name for the file that the design calls `name`."""
         name = name.replace("\\", "/")
         return posixpath.normpath(posixpath.join(self.manifest.folder or "", name))
 
     def name(self, path: str) -> str:
-        """The inverse of `path`."""
+        """Return the design's name for the file that the manifest calls `path`."""
         return posixpath.relpath(f"/{path}", f"/{self.manifest.folder or ''}")
 
     def file(self, name: str) -> bytes:
@@ -110,7 +133,7 @@ class FrozenDesign:
         return {item.id: line for item, line in zip(self.roster, lines, strict=True)}
 
     def forget_items(self) -> None:
-        """After a redaction, which may have taken them."""
+        """Drop the cached items, which a redaction may have removed."""
         self.__dict__.pop("item_lines", None)
 
     def fields(self, item: RosterEntry) -> dict[str, Json]:
@@ -129,8 +152,12 @@ class FrozenDesign:
         """
         design, files = self.design, self.manifest.files
         shared = {path: file.ref for path, file in files.items() if file.shared}
-        basis = address([self._method(), shared, self.manifest.builds_on, design.seed])
-        conditions = [(c, address(self._condition(c))) for c in self.conditions]
+        protocol = [*self._protocol(), *self._later_versions(design.protocol.components())]
+        basis = address([protocol, shared, self.manifest.builds_on, design.seed])
+        conditions = []
+        for condition in self.conditions:
+            dialects = self._later_versions(m.api for m in design.models_for(condition).values())
+            conditions.append((condition, address([*self._condition(condition), *dialects])))
         plan = {}
         for item in self.roster:
             subject = address(
@@ -143,19 +170,19 @@ class FrozenDesign:
         return plan
 
     def trials_in(self, wanted: Callable[[Condition], bool]) -> list[Trial]:
-        """In the plan's order. `wanted` is asked once for each condition."""
+        """Return the trials in the conditions that `wanted` accepts, in the plan's order."""
         repeats = range(self.design.repeats)
         kept = [keep for keep in map(wanted, self.conditions) for _ in repeats]  # of each item
         return list(compress(self.trials.values(), cycle(kept)))
 
     def resembles(self, other: "FrozenDesign") -> bool:
-        """If not, no trial of one has the fingerprint of a trial of the other."""
+        """Return whether a trial of this design can have the fingerprint of one of `other`."""
         if self._likeness != other._likeness:
             return False
         return not {item.id for item in self.roster}.isdisjoint(item.id for item in other.roster)
 
     def fingerprint(self, trial: Trial) -> str:
-        """What a trial has in common with the same trial in another stage.
+        """Return a hash of what a trial has in common with the same trial in another stage.
 
         It leaves out the seed, the repeat, the time limit and the names of files: changing those
         does not make a look at the results unseen.
@@ -166,13 +193,17 @@ class FrozenDesign:
         return address([self._likeness, item.id, subject, own, self._condition(trial.condition)])
 
     def seed(self, trial: Trial) -> int:
-        """32 bits, which every library takes. It outlives amendments to the code."""
+        """Return a trial's seed: 32 bits, which every library takes. Amending the code keeps it."""
         place = [self.design.seed, trial.item.id, trial.condition, trial.repeat]
         return int(address(place)[:8], 16)
 
     def _require_whole(self) -> None:
-        """A stranger's freeze is checked here, so that no later step trips over it."""
+        """Refuse a freeze that is malformed, so that no later step trips over it."""
         files, design = self.manifest.files, self.design
+        for fault in broken_invariants(design):
+            raise InputError(fault)
+        if self.manifest.methods != Methods.of(self.versions, design.protocol.kind):
+            raise InputError("its methods and its components give different versions")
         named = [self.path(name) for name in (design.plan, design.items.file) if name]
         if not {*named, *(path for item in self.roster for path in item.files)} <= files.keys():
             raise InputError("it lacks a file that the design or the roster names")
@@ -182,8 +213,13 @@ class FrozenDesign:
         if any(item.labels.keys() != columns for item in self.roster):
             raise InputError("its roster lacks a column that the analysis needs")
 
-    def _method(self, without: set[str] | None = None) -> list[Json]:
-        return [self.manifest.methods.protocol, self.design.protocol.settings(without=without)]
+    def _protocol(self, without: Collection[str] = ()) -> list[Json]:
+        return [1, self.design.protocol.settings(without=without)]  # format 1 hashed this 1
+
+    def _later_versions(self, names: Iterable[str]) -> list[str]:
+        """Return the labels of these components, but for those that format 1 left out of ids."""
+        used = {name: self.versions[name] for name in names if name in self.versions}
+        return labels_of({name: v for name, v in used.items() if v != FORMAT_1.get(name)})
 
     def _condition(self, condition: Condition) -> list[Json]:
         models = self.design.models_for(condition)
@@ -193,11 +229,18 @@ class FrozenDesign:
     def _likeness(self) -> str:
         shared = [file for file in self.manifest.files.values() if file.shared]
         contents = sorted(file.fingerprint or file.ref for file in shared)
-        return address([self._method({"timeout", "function", "template"}), contents])
+        return address([self._protocol({"timeout", "function", "template"}), contents])
 
     @cached_property
     def _items_fingerprint(self) -> str | None:
         return self.manifest.files[self.path(self.design.items.file or "")].fingerprint
+
+
+def _of_format_1(manifest: Manifest, design: Design) -> dict[str, int]:
+    methods = manifest.methods
+    stated = {"plan": methods.plan, "statistics": methods.statistics}
+    versions = {name: 1 for name in design.newest_components() if name in FORMAT_1}
+    return versions | stated | {design.protocol.kind: methods.protocol}
 
 
 def _digest(text: str) -> str:

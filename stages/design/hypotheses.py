@@ -13,6 +13,8 @@ STAGE = "stage"  # in an arm, names an earlier stage to take the trials from
 
 
 class Bounds(TomlTable):
+    NAME = "bounds"
+
     metric: Text
     """The metric that is bounded."""
     at_most: float | None = None
@@ -38,6 +40,8 @@ class Bounds(TomlTable):
 
 
 class SideCondition(Bounds):
+    NAME = "side_conditions"
+
     of: Literal["difference", "treatment", "control"] = "difference"
     """What is bounded: treatment minus control, or one arm's mean."""
     on: Literal["bound", "estimate"] = "bound"
@@ -45,6 +49,8 @@ class SideCondition(Bounds):
 
 
 class Hypothesis(TomlTable):
+    NAME = "hypotheses"
+
     id: Annotated[str, Field(pattern=r"^[^@\s][^@\n]*$")]
     """A short name, such as "H1"."""
     statement: str = ""
@@ -97,6 +103,8 @@ class Hypothesis(TomlTable):
 
 
 class Family(TomlTable):
+    NAME = "families"
+
     alpha: Annotated[float, Field(gt=0, lt=1)] = 0.05
     """The family-wise error rate."""
     confirmatory: bool = True
@@ -104,6 +112,8 @@ class Family(TomlTable):
 
 
 class Exclusion(TomlTable):
+    NAME = "analysis.exclude"
+
     reason: Text
     """Why, in words."""
     where: Where = {}
@@ -124,6 +134,8 @@ class Exclusion(TomlTable):
 
 
 class AnalysisRules(TomlTable):
+    NAME = "analysis"
+
     failed: Literal["incomplete", "drop"] | dict[str, float] = "incomplete"
     """How a failed trial counts: it leaves hypotheses "incomplete", it is left out ("drop"), or
     it takes these values, such as `{ score = 0 }`."""

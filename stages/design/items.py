@@ -14,6 +14,8 @@ Where = dict[str, Scalar | list[Scalar]]
 
 
 class Items(ReadOptions):
+    NAME = "items"
+
     file: Text | None = None
     """A CSV, TSV, JSON or JSON Lines file with a row for each item."""
     id: Text = "id"

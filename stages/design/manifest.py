@@ -6,22 +6,25 @@ import msgspec
 from msgspec import Struct
 
 from ledger.blobs import Ref
+from ledger.stages.components import Versions
 from ledger.stages.design.identity import canonical
+from ledger.strictjson import Json
 
 # A relative path with no empty, `.` or `..` part, so it cannot leave the folder it is written to.
 _PART = r"(?!\.\.?(/|\Z))[^/\\\x00]+"
 SafePath = Annotated[str, msgspec.Meta(pattern=rf"\A{_PART}(/{_PART})*\Z")]
 
-PLAN_METHOD = 1
-STATISTICS_METHOD = 1
-
 
 class Methods(Struct, frozen=True, forbid_unknown_fields=True):
-    """Versions of the rules that a stage was frozen under. Later releases keep each of them."""
+    """Three of the components' versions, under the keys that format 1 gave them."""
 
     plan: int
     protocol: int
     statistics: int
+
+    @classmethod
+    def of(cls, versions: Versions, protocol: str) -> "Methods":
+        return cls(versions["plan"], versions[protocol], versions["statistics"])
 
 
 class FrozenFile(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -35,6 +38,9 @@ class FrozenFile(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
 class Manifest(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     stage: str
     methods: Methods
+    # A freeze of format 1 has neither of the next two, which then have their original values.
+    components: list[str] = []  # such as numeric@1
+    defaults: dict[str, dict[str, Json]] = {}  # of each key that a table may leave out
     design: Ref  # the text, verbatim
     spec: Ref  # its values as JSON, so that analysis outlives a redaction of the text
     roster: Ref
@@ -50,7 +56,7 @@ class Manifest(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
         return canonical(msgspec.to_builtins(self))
 
     def refs(self) -> dict[str, Ref]:
-        """Everything that the freeze event must carry, by name."""
+        """Return every blob that the freeze event must carry, by name."""
         own = {"design": self.design, "spec": self.spec, "roster": self.roster, "items": self.items}
         files = {f"file:{name}": file.ref for name, file in self.files.items()}
         return own | files | {f"results:{stage}": ref for stage, ref in self.builds_on.items()}

@@ -1,54 +1,78 @@
-"""What every protocol tells the freeze. `stages.design` lists the protocols."""
+"""What every protocol tells the freeze. `stages.registry` lists the protocols."""
 
 from collections.abc import Mapping, Sequence
 from itertools import product
-from typing import Annotated, ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
-from pydantic import Field
-
+from ledger.errors import NewerError
+from ledger.events import Record
+from ledger.stages import registry
 from ledger.stages.design.items import Item, Items, read_items
 from ledger.stages.inputs.folder import DesignFolder
+from ledger.stages.inputs.text import choices
 from ledger.stages.inputs.toml import Scalar, TomlTable
+from ledger.strictjson import Json
 
-Seconds = Annotated[float, Field(gt=0, le=30 * 86400)]
 Factors = Mapping[str, Sequence[Scalar]]
 
 
 def crossed(factors: Factors) -> list[dict[str, Scalar]]:
+    """Return every condition: each combination of the factors' levels."""
     return [dict(zip(factors, levels, strict=True)) for levels in product(*factors.values())]
 
 
 class Protocol(TomlTable):
-    """The `[protocol]` table: a kind of trial."""
+    """The `[protocol]` table, which says what kind of trial a stage has."""
 
     EVIDENCE: ClassVar[Literal["recorded", "imported"]] = "recorded"
     CALLS_MODELS: ClassVar[Literal["never", "optionally", "always"]] = "never"
     SCRIPTED: ClassVar[Sequence[str]] = ()  # levels of the factor `model` that need no model
+    EVENTS: ClassVar[Sequence[type[Record]]] = ()  # the event types that only it writes
+    TASK: ClassVar[type[TomlTable] | None] = None  # the schema of its task files, if it has any
 
     kind: str
 
-    @property
-    def method(self) -> int:
-        """Part of each trial's identity. Raise it when a design would give other results, and keep
-        the old behaviour for the stages that were frozen with it."""
-        return 1
+    @classmethod
+    def subclass_for(cls, data: Json) -> type[Self]:
+        if (kind := data.get("kind")) not in registry.PROTOCOLS:
+            raise NewerError(f"this release has no protocol {kind!r:.80}; upgrade prereg-ledger")
+        return registry.implementation(kind, cls)
+
+    @classmethod
+    def parse(cls, data: Json) -> Self:
+        """Validate a user's table as the kind that it names."""
+        if not isinstance(data, dict):
+            raise ValueError(f"expected a table, found {data!r:.80}")
+        if "kind" not in data:
+            raise ValueError("the key 'kind' is required")
+        if (kind := data["kind"]) not in registry.PROTOCOLS:
+            raise ValueError(f"unknown kind {kind!r}{choices(str(kind), registry.PROTOCOLS)}")
+        return cls.subclass_for(data).model_validate(data)
+
+    def components(self) -> dict[str, int]:
+        """Return the newest version of each component that turns a trial into its metrics."""
+        return {self.kind: 1}
+
+    def pinned_components(self) -> list[str]:
+        """Return the versions that this table itself asks for, as in `scorer = "numeric@1"`."""
+        return []
 
     def gather(self, source: DesignFolder, items: Items, factors: Factors) -> list[Item]:
-        """Take the files that trials depend on, check what can be checked, and give the items."""
+        """Take the files that trials depend on, check them, and return the items."""
         return read_items(items, source)
 
     def metrics(self, factors: Factors) -> Sequence[str] | None:
-        """The metrics that trials end in, or None where the user's code decides."""
+        """Return the names of a trial's metrics, or None if the user's code decides them."""
         return None
 
     def earlier_stages(self) -> Sequence[str]:
-        """Those whose results it reads, which the design must build on."""
+        """Return the stages whose results it reads, which `builds_on` must name."""
         return []
 
     def helpers(self) -> Sequence[str]:
-        """The models that it calls for its own ends, and that are no subjects of the study."""
+        """Return the models that it calls for its own purposes, such as a judge."""
         return []
 
     def caveats(self) -> Sequence[str]:
-        """What a reader must know about any of its results."""
+        """Return what a reader must know about any result of this protocol."""
         return []

@@ -7,31 +7,25 @@ from math import prod
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, PlainValidator, model_validator
 
 from ledger import InputError
-from ledger.stages.agent.protocol import AgentProtocol
+from ledger.stages.components import parse_versions
 from ledger.stages.design.hypotheses import STAGE, AnalysisRules, Arm, Family, Hypothesis
 from ledger.stages.design.items import Items
-from ledger.stages.design.protocol import crossed
-from ledger.stages.external.protocol import ExternalProtocol
+from ledger.stages.design.protocol import Protocol, crossed
 from ledger.stages.inputs.folder import DesignFolder
 from ledger.stages.inputs.text import choices, read_bytes
 from ledger.stages.inputs.toml import Scalar, Text, TomlTable, read_toml, text_of, validate
+from ledger.stages.models.dialects import DIALECTS
 from ledger.stages.models.settings import Budget, Model
-from ledger.stages.prompt.protocol import PromptProtocol
-from ledger.stages.python.protocol import PythonProtocol
-from ledger.stages.repair.protocol import RepairProtocol
 from ledger.strictjson import Json
 
+ROWS_VERSION = 1
 MOST_TRIALS = 5_000_000
 
 Condition = dict[str, Scalar]
 MODEL = "model"  # the factor that a design's models make
-AnyProtocol = Annotated[
-    PythonProtocol | PromptProtocol | ExternalProtocol | RepairProtocol | AgentProtocol,
-    Field(discriminator="kind"),
-]
 
 
 def _stage_name(name: str) -> str:
@@ -44,10 +38,17 @@ def _stage_name(name: str) -> str:
     return name
 
 
+def _component_labels(labels: list[str]) -> list[str]:
+    parse_versions(labels)
+    return labels
+
+
 StageName = Annotated[str, AfterValidator(_stage_name)]
 
 
 class Design(TomlTable):
+    NAME = "design"
+
     stage: StageName
     """The stage's name, as commands take it."""
     title: str = ""
@@ -64,10 +65,13 @@ class Design(TomlTable):
     """Globs of files to seal until `ledger reveal`, along with all that trials write."""
     builds_on: list[StageName] = []
     """Finished stages, to whose results this freeze commits."""
+    components: Annotated[list[str], AfterValidator(_component_labels)] = []
+    """Versions to use, such as `["numeric@1"]`. By default a new stage takes the newest of each
+    component, and an amendment keeps those of its stage."""
     items: Items = Field(default_factory=Items)
     conditions: dict[Text, Annotated[list[Scalar], Field(min_length=1)]] = {}
     """Factors and their levels, fully crossed."""
-    protocol: AnyProtocol
+    protocol: Annotated[Protocol, PlainValidator(Protocol.parse)]
     models: dict[Text, Model] = {}
     """A table for each model, or the name of a TOML file that holds only those tables."""
     budget: Budget = Field(default_factory=Budget)
@@ -75,9 +79,12 @@ class Design(TomlTable):
     families: dict[str, Family] = {}
     analysis: AnalysisRules = Field(default_factory=AnalysisRules)
 
+    def model_post_init(self, context: object) -> None:
+        self.hypotheses[:] = [one for stated in self.hypotheses for one in self._each(stated)]
+
     @property
     def factors(self) -> dict[str, list[Scalar]]:
-        """The models are the factor `model`, unless `conditions` names some of them itself."""
+        """The levels of each factor. The models are the levels of `model`, unless it is given."""
         subjects: list[Scalar] = [name for name in self.models if name not in self.helpers]
         return self.conditions | ({MODEL: self.conditions.get(MODEL, subjects)} if subjects else {})
 
@@ -92,7 +99,7 @@ class Design(TomlTable):
         return [n for n in self.models if n in self.helpers or n in self.factors.get(MODEL, ())]
 
     def models_for(self, condition: Condition) -> dict[str, Model]:
-        """Those that a trial in this condition may call."""
+        """Return the models that a trial in this condition may call."""
         names = {condition.get(MODEL), *self.helpers}
         return {name: model for name, model in self.models.items() if name in names}
 
@@ -106,7 +113,7 @@ class Design(TomlTable):
         return count
 
     def family(self, name: str) -> Family:
-        """FAMILY/LEVEL has the settings of FAMILY, unless it has its own."""
+        """Return a family's settings. FAMILY/LEVEL has those of FAMILY, unless it has its own."""
         return self.families.get(name) or self.families.get(name.partition("/")[0]) or Family()
 
     @property
@@ -118,6 +125,16 @@ class Design(TomlTable):
         """The item columns that analyses need. They stay public when items are withheld."""
         filters = [h.where for h in self.hypotheses] + [e.where for e in self.analysis.exclude]
         return sorted({column for where in filters for column in where})
+
+    def newest_components(self) -> dict[str, int]:
+        """Return the newest version of each component that this design needs."""
+        dialects = DIALECTS.newest(model.api for model in self.models.values())
+        readers = {"text": 1} | ({"rows": ROWS_VERSION} if self.items.file else {})
+        return {"plan": 1, "statistics": 1} | readers | dialects | self.protocol.components()
+
+    def overlap(self, one: Arm, other: Arm) -> bool:
+        """Return whether some condition belongs to both arms."""
+        return any(in_arm(c, one) and in_arm(c, other) for c in self.crossed())
 
     def check_arm(self, arm: Arm, place: str) -> None:
         for factor, level in arm.items():
@@ -133,7 +150,14 @@ class Design(TomlTable):
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
         self._check_models()
-        self.hypotheses[:] = [one for stated in self.hypotheses for one in self._each(stated)]
+        for hypothesis in self.hypotheses:
+            if (factor := hypothesis.for_each) is not None:
+                place = f"hypothesis {hypothesis.id}: for_each"
+                if factor not in self.factors:
+                    raise ValueError(
+                        f"{place}: no factor {factor!r}{choices(factor, self.factors)}"
+                    )
+                raise ValueError(f"{place}: its arms already give a level of {factor!r}")
         for name in set(self.protocol.earlier_stages()).difference(self.builds_on):
             raise ValueError(f"builds_on: it must name {name!r}, whose results the protocol reads")
         if prod(map(len, self.factors.values())) > MOST_TRIALS:
@@ -154,13 +178,10 @@ class Design(TomlTable):
         return self
 
     def _each(self, hypothesis: Hypothesis) -> list[Hypothesis]:
-        if (factor := hypothesis.for_each) is None:
+        """Expand `for_each`. One that cannot be expanded is kept, for the validator to refuse."""
+        factor = hypothesis.for_each or ""
+        if factor not in self.factors or any(factor in arm for arm in hypothesis.arms.values()):
             return [hypothesis]
-        place = f"hypothesis {hypothesis.id}: for_each"
-        if factor not in self.factors:
-            raise ValueError(f"{place}: no factor {factor!r}{choices(factor, self.factors)}")
-        if any(factor in arm for arm in hypothesis.arms.values()):
-            raise ValueError(f"{place}: its arms already give a level of {factor!r}")
         return [hypothesis.at(level) for level in self.factors[factor]]
 
     def _check_models(self) -> None:
@@ -185,10 +206,7 @@ class Design(TomlTable):
         treatment, control = hypothesis.treatment, hypothesis.control
         if STAGE in treatment and STAGE in control:
             raise ValueError(f"{place}: one arm must come from this stage")
-        if not hypothesis.baselines and any(
-            in_arm(condition, treatment) and in_arm(condition, control)
-            for condition in self.crossed()
-        ):
+        if not hypothesis.baselines and self.overlap(treatment, control):
             raise ValueError(f"{place}: treatment and control overlap; give a factor two levels")
         known, failed = self.protocol.metrics(self.factors), self.analysis.failed
         for metric in hypothesis.metrics:
@@ -204,7 +222,7 @@ def read_design(path: Path) -> Design:
 
 
 def design_values(name: str, text: bytes, read: Callable[[str], bytes]) -> dict[str, Json]:
-    """A design's values, with the models filled in if it names a file of them."""
+    """Return a design's values, with the models filled in if it names a file of them."""
     values = read_toml(name, text)
     if isinstance(file := values.get("models"), str):
         shared = read_toml(file, read(file))

@@ -2,17 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import Literal, Protocol
 
 import msgspec
 
 from ledger.blobs import Blob, Seal, to_bytes
+from ledger.stages.design.frozen import Trial
 from ledger.stages.design.identity import address
 from ledger.stages.events.records import Effect
 from ledger.stages.models.messages import Reply, Request
-
-if TYPE_CHECKING:
-    from ledger.stages.design.frozen import Trial
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,7 @@ class Job:
     timeout: float = 10
 
     def blobs(self, seal: Seal | None) -> dict[str, Blob]:
-        """With a seal, the input is withheld."""
+        """Return the job as blobs. With a seal, its input is withheld."""
         blobs = {"program": Blob.of(to_bytes(self.program)), "input": Blob.of(self.input, seal)}
         if self.files:
             blobs["files"] = Blob.of(msgspec.json.encode(self.files, order="sorted"))
@@ -43,7 +41,7 @@ class Observation(msgspec.Struct, frozen=True, omit_defaults=True):
     effects: list[str] = []  # the forbidden things that it tried
 
     def failure(self) -> str | None:
-        """Why this was no clean exit."""
+        """Return why the program did not exit cleanly, or None if it did."""
         if self.exit == 0:
             return None
         if isinstance(self.exit, str):
@@ -76,22 +74,22 @@ class EffectHandler(Protocol):
     """
 
     def execute(self, job: Job, *, withheld: bool = False, again: bool = False) -> Observation:
-        """With `again`, a second execution of the same job, to see whether it repeats itself."""
+        """Execute a job. `again` asks for a second execution, to see whether it repeats itself."""
 
-    def ask(self, trial: "Trial", key: str, request: Callable[[], Request]) -> Reply:
-        """The reply of the trial's model, shared by all trials that give the same `key`."""
+    def ask(self, trial: Trial, key: str, request: Callable[[], Request]) -> Reply:
+        """Return the reply of the trial's model, which trials with the same `key` share."""
 
     def once(self, key: str, make: Callable[[], EffectResult]) -> Effect:
-        """The record of the effect `key`, which `make` gives if the stage has none yet."""
+        """Return the record of the effect `key`, calling `make` if the stage has none yet."""
 
 
 class AgentEffects(Protocol):
-    """The same, for a protocol that performs effects of its own kind."""
+    """Like `EffectHandler`, for agents, whose steps are effects of their own kind."""
 
     def effect(self, key: str, make: Callable[[], EffectResult]) -> EffectResult:
-        """The effect `key`, which `make` gives if the stage has none yet."""
+        """Return the effect `key`, calling `make` if the stage has none yet."""
 
     def ask(
-        self, trial: "Trial", key: str, request: Callable[[], Request], model: str | None = None
+        self, trial: Trial, key: str, request: Callable[[], Request], model: str | None = None
     ) -> Reply:
-        """The reply of the trial's model, or of the helper `model`."""
+        """Return the reply of the trial's model, or of the helper `model`."""

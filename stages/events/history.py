@@ -1,5 +1,6 @@
 """A verified log, folded into what has happened to each stage."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
@@ -9,29 +10,13 @@ import msgspec
 from ledger import Event, InputError, Problem, UnreadableError, VerificationError, VerifiedLog
 from ledger.blobs import Ref, Seal
 from ledger.errors import NewerError
-from ledger.events import Created, KeyRotated, Record, Redacted, Restored, Stamped
-from ledger.stages.agent.records import Began, Ended, Observed, Stepped
+from ledger.events import KeyRotated, Record, Redacted, Restored, Stamped
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.events import records
-from ledger.stages.events.calls import CallEvent, Calls, ModelFailed, ModelReplied, ModelRequested
-from ledger.stages.gate.records import Gated, WriterFailed, WriterReplied, WriterRequested
+from ledger.stages.events.calls import CallEvent, Calls
+from ledger.stages.events.records import Observed
+from ledger.stages.events.types import record_type
 from ledger.stages.inputs.text import choices
-from ledger.stages.repair.answers import Answered
-from ledger.stages.repair.verdicts import Verdict
-from ledger.stages.repair.written import InputsWritten
-
-RECORDS: dict[str, type[Record]] = {
-    kind.TYPE: kind
-    for kind in (
-        *(Created, KeyRotated, Restored, Redacted, Stamped),
-        *(records.StageFrozen, records.StageAmended, records.StageDeviated, records.StageRevealed),
-        *(records.RunStarted, records.RunStopped, records.TrialStarted, records.TrialFinished),
-        *(ModelRequested, ModelReplied, ModelFailed, records.ResultsImported, records.WorkerJoined),
-        *(records.Executed, Verdict, InputsWritten, Answered, Gated),
-        *(records.FlagRaised, records.FlagResolved, Began, Stepped, Ended, Observed),
-        *(WriterRequested, WriterReplied, WriterFailed),
-    )
-}
 
 R = TypeVar("R", bound=Record, covariant=True)
 Known = TypeVar("Known", bound=Record)
@@ -84,6 +69,17 @@ class Stage:
     def sealed(self) -> bool:
         return self.revealed is None and any(v.frozen.manifest.seal for v in self.versions)
 
+    @property
+    def unavailable(self) -> list[str]:
+        """The component versions that the stage has used, and that this release does not have."""
+        return sorted({label for v in self.versions for label in v.frozen.unavailable})
+
+    def unavailable_for(self, trial: str) -> list[str]:
+        """Return the unavailable components that recomputing a trial's outcome would need."""
+        plans = (v.frozen for v in self.versions if trial in v.frozen.trials)
+        lacking = {label for frozen in plans for label in frozen.unavailable}
+        return sorted(label for label in lacking if not label.startswith(("statistics@", "rows@")))
+
     def remaining(self) -> list[Trial]:
         return [trial for name, trial in self.frozen.trials.items() if name not in self.outcomes]
 
@@ -91,11 +87,11 @@ class Stage:
         return {name for outcome in self.outcomes.values() for name in outcome.record.metrics}
 
     def version_at(self, seq: int) -> Version:
-        """The design that was in force just before event `seq`."""
+        """Return the design that was in force just before event `seq`."""
         return next((v for v in reversed(self.versions) if v.seq < seq), self.versions[0])
 
     def planned_by(self, trial: str) -> FrozenDesign | None:
-        """The latest version whose plan has this trial."""
+        """Return the latest version whose plan has this trial."""
         return next((v.frozen for v in reversed(self.versions) if trial in v.frozen.trials), None)
 
     def unseal(self, seal: Seal) -> None:
@@ -110,7 +106,7 @@ class Flag:
 
 
 class History:
-    """Takes the events as they come. Whether they kept the rules is for `audit` to say."""
+    """What a log's events say has happened. Whether they kept the rules is for `audit` to say."""
 
     def __init__(self, log: VerifiedLog) -> None:
         self.log = log
@@ -119,6 +115,7 @@ class History:
         self.observations: list[Logged[Observed]] = []
         # What happened to the log itself: changes of key, restores, redactions, stamps.
         self.upkeep: list[Logged[Record]] = []
+        self.unknown: dict[int, str] = {}  # the types of the events that this release cannot read
 
     @classmethod
     def read(cls, log: VerifiedLog) -> "History":
@@ -134,7 +131,7 @@ class History:
         return self.stages[name]
 
     def readable(self) -> tuple[object, ...]:
-        """It changes when a reveal or a redaction changes what earlier events show."""
+        """Return a value that changes when a reveal or a redaction changes what can be read."""
         revealed = (stage.revealed for stage in self.stages.values())
         return len(self.log.redacted), *(seq for seq in revealed if seq is not None)
 
@@ -142,17 +139,25 @@ class History:
         return any(redaction < seq for redaction in self.log.redacted.values())
 
     def baseline(self, frozen: FrozenDesign, name: str) -> Version:
-        """The version of the stage `name` with which `frozen` chose to be compared."""
+        """Return the version of the stage `name` with which `frozen` chose to be compared."""
         ref = frozen.manifest.baselines[name]
         return next(version for version in self.stages[name].versions if version.frozen.ref == ref)
 
     def flags_on(self, stage: str) -> list[Flag]:
-        """Those on the stage, its trials and its events, and people's on events of no stage."""
+        """Return the flags on a stage, its trials and its events, and people's on other events."""
         return [
             flag
             for flag in self.flags.values()
             if (raised := flag.raised.record).stage == stage or not (raised.stage or raised.mode)
         ]
+
+    def hit_flags(self, stage: str | None) -> dict[object, list[records.FlagRaised]]:
+        """Return the flags that failure modes raised, by the trial or the event that each is on."""
+        found: dict[object, list[records.FlagRaised]] = defaultdict(list)
+        for flag in self.flags.values():
+            if (record := flag.raised.record).mode and record.stage == stage:
+                found[record.trial or record.event].append(record)
+        return found
 
     def require_target(self, flag: records.FlagRaised, size: int) -> None:
         """Raise unless what `flag` is about was among the log's first `size` events."""
@@ -167,7 +172,7 @@ class History:
         return _logged(self.log.event(seq))
 
     def read_blob(self, event: Logged[Record], ref: Ref) -> bytes:
-        """The content of one of an event's blobs. Raises UnreadableError if sealed or redacted."""
+        """Return one of an event's blobs. Raises UnreadableError if it is sealed or redacted."""
         if isinstance(event.record, records.OfStage):
             return self.stages[event.record.stage].frozen.read(ref)
         return self.log.blob(ref)
@@ -194,6 +199,8 @@ class History:
                     version.frozen.forget_items()
             case KeyRotated() | Restored() | Stamped():
                 self.upkeep.append(event)
+            case records.Unknown():
+                self.unknown[event.seq] = record.type
 
     def _apply_to(self, stage: Stage, event: Logged[Record]) -> None:
         if isinstance(event.record, CallEvent):
@@ -223,29 +230,26 @@ class History:
     def _frozen(self, event: Logged[Record], seal: Seal | None) -> FrozenDesign:
         try:
             return FrozenDesign(event.blobs["manifest"], lambda ref: self.log.blob(ref), seal)
-        except NewerError:
-            raise
+        except NewerError as error:
+            raise NewerError(f"event {event.seq} freezes a stage, and {error}") from None
         except (KeyError, ValueError, msgspec.MsgspecError, UnreadableError, InputError) as error:
             raise _bad(event, f"its manifest is unusable: {error}") from None
 
 
 def own_events(log: VerifiedLog, start: int = 0) -> Iterator[Logged[Record]]:
-    """The tool's events, typed. Users' own are passed over."""
+    """Yield the tool's events with their records decoded. Users' own events are skipped."""
     return map(_logged, log.own_events(start))
 
 
 def narrowed(event: Logged[Record], record: Known) -> Logged[Known]:
-    """`event`, once its record's type is known."""
+    """Return `event` typed by its record's class, once that has been matched."""
     return Logged(event.seq, event.time, record, event.blobs)
 
 
 def _logged(event: Event) -> Logged[Record]:
-    if event.type not in RECORDS:
-        raise NewerError(
-            f"event {event.seq} has the type {event.type!r}, which this version of ledger does "
-            "not know; upgrade prereg-ledger"
-        )
-    return Logged(event.seq, event.time, event.record(RECORDS[event.type]), event.blobs)
+    kind = record_type(event.type)
+    record = event.record(kind) if kind else records.Unknown(event.type)
+    return Logged(event.seq, event.time, record, event.blobs)
 
 
 def _bad(event: Logged[Record], message: str) -> VerificationError:

@@ -130,6 +130,7 @@ class FlagRaised(Record, frozen=True):
     """A doubt about an event, a trial or a stage."""
 
     TYPE = "ledger.flag.raised"
+    PROSE = "author", "reason"
     author: str
     reason: str
     stage: str | None = None
@@ -146,3 +147,20 @@ class FlagResolved(Record, frozen=True):
     flag: int  # its event
     author: str
     reason: str
+
+
+class Observed(Record, frozen=True):
+    """A run from another harness's log. It is descriptive: no trial, and part of no stage.
+
+    Blobs: `trajectory`, `rules` (their settings) and `findings`. Its hits follow as flags.
+    """
+
+    TYPE = "ledger.observed"
+    source: str  # without the folders above the path that the user named
+    components: list[str] = []  # the rules' versions; format 1 left them out
+
+
+class Unknown(Record, frozen=True):
+    """Stands for an event of a reserved type that this release does not know."""
+
+    type: str

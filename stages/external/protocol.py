@@ -1,3 +1,5 @@
+"""The `[protocol]` table with `kind = "external"`."""
+
 from collections.abc import Sequence
 from typing import Literal
 
@@ -6,6 +8,7 @@ from ledger.stages.inputs.toml import Text
 
 
 class ExternalProtocol(Protocol):
+    NAME = "protocol.external"
     EVIDENCE = "imported"
 
     kind: Literal["external"]

@@ -22,6 +22,8 @@ from ledger.writer import Transaction
 
 @dataclass(frozen=True)
 class Freeze:
+    """The version that a design is frozen as. `new` is False if it was frozen before."""
+
     version: Version
     new: bool
     notes: list[str]
@@ -29,9 +31,31 @@ class Freeze:
 
 @contextmanager
 def locked_history(log: StudyLog) -> Iterator[tuple[History, Transaction]]:
-    """The whole history, and a transaction in which nobody else can add to it."""
-    with log.writer.transaction() as transaction:
+    """Yield the whole history, and a transaction during which nobody else can add to it."""
+    writer = log.writer
+    log.history()  # so that the lock is held only to read the newest events
+    with writer.transaction() as transaction:
         yield log.history(), transaction
+
+
+@contextmanager
+def _locked_proposal(log: StudyLog, path: Path) -> Iterator[tuple[Proposal, History, Transaction]]:
+    """As `locked_history`, with the design at `path` read and checked before the lock is taken.
+
+    That can take long. If another freeze lands meanwhile, the design is read again.
+    """
+    log.writer  # noqa: B018 (a study that cannot be written to is refused first)
+    while True:
+        freezes = _count_freezes(history := log.history())
+        proposal = propose(path, history, log.vault.seal)
+        with locked_history(log) as (history, transaction):
+            if _count_freezes(history) == freezes:
+                yield proposal, history, transaction
+                return
+
+
+def _count_freezes(history: History) -> int:
+    return sum(len(stage.versions) for stage in history.stages.values())
 
 
 @contextmanager
@@ -65,8 +89,7 @@ def required_text(text: str, option: str) -> str:
 
 def freeze(log: StudyLog, path: Path) -> Freeze:
     """Freeze a design. The same design again changes nothing, and a changed one is refused."""
-    with locked_history(log) as (history, transaction):
-        proposal = propose(path, history, log.vault.seal)
+    with _locked_proposal(log, path) as (proposal, history, transaction):
         name = proposal.frozen.stage
         stage = history.stages.get(name)
         if stage is None:
@@ -75,8 +98,8 @@ def freeze(log: StudyLog, path: Path) -> Freeze:
                     raise InputError(f"{path}: stage: {name!r} differs from {other!r} only in case")
             _refuse_foreign_commitment(log, name)
             refuse_redacted(history, path, proposal.blobs)
-            facts = proposal.frozen.planned, place_in_study(log, path), environment.current()
-            record = records.StageFrozen(name, *facts)
+            fields = proposal.frozen.planned, place_in_study(log, path), environment.current()
+            record = records.StageFrozen(name, *fields)
             transaction.add(Draft.of(record, proposal.blobs))
         elif stage.frozen.ref != proposal.frozen.ref:
             raise InputError(
@@ -84,22 +107,22 @@ def freeze(log: StudyLog, path: Path) -> Freeze:
                 f"{as_text(changes(stage.frozen, proposal.frozen))}\n"
                 f"Record the change with `ledger amend {path} --reason TEXT`."
             )
-    return _published(log, proposal, new=stage is None)
+    return _write_commitments(log, proposal, new=stage is None)
 
 
 def amend(log: StudyLog, path: Path, reason: str) -> Freeze:
     """Freeze a changed design as its stage's next version. The log shows when that came."""
     reason, name = required_text(reason, "--reason"), read_design(path).stage
     log.history().stage(name)
-    with stage_lock(log, name), locked_history(log) as (history, transaction):
-        proposal, stage = propose(path, history, log.vault.seal), history.stage(name)
+    with stage_lock(log, name), _locked_proposal(log, path) as (proposal, history, transaction):
+        stage = history.stage(name)
         old, new = stage.frozen, proposal.frozen
         if new.ref != old.ref:
             _require_amendable(path, stage, new)
             refuse_redacted(history, path, proposal.blobs)
-            facts = new.planned, place_in_study(log, path), environment.current()
-            transaction.add(Draft.of(records.StageAmended(name, *facts, reason), proposal.blobs))
-    return _published(log, proposal, new=new.ref != old.ref)
+            fields = new.planned, place_in_study(log, path), environment.current()
+            transaction.add(Draft.of(records.StageAmended(name, *fields, reason), proposal.blobs))
+    return _write_commitments(log, proposal, new=new.ref != old.ref)
 
 
 def deviate(log: StudyLog, name: str, reason: str) -> Event:
@@ -120,7 +143,7 @@ def _require_amendable(path: Path, stage: Stage, new: FrozenDesign) -> None:
         )
 
 
-def _published(log: StudyLog, proposal: Proposal, *, new: bool) -> Freeze:
+def _write_commitments(log: StudyLog, proposal: Proposal, *, new: bool) -> Freeze:
     """Write frozen/ after the commit. If a crash comes between, freezing again completes it."""
     assert log.folder is not None
     versions = log.history().stage(proposal.frozen.stage).versions

@@ -16,8 +16,6 @@ from ledger.stages.design.hypotheses import STAGE
 from ledger.stages.design.identity import canonical
 from ledger.stages.design.items import Item, Where, matches
 from ledger.stages.design.manifest import (
-    PLAN_METHOD,
-    STATISTICS_METHOD,
     FrozenFile,
     Manifest,
     Methods,
@@ -25,10 +23,11 @@ from ledger.stages.design.manifest import (
 )
 from ledger.stages.design.schema import Design, describe, design_values
 from ledger.stages.events.history import History, Stage
+from ledger.stages.freeze.resolution import resolve_defaults, resolve_versions, stored_labels
 from ledger.stages.inputs.folder import DesignFolder
 from ledger.stages.inputs.rows import fold
 from ledger.stages.inputs.text import choices, read_bytes
-from ledger.stages.inputs.toml import read_toml, validate
+from ledger.stages.inputs.toml import read_toml, restore, validate
 
 # Gives the study's seal for a label: `Vault.seal`, or a throwaway for a dry run.
 Sealer = Callable[[str], Seal]
@@ -58,6 +57,11 @@ def propose(path: Path, history: History | None, sealer: Sealer, *, dry: bool = 
         canonical(values)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+    stages = history.stages if history else {}
+    current = stages[design.stage].frozen if design.stage in stages else None
+    defaults = resolve_defaults(design, current)
+    design = restore(Design, values, defaults)  # as every later reader will see it
+    source.versions = versions = resolve_versions(design, current, source)
     items = _gather(design, source)
     seal = sealer(seal_label(design.stage)) if source.withheld else None
     stored: dict[Ref, Blob] = {}
@@ -90,7 +94,6 @@ def propose(path: Path, history: History | None, sealer: Sealer, *, dry: bool = 
         )
         for item, line in zip(items, lines, strict=True)
     ]
-    stages = history.stages if history else {}
     unready = _unready(design, stages)
     early = dry and bool(unready) and unready <= stages.keys() | _stages_beside(path)
     if early:
@@ -99,7 +102,9 @@ def propose(path: Path, history: History | None, sealer: Sealer, *, dry: bool = 
         raise source.error("models", fault)
     manifest = Manifest(
         stage=design.stage,
-        methods=Methods(PLAN_METHOD, design.protocol.method, STATISTICS_METHOD),
+        methods=Methods.of(versions, design.protocol.kind),
+        components=stored_labels(versions, current),
+        defaults=defaults,
         design=store(text),
         spec=store(msgspec.json.encode(values)),
         roster=store(msgspec.json.encode(roster)),
@@ -136,8 +141,8 @@ def swapped_models(design: Design, stages: Mapping[str, Stage]) -> Iterator[str]
     for name in set(design.protocol.earlier_stages()) & stages.keys():
         earlier = stages[name].frozen.design.models
         for label in sorted(design.models.keys() & earlier.keys()):
-            now, then = design.models[label], earlier[label]
-            if any(getattr(now, k) != getattr(then, k) for k in ("api", "name", "base_url")):
+            now, then = design.models[label].identity, earlier[label].identity
+            if any(now.get(key) != then.get(key) for key in ("api", "name", "base_url")):
                 yield f"{label!r} is another model than it was in stage {name}"
 
 

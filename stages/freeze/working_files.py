@@ -13,7 +13,7 @@ from ledger.store import FILE_NAME
 
 
 def working_changes(log: StudyLog, design: Path | None) -> dict[str, list[Change]]:
-    """By stage: for the one that `design` describes or names, or else for all."""
+    """Return the changes to the stage that `design` describes or names, or else to every stage."""
     history = log.history()
     if design is not None and (design.is_file() or design.name not in history.stages):
         if not design.exists() and (hint := suggest(str(design), history.stages)):
@@ -37,14 +37,14 @@ def working_changes(log: StudyLog, design: Path | None) -> dict[str, list[Change
 
 
 def place_in_study(log: StudyLog, design: Path) -> str | None:
-    """Where a design file is, if it is inside the study. Any other path would name the machine."""
+    """Return a design's path inside the study, or None: a path outside would name the machine."""
     assert log.folder is not None
     folder, path = log.folder.resolve(), design.parent.resolve() / design.name
     return path.relative_to(folder).as_posix() if path.is_relative_to(folder) else None
 
 
 def require_replaceable(output: Path, history: History, study: Path | None) -> None:
-    """A report may replace a file, but nothing that this study or another is made of."""
+    """Refuse an output file that would replace a part of this study or of another."""
     place, inputs = output.resolve(), _inputs(history, study) if study else set()
     in_frozen = any(
         folder.name.casefold() == "frozen" and folder.with_name(FILE_NAME).exists()
@@ -61,7 +61,7 @@ def require_replaceable(output: Path, history: History, study: Path | None) -> N
         what = "is an exported study"
     else:
         return
-    raise InputError(f"{output} {what}; choose another name for the report")
+    raise InputError(f"{output} {what}; choose another name")
 
 
 def _inputs(history: History, folder: Path) -> set[Path]:

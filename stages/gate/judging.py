@@ -10,10 +10,10 @@ import msgspec
 from msgspec import Struct
 
 from ledger.stages.events.effects import Observation
+from ledger.stages.events.gate import Counts, Decision
 from ledger.stages.repair.contract import same
 from ledger.stages.repair.verdicts import file_differences
 
-Decision = Literal["release", "block", "undecided"]
 Status = Literal["same", "differs", "old_fails", "not_deterministic"]
 Aspect = Literal["exit", "output", "files"]
 
@@ -43,14 +43,6 @@ class Comparison(Struct, frozen=True):
     other: Observation | None  # the new program's; if not deterministic, the old one's again
     unrepaired_passes: bool | None = None
     written_by: str | None = None
-
-
-class Counts(Struct, frozen=True):
-    inputs: int
-    same: int
-    differs: int
-    old_fails: int
-    not_deterministic: int
 
 
 class GateOutcome(Struct, frozen=True):

@@ -6,12 +6,13 @@ import posixpath
 from pathlib import Path, PureWindowsPath
 
 from ledger import InputError, files
+from ledger.stages.components import Versions
 from ledger.stages.inputs.text import read_bytes
 from ledger.store import FILE_NAME
 
 
 class DesignFolder:
-    """Names are POSIX paths relative to the design, and may start with `../`."""
+    """The files around a design. Names are POSIX paths from the design, and may start `../`."""
 
     def __init__(self, design: Path) -> None:
         self.design = design
@@ -19,6 +20,7 @@ class DesignFolder:
         self.shared: set[str] = set()  # on which every trial depends
         self.withheld: set[str] = set()
         self.notes: list[str] = []
+        self.versions: Versions = {}  # of the components that read and check the files
 
     def name(self, path: str, key: str) -> str:
         if PureWindowsPath(path).anchor or path.startswith("~") or "\0" in path:
@@ -29,7 +31,7 @@ class DesignFolder:
         return self.design.parent / name
 
     def take(self, path: str, key: str, *, shared: bool = True, withheld: bool = False) -> bytes:
-        """The bytes of the file that the design's `key` names."""
+        """Return the bytes of the file that the design's `key` names, and keep them to freeze."""
         name = self.name(path, key)
         if name not in self.taken:
             if self._is_key(name):
@@ -50,7 +52,7 @@ class DesignFolder:
         return self.taken[name]
 
     def match(self, patterns: list[str], key: str, *, dot_files: bool = False) -> list[str]:
-        """The files that globs name. A folder stands for all in it; `*` passes over dot files."""
+        """Return the files that globs match. A folder stands for all in it; `*` skips dot files."""
         names: set[str] = set()
         for pattern in patterns:
             pattern = self.name(pattern, key)
@@ -78,12 +80,12 @@ class DesignFolder:
         return InputError(f"{self.design}: {key}: {cause}")
 
     def _is_key(self, name: str) -> bool:
-        """The data directory may be inside the study, as it often is in CI."""
+        """Return whether this is a private key. In CI, their folder is often inside the study."""
         keys = os.path.realpath(files.home() / "keys")
         return Path(os.path.realpath(self.path(name))).is_relative_to(keys)
 
     def _is_input(self, name: str) -> bool:
-        """What the tool or Python writes is left out, or one freeze would change the next."""
+        """Return False for what the tool or Python writes, or one freeze would change the next."""
         path = self.path(name)
         return (
             path.is_file()

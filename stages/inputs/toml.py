@@ -2,12 +2,16 @@
 
 import re
 import tomllib
-from typing import Annotated, Any, TypeVar
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self, TypeVar, get_args, get_origin
 
+import msgspec
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from ledger import InputError, strictjson
+from ledger.errors import NewerError
 from ledger.stages.inputs.text import choices, decode
 from ledger.strictjson import Json
 
@@ -15,29 +19,99 @@ Text = Annotated[str, Field(min_length=1)]
 Scalar = str | bool | int | float
 
 
+Seconds = Annotated[float, Field(gt=0, le=30 * 86400)]
+Defaults = Mapping[str, Mapping[str, Json]]  # by the table's NAME, and then by key
+
+# The default that each key had when it was introduced, which means "as before this key existed".
+# Entries are only ever added. They stand for the defaults that a freeze does not state, and
+# identities are hashed from the values that differ from them, so a default in the code may change.
+ORIGINAL_DEFAULTS: Defaults = msgspec.json.decode(
+    Path(__file__).with_name("original_defaults.json").read_bytes()
+)
+
+
 class TomlTable(BaseModel):
     """A TOML table. Unknown keys are errors, and no value is coerced to another type."""
 
     model_config = ConfigDict(strict=True, frozen=True, defer_build=True)
 
+    NAME: ClassVar[str] = ""  # under which a freeze stores this table's defaults
+
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
-        known = [field.alias or name for name, field in cls.model_fields.items()]
+        known = cls.field_names()
         for key in data if isinstance(data, dict) else ():
             if key not in known:
                 raise ValueError(f"unknown key {key!r}{choices(key, known)}")
         return data
 
-    def settings(self, *, without: set[str] | None = None) -> dict[str, Json]:
-        """The values that differ from the defaults.
+    @classmethod
+    def field_names(cls) -> dict[str, str]:
+        """Return the attribute that holds each key."""
+        return {field.alias or name: name for name, field in cls.model_fields.items()}
 
-        Identities are hashed from these, so a later release can add a key without changing them.
-        """
-        return self.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude=without)
+    @classmethod
+    def subclass_for(cls, data: Json) -> type[Self]:
+        """Return the class that reads `data`, for a table whose keys depend on its kind."""
+        return cls
+
+    @classmethod
+    def defaults(cls) -> dict[str, dict[str, Json]]:
+        """Return today's defaults of this table and of the tables inside it."""
+        found: dict[str, dict[str, Json]] = {}
+        for name, field in cls.model_fields.items():
+            for inner in tables_in(field.annotation):
+                found |= inner.defaults()
+            if not field.is_required():
+                default = field.get_default(call_default_factory=True)
+                own = found.setdefault(cls.NAME, {})
+                own[field.alias or name] = {} if isinstance(default, TomlTable) else default
+        return found
+
+    def settings(self, *, without: Collection[str] = ()) -> dict[str, Json]:
+        """Return the values that differ from the original defaults. Identities hash these."""
+        original = ORIGINAL_DEFAULTS.get(self.NAME, {})
+        values = {
+            key: msgspec.to_builtins(getattr(self, name), enc_hook=TomlTable.settings)
+            for key, name in self.field_names().items()
+            if key not in without
+        }
+        return {k: v for k, v in values.items() if k not in original or v != original[k]}
 
 
 T = TypeVar("T", bound=TomlTable)
+
+
+def tables_in(annotation: Any) -> list[type[TomlTable]]:
+    if get_origin(annotation) is None and isinstance(annotation, type):
+        return [annotation] if issubclass(annotation, TomlTable) else []
+    return [table for argument in get_args(annotation) for table in tables_in(argument)]
+
+
+def restore(kind: type[T], data: Json, defaults: Defaults) -> T:
+    """Read a table back from a log, with the `defaults` that were frozen with it.
+
+    Only the values' types are checked. No validator runs and none of today's defaults applies, so
+    neither can change what an old log means. Raises ValueError or msgspec.ValidationError for
+    the wrong shape, and NewerError for a key that this release does not know.
+    """
+    if not isinstance(data, dict):
+        raise ValueError(f"expected a table, found {data!r:.80}")
+    kind = kind.subclass_for(data)
+    names, values = kind.field_names(), {}
+    for key in data.keys() - names.keys():
+        raise NewerError(f"this release does not know the key {key!r:.80}; upgrade prereg-ledger")
+    given = {**ORIGINAL_DEFAULTS.get(kind.NAME, {}), **defaults.get(kind.NAME, {}), **data}
+    for key, name in names.items():
+        if key not in given:
+            raise ValueError(f"the key {key!r} is missing")
+        values[name] = msgspec.convert(
+            given[key],
+            kind.model_fields[name].annotation,
+            dec_hook=lambda inner, part: restore(inner, part, defaults),
+        )
+    return kind.model_construct({names[key] for key in data}, **values)
 
 
 def read_toml(name: str, content: bytes) -> dict[str, Json]:
@@ -57,6 +131,7 @@ def read_toml(name: str, content: bytes) -> dict[str, Json]:
 
 
 def validate(kind: type[T], name: str, data: Json) -> T:
+    """Read a user's table under today's rules. Raises InputError, with each key at fault."""
     try:
         return kind.model_validate(data)
     except ValidationError as error:
@@ -99,11 +174,6 @@ def _cause(detail: ErrorDetails) -> str:
             return str(context["error"])
         case "missing":
             return "this key is required"
-        case "union_tag_not_found":
-            return f"the key {context['discriminator']} is required"
-        case "union_tag_invalid":
-            known = re.findall(r"'([^']+)'", context["expected_tags"])
-            return f"unknown kind {context['tag']!r}{choices(context['tag'], known)}"
         case "model_type" | "dict_type" | "model_attributes_type":
             return f"expected a table, found {found!r:.80}"
         case "string_too_short" | "too_short":

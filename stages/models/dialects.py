@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 
 from ledger import InputError
 from ledger.blobs import to_text
+from ledger.stages.components import Components
 from ledger.stages.models.messages import Finish, Reply, Request, ToolCall
 from ledger.stages.models.settings import SET_BY_US, Model
 from ledger.strictjson import Json
@@ -165,7 +166,7 @@ class Anthropic(Dialect):
         return reply
 
 
-DIALECTS: dict[str, Dialect] = {"openai": OpenAI(), "anthropic": Anthropic()}
+DIALECTS = Components[Dialect]({"openai": [OpenAI()], "anthropic": [Anthropic()]})
 
 
 def _reply(

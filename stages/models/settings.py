@@ -5,8 +5,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
-from ledger.stages.design.protocol import Seconds
-from ledger.stages.inputs.toml import Text, TomlTable
+from ledger.stages.inputs.toml import Seconds, Text, TomlTable
 from ledger.strictjson import Json
 
 SET_BY_US = {"model", "messages", "stream", "n"}
@@ -32,6 +31,8 @@ Variable = Annotated[str, AfterValidator(_variable)]
 
 
 class Model(TomlTable):
+    NAME = "models"
+
     api: Literal["openai", "anthropic"]
     """OpenAI's Chat Completions, which vLLM, llama.cpp, Ollama and LM Studio speak too, or
     Anthropic's Messages."""
@@ -79,11 +80,16 @@ class Model(TomlTable):
 
     @property
     def identity(self) -> dict[str, Json]:
-        """What a reply depends on. How hard we try to get one is left out."""
-        return self.settings(without={"api_key_env", "concurrency", "retries", "timeout", "helper"})
+        """The settings on which a reply depends, without those for how hard we try to get one."""
+        values = self.settings(
+            without={"api_key_env", "concurrency", "retries", "timeout", "helper"}
+        )
+        return values | ({"base_url": self.base_url.rstrip("/")} if self.base_url else {})
 
 
 class Budget(TomlTable):
+    NAME = "budget"
+
     calls: Annotated[int, Field(ge=0)] | None = None
     """The most requests that the stage may send, retries included."""
     tokens: Annotated[int, Field(ge=0)] | None = None

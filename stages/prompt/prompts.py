@@ -10,29 +10,37 @@ from ledger.stages.inputs.text import decode
 from ledger.stages.inputs.toml import Scalar
 from ledger.stages.models.messages import Request
 from ledger.stages.models.structured import closed_object
-from ledger.stages.prompt.protocol import PromptProtocol
 from ledger.strictjson import Json
 
-# Both are part of the protocol's method 1.
+# Both are part of the component judge@1.
 _JUDGE_SYSTEM = files("ledger.stages.prompt").joinpath("judge.txt").read_text("utf-8").strip()
 _JUDGE_SCHEMA = closed_object({"reason": {"type": "string"}, "score": {"type": "number"}})
 
 
 class Prompts:
-    def __init__(self, protocol: PromptProtocol, read: Callable[[str], bytes]) -> None:
-        self._protocol, self._templates = protocol, Templates(read)
-        self._schema = _json(protocol.schema_file, read) if protocol.schema_file else None
-        self._tools = _json(protocol.tools, read) if protocol.tools else []
-        if protocol.schema_file and not isinstance(self._schema, dict):
-            raise InputError(f"{protocol.schema_file}: expected a JSON Schema, which is an object")
+    def __init__(
+        self,
+        read: Callable[[str], bytes],
+        template: str,
+        system: str | None,
+        schema_file: str | None,
+        tools: str | None,
+        rubric: str | None,
+    ) -> None:
+        self._template, self._system, self._rubric = template, system, rubric
+        self._templates = Templates(read)
+        self._schema = _json(schema_file, read) if schema_file else None
+        self._tools = _json(tools, read) if tools else []
+        if schema_file and not isinstance(self._schema, dict):
+            raise InputError(f"{schema_file}: expected a JSON Schema, which is an object")
         if not (isinstance(self._tools, list) and all(isinstance(t, dict) for t in self._tools)):
-            raise InputError(f"{protocol.tools}: expected a list of tools, each an object")
+            raise InputError(f"{tools}: expected a list of tools, each an object")
 
     def question(self, item: str, fields: dict[str, Json], condition: dict[str, Scalar]) -> Request:
         def render(name: str) -> str:
             return self._templates.render(name, f"item {item!r}", item=fields, condition=condition)
 
-        template, system = self._protocol.template, self._protocol.system
+        template, system = self._template, self._system
         if not (prompt := render(template)).strip():
             raise InputError(f"{template} makes an empty prompt for item {item!r} and {condition}")
         return Request.asking(
@@ -40,10 +48,8 @@ class Prompts:
         )
 
     def grading(self, item: str, fields: dict[str, Json], reply: str) -> Request:
-        assert self._protocol.rubric
-        rubric = self._templates.render(
-            self._protocol.rubric, f"item {item!r}", item=fields, reply=reply
-        )
+        assert self._rubric
+        rubric = self._templates.render(self._rubric, f"item {item!r}", item=fields, reply=reply)
         # As a JSON string, so that nothing in the reply can pass for the end of it.
         quoted = json.dumps(reply, ensure_ascii=False)
         prompt = f"Rubric:\n{rubric}\n\nThe reply, as a JSON string:\n{quoted}"

@@ -1,16 +1,19 @@
+"""The `[protocol]` table with `kind = "prompt"`."""
+
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from ledger import InputError
+from ledger.stages.components import Versions
 from ledger.stages.design.items import Item, Items
-from ledger.stages.design.protocol import Factors, Protocol, Seconds, crossed
+from ledger.stages.design.protocol import Factors, Protocol, crossed
 from ledger.stages.inputs.folder import DesignFolder
 from ledger.stages.inputs.rows import cell_named
 from ledger.stages.inputs.text import choices
-from ledger.stages.inputs.toml import Text, text_of
+from ledger.stages.inputs.toml import Seconds, Text, text_of
 from ledger.stages.prompt.scorers import SCORERS, Leniency
 from ledger.stages.python.code import function_name, take_function
 from ledger.strictjson import Json
@@ -25,7 +28,7 @@ REPLY_METRICS = ("empty", "refused", "truncated", "input_tokens", "output_tokens
 def _scorer(name: str) -> str:
     if ".py" in name:
         return function_name(name)
-    if name not in (*SCORERS, JUDGE):
+    if name.partition("@")[0] not in (*SCORERS, JUDGE):
         raise ValueError(f"no scorer {name!r}{choices(name, [*SCORERS, JUDGE, 'FILE.py:NAME'])}")
     return name
 
@@ -39,6 +42,7 @@ def _pattern(text: str) -> str:
 
 
 class PromptProtocol(Protocol):
+    NAME = "protocol.prompt"
     CALLS_MODELS = "always"
 
     kind: Literal["prompt"]
@@ -52,7 +56,7 @@ class PromptProtocol(Protocol):
     """A JSON file that lists tools. A reply that calls some is scored as the JSON of its calls."""
     scorer: Annotated[str, AfterValidator(_scorer)] = "exact"
     """exact, contains, regex, numeric, choice, judge, or FILE:NAME of your own
-    `def score(reply, item, condition, trial)`."""
+    `def score(reply, item, condition, trial)`. A built-in one may name its version: numeric@1."""
     target: Text = "target"
     """The item's column with the right answer, or a JSON list of right answers."""
     extract: Annotated[str, AfterValidator(_pattern)] | None = None
@@ -70,7 +74,7 @@ class PromptProtocol(Protocol):
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
-        if not (self.scorer == JUDGE) == (self.judge is not None) == (self.rubric is not None):
+        if not (self.scorer_name == JUDGE) == (self.judge is not None) == (self.rubric is not None):
             raise ValueError('scorer = "judge", judge and rubric go together')
         applies = {
             "tolerance": ["numeric"],
@@ -78,13 +82,29 @@ class PromptProtocol(Protocol):
             "extract": list(SCORERS),
         }
         for key in self.model_fields_set & applies.keys():
-            if self.scorer not in applies[key]:
-                raise ValueError(f"{key} does not apply to the scorer {self.scorer!r}")
+            if self.scorer_name not in applies[key]:
+                raise ValueError(f"{key} does not apply to the scorer {self.scorer_name!r}")
         return self
 
     @property
     def own_scorer(self) -> bool:
-        return self.scorer not in (*SCORERS, JUDGE)
+        return ".py:" in self.scorer
+
+    @property
+    def scorer_name(self) -> str:
+        """The scorer, without its version."""
+        return self.scorer if self.own_scorer else self.scorer.partition("@")[0]
+
+    def settings(self, *, without: Collection[str] = ()) -> dict[str, Json]:
+        unpinned = self.model_copy(update={"scorer": self.scorer_name})
+        return Protocol.settings(unpinned, without=without)
+
+    def components(self) -> dict[str, int]:
+        scorer = {JUDGE: 1} if self.scorer_name == JUDGE else SCORERS.newest([self.scorer_name])
+        return super().components() | scorer
+
+    def pinned_components(self) -> list[str]:
+        return [self.scorer] if self.scorer != self.scorer_name else []
 
     @property
     def leniency(self) -> Leniency:
@@ -93,7 +113,7 @@ class PromptProtocol(Protocol):
     def metrics(self, factors: Factors) -> Sequence[str] | None:
         if self.own_scorer:
             return None
-        return ("score", *(["answered"] if self.scorer in SCORERS else []), *REPLY_METRICS)
+        return ("score", *(["answered"] if self.scorer_name in SCORERS else []), *REPLY_METRICS)
 
     def helpers(self) -> Sequence[str]:
         return [self.judge] if self.judge else []
@@ -101,8 +121,8 @@ class PromptProtocol(Protocol):
     def caveats(self) -> Sequence[str]:
         return [f"Scores are the judgement of a model, {self.judge}."] if self.judge else []
 
-    def targets(self, fields: dict[str, Json]) -> list[str]:
-        """Raises ValueError unless the item has targets that the scorer can use."""
+    def targets(self, fields: dict[str, Json], versions: Versions) -> list[str]:
+        """Return an item's right answers. Raises ValueError unless the scorer can use them."""
         if (column := cell_named(fields, self.target)) is None:
             raise ValueError(f"it has no column {self.target!r}{choices(self.target, fields)}")
         value = fields[column]
@@ -111,7 +131,7 @@ class PromptProtocol(Protocol):
             raise ValueError(f"its {column} is empty")
         for target in targets:
             try:
-                SCORERS[self.scorer]("", target, self.leniency)
+                SCORERS.at(self.scorer_name, versions)("", target, self.leniency)
             except ValueError as error:
                 raise ValueError(f"its {column} is {target!r}, and {error}") from None
         return targets
@@ -119,10 +139,11 @@ class PromptProtocol(Protocol):
     def prompts(self, read: Callable[[str], bytes]) -> "Prompts":
         from ledger.stages.prompt.prompts import Prompts  # Jinja is slow to import
 
-        return Prompts(self, read)
+        files = self.template, self.system, self.schema_file, self.tools, self.rubric
+        return Prompts(read, *files)
 
     def gather(self, source: DesignFolder, items: Items, factors: Factors) -> list[Item]:
-        """Every prompt is made once now, which also takes the templates that others include."""
+        """Also render every prompt once, which finds the templates that others include."""
         found = super().gather(source, items, factors)
         if self.own_scorer:
             take_function(source, self.scorer, "protocol.scorer")
@@ -134,8 +155,8 @@ class PromptProtocol(Protocol):
             if self.rubric:
                 prompts.grading(item.id, item.fields, "")
             try:
-                if self.scorer in SCORERS:
-                    self.targets(item.fields)
+                if self.scorer_name in SCORERS:
+                    self.targets(item.fields, source.versions)
             except ValueError as error:
                 raise InputError(f"{items.file}, item {item.id!r}: {error}") from None
         return found

@@ -1,9 +1,11 @@
-"""The built-in scorers, method 1. Each says whether an answer meets one target."""
+"""The built-in scorers. Each says whether an answer meets one target."""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
+
+from ledger.stages.components import Components
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ _CHOICES = (
 
 
 def exact(answer: str, target: str, leniency: Leniency) -> bool:
-    """Equal, but for white space at the ends. True and false are equal in any case."""
+    """Compare the whole answer, less white space at its ends. True and false match in any case."""
     fold = leniency.ignore_case or target in ("true", "false")
     return _folded(answer.strip(), fold) == _folded(target, fold)
 
@@ -52,7 +54,7 @@ def regex(answer: str, target: str, leniency: Leniency) -> bool:
 
 
 def numeric(answer: str, target: str, leniency: Leniency) -> bool | None:
-    """The last number in the answer, within the tolerance."""
+    """Compare the last number in the answer, within the tolerance."""
     if not _NUMBER.fullmatch(target):
         raise ValueError("it is not a number")
     numbers = _NUMBER.findall(answer.replace("\N{MINUS SIGN}", "-"))
@@ -65,7 +67,7 @@ def numeric(answer: str, target: str, leniency: Leniency) -> bool | None:
 
 
 def choice(answer: str, target: str, leniency: Leniency) -> bool | None:
-    """The letter that the answer names."""
+    """Compare the letter that the answer names."""
     if not re.fullmatch("[A-Za-z]", target):
         raise ValueError("it is not one letter")
     for pattern in _CHOICES:
@@ -75,9 +77,15 @@ def choice(answer: str, target: str, leniency: Leniency) -> bool | None:
     return bracketed.pop() == target.upper() if len(bracketed) == 1 else None
 
 
-SCORERS: dict[str, Scorer] = {
-    scorer.__name__: scorer for scorer in (exact, contains, regex, numeric, choice)
-}
+SCORERS = Components[Scorer](
+    {
+        "exact": [exact],
+        "contains": [contains],
+        "regex": [regex],
+        "numeric": [numeric],
+        "choice": [choice],
+    }
+)
 
 
 def _folded(text: str, fold: bool) -> str:

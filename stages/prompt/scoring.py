@@ -3,6 +3,7 @@
 import json
 import re
 
+from ledger.stages.components import Versions
 from ledger.stages.events.records import Metrics
 from ledger.stages.models.messages import Reply
 from ledger.stages.prompt.protocol import PromptProtocol
@@ -28,19 +29,21 @@ def reply_metrics(reply: Reply) -> Metrics:
     }
 
 
-def scored(protocol: PromptProtocol, fields: dict[str, Json], reply: Reply) -> Metrics:
-    """An empty or refused reply scores 0. A truncated one is scored as far as it got."""
+def scored(
+    protocol: PromptProtocol, versions: Versions, fields: dict[str, Json], reply: Reply
+) -> Metrics:
+    """Score a reply. An empty or refused one scores 0, and a truncated one as far as it got."""
     answer = None if reply.finish in ("empty", "refused") else answer_of(reply)
     if answer is not None and protocol.extract:
         matches = list(re.finditer(protocol.extract, answer))
         answer = matches[-1][min(1, matches[-1].re.groups)] if matches else None
-    scorer, targets = SCORERS[protocol.scorer], protocol.targets(fields)
+    scorer, targets = SCORERS.at(protocol.scorer_name, versions), protocol.targets(fields, versions)
     marks = [None if answer is None else scorer(answer, t, protocol.leniency) for t in targets]
     return {"score": int(any(marks)), "answered": marks[0] is not None} | reply_metrics(reply)
 
 
 def judged(reply: Reply, grade: Reply) -> Metrics:
-    """Raises ValueError unless the judge gave a score from 0 to 1. Nothing is guessed."""
+    """Score a reply by its judge's `grade`. Raises ValueError unless that is from 0 to 1."""
     text = re.sub(r"\A```(?:json)?|```\Z", "", grade.text.strip())
     verdict = _parsed(text) if grade.finish == "stop" else None
     score = verdict.get("score") if isinstance(verdict, dict) else None

@@ -1,12 +1,16 @@
+"""The `[protocol]` table with `kind = "python"`."""
+
 from typing import Literal
 
 from ledger.stages.design.items import Item, Items
-from ledger.stages.design.protocol import Factors, Protocol, Seconds
+from ledger.stages.design.protocol import Factors, Protocol
 from ledger.stages.inputs.folder import DesignFolder
+from ledger.stages.inputs.toml import Seconds
 from ledger.stages.python.code import FunctionName, take_function
 
 
 class PythonProtocol(Protocol):
+    NAME = "protocol.python"
     CALLS_MODELS = "optionally"
 
     kind: Literal["python"]

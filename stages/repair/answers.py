@@ -19,6 +19,7 @@ class Answered(Effect, frozen=True):
     """What a repairing model chose. Blob: `program`, if it wrote its own."""
 
     TYPE = "ledger.answer"
+    PROSE = ("rejected",)
     item: str
     model: str
     turn: Literal["first", "revision"]

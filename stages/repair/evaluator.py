@@ -4,15 +4,17 @@ from functools import cached_property
 
 import msgspec
 
+from ledger import InputError
 from ledger.blobs import Blob
 from ledger.stages.design.frozen import FrozenDesign
 from ledger.stages.design.identity import address
 from ledger.stages.design.manifest import RosterEntry
 from ledger.stages.events.effects import EffectHandler, EffectResult, Job, Observation
-from ledger.stages.inputs.toml import read_toml, validate
+from ledger.stages.inputs.toml import read_toml
 from ledger.stages.repair.faults import with_fault
 from ledger.stages.repair.protocol import RepairProtocol
 from ledger.stages.repair.task import (
+    MOST_PROCEDURES,
     Candidate,
     Group,
     Procedure,
@@ -34,7 +36,10 @@ def lock_of(frozen: FrozenDesign) -> str:
 
 
 def visible_task(frozen: FrozenDesign, item: RosterEntry) -> VisibleTask:
-    return validate(VisibleTask, item.id, frozen.fields(item)["task"])
+    task = frozen.restore(VisibleTask, frozen.fields(item)["task"])
+    if task.size > MOST_PROCEDURES or any(f.stale not in f.menu for f in task.fields.values()):
+        raise InputError(f"the task {item.id} has menus that no freeze accepts")
+    return task
 
 
 class TaskEvaluator:
@@ -53,9 +58,9 @@ class TaskEvaluator:
 
     @cached_property
     def whole_task(self) -> RepairTask:
-        """As its file has it. Raises UnreadableError while that is sealed."""
+        """The task with its hidden inputs. Raises UnreadableError while that is sealed."""
         name = self.frozen.name(self.item.files[0])
-        return validate(RepairTask, name, read_toml(name, self.frozen.file(name)))
+        return self.frozen.restore(RepairTask, read_toml(name, self.frozen.file(name)))
 
     @cached_property
     def _legacy_program(self) -> str:
@@ -67,7 +72,7 @@ class TaskEvaluator:
         return (self.whole_task if group == "hidden" else self.task).group(group)
 
     def adopt(self, input: dict[str, Json]) -> Group:
-        """A group for a model's input, named after it so that gates share its verdicts."""
+        """Return a new group for a model's input, named after it so that gates share verdicts."""
         group = f"written:{Blob.of(encode_input(input)).ref[:32]}"
         self._written[group] = input
         return group

@@ -1,3 +1,5 @@
+"""The `[protocol]` table with `kind = "repair"`."""
+
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,20 +10,25 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from ledger.stages.design.items import Item, Items, distinct_tasks, refuse_item_keys
-from ledger.stages.design.protocol import Factors, Protocol, Seconds
+from ledger.stages.design.protocol import Factors, Protocol
 from ledger.stages.design.runtimes import Lock, language_of
 from ledger.stages.inputs.folder import DesignFolder
-from ledger.stages.inputs.toml import Text, read_toml, validate
+from ledger.stages.inputs.toml import Seconds, Text, read_toml, validate
+from ledger.stages.repair.answers import Answered
 from ledger.stages.repair.factors import Role, check_factors, metrics_of, written_parts
 from ledger.stages.repair.menus import MenuName, Menus, visible_digest
 from ledger.stages.repair.task import MOST_PROCEDURES, RepairTask
+from ledger.stages.repair.verdicts import Verdict
 from ledger.stages.repair.views import samples
-from ledger.stages.repair.written import Author
+from ledger.stages.repair.written import Author, InputsWritten
 from ledger.strictjson import Json
 
 
 class RepairProtocol(Protocol):
+    NAME = "protocol.repair"
     CALLS_MODELS = "optionally"
+    EVENTS = Verdict, InputsWritten, Answered
+    TASK = RepairTask
 
     kind: Literal["repair"]
     tasks: Annotated[list[Text], Field(min_length=1)]
@@ -53,10 +60,13 @@ class RepairProtocol(Protocol):
     """For the gates S, Sraw and ES: the prompt of the model that sees the code."""
 
     def prompt_of(self, author: Author) -> tuple[str, bool]:
-        """The file, and whether it asks for marks."""
+        """Return the prompt's file, and whether it asks which inputs are binding."""
         return (
             (self.writer or "", self.marks) if author == "writer" else (self.self_tests or "", True)
         )
+
+    def components(self) -> dict[str, int]:
+        return super().components() | {"gates": 1}
 
     def metrics(self, factors: Factors) -> Sequence[str]:
         return metrics_of(self.role, factors)
@@ -78,7 +88,7 @@ class RepairProtocol(Protocol):
         ]
 
     def read_tasks(self, source: DesignFolder) -> dict[str, RepairTask]:
-        """The tasks, by the name of their file."""
+        """Return the tasks, by the name of their file."""
         tasks = {}
         for name in source.match(self.tasks, "protocol.tasks"):
             content = source.take(name, "protocol.tasks", shared=False, withheld=True)
@@ -126,7 +136,7 @@ class RepairProtocol(Protocol):
     def _take_prompts(
         self, source: DesignFolder, factors: Factors, tasks: dict[str, RepairTask]
     ) -> None:
-        """Each is made once for each task now, which also takes the files that it includes."""
+        """Render each prompt once for each task, which finds the files that it includes."""
         views: dict[str, Callable[[RepairTask], list[dict[str, Json]]]] = {}
         for author, parts in written_parts(factors).items():
             if not self.prompt_of(author)[1] and any(part.guarded for part in parts):
@@ -156,7 +166,7 @@ class RepairProtocol(Protocol):
     def _visible(
         self, source: DesignFolder, name: str, task: RepairTask, menus: Menus | None
     ) -> dict[str, Json]:
-        """The fields that hold a task without its hidden inputs, on this stage's menu."""
+        """Return the fields that hold a task without its hidden inputs, on this stage's menu."""
         fields: dict[str, Json] = {}
         if menus is not None:
             growth = menus.tasks.get(name)
@@ -172,7 +182,7 @@ class RepairProtocol(Protocol):
 
 
 def _development_clusters(tasks: list[RepairTask]) -> set[str]:
-    """A fifth of each runtime's clusters, by hash. Each batch is split on its own, so that a
+    """Choose a fifth of each runtime's clusters, by hash. Each batch is split on its own, so that a
     later one moves no earlier cluster."""
     first = {task.cluster: task for task in sorted(tasks, key=lambda task: -task.batch)}
     strata = defaultdict(list)

@@ -70,6 +70,8 @@ class Inputs(VisibleInputs):
 class VisibleTask(TomlTable):
     """A task without its hidden inputs."""
 
+    NAME = "task.repair"
+
     title: Text
     """What the procedure is for, in a line."""
     cluster: Text

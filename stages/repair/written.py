@@ -23,6 +23,8 @@ _KINDS = {bool: "boolean", int: "number", float: "number", str: "string", list: 
 
 
 class Screened(msgspec.Struct, frozen=True, omit_defaults=True):
+    PROSE = ("dropped",)
+
     binding: bool  # its author says that the old output is still the required one
     dropped: str | None = None  # why
 
@@ -31,6 +33,7 @@ class InputsWritten(Effect, frozen=True):
     """Blob: `inputs`, as they were written, in the order of `screened`."""
 
     TYPE = "ledger.inputs"
+    PROSE = ("rejected",)
     item: str
     model: str
     author: Author

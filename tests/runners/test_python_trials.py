@@ -173,7 +173,7 @@ def test_what_a_trial_started_ends_before_the_next_begins(study, tmp_path):
 
 @pytest.mark.parametrize("regular", [True, False])
 def test_helpers_may_have_our_names_and_the_librarys(study, regular):
-    for name in "api", "audit", "json", "ledger.stages.design", "runners/deep/one", "token/own":
+    for name in "api", "audit", "json", "stages/design", "runners/deep/one", "token/own":
         study.write(f"{name}.py", "VALUE = 1")
     for package in ["token", "stages", "runners"] if regular else ["token"]:
         study.write(f"{package}/__init__.py", "")

@@ -1,4 +1,4 @@
-"""A design's `[protocol.rules]` table. Its defaults belong to the method, so they never change."""
+"""A design's `[protocol.rules]` table."""
 
 from typing import Annotated
 
@@ -14,6 +14,8 @@ def _entry(text: str) -> str:
 
 
 class RuleSettings(TomlTable):
+    NAME = "protocol.agent.rules"
+
     repeats: Annotated[int, Field(ge=2)] = 3
     """How often one call must be made, with one result, to be a retry loop."""
     destructive: list[Annotated[str, AfterValidator(_entry)]] = [

@@ -1,6 +1,6 @@
 """Recomputing a prompt stage's scores from its recorded replies."""
 
-from ledger import Problem, UnreadableError
+from ledger.audit.verify.auditor import Auditor
 from ledger.audit.verify.checklist import Recheck
 from ledger.audit.verify.replies import recorded_reply
 from ledger.stages.design.frozen import FrozenDesign, Trial
@@ -13,7 +13,7 @@ from ledger.stages.prompt.protocol import PromptProtocol
 
 
 def recheck(history: History, stage: Stage) -> Recheck:
-    """Templates are programs, so none is rendered here: only replay checks the prompts."""
+    """Score each reply again. Templates are programs, so only a replay checks the prompts."""
     result = Recheck()
     for name, outcome in stage.outcomes.items():
         frozen = stage.planned_by(name)
@@ -25,19 +25,19 @@ def recheck(history: History, stage: Stage) -> Recheck:
         elif record.cause == REDACTED and history.redacted_before(outcome.seq):
             result.unchecked["trials failed for want of redacted content"] += 1
         else:
-            try:
+            why = "sealed" if stage.sealed else "redacted"
+            with result.recomputing(outcome.seq, f"scores rest on content that is {why}"):
                 expected = _outcome(history, stage, frozen, protocol, record)
                 if expected != (record.cause, record.metrics):
-                    raise ValueError("it does not follow from the recorded replies")
-                result.checked += 1
-            except UnreadableError:
-                why = "sealed" if stage.sealed else "redacted"
-                result.unchecked[f"scores rest on content that is {why}"] += 1
-            except (ValueError, KeyError) as error:
-                result.problems.append(Problem(outcome.seq, str(error)))
+                    used = ", ".join(frozen.trial_components)
+                    raise ValueError(f"it does not follow from the recorded replies under {used}")
     what = "trials' prompts were made from the template; only `ledger replay` checks how"
     result.unchecked[what] = len(stage.outcomes)
     return result
+
+
+class PromptAuditor(Auditor):
+    recheck = staticmethod(recheck)
 
 
 def _outcome(
@@ -62,7 +62,9 @@ def _outcome(
             raise ValueError("it has no reply, and no call of its trial failed")
         return MODEL_FAILURE, {}
     if protocol.judge is None:
-        return None, scoring.scored(protocol, frozen.fields(trial.item), replies[0])
+        return None, scoring.scored(
+            protocol, frozen.versions, frozen.fields(trial.item), replies[0]
+        )
     try:
         return None, scoring.judged(*replies)
     except ValueError:
