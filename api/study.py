@@ -1,0 +1,61 @@
+"""`Study`, which has one method for each command. The command line and the routes call it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Literal
+
+from ledger.api.use_cases.authoring import Authoring
+from ledger.api.use_cases.base import StrPath
+from ledger.api.use_cases.classifying import Classifying
+from ledger.api.use_cases.drafting import Drafting
+from ledger.api.use_cases.gating import Gating
+from ledger.api.use_cases.keys import Keys
+from ledger.api.use_cases.reading import Reading
+from ledger.api.use_cases.running import Running
+from ledger.api.use_cases.verification import Verifying, read_trust_anchors
+
+
+class Study(Drafting, Authoring, Running, Reading, Verifying, Keys, Gating, Classifying):
+    """A study's folder, or a bundle that `export` wrote.
+
+        study = ledger.Study.create("my-study", template="python")
+        study.freeze("my-study/design.toml")
+        study.run("pilot")
+        study.analyze("pilot")
+
+    Each result's `to_dict()` is what its command prints with `--json`. Errors are subclasses of
+    `ledger.LedgerError`, and have the command's messages.
+    """
+
+    def serve(
+        self,
+        *,
+        port: int = 8001,
+        host: str = "127.0.0.1",
+        tokens: StrPath | None = None,
+        publish: bool = False,
+        allowed_hosts: Sequence[str] = (),
+        key: str | None = None,
+        checkpoints: Sequence[StrPath] = (),
+        on_ready: Callable[[str], None] = print,
+    ) -> None:
+        """Serve the auditor's site and the HTTP API until interrupted. `on_ready` gets the URL."""
+        from ledger.api.web import server
+        from ledger.api.web.http.access import Access
+        from ledger.api.web.http.tokens import read_tokens
+
+        known = read_tokens(Path(tokens)) if tokens else []
+        access = Access.at(host, known, list(allowed_hosts), publish=publish)
+        anchors = read_trust_anchors(key, checkpoints)
+        if access.writable:
+            self.require_writable(f"{tokens} has tokens that write")
+        server.serve(self, (host, port), access, anchors, on_ready)
+
+    @staticmethod
+    def add_token(file: StrPath, name: str, scope: Literal["runner", "auditor", "reader"]) -> str:
+        """Add a token to the file that `serve` takes, and return its secret, which is not kept."""
+        from ledger.api.web.http.tokens import add_token
+
+        return add_token(Path(file), name, scope)

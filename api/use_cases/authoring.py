@@ -1,0 +1,182 @@
+"""What an author or an auditor adds to a study, other than trials."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ledger import Event, InputError, LedgerError
+from ledger.api.use_cases.base import Result, StrPath, StudyBase
+from ledger.api.use_cases.plan import Plan
+
+if TYPE_CHECKING:
+    from ledger.audit.analysis.timeline import Amendment
+    from ledger.stages.freeze.authoring import Freeze
+
+
+class StampResult(Result, frozen=True):
+    size: int  # the events that the stamp covers
+    time: datetime
+
+
+class FreezeResult(Plan, frozen=True):
+    new: bool  # False if the stage was already frozen like this
+    event: int
+    version: int
+    manifest: str
+    folder: str  # of its commitment, inside the study
+    evidence: str  # "recorded", or "imported" if the results come from another harness
+    amendment: Amendment | None
+    not_confirmatory: dict[str, str]  # the reason, for each hypothesis that came too late
+    notes: list[str]
+    stamp: StampResult | None
+
+
+class Recorded(Result, frozen=True):
+    event: int
+
+
+class DeviationResult(Recorded, frozen=True):
+    timing: str
+
+
+class FlagResult(Result, frozen=True):
+    flag: int  # the event that raised it
+
+
+class ResolutionResult(FlagResult, frozen=True):
+    event: int
+
+
+class RevealResult(Recorded, frozen=True):
+    stage: str
+    files: list[str]
+
+
+class RedactionResult(Result, frozen=True):
+    event: int | None  # None if it had all been redacted before
+    places: list[str]
+    removed_files: list[str]  # copies in frozen/
+    bodies: list[int]  # events whose own bytes hold the text, which nothing can remove
+
+
+class Authoring(StudyBase):
+    def freeze(self, design: StrPath, *, stamp: str | None = None) -> FreezeResult:
+        """Store a design and all that its trials depend on. `stamp` is an authority's URL."""
+        from ledger.stages.freeze.authoring import freeze
+
+        return self._commit(lambda: freeze(self.log, Path(design)), stamp)
+
+    def amend(self, design: StrPath, reason: str, *, stamp: str | None = None) -> FreezeResult:
+        """Freeze a changed design as the next version of its stage."""
+        from ledger.stages.freeze.authoring import amend
+
+        return self._commit(lambda: amend(self.log, Path(design), reason), stamp)
+
+    def deviate(self, stage: str, reason: str) -> DeviationResult:
+        """Record that something was not done as frozen."""
+        from ledger.audit.analysis.timeline import timing
+        from ledger.stages.freeze.authoring import deviate
+
+        seq = deviate(self.log, stage, reason).seq
+        return DeviationResult(seq, timing(self.log.history().stage(stage), seq))
+
+    def stamp(self, url: str) -> StampResult:
+        """Record an RFC 3161 authority's time stamp of the current checkpoint."""
+        from ledger.runners.anchors.timestamp import stamp
+
+        size, found = stamp(self.log, url)
+        return StampResult(size, found.time)
+
+    def flag(
+        self,
+        author: str,
+        reason: str,
+        *,
+        stage: str | None = None,
+        trial: str | None = None,
+        event: int | None = None,
+    ) -> FlagResult:
+        """Record a doubt about a stage, a trial or an event."""
+        return FlagResult(self.flag_event(author, reason, stage, trial, event).seq)
+
+    def flag_event(
+        self,
+        author: str,
+        reason: str,
+        stage: str | None,
+        trial: str | None,
+        event: int | None,
+        *,
+        key: str | None = None,
+        by: str | None = None,
+    ) -> Event:
+        """As `flag`, for a server: with an idempotency key and a token's name. Returns the event."""
+        from ledger.stages.freeze.review import flag
+
+        return flag(self.log, author, reason, stage, trial, event, key=key, by=by)
+
+    def resolve(self, flag: int, author: str, reason: str) -> ResolutionResult:
+        """Answer a flag."""
+        from ledger.stages.freeze.review import resolve
+
+        return ResolutionResult(flag, resolve(self.log, flag, author, reason).seq)
+
+    def reveal(self, stage: str) -> RevealResult:
+        """Publish the key to a stage's withheld files, and verify that it opens them."""
+        from ledger.stages.freeze.review import reveal
+
+        seq, files = reveal(self.log, stage)
+        self._verified()
+        return RevealResult(seq, stage, files)
+
+    def redact(
+        self, reason: str, *, blob: str | None = None, containing: str | bytes | None = None
+    ) -> RedactionResult:
+        """Remove one blob (SEQ, SEQ:NAME or a digest), or every blob that contains a text."""
+        from ledger.stages.freeze.redaction import redact
+
+        if (blob is None) == (containing is None):
+            raise InputError("name one blob, or give --containing")
+        text = containing.encode() if isinstance(containing, str) else containing
+        if text is not None and len(text := text.strip()) < 4:
+            raise InputError("--containing needs a text of at least 4 bytes")
+        return RedactionResult(**vars(redact(self.log, reason, blob, text)))
+
+    def restore(self, reason: str) -> Recorded:
+        """Record that the study goes on from an older copy of its log."""
+        from ledger.stages.freeze.review import restore
+
+        return Recorded(restore(self.log, reason).seq)
+
+    def _commit(self, act: Callable[[], Freeze], authority: str | None) -> FreezeResult:
+        from ledger.audit.analysis import confirmatory, timeline
+        from ledger.stages.freeze import commitments
+
+        if authority is not None:
+            from ledger.runners.anchors.timestamp import require_address
+
+            require_address(authority)
+        freeze, history = act(), self.log.history()
+        version, frozen = freeze.version, freeze.version.frozen
+        try:
+            stamp = None if authority is None else self.stamp(authority)
+        except LedgerError as error:
+            raise LedgerError(f"{frozen.stage} is frozen as event {version.seq}, but {error}") from None
+        stage, amended = history.stage(frozen.stage), version.number > 1
+        reported = confirmatory.reported_hypotheses(history, stage) if amended else []
+        return FreezeResult.of(
+            frozen,
+            new=freeze.new,
+            event=version.seq,
+            version=version.number,
+            manifest=frozen.ref,
+            folder=f"{commitments.FOLDER}/{commitments.folder_of(version)}",
+            evidence=frozen.design.protocol.EVIDENCE,
+            amendment=timeline.amendments(stage)[-1] if amended else None,
+            not_confirmatory={h.hypothesis.id: h.late for h in reported if h.late and not h.superseded},
+            notes=freeze.notes,
+            stamp=stamp,
+        )

@@ -1,0 +1,107 @@
+"""Getting a design ready for its freeze. Nothing here needs a study, or adds to one."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import asdict
+
+from ledger.api.use_cases.base import Result, StrPath, StudyBase
+from ledger.api.use_cases.plan import Plan
+
+if TYPE_CHECKING:
+    from ledger.api.use_cases.analysis import PowerResult
+
+
+class CheckResult(Plan, frozen=True):
+    ok: bool
+    calls: int | None  # to models, before retries; None where the user's code decides
+    revisions: int
+    prompts: Mapping[str, str]  # samples, by trial
+    warnings: list[str]
+    problems: list[str]
+
+
+class LockResult(Result, frozen=True):
+    file: str
+    runtimes: dict[str, list[str]]  # the platforms for which each is pinned
+    images: dict[str, str]
+
+
+class GrowResult(Result, frozen=True):
+    file: str
+    tasks: int
+    large: int  # fragments added
+    hard: int  # distractors added
+
+
+class Drafting(StudyBase):
+    def check(
+        self,
+        design: StrPath,
+        *,
+        ping: bool = False,
+        sandbox: str | None = None,
+        image: str | None = None,
+    ) -> CheckResult:
+        """Try a design out, without freezing it or starting a trial."""
+        from ledger.audit.analysis.power import too_few_clusters
+        from ledger.runners.engine import dry_run
+        from ledger.runners.engine.runner import RunOptions
+
+        options = RunOptions(progress=self.progress, sandbox=sandbox, image=image)
+        dry = dry_run.check(Path(design), self.path and self.log, options)
+        frozen = dry.proposal.frozen
+        problems = dry.problems + (dry_run.ping(frozen.design) if ping else [])
+        return CheckResult.of(
+            frozen,
+            ok=not problems,
+            calls=dry.preview.calls,
+            revisions=dry.preview.revisions,
+            prompts=dry.preview.prompts,
+            warnings=dry.warnings + too_few_clusters(frozen),
+            problems=problems,
+        )
+
+    def power(
+        self,
+        design: StrPath,
+        *,
+        effect: float | None = None,
+        power: float = 0.8,
+        sd: float | None = None,
+        rate: float | None = None,
+        correlation: float | None = None,
+        pilot: str | None = None,
+    ) -> PowerResult:
+        """Simulate each hypothesis's planned test: its power, and the smallest effect it finds."""
+        from ledger.api.use_cases.analysis import PowerResult
+        from ledger.audit.analysis.power import PowerAssumptions, forecast
+        from ledger.runners.engine.dry_run import draft
+
+        assumed = PowerAssumptions(effect, power, sd, rate, correlation, pilot)
+        frozen = draft(Path(design), self.log if self.path or pilot is not None else None).frozen
+        needs_results = pilot is not None or (self.path and frozen.design.baselines)
+        found = forecast(frozen, assumed, self._verified() if needs_results else None)
+        return PowerResult(**asdict(found))
+
+    def lock(self, design: StrPath, *, platforms: Sequence[str] = ()) -> LockResult:
+        """Pin the runtimes that a design's tasks name, and its image."""
+        from ledger.runners.repair.lock import lock_runtimes
+
+        path, lock = lock_runtimes(Path(design), list(platforms), self.progress)
+        runtimes = {runtime: sorted(pins) for runtime, pins in sorted(lock.runtimes.items())}
+        return LockResult(str(path), runtimes, lock.images)
+
+    def grow(self, design: StrPath, *, large: int = 19, hard: int = 7) -> GrowResult:
+        """Grow the large and hard menus of a repair design."""
+        from ledger.runners.engine.runner import RunOptions
+        from ledger.runners.repair.grow import grow
+
+        path, menus = grow(Path(design), large, hard, RunOptions(progress=self.progress))
+        tasks = menus.tasks.values()
+        fragments = sum(len(added) for task in tasks for added in task.large.values())
+        distractors = sum(len(added) for task in tasks for added in task.hard.values())
+        return GrowResult(str(path), len(tasks), fragments, distractors)

@@ -1,0 +1,38 @@
+"""A study's signing key."""
+
+from pathlib import Path
+
+from ledger import InputError
+from ledger.api.use_cases.base import Result, StrPath, StudyBase
+
+
+class PublicKey(Result, frozen=True):
+    key: str
+    earlier: list[str]  # those that signed before it, oldest first
+
+
+class Keys(StudyBase):
+    def key(self) -> PublicKey:
+        """Return the verifier key, which is public."""
+        *earlier, key = map(str, self.log.verify().keys)
+        return PublicKey(key, earlier)
+
+    def rotate_key(self) -> PublicKey:
+        """Change to a new signing key, by an event that the old one signs."""
+        self.log.writer.rotate_key()
+        return self.key()
+
+    def back_up_key(self, file: StrPath) -> None:
+        """Save the private keys to a new file outside the study, which only you can read."""
+        path, folder = Path(file), self.log.folder
+        if folder and path.resolve().is_relative_to(folder.resolve()):
+            raise InputError(f"{path} is inside the study, which you may share; keep keys elsewhere")
+        if path.exists():
+            raise InputError(f"{path} exists; choose another name")
+        self.log.vault.back_up(path)
+
+    def restore_key(self, file: StrPath) -> None:
+        """Put the keys from a backup on this machine."""
+        self.log.vault.restore(Path(file))
+        if not self.log.is_ours():
+            raise InputError(f"{file} is from before the last rotation, and lacks the present key")

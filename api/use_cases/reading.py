@@ -1,0 +1,198 @@
+"""Reading a study. Nothing here runs anything that the log contains."""
+
+from __future__ import annotations
+
+import sys
+from collections import deque
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import asdict
+
+from ledger import Event, InputError
+from ledger.api.use_cases.base import Result, StrPath, StudyBase
+from ledger.blobs import Seal, digest_of, is_sealed, to_text
+from ledger.events import RESERVED, parse
+from ledger.files import make_folder, replacing
+
+if TYPE_CHECKING:
+    from ledger.api.use_cases.analysis import AnalysisResult, ReportResult
+    from ledger.audit.analysis.accounting import StageAccount
+    from ledger.stages.design.changes import Change
+    from ledger.stages.design.hypotheses import Arm
+    from ledger.stages.design.items import Where
+
+
+class StageStatus(Result, frozen=True):
+    stage: str
+    title: str
+    protocol: str
+    state: str  # frozen, started or finished
+    trials: StageAccount
+    amendments: int
+    sealed: bool
+
+
+class StudyStatus(Result, frozen=True):
+    stages: list[StageStatus]
+    size: int
+    open_flags: int
+    open_hits: int  # those of the open flags that failure modes raised
+
+
+class EventContents(Result, frozen=True):
+    event: Event
+    contents: dict[str, str]  # of its blobs
+
+
+class StageChanges(Result, frozen=True):
+    stage: str
+    changes: list[Change]
+
+
+class DiffResult(Result, frozen=True):
+    stages: list[StageChanges]
+
+
+class TrialsFile(Result, frozen=True):
+    file: str
+    rows: int
+    notes: list[str]
+
+
+class Reading(StudyBase):
+    def status(self) -> StudyStatus:
+        """Return each stage, and how far it has come."""
+        from ledger.audit.analysis.accounting import account
+
+        history, stages = self.log.history(), []
+        for name, stage in history.stages.items():
+            trials, design, amendments = account(stage), stage.frozen.design, len(stage.versions) - 1
+            state = "finished" if not trials.missing else "started" if stage.starts else "frozen"
+            kind = design.protocol.kind
+            stages.append(StageStatus(name, design.title, kind, state, trials, amendments, stage.sealed))
+        flags = [flag.raised.record for flag in history.flags.values() if flag.resolved is None]
+        return StudyStatus(stages, history.log.size, len(flags), sum(bool(f.mode) for f in flags))
+
+    def events(
+        self, *, stage: str | None = None, type: str | None = None, last: int | None = None
+    ) -> Iterable[Event]:
+        """Return the events as stored, unverified. `type` is any part of an event's type."""
+        events = (
+            event
+            for event in self.log.browse()
+            if (type is None or type in event.type) and (stage is None or _stage_of(event) == stage)
+        )
+        return events if last is None else deque(events, maxlen=min(last, sys.maxsize))
+
+    def event(self, seq: int) -> EventContents:
+        """Return one event as stored, unverified, with the text of its blobs."""
+        store = self.log.store
+        if (body := store.body(seq)) is None:
+            raise InputError(f"there is no event {seq}: the log has events 0 to {store.size() - 1}")
+        event, contents = parse(seq, body), {}
+        seal: Seal | None = None
+        if any(map(is_sealed, event.blobs.values())):
+            stage = self.log.history().stage(_stage_of(event) or "")
+            seal = None if stage.sealed else stage.frozen.seal
+        for name, ref in event.blobs.items():
+            if (stored := store.blob(digest_of(ref))) is None:
+                contents[name] = "(redacted or missing)"
+            elif is_sealed(ref):
+                contents[name] = to_text(seal.open(stored)) if seal else "(sealed)"
+            else:
+                contents[name] = to_text(stored)
+        return EventContents(event, contents)
+
+    def diff(self, design: StrPath | None = None) -> DiffResult:
+        """Compare the working files with what is frozen, for a design, a stage, or every stage."""
+        from ledger.stages.freeze.working_files import working_changes
+
+        found = working_changes(self.log, None if design is None else Path(design))
+        return DiffResult([StageChanges(*each) for each in found.items()])
+
+    def analyze(
+        self,
+        stage: str,
+        *,
+        metric: str | None = None,
+        treatment: Arm | None = None,
+        control: Arm | None = None,
+        where: Where | None = None,
+    ) -> AnalysisResult:
+        """Verify the log, account for a stage's trials, and decide its hypotheses.
+
+        The options add one exploratory contrast, which confirms nothing.
+        """
+        from ledger.api.use_cases.analysis import AnalysisResult
+        from ledger.audit.analysis.exploration import ContrastQuery
+        from ledger.audit.analysis.stage import analyze
+
+        query = ContrastQuery.of(metric, treatment, control, where)
+        return AnalysisResult(**asdict(analyze(self._verified(), stage, query)))
+
+    def report(
+        self,
+        stage: str,
+        output: StrPath | None = None,
+        *,
+        format: str | None = None,
+        metric: str | None = None,
+        treatment: Arm | None = None,
+        control: Arm | None = None,
+        where: Where | None = None,
+    ) -> ReportResult:
+        """Verify the log, and write a stage's report to `output`, or return it as `text`."""
+        from ledger.api.use_cases.analysis import ReportResult
+        from ledger.audit.analysis.exploration import ContrastQuery
+        from ledger.audit.report import contents, files
+
+        path = None if output is None else Path(output)
+        format = files.choose_format(format, path and path.suffix)
+        query = ContrastQuery.of(metric, treatment, control, where)
+        report = contents.report(self._verified(), stage, query)
+        written = self._write(path, files.as_files(report.document, format, path.name)) if path else []
+        return ReportResult(
+            **asdict(report.analysis),
+            timeline=report.timeline,
+            checkpoint=report.checkpoint,
+            files=written,
+            text=None if path else files.as_text(report.document, format),
+        )
+
+    def trials(self, stage: str, *, items: bool = False, replies: bool = False) -> list[dict[str, Any]]:
+        """Verify the log, and return a flat row for every planned trial, ready for pandas.
+
+        `items` adds the items' columns, and `replies` each trial's `prompt` and `reply`.
+        """
+        from ledger.audit.analysis.trials import trial_rows
+
+        return trial_rows(self._verified(), stage, items=items, replies=replies)
+
+    def save_trials(
+        self, stage: str, output: StrPath, *, items: bool = False, replies: bool = False
+    ) -> TrialsFile:
+        """Write the rows of `trials` as CSV, JSON Lines or Parquet, by the ending of `output`."""
+        from ledger.audit.report.trial_files import encoder_for
+
+        encode, notes = encoder_for(path := Path(output)), list[str]()
+        rows = self.trials(stage, items=items, replies=replies)
+        self._write(path, {path.name: encode(rows, notes)})
+        return TrialsFile(str(path), len(rows), notes)
+
+    def _write(self, output: Path, contents: dict[str, bytes]) -> list[str]:
+        """Write `output` and the files that go beside it, and return their paths."""
+        from ledger.stages.freeze.working_files import require_replaceable
+
+        require_replaceable(output, self.log.history(), self.log.folder)
+        make_folder(output.parent)
+        for name, content in contents.items():
+            with replacing(output.with_name(name)) as file:
+                file.write(content)
+        return [str(output.with_name(name)) for name in contents]
+
+
+def _stage_of(event: Event) -> str | None:
+    data = event.data if event.type.startswith(RESERVED) else None
+    return data.get("stage") if isinstance(data, dict) else None

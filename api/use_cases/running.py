@@ -1,0 +1,166 @@
+"""Getting a stage's results: by running its trials, or by importing them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from ledger import InputError, StoppedError, UnreadableError
+from ledger.api.use_cases.base import Result, StrPath, StudyBase
+from ledger.blobs import to_text
+
+if TYPE_CHECKING:
+    from ledger.audit.analysis.accounting import StageAccount
+    from ledger.runners.engine.replay import Divergence
+    from ledger.runners.engine.runner import Runner, RunOptions
+    from ledger.stages.design.frozen import FrozenDesign
+
+
+class FailedTrial(Result, frozen=True):
+    trial: str  # its item and condition
+    event: int
+    error: str
+
+
+class RunResult(Result, frozen=True):
+    stage: str
+    trials: StageAccount
+    first_failure: FailedTrial | None
+
+
+class ReplayResult(Result, frozen=True):
+    ok: bool
+    stage: str
+    trials: int
+    missing: int
+    redacted: int  # trials that could not be replayed for that reason
+    executions: int
+    divergences: list[Divergence]
+
+
+class ImportResult(Result, frozen=True):
+    stage: str
+    file: str
+    rows: int
+    imported: int
+    skipped: int  # rows that were already recorded
+    metrics: list[str]
+    notes: list[str]
+    trials: StageAccount
+
+
+class Running(StudyBase):
+    def run(
+        self,
+        stage: str,
+        *,
+        workers: int | None = None,
+        sandbox: str | None = None,
+        image: str | None = None,
+        keep_going: bool = False,
+        executor: Literal["local", "dask"] | None = None,
+        scheduler: str | None = None,
+    ) -> RunResult:
+        """Run a stage's unfinished trials. After StoppedError or an interrupt, call it again."""
+        from ledger.runners.engine.journal import StopError
+        from ledger.runners.engine.run import run_stage
+        from ledger.runners.engine.runner import RunOptions, runner_for
+
+        if scheduler and executor == "local":
+            raise InputError("--scheduler is Dask's; leave it out with --executor local")
+        options = RunOptions(
+            workers,
+            self.progress,
+            keep_going=keep_going,
+            sandbox=sandbox,
+            image=image,
+            scheduler=scheduler,
+        )
+        on_cluster = scheduler or executor == "dask"
+        try:
+            run_stage(self.log, stage, options, _cluster_runner() if on_cluster else runner_for)
+        except StopError as stop:
+            resume = f"What finished is kept, and `ledger run {stage}` resumes."
+            raise StoppedError(f"{stop}\n{resume}") from None
+        finally:
+            self.close()  # which saves the last checkpoint, in case a notebook's kernel is killed
+        return self.run_so_far(stage)
+
+    def run_so_far(self, stage: str) -> RunResult:
+        """Return what `run` returns, as things stand, without running anything."""
+        from ledger.audit.analysis.accounting import account
+
+        state, failure = self.log.history().stage(stage), None
+        for name, outcome in state.outcomes.items():
+            if "error" in outcome.blobs and name in state.frozen.trials:
+                try:
+                    error = to_text(state.frozen.read(outcome.blobs["error"])).rstrip()
+                except UnreadableError as unreadable:
+                    error = f"({unreadable})"
+                failure = FailedTrial(str(state.frozen.trials[name]), outcome.seq, error)
+                break
+        return RunResult(stage, account(state), failure)
+
+    def replay(
+        self,
+        stage: str,
+        *,
+        workers: int | None = None,
+        sandbox: str | None = None,
+        image: str | None = None,
+        trust: bool = False,
+    ) -> ReplayResult:
+        """Run a stage's finished trials again, and report any divergence. Nothing is appended."""
+        from ledger.runners.engine.replay import replay
+        from ledger.runners.engine.runner import RunOptions
+
+        options = RunOptions(workers, self.progress, trust, sandbox=sandbox, image=image)
+        found = replay(self.log, stage, options)
+        return ReplayResult(not found.divergences, **vars(found))
+
+    def import_results(
+        self,
+        stage: str,
+        file: StrPath,
+        *,
+        levels: Mapping[str, object] | None = None,
+        first_repeat: int | None = None,
+        encoding: str | None = None,
+        decimal: Literal[".", ","] | None = None,
+        timezone: str | None = None,
+        time_column: str | None = None,
+        content: bytes | None = None,
+        by: str | None = None,
+    ) -> ImportResult:
+        """Record another harness's results. `levels` gives the factors that the file lacks.
+
+        With `content`, `file` is only a name for it. `by` names the token that sent it.
+        """
+        from ledger.audit.analysis.accounting import account
+        from ledger.runners.importers.importer import import_results
+        from ledger.runners.importers.options import ImportOptions
+        from ledger.stages.inputs.toml import text_of, validate
+
+        given = {
+            "levels": [f"{factor}={text_of(level)}" for factor, level in (levels or {}).items()],
+            "first_repeat": first_repeat,
+            "encoding": encoding,
+            "decimal": decimal,
+            "timezone": timezone,
+            "time_column": time_column,
+        }
+        options = validate(ImportOptions, "import", given)
+        done = import_results(self.log, stage, Path(file), options, content, by)
+        return ImportResult(**vars(done), trials=account(self.log.history().stage(stage)))
+
+
+def _cluster_runner() -> Callable[[FrozenDesign, RunOptions], Runner]:
+    try:
+        from ledger.runners.cluster.runner import ClusterRunner
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"--executor dask needs the package {error.name}: install ledger with its extra "
+            "`dask`, as in pip install '.[dask]'"
+        ) from None
+    return ClusterRunner

@@ -1,0 +1,151 @@
+"""Verifying a study, and making the evidence with which others can."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ledger import Checkpoint, InputError, Problem, VerificationError
+from ledger.api.use_cases.base import Result, StrPath, StudyBase
+from ledger.notes import VerifierKey
+from ledger.proofs import Proof
+
+if TYPE_CHECKING:
+    from ledger.audit.verify.study import VerifiedStudy
+    from ledger.audit.verify.trust import TrustAnchors
+
+# The command that someone who names a bundle with such an ending probably wanted.
+_MEANT = {
+    "`ledger trials STAGE --output FILE` writes a table of trials": (
+        ".csv .tsv .json .jsonl .ndjson .parquet .xlsx .xls .txt"
+    ),
+    "`ledger report STAGE --output FILE` writes a report": ".html .htm .md .tex .pdf .docx",
+}
+
+
+class Verification(Result, frozen=True):
+    ok: bool
+    size: int
+    problems: Sequence[Problem] = ()
+    established: Sequence[str] = ()
+    not_established: Sequence[str] = ()
+    checkpoint: str | None = None
+    unavailable: Sequence[str] = ()  # component versions that the log uses and this release lacks
+
+    @classmethod
+    def passed(cls, study: VerifiedStudy) -> Verification:
+        log, stages = study.history.log, study.history.stages.values()
+        lacking = sorted({label for stage in stages for label in stage.unavailable})
+        lists = study.established, study.not_established
+        return cls(True, log.size, (), *lists, log.checkpoint.note, lacking)
+
+    @classmethod
+    def failed(cls, error: VerificationError) -> Verification:
+        return cls(False, error.size, error.problems)
+
+
+class InclusionProof(Result, frozen=True):
+    seq: int
+    proof: str
+
+
+class ExportResult(Result, frozen=True):
+    size: int  # in events
+    bytes: int
+    sealed: list[str]  # stages
+    warnings: list[str]  # where the bundle holds what may be private
+    notes: list[str]
+
+
+class Verifying(StudyBase):
+    def verify(
+        self,
+        *,
+        key: StrPath | None = None,
+        checkpoints: Sequence[StrPath] = (),
+        tsa_roots: Sequence[StrPath] = (),
+    ) -> Verification:
+        """Check the log and the protocol. A log that fails gives a result whose `ok` is False.
+
+        The options bring what did not come with the log: the author's verifier key or its file,
+        files of checkpoints that were kept elsewhere, and time-stamping authorities' roots.
+        """
+        from ledger.audit.verify.study import verify
+
+        anchors = read_trust_anchors(key, checkpoints, tsa_roots)
+        try:
+            return Verification.passed(verify(self.log, anchors))
+        except VerificationError as error:
+            return Verification.failed(error)
+
+    @staticmethod
+    def verify_proof(file: StrPath, key: StrPath | None) -> Verification:
+        """Check a proof that `prove` made. This needs no study."""
+        if (verifier := _read_key(key)) is None:
+            raise InputError("a proof shows nothing without the key that signed it: pass --key")
+        text = _read_text(file)
+        try:
+            proof = Proof.parse(text + "\n")
+            event, head = proof.verify(verifier), proof.checkpoint
+        except InputError as error:
+            raise InputError(f"{file}: {error}") from None
+        except VerificationError as error:
+            return Verification.failed(error)
+        shown = f"Event {proof.seq} ({event.type}) is among {head.size:,} that this key signed."
+        return Verification(True, head.size, (), [shown], ["Anything about the others."], head.note)
+
+    def checkpoint(self) -> Checkpoint:
+        """Return the signed checkpoint. Whoever keeps its `note` can later detect a rewrite."""
+        return self.log.verify().checkpoint
+
+    def prove(self, seq: int) -> InclusionProof:
+        """Return a proof that event `seq` is in the log."""
+        return InclusionProof(seq, str(Proof.of(self.log.verify(), seq)))
+
+    def export(self, file: StrPath) -> ExportResult:
+        """Verify the study, and write it as one file for a reviewer."""
+        from ledger import bundle
+        from ledger.audit.verify.leaks import exposures
+        from ledger.runners.private_values import private_values
+
+        if (path := Path(file)).exists() and not bundle.looks_like_one(path):
+            raise InputError(f"{path} exists and is not a bundle; choose another name")
+        history = self._verified().history
+        bundle.export(history.log, path)
+        notes = [
+            f"{path} is a compressed bundle of the whole study, whatever its name; {command}"
+            for command, endings in _MEANT.items()
+            if path.suffix.lower() in endings.split()
+        ]
+        sealed = [stage.name for stage in history.stages.values() if stage.sealed]
+        warnings = exposures(history, private_values())
+        return ExportResult(history.log.size, path.stat().st_size, sealed, warnings, notes)
+
+
+def read_trust_anchors(
+    key: StrPath | None, checkpoints: Sequence[StrPath], tsa_roots: Sequence[StrPath] = ()
+) -> TrustAnchors:
+    from ledger.audit.verify.trust import TrustAnchors
+    from ledger.stages.freeze.commitments import read_checkpoint
+    from ledger.stages.inputs.text import read_bytes
+
+    verifier, certificates = _read_key(key), []
+    for path in tsa_roots:
+        from ledger.stamps import read_roots  # slow to import, and seldom needed
+
+        certificates += read_roots(str(path), read_bytes(Path(path)))
+    return TrustAnchors(verifier, [read_checkpoint(Path(p)) for p in checkpoints], certificates)
+
+
+def _read_key(key: StrPath | None) -> VerifierKey | None:
+    if key is None:
+        return None
+    return VerifierKey.parse(_read_text(key) if os.path.isfile(key) else str(key).strip())
+
+
+def _read_text(file: StrPath) -> str:
+    from ledger.stages.inputs.text import decode, read_bytes
+
+    return decode(str(file), read_bytes(Path(file))).strip()
