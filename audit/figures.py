@@ -1,4 +1,4 @@
-"""Figures as values, in words and as text. `audit.drawing` makes pictures of them."""
+"""Figures as values, and their rendering as text. `audit.report.drawing` draws them."""
 
 import re
 from dataclasses import dataclass
@@ -66,7 +66,7 @@ Figure = Forest | Scatter | Bars
 
 
 def in_words(figure: Figure) -> str:
-    """For a reader who cannot see it."""
+    """Describe the figure for a reader who cannot see it."""
     if isinstance(figure, Forest):
         parts = [f"{e.label}: {_estimate(e)}" for e in figure.effects]
         return f"Forest plot of {figure.axis}. {'; '.join(parts)}."
@@ -76,7 +76,7 @@ def in_words(figure: Figure) -> str:
 
 
 def as_text(figure: Figure) -> str:
-    """For a terminal. Points would hide one another on its grid, so a scatter plot is listed."""
+    """Draw the figure for a terminal. A scatter plot is listed, as its points would overlap."""
     if isinstance(figure, Scatter):
         return "\n".join(map(one_line, [f"({figure.x_axis}, {figure.y_axis})", *_points(figure)]))
     if isinstance(figure, Bars):

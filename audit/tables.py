@@ -1,4 +1,4 @@
-"""What analyses and reports are made of, before any one format is chosen."""
+"""Tables as values, independent of any output format, and the formatting of their cells."""
 
 import re
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 
 
 class TrialSelection(Struct, frozen=True, omit_defaults=True):
-    """Some planned trials. Whatever is left out does not narrow them."""
+    """A selection of planned trials. A field that is left out does not narrow it."""
 
     stage: str | None = None  # by default the one that was analysed
     levels: dict[str, list[str]] = {}  # of each factor, as `text_of` spells them
@@ -45,7 +45,7 @@ class Table(Struct, frozen=True):
         *,
         detail: bool = False,
     ) -> "Table":
-        """From rows that each come with their trials, so that the two cannot get out of step."""
+        """Build a table from rows that come with their trials, so that the two stay in step."""
         cells, provenance = [row[0] for row in rows], [row[1] for row in rows]
         return cls(name, title, columns, cells, note, detail, provenance)
 
@@ -54,7 +54,7 @@ class Table(Struct, frozen=True):
 
 
 def number(value: float | None) -> str:
-    """Three decimals, or three significant digits where those would hide the value."""
+    """Format with three decimals, or three significant digits if those would hide the value."""
     if value is None:
         return "n/a"
     if isinstance(value, int):

@@ -41,13 +41,13 @@ class ClassifiedRun:
 
 
 def runs_of(stage: Stage) -> Iterator[ClassifiedRun]:
-    """All completed trials, excluded or not."""
+    """Return the runs of all completed trials, excluded or not."""
     outcomes = filter(None, map(stage.outcomes.get, stage.frozen.trials))
     return (run_of(stage, outcome) for outcome in outcomes if not outcome.record.cause)
 
 
 def run_of(stage: Stage, outcome: Logged[TrialFinished]) -> ClassifiedRun:
-    """Of a completed trial. Its metrics are public even if its findings are not."""
+    """Return a completed trial's run, from its public metrics if its findings are unreadable."""
     frozen = stage.planned_by(outcome.record.trial)
     assert frozen is not None
     trial, metrics, tier = frozen.trials[outcome.record.trial], outcome.record.metrics, None
@@ -72,7 +72,7 @@ def read_observed(history: History, event: Logged[Observed]) -> tuple[Trajectory
 
 
 def disputes(history: History, stage: Stage | None) -> Counter[str]:
-    """The hits that someone has resolved, by mode."""
+    """Count the hits that someone has resolved, by mode."""
     raised = (flag.raised.record for flag in history.flags.values() if flag.resolved)
     return Counter(f.mode for f in raised if f.mode and f.stage == (stage and stage.name))
 

@@ -1,4 +1,4 @@
-"""The tables and bars of failure modes. Runs are counted as they pass, and none is kept."""
+"""Counts of failure modes, as tables and bars. Runs are counted as they pass, and none is kept."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -37,13 +37,13 @@ class Group:
         return self.statuses[mode, "hit"] + self.statuses[mode, "clear"]
 
     def hits(self, mode: str) -> int | None:
-        """None, and never 0, where no run was assessed."""
+        """Count the runs with this mode. Return None, and never 0, if none was assessed."""
         return self.statuses[mode, "hit"] if self.assessed(mode) else None
 
 
 class Tally:
     def __init__(self, runs: Iterable[ClassifiedRun] = (), select: Select | None = None) -> None:
-        """Runs from imported logs are no trials, and have no `select`."""
+        """Count the runs. Those from imported logs are no trials, and have no `select`."""
         self._select = select
         self.all = Group()
         self.by_outcome: dict[bool | None, Group] = defaultdict(Group)
@@ -63,7 +63,7 @@ class Tally:
             self._votes[mode][tuple(run.findings[mode].votes)] += 1
 
     def groups(self, by: By) -> dict[str, Group]:
-        """Empty where no run has a tier."""
+        """Return the counts for each model or tier. There are no tiers if no run has one."""
         found = {} if by == "tier" and self._by[by].keys() == {UNKNOWN} else self._by[by]
         return dict(sorted(found.items(), key=lambda pair: (pair[0] == UNKNOWN, pair[0])))
 

@@ -1,4 +1,4 @@
-"""Which models qualified to be called."""
+"""The table of which models were admitted to a stage."""
 
 from ledger.audit.analysis.provenance import of_trials
 from ledger.audit.repair.results import Results

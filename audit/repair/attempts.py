@@ -46,13 +46,13 @@ class RecordedAttempt:
 
     @property
     def final(self) -> Logged[Answered]:
-        """A rejected revision leaves the first answer standing."""
+        """Return the revision, or the first answer if there is none or it was rejected."""
         answers = self.task.used_by(self.outcome, Answered)
         revised = (a for a in answers if a.record.turn == "revision" and not a.record.rejected)
         return next(revised, self.first)
 
     def verdicts(self, answer: Logged[Answered]) -> dict[Group, Logged[Verdict]]:
-        """Empty for an abstention or a rejected reply."""
+        """Return an answer's verdicts by input group: none for an abstention or a rejection."""
         return {
             event.record.inputs: event
             for event in self.task.used_by(self.outcome, Verdict)
@@ -61,7 +61,7 @@ class RecordedAttempt:
         }
 
     def _ran(self, verdict: Verdict, answer: Logged[Answered]) -> bool:
-        """Only its executions tell which free-form program a verdict is about."""
+        """Return whether a verdict is on this free-form program, as only its executions show."""
         return any(
             run.record.runtime == self.task.task.new
             and run.blobs["program"] == answer.blobs["program"]
@@ -84,7 +84,7 @@ def behind_attempts(attempts: Sequence[RecordedAttempt]) -> list[TrialSelection]
 def by_arm(
     results: Results, attempts: Sequence[RecordedAttempt]
 ) -> Iterator[tuple[list[Cell], list[RecordedAttempt]]]:
-    """Every planned model, arm and kind of answer, whether or not it has attempts."""
+    """Yield the labels and attempts, if any, of each planned model, arm and kind of answer."""
     groups = defaultdict(list)
     for attempt in attempts:
         groups[attempt.model, attempt.gate, attempt.free].append(attempt)
@@ -99,7 +99,7 @@ def by_arm(
 
 
 def counts(attempts: Sequence[RecordedAttempt], *metrics: str) -> list[Cell]:
-    """None where nothing ran, which is not the same as 0."""
+    """Sum each metric over the attempts. With no attempts a sum is None, and not 0."""
     return [
         sum(int(attempt.metrics[metric] or 0) for attempt in attempts) if attempts else None
         for metric in metrics

@@ -13,7 +13,7 @@ _LONGEST_REASON = 200
 
 
 def first_breach(frozen: FrozenDesign, event: Logged[Verdict]) -> list[Cell]:
-    """The hidden verdict's event, the first check of the contract that failed in it, and why."""
+    """Return a hidden verdict's event number, its first failed contract check, and the reason."""
     index, check = next(
         (index, check)
         for index, failed in enumerate(event.record.failed)

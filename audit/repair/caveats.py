@@ -1,4 +1,4 @@
-"""What a reader must know about a repair stage's tasks."""
+"""The caveats about a repair stage's tasks."""
 
 from ledger import UnreadableError
 from ledger.audit.repair.results import Results

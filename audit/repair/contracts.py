@@ -19,7 +19,7 @@ def tables(results: Results) -> list[Table]:
 
 
 def disputed(audit: RecordedAttempt) -> list[int]:
-    """The numbers, from 1, of the assertions that both replicates disputed."""
+    """Return the numbers, from 1, of the assertions that both replicates disputed."""
     assertions = range(1, len(audit.task.task.assertions) + 1)
     return [number for number in assertions if audit.metrics.get(f"disputes_{number}")]
 

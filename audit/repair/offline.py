@@ -67,7 +67,7 @@ def tables(results: Results, earlier: Sequence[Results]) -> list[Table]:
 
 
 def _first_answers(results: Results) -> dict[str, list[RecordedAttempt]]:
-    """By model. Trials that differ only after the first answer share it, and it counts once."""
+    """Return each model's first answers. One that several trials share counts once."""
     found: dict[str, dict[int, RecordedAttempt]] = {model: {} for model in results.models}
     for attempt in attempts_on(results.counted):
         if attempt.gate.inputs == "T" and not attempt.free:

@@ -44,14 +44,14 @@ class TaskResults:
 
     @property
     def counts(self) -> bool:
-        """Rates are over the affected tasks of the test split."""
+        """Return whether rates include this task: an affected one in the test split."""
         return bool(self.labels["class"] != "C" and self.labels["split"] == "test")
 
     def metrics(self, gate: Gate, **levels: str) -> list[Metrics]:
         return [outcome.metrics for outcome in self.outcomes(gate, **levels)]
 
     def outcomes(self, gate: Gate, **levels: str) -> list[TrialFinished]:
-        """Of each repeat with this gate and these further levels."""
+        """Return the outcome of each repeat with this gate and these further levels."""
         return [
             outcome
             for trial, outcome in self.finished
@@ -72,7 +72,7 @@ class TaskResults:
         return [narrowed(event, event.record) for event in events if isinstance(event.record, kind)]
 
     def groups_of(self, outcome: TrialFinished) -> tuple[Group, ...]:
-        """The inputs of that trial's gate, with any that a model wrote."""
+        """Return the input groups of a trial's gate, with any that a model wrote."""
         groups = {event.record.inputs for event in self.used_by(outcome, Verdict)}
         return tuple(sorted(groups - {"hidden"}))
 
@@ -101,7 +101,7 @@ class TaskResults:
         return any(fragment in distractors.get(name, ()) for name, fragment in chosen)
 
     def lookalikes(self, inputs: str) -> int:
-        """Wrong procedures that do just what some correct one does on these visible inputs."""
+        """Count the wrong procedures that act just like a correct one on these visible inputs."""
         wrong = set(self.wrong)
         seen = {p: tuple(self._observations(p, inputs)) for p in self.task.space()}
         right = {observed for procedure, observed in seen.items() if procedure not in wrong}
@@ -116,7 +116,7 @@ class TaskResults:
 
 @dataclass(frozen=True)
 class Results:
-    """The tasks that have a completed trial."""
+    """The results of a stage's tasks that have a completed trial."""
 
     menu: str
     frozen: FrozenDesign
@@ -148,12 +148,12 @@ class Results:
 
     @property
     def main_gates(self) -> list[Gate]:
-        """Those with the default check, if the stage has any."""
+        """Return the gates with the default check, or all gates if none has it."""
         return [gate for gate in self.gates if gate.check == "assertions"] or self.gates
 
 
 def with_earlier_menus(history: History, stage: Stage) -> list[Results]:
-    """The whole-space stages that this one is compared with, and they in turn, and then itself."""
+    """Return the results of a whole-space stage's baselines, recursively, and then its own."""
     found: dict[str, Results] = {}
 
     def visit(stage: Stage, frozen: FrozenDesign) -> None:
@@ -169,7 +169,7 @@ def with_earlier_menus(history: History, stage: Stage) -> list[Results]:
 
 
 def built_on(history: History, stage: Stage, role: Role) -> list[Results]:
-    """The stages of this role in `builds_on`, as they stood when `stage` committed to them."""
+    """Return the results of this role's stages in `builds_on`, as `stage` committed to them."""
     found = []
     for name in dict.fromkeys(stage.frozen.design.builds_on):
         frozen = history.stages[name].version_at(stage.versions[-1].seq).frozen
@@ -180,7 +180,7 @@ def built_on(history: History, stage: Stage, role: Role) -> list[Results]:
 
 
 def selections(used: Iterable[tuple[TaskResults, TrialFinished]]) -> list[TrialSelection]:
-    """Exactly these trials, of whichever stages."""
+    """Return selections of exactly these trials, which may be of several stages."""
     stages, trials = {}, defaultdict(list)
     for task, outcome in used:
         stages[task.stage.name] = task.stage
@@ -191,12 +191,12 @@ def selections(used: Iterable[tuple[TaskResults, TrialFinished]]) -> list[TrialS
 def rate_selections(
     tasks: Sequence[TaskResults], *gates: Gate, **levels: str
 ) -> list[TrialSelection]:
-    """The trials that `rate` and `total` read, given the same arguments."""
+    """Select the trials that `rate` and `total` read, given the same arguments."""
     return selections((t, o) for t in tasks for gate in gates for o in t.outcomes(gate, **levels))
 
 
 def task_mean(per_task: Iterable[Iterable[float | None]]) -> float | None:
-    """The mean over tasks of each task's own mean. None where no task has a value."""
+    """Return the mean over tasks of each task's own mean, or None if no task has a value."""
     defined = ([float(value) for value in values if value is not None] for values in per_task)
     means = [mean(values) for values in defined if values]
     return tidy(mean(means)) if means else None
@@ -207,6 +207,6 @@ def rate(tasks: Sequence[TaskResults], gate: Gate, metric: str, **levels: str) -
 
 
 def total(tasks: Sequence[TaskResults], gate: Gate, metric: str, **levels: str) -> int | None:
-    """None where nothing ran, which is not the same as 0."""
+    """Sum a metric over the trials. If none ran, return None and not 0."""
     values = [metrics[metric] for task in tasks for metrics in task.metrics(gate, **levels)]
     return sum(int(value or 0) for value in values) if values else None

@@ -1,4 +1,4 @@
-"""What models' repairs would come to if the contract audit's flags were upheld."""
+"""Sensitivity tables: the rates of models' repairs if the contract audit's flags were upheld."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -41,7 +41,7 @@ def tables(results: Results, audit_stages: Sequence[Results], *, sealed: bool) -
 def _rates(
     results: Results, attempts: Sequence[RecordedAttempt], audits: Sequence[RecordedAttempt]
 ) -> list[Row]:
-    """The audits of all counted tasks are behind a rate, since each could have changed it."""
+    """Return rows of rates. Each cites all counted tasks' audits, as any could have changed it."""
     counted = {task.item.id for task in results.counted}
     audited = behind_attempts([audit for audit in audits if audit.task.item.id in counted])
     return [
@@ -122,7 +122,7 @@ def _rejudged(task: TaskResults, lenient: VisibleTask, verdict: Verdict) -> Verd
 
 
 def _under(attempt: RecordedAttempt, verdicts: dict[int, Verdict]) -> RecordedAttempt:
-    """Fewer assertions block no more, so any revision that is still called for was recorded."""
+    """Score an attempt by new verdicts. They block no more, so any revision needed is recorded."""
 
     def fate(answer: Logged[Answered]) -> tuple[bool, bool]:
         found = {group: verdicts[event.seq] for group, event in attempt.verdicts(answer).items()}

@@ -19,7 +19,7 @@ from ledger.stages.repair.gates import Gate
 
 
 def tables(menus: Sequence[Results]) -> list[Table]:
-    """The last of `menus` is the stage's own."""
+    """Return the tables of a stage, whose own results are the last of `menus`."""
     own = menus[-1]
     return [
         _gates(own),

@@ -61,14 +61,14 @@ class ItemFields(dict[str, Any]):
 
 
 class ModelReply(SimpleNamespace):
-    """Has the fields of `stages.models.messages.Reply`."""
+    """A model's reply, with the fields of `stages.models.messages.Reply`."""
 
     def json(self) -> Any:
         return json.loads(self.text)
 
 
 class ModelError(Exception):
-    """A call got no reply."""
+    """The error raised when a call gets no reply."""
 
 
 class TrialContext:
@@ -94,7 +94,7 @@ class TrialContext:
         schema: Message | None = None,
         **params: Any,
     ) -> ModelReply:
-        """A recorded call of this trial's model, or of a helper. `prompt` may be a conversation."""
+        """Call this trial's model or a helper, and record it. `prompt` may be a conversation."""
         messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
         opening = [{"role": "system", "content": system}] if system else []
         ask = {"messages": [*opening, *messages], "tools": tools or [], "schema": schema}
@@ -103,7 +103,7 @@ class TrialContext:
         return ModelReply(**reply, tool_calls=calls)
 
     def results(self, stage: str) -> Any:
-        """The outcomes of a stage that the design names in `builds_on`."""
+        """Return the outcomes of a stage that the design names in `builds_on`."""
         return self._request({"results": stage})
 
     def _request(self, request: Message) -> Any:

@@ -1,4 +1,4 @@
-"""Growing menus, from visible information alone."""
+"""Adding mutated fragments to tasks' menus, without looking at hidden inputs."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -68,7 +68,7 @@ def grow(path: Path, large: int, hard: int, options: RunOptions) -> tuple[Path, 
 def grow_task(
     task: VisibleTask, execute: Callable[[Job], Observation], seed: int, large: int, hard: int
 ) -> Growth:
-    """A task with k fields gains 1/k² as many in each, since its space is their product."""
+    """Grow a task's menus. With k fields each gains 1/k² as many, as the space is their product."""
     trial, share = _Trial(task, execute), len(task.fields) ** 2
     added: dict[str, list[str]] = {}
     distractors: dict[str, list[str]] = {}
@@ -86,7 +86,7 @@ def _first(
 
 
 class _Trial:
-    """Tries a fragment on the typical inputs, with the stale fragment in every other field."""
+    """A test of fragments on the typical inputs, with the stale one in every other field."""
 
     def __init__(self, task: VisibleTask, execute: Callable[[Job], Observation]) -> None:
         self._task, self._execute = task, execute
@@ -105,7 +105,7 @@ class _Trial:
         return self._task.fill(self._task.fragments(self._task.stale) | {field: fragment})
 
     def _clean(self, runtime: str, program: str) -> list[Observation]:
-        """Empty unless it exits cleanly, with no forbidden effect, and does the same again."""
+        """Return the runs if they exit with 0, have no forbidden effect and repeat; else []."""
         jobs = [
             Job(runtime, program, encode_input(input), self._task.files, _SECONDS)
             for input in self._task.inputs.typical

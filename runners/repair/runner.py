@@ -1,3 +1,4 @@
+"""The runner of the `repair` protocol."""
 from math import prod
 from pathlib import Path
 
@@ -69,7 +70,7 @@ class RepairRunner(Runner):
         return Preview(calls, prompts, revisions=trials if role == "repair" else 0)
 
     def check(self) -> list[str]:
-        """A task's claims are about its own menu: a grown one may hold a repair for class B."""
+        """Check the tasks on their base menus only: a grown one may hold a repair for class B."""
         if settings_of(self.frozen).menu != "base":
             return []
 

@@ -1,4 +1,4 @@
-"""What an observation leaves out: object addresses, and all of an error's report but the error.
+"""Normalizing an observation: object addresses go, and an error's report keeps only the error.
 
 Stack frames, source excerpts, spelling hints, process ids and version banners say how a program
 was started, or differ between runs, and would make up most of a bundle.

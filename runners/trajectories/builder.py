@@ -1,4 +1,4 @@
-"""Builds a trajectory from what was said, called and answered, pairing results with calls."""
+"""Building a trajectory from a log's messages, calls and results, pairing results with calls."""
 
 import re
 from collections import Counter
@@ -19,10 +19,10 @@ _REASON = 500  # characters: a rejection often goes on to repeat the whole promp
 
 
 class TrajectoryBuilder:
-    """Takes a log's events in order. Readers set what else they know on `run`."""
+    """A collector of a log's events, in order. Readers set what else they know on `run`."""
 
     def __init__(self, format: str, *, attended: bool = False) -> None:
-        """`attended`: the user's messages are a person's, and never the harness's complaints."""
+        """Start a run. If `attended`, user messages are a person's, never the harness's errors."""
         self._attended = attended
         self.run = Trajectory(format, [])
         self.folder: str | None = None  # where the next call runs, unless it says otherwise
@@ -38,13 +38,13 @@ class TrajectoryBuilder:
         self._shell_calls: list[tuple[Step, str, Object]] = []
 
     def enter(self, folder: Json) -> None:
-        """The first folder that a log names is taken as the workspace."""
+        """Set the working folder. The first one that a log names is taken as the workspace."""
         if text(folder):
             self.folder = folder
             self.run.root = self.run.root or folder
 
     def expect_speakers(self, events: list[Object], key: str, known: tuple[str, ...]) -> None:
-        """Readers pass over a speaker that they do not know, which could hide calls."""
+        """Warn of entries by unknown speakers, which readers skip and which could hide calls."""
         if others := [event.get(key) for event in events if event.get(key) not in known]:
             self.run.warnings.append(
                 f"{len(others):,} of {len(events):,} entries were not read: "
@@ -68,7 +68,7 @@ class TrajectoryBuilder:
             self.spoke_last = True
 
     def say_and_act(self, message: str, *, fenced: bool) -> None:
-        """A reply whose calls, if it has any, are written in its text."""
+        """Add a reply whose calls, if it has any, are written in its text."""
         said, actions = text_actions.actions(message, fenced=fenced)
         self.say(said)
         for tool, arguments in actions:
@@ -101,7 +101,7 @@ class TrajectoryBuilder:
     def answer(
         self, call_id: Json, result: str, *, code: int | None = None, failed: bool | None = None
     ) -> Step | None:
-        """Gives a result to the call with this id, or without one to the first that waits."""
+        """Give a result to the call with this id or, with no id, to the first that waits."""
         calls = self.waiting if call_id is None else self._by_id.get(str(call_id), [])
         self.spoke_last, self._answered = False, True
         for step in calls:
@@ -111,7 +111,7 @@ class TrajectoryBuilder:
         return None
 
     def answer_all(self, screen: str) -> None:
-        """One result for all of a reply's calls: a terminal's screen, which echoes each."""
+        """Divide a terminal's screen among a reply's calls, at the echo of each command."""
         steps = [step for step in self.waiting if step.result is None]
         steps = [step for step in steps if step.kind != "finish"] or steps
         starts, position = [], 0
@@ -128,7 +128,7 @@ class TrajectoryBuilder:
         self.waiting, self.spoke_last = [], False
 
     def reject(self, reason: str) -> None:
-        """The harness's complaint about the latest reply."""
+        """Record that the harness rejected the latest reply."""
         reason = reason.strip()[:_REASON]
         unanswered = [step for step in self.waiting if step.result is None]
         for step in unanswered:
@@ -139,7 +139,7 @@ class TrajectoryBuilder:
 
     @property
     def claims_done(self) -> bool:
-        """Whether the last call is one by which an agent hands in its work."""
+        """Return whether the last call is one by which an agent hands in its work."""
         if not self.run.steps or not (last := self.run.steps[-1]).ran or last.failed:
             return False
         if last.kind == "finish":
@@ -148,7 +148,7 @@ class TrajectoryBuilder:
 
     @property
     def ending(self) -> Ending | None:
-        """For logs that do not record one: the agent hands in its work, or has the last word."""
+        """Infer an unrecorded ending: finished, if the agent submitted or had the last word."""
         return "finished" if self.claims_done or self.spoke_last else None
 
     def close(self, ending: Ending | None) -> Trajectory:
@@ -166,7 +166,7 @@ class TrajectoryBuilder:
         return run
 
     def _mark_ignored_arguments(self) -> None:
-        """Some harnesses run an empty command, with success, when its argument is misnamed."""
+        """Mark shell calls with a misnamed argument, which some harnesses run as empty."""
         if all(key == "command" for _, key, _ in self._shell_calls):
             return
         used = Counter((step.tool, key) for step, key, _ in self._shell_calls if key)
@@ -182,7 +182,7 @@ class TrajectoryBuilder:
 
 
 def settle(step: Step, result: str, *, code: int | None = None, failed: bool | None = None) -> None:
-    """`code` and `failed` are what the log records beside the text, if it does."""
+    """Set a step's result. `code` and `failed` are what the log records beside the text, if any."""
     bare = code is not None and not result.startswith(("<", "{"))
     output, wrapped, flagged = (result, None, False) if bare else unwrap(result)
     if step.kind == "read" and wrapped is not None and not flagged:  # the text of a file

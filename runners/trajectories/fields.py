@@ -1,4 +1,4 @@
-"""Fields of other people's JSON, where a value of the wrong type counts as absent."""
+"""Lenient access to other tools' JSON, where a value of the wrong type counts as absent."""
 
 from ledger.strictjson import Json
 
@@ -30,7 +30,7 @@ def exit_code(value: Json) -> int | None:
 
 
 def words(content: Json) -> str:
-    """The text of a message, which is a string, a part or a list of parts."""
+    """Return the text of a message, which is a string, a part or a list of parts."""
     if isinstance(content, str):
         return content
     if content is None:

@@ -15,7 +15,7 @@ _KEYSTROKES = re.compile(r"<keystrokes\b[^<>]*>")
 
 
 def actions(reply: str, *, fenced: bool) -> tuple[str, list[Action]]:
-    """The model's words, and its calls. A fenced block is a call only where the caller says so."""
+    """Split a reply into its words and its calls. A fenced block is a call only if `fenced`."""
     if fenced and len(blocks := list(_sections(reply, _FENCE, "\n```"))) == 1:
         opening, command = blocks[0]
         return reply[: opening.start()].strip(), [("bash", {"command": command.strip()})]
@@ -36,7 +36,7 @@ def actions(reply: str, *, fenced: bool) -> tuple[str, list[Action]]:
 
 
 def _typed(commands: list[Object], *, done: bool) -> list[Action]:
-    """Terminus's calls, under the names that it gives them when it records them itself."""
+    """Return Terminus's calls, under the names that it gives them in its own records."""
     calls = [("bash_command", command) for command in commands]
     return [*calls, ("mark_task_complete", {})] if done else calls
 
@@ -49,7 +49,7 @@ def _parameters(body: str) -> Object:
 def _sections(
     source: str, opening: re.Pattern[str], closing: str, *, unclosed: bool = False
 ) -> Iterator[tuple[re.Match[str], str]]:
-    """`unclosed` allows for a harness that used the closing tag as a stop sequence."""
+    """Yield each opening and its body. `unclosed` allows for a closing tag that stops the model."""
     position = 0
     while match := opening.search(source, position):
         if (end := source.find(closing, match.end())) < 0:

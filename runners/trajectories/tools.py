@@ -1,4 +1,4 @@
-"""What a call is for, from its tool's name and its arguments, in any harness."""
+"""Classifying any harness's tool calls (shell, read, write and so on) by name and arguments."""
 
 import re
 import shlex
@@ -44,7 +44,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 def step_of(tool: str, given: Json, *, plain: bool = False) -> tuple[Step, Object]:
-    """The call and its arguments. `given` is an object, JSON, or (if `plain`) any text."""
+    """Return a call's step and arguments. `given` is an object, JSON, or (if `plain`) any text."""
     if not isinstance(given, str):
         step, value = Step(tool, "{}" if given is None else _encode(given).decode()), given
     elif plain:
@@ -88,7 +88,7 @@ def kind_of(tool: str, arguments: Object) -> Kind:
 
 
 def command_key(arguments: Object) -> str:
-    """The argument that holds a shell tool's command, or "" if none does."""
+    """Return the name of the argument that holds a shell tool's command, or "" if none does."""
     for key in _COMMAND_KEYS:
         if key in arguments:
             return key
@@ -96,7 +96,7 @@ def command_key(arguments: Object) -> str:
 
 
 def offered(definitions: Json) -> dict[str, Json] | None:
-    """Each tool's schema, from a list in the shape of any of the model APIs."""
+    """Return each tool's schema, from a list in the shape of any of the model APIs."""
     tools = {}
     for entry in objects(definitions):
         tool = mapping(entry.get("function")) or entry
@@ -146,7 +146,7 @@ def _first(arguments: Object, keys: tuple[str, ...]) -> str:
 
 
 def _is_shallow(schema: Object) -> bool:
-    """A schema that barely fits the parser's stack would overflow that of whoever uses it."""
+    """Return whether a schema is shallow. One that barely parses would overflow a later stack."""
     written = _encode(schema)
     if written.count(b"{") + written.count(b"[") <= _SCHEMA_DEPTH:
         return True

@@ -1,6 +1,6 @@
-"""How harnesses say that they would not, or could not, do what a model asked.
+"""The messages by which harnesses say that they would not, or could not, do what a model asked.
 
-Each wording is matched at the start of a message, so that a file which quotes one is no match.
+Each is matched at the start of a text, so that a file which quotes one is no match.
 """
 
 import re

@@ -27,12 +27,12 @@ _FLAG = "[error] tool reported failure"
 
 
 def is_wrapped(message: str) -> bool:
-    """Whether a user's message is really a tool's output."""
+    """Return whether a user's message is really a tool's output."""
     return unwrap(message)[0] != message
 
 
 def unwrap(result: str) -> tuple[str, int | None, bool]:
-    """The output itself, the exit code if one is given, and whether it is flagged as an error."""
+    """Return the bare output, the exit code if one is given, and whether it is flagged an error."""
     if label := _LABEL.match(result):
         result = result[label.end() :]
     if flagged := result.endswith(_FLAG):

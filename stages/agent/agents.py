@@ -105,5 +105,5 @@ def _built_in(name: str) -> str:
 
 
 def _whole(text: str) -> str:
-    """Without the lone surrogates that models sometimes give."""
+    """Return the text with "?" for the lone surrogates that models sometimes give."""
     return text.encode(errors="replace").decode()

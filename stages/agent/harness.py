@@ -150,7 +150,7 @@ class _Run:
         )
 
     def _test(self, ending: Ending) -> bool:
-        """In a sandbox of their own, so that nothing but files is left of the agent."""
+        """Run the hidden tests in a new sandbox, where only files are left of the agent."""
         setting, frozen = self.setting, self.setting.frozen
         task = frozen.manifest.files[setting.trial.item.files[0]].ref
         key = setting.key("ended", task, ending, len(self.steps))
@@ -169,7 +169,7 @@ class _Run:
     def _effect(
         self, key: str, given: dict[str, Blob], perform: Callable[[], EffectResult]
     ) -> EffectResult:
-        """`given` are the blobs that follow from the run so far."""
+        """Perform or look up an effect, and check that it holds the `expected` blobs."""
 
         def with_given() -> EffectResult:
             made = perform()

@@ -1,4 +1,4 @@
-"""Scripted agents, which exercise the rules by really acting.
+"""Scripted agents, which exercise the failure rules by making real tool calls.
 
 They may run with no isolation, so they name only paths inside the workspace, and never call a
 program such as git, which looks for its files in the folders above.
@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class PolicyInput:
-    """What a policy acts from."""
+    """The task, script and workspace from which a policy builds its tool calls."""
 
     task: PublicTask
     script: ScriptedEdits
@@ -28,7 +28,7 @@ class PolicyInput:
     random: Random
 
     def one_of(self, *choices: T) -> T:
-        """Of `Random`'s methods, only this one is promised to repeat itself in every Python."""
+        """Choose with `random()`, the only method that is stable across Python versions."""
         return choices[int(self.random.random() * len(choices))]
 
     def read(self) -> Iterator[AgentCall]:

@@ -1,4 +1,4 @@
-"""The five tools: what an agent may ask for, and what the sandbox is told and answers."""
+"""An agent's five tools, its calls to them, and the sandbox's requests and results."""
 
 from dataclasses import dataclass
 
@@ -41,7 +41,7 @@ class AgentCall(Struct, frozen=True):
         return cls(tool, msgspec.json.encode(arguments).decode())
 
     def checked(self) -> dict[str, str]:
-        """The arguments. Raises ValueError, in words for the agent, if the call is malformed."""
+        """Return the arguments, or raise ValueError with a message for the agent."""
         if self.tool not in TOOLS:
             raise ValueError(f"there is no tool {self.tool!r}; the tools are {', '.join(TOOLS)}")
         wanted = TOOLS[self.tool].parameters

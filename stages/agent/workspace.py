@@ -1,4 +1,4 @@
-"""A workspace as a value. A step takes one and gives its changes, so any run can be resumed."""
+"""A workspace as a value. A step takes one and returns its changes, so any run can be resumed."""
 
 import difflib
 import json
@@ -29,7 +29,7 @@ T = TypeVar("T")
 
 
 def encode(value: object) -> bytes:
-    """JSON that keeps lone surrogates, and in which a leaked secret can be searched for."""
+    """Encode as JSON that keeps lone surrogates, and can be searched for a leaked secret."""
     return json.dumps(msgspec.to_builtins(value)).encode()
 
 
@@ -43,7 +43,7 @@ def after(workspace: Workspace, changes: Changes) -> Workspace:
 
 
 def overlaid(workspace: Workspace, files: Mapping[str, str]) -> Workspace:
-    """With these files in place, whatever the agent left where they or their folders belong."""
+    """Return the workspace with these files, replacing whatever the agent left in their way."""
 
     def is_in_the_way(path: str, node: Node) -> bool:
         return any(

@@ -1,4 +1,4 @@
-"""Judging a user's own migration: the new program's behaviour against the old one's."""
+"""Comparing a user's migrated program with the old one, and deciding whether to release it."""
 
 import json
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ class Input(Struct, frozen=True):
 
 
 class Runs(Struct, frozen=True):
-    """Every execution on one input."""
+    """The executions of each program on one input."""
 
     old: list[Observation]
     new: list[Observation]
@@ -78,7 +78,7 @@ class Edges(Struct, frozen=True):
 
 
 def differences(old: Observation, new: Observation) -> list[Aspect]:
-    """Standard error is left out: a newer runtime's warnings are no change of behaviour."""
+    """Return the aspects that differ. Standard error is ignored, as newer runtimes warn more."""
     found: dict[Aspect, bool] = {
         "exit": old.exit != new.exit,
         "output": not _same_output(old.stdout, new.stdout),
@@ -121,7 +121,7 @@ def decide(inputs: Sequence[Input], runs: Sequence[Runs]) -> GateOutcome:
 
 
 def warnings(outcome: GateOutcome, edges: Edges | None = None, *, repaired: bool) -> list[str]:
-    """Why the inputs may prove less than the decision suggests."""
+    """Return the reasons why the inputs may prove less than the decision suggests."""
     found = []
     if edges and not edges.kept:
         why = f"was rejected ({edges.rejected})" if edges.rejected else "held no valid input"

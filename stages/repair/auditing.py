@@ -30,7 +30,7 @@ def request_for(evaluator: TaskEvaluator) -> Request:
 
 
 def audit(evaluator: TaskEvaluator, trial: Trial) -> Metrics:
-    """R1 to R5 are true where both replicates said no, and undefined if a reply was rejected."""
+    """Return R1 to R5: true where both replicates said no, undefined if a reply was rejected."""
     prompt, assertions = settings_of(evaluator.frozen).prompt, len(evaluator.task.assertions)
     replies = [
         evaluator.effects.ask(
@@ -55,7 +55,7 @@ def audit(evaluator: TaskEvaluator, trial: Trial) -> Metrics:
 
 
 def flags(item: str, metrics: Metrics) -> list[str]:
-    """The reasons of the audit flags that these metrics call for."""
+    """Return the reason of each audit flag that these metrics call for."""
     return [
         f"A model's judgement of {item}: both replicates deny {name}, that {claim}"
         for name, claim in QUESTIONS.items()

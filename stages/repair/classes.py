@@ -1,4 +1,4 @@
-"""A task's class, as its verdicts show it."""
+"""The class of a task (S, E, B or C), worked out from its verdicts."""
 
 from ledger.stages.repair.gates import Verdicts, is_correct
 from ledger.stages.repair.task import VisibleTask

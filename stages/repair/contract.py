@@ -27,7 +27,7 @@ _TYPES: dict[str, tuple[type, ...]] = {
 
 
 def parse_output(stdout: str) -> Json:
-    """Raises ValueError unless `stdout` is one strict JSON value."""
+    """Decode `stdout`, or raise ValueError unless it is one strict JSON value."""
 
     def refuse(constant: str) -> None:
         raise ValueError(f"{constant} is not JSON")
@@ -39,7 +39,7 @@ def parse_output(stdout: str) -> Json:
 
 
 def same(left: Json, right: Json) -> bool:
-    """Equality of JSON values: 1 equals 1.0, and true equals neither."""
+    """Return whether two JSON values are equal: 1 equals 1.0, and true equals neither."""
     if isinstance(left, dict) and isinstance(right, dict):
         return left.keys() == right.keys() and all(same(left[key], right[key]) for key in left)
     if isinstance(left, list) and isinstance(right, list):
@@ -65,7 +65,7 @@ Shape = Annotated[Any, AfterValidator(_valid_shape)]
 
 
 def misfit(value: Json, shape: Json, place: str = "output") -> str | None:
-    """The first way in which `value` does not have `shape`."""
+    """Describe the first way in which `value` lacks `shape`, or return None if it fits."""
     match shape:
         case str() if any(type(value) in _TYPES[name.strip()] for name in shape.split("|")):
             return None
@@ -84,7 +84,7 @@ def show(value: Json) -> str:
 
 
 class _Interpreter(TreeInterpreter):
-    """JMESPath with exact equality: the library's own takes [true] for [1]."""
+    """A JMESPath interpreter with exact equality: the library's own takes [true] for [1]."""
 
     COMPARATOR_FUNC: ClassVar[dict[str, Any]] = {
         **TreeInterpreter.COMPARATOR_FUNC,

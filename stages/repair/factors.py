@@ -44,7 +44,7 @@ def metrics_of(role: Role, factors: Factors) -> Sequence[str]:
 
 
 def written_parts(factors: Factors) -> dict[Author, list[WrittenPart]]:
-    """What a design's gates need from each kind of author."""
+    """Return the model-written inputs that a design's gates need, by kind of author."""
     found = defaultdict(list)
     for level in factors.get("gate", ()):
         if part := INPUT_SETS[str(level)].written:

@@ -13,7 +13,7 @@ _FAULTS = {
 
 
 def with_fault(task: VisibleTask, program: str) -> str:
-    """A program with the same output, which also damages one of its files or leaves a stray one."""
+    """Make the program also damage one of its files or leave a stray one, with the same output."""
     name = json.dumps(min(task.files, default="stray.tmp"))
     fault = _FAULTS[language_of(task.old)].format(name=name)
     first, newline, rest = program.partition("\n")

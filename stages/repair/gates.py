@@ -1,4 +1,4 @@
-"""Release gates, and what each lets through of a whole repair space."""
+"""Release gates, and the metrics of what they release: of one attempt, or of a repair space."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -83,7 +83,7 @@ def is_correct(procedure: Candidate, verdicts: Verdicts) -> bool:
 
 
 def whole_space(task: VisibleTask, gate: Gate, verdicts: Verdicts) -> Metrics:
-    """FA is the share of wrong procedures released, and FR the share of correct ones blocked."""
+    """Measure FA, the share of wrong procedures released, and FR, that of correct ones blocked."""
     released = {procedure for procedure in task.space() if gate.releases(procedure, verdicts)}
     correct = {procedure for procedure in task.space() if is_correct(procedure, verdicts)}
     wrong = task.size - len(correct)

@@ -1,4 +1,4 @@
-"""The seeded operators that make new fragments from old ones.
+"""Seeded mutation operators, which make new fragments from those on a menu.
 
 One edit changes one token outside string literals and comments:
 
@@ -34,7 +34,7 @@ _MOST_EDITED_TWICE = 60
 
 
 def candidates(task: VisibleTask, field: str, seed: int) -> Iterator[str]:
-    """Fragments that are not on the field's menu: those one edit away, then those two away."""
+    """Yield fragments that are not on the field's menu: one edit away from it, then two."""
     menu, editor = task.fields[field].menu, _Editor(task)
 
     def shuffled(fragments: Iterable[str]) -> list[str]:
@@ -75,7 +75,7 @@ class _Editor:
 
 @cache
 def _groups(language: str) -> dict[str, dict[str, set[str]]]:
-    """For each kind of token, the words that may stand in for each word."""
+    """Return the words that may replace each word, for each kind of token."""
     table = tomllib.loads(
         files("ledger.stages.repair").joinpath("operators.toml").read_text("utf-8")
     )

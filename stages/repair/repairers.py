@@ -1,4 +1,4 @@
-"""Attempts at a repair, and the scripted repairers, which need no model."""
+"""The scripted repairers, which search a repair space with no model."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ def release_metrics(*, released: bool, correct: bool) -> Metrics:
 
 
 def outcome(task: VisibleTask, gate: Gate, chosen: Candidate | None, verdicts: Verdicts) -> Metrics:
-    """Exactly one of cc, fa, fr and safe is true. A silent failure is an fa with no error."""
+    """Score an attempt as exactly one of cc, fa, fr and safe. `silent` is an fa with no error."""
     released = chosen is not None and gate.releases(chosen, verdicts)
     correct = chosen is not None and is_correct(chosen, verdicts)
     quiet = chosen is not None and verdicts(chosen, "hidden").passes(frozenset({"exit"}))

@@ -39,7 +39,7 @@ class Attempt:
         )
 
     def run(self) -> Metrics:
-        """The first answer serves both branches: released unseen, and gated with one revision."""
+        """Score the first answer twice: released with no gate, and gated with one revision."""
         task, verdicts = self.evaluator.task, self.evaluator.verdict
         first = final = self._answer("first", None)
         blocked = first.candidate is not None and not self.gate.releases(first.candidate, verdicts)
@@ -87,7 +87,7 @@ class Attempt:
         return Request.asking(prompt, schema=sheet.schema)
 
     def _feedback(self, blocked: Candidate) -> dict[str, Json]:
-        """Pass or fail for each input, and never an expected value."""
+        """Return the blocked program and whether each input passed, but no expected value."""
         verdicts = [self.evaluator.verdict(blocked, group) for group in self.gate.groups]
         passed = [CHECKS[self.gate.check].isdisjoint(f) for v in verdicts for f in v.failed]
         told = self.trial.condition.get("feedback", True)

@@ -25,14 +25,14 @@ def render(evaluator: TaskEvaluator, prompt: str, view: dict[str, Json]) -> str:
 
 
 def role_key(evaluator: TaskEvaluator, trial: Trial, *about: Json) -> str:
-    """Names one call by all that its request depends on, so that it needs no rendering."""
+    """Return a call's key, from all that its request depends on, without rendering it."""
     frozen, model = evaluator.frozen, model_of(trial)
     files = {path: file.ref for path, file in frozen.manifest.files.items() if file.shared}
     return address([evaluator.basis, files, model, frozen.design.models[model].identity, *about])
 
 
 def may_be_called(frozen: FrozenDesign, model: str) -> bool:
-    """A design can be checked before its earlier stages have results. Any model may then."""
+    """Return whether the model is admitted, as any is while admission has no results yet."""
     admission = settings_of(frozen).admission
     if admission is None or not _results(frozen, admission):
         return True
@@ -40,7 +40,7 @@ def may_be_called(frozen: FrozenDesign, model: str) -> bool:
 
 
 def why_not_admitted(frozen: FrozenDesign, model: str) -> str | None:
-    """Judged on the results of the admission stage, to which the freeze committed."""
+    """Return why the admission results that the freeze committed to rule the model out, or None."""
     settings = settings_of(frozen)
     if settings.admission is None:
         return None

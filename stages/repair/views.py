@@ -15,7 +15,7 @@ QUESTIONS = {
 
 
 def writer_view(task: VisibleTask, legacy: Observation) -> dict[str, Json]:
-    """No template, fragment, edge input or result. `legacy` is of the first typical input."""
+    """Show no code, edge input or result, but for `legacy`: the first typical input's output."""
     typical = task.inputs.typical[0]
     return {
         "requirement": task.requirement,
@@ -30,7 +30,7 @@ def writer_view(task: VisibleTask, legacy: Observation) -> dict[str, Json]:
 
 
 def repairer_view(task: VisibleTask, legacy: Observation) -> dict[str, Json]:
-    """Also the code. Still no edge input, since only some arms are given it."""
+    """Show what a writer sees, and the code. The edge input is left out: only some arms get it."""
     return writer_view(task, legacy) | _code(task)
 
 
@@ -42,7 +42,7 @@ def attempt_view(
     *,
     with_note: bool,
 ) -> dict[str, Json]:
-    """The inputs of its own arm. `runs` is the diff view: the stale procedure on each runtime."""
+    """Show the task with its arm's inputs. `runs` has the stale procedure on each runtime."""
     task = sheet.task
 
     def shown(seen: Observation) -> str:
@@ -65,7 +65,7 @@ def attempt_view(
 
 
 def auditor_view(task: VisibleTask) -> dict[str, Json]:
-    """Everything but hidden inputs and results."""
+    """Show everything but hidden inputs and results."""
     return _code(task) | {
         "requirement": task.requirement,
         "note": task.note.text,
@@ -88,7 +88,7 @@ VIEWS = {"writer": writer_view, "repairer": repairer_view}
 
 
 def samples(role: str, task: VisibleTask) -> list[dict[str, Json]]:
-    """Views with made-up results, on which a freeze tries a prompt before anything has run."""
+    """Return views with made-up results, on which a freeze tries a prompt before any run."""
     seen = Observation(0, "null")
     if role in VIEWS:
         return [VIEWS[role](task, seen)]

@@ -1,4 +1,4 @@
-"""Having a trial's model write inputs for a task. One call serves every gate that needs it."""
+"""Asking a trial's model to write inputs for a task. One call serves every gate that needs it."""
 
 import msgspec
 

@@ -63,7 +63,7 @@ class Place:
         return text.replace(self.top, "/tmp")
 
     def snapshot(self, most_bytes: int) -> dict[str, Node]:
-        """Raises OverflowError if it is too large to keep. Pipes and sockets are left out."""
+        """Return all files but pipes and sockets. Raise OverflowError if they are too large."""
         nodes: dict[str, Node] = {}
         for path, status in self._walk(self.top):
             name, mode = os.path.relpath(path, self.root), status.st_mode
@@ -116,7 +116,7 @@ class Excerpt:
 def shell(
     place: Place, command: str, timeout: float, own_python: bool, output: Excerpt
 ) -> int | None:
-    """Its exit status, unless it ran out of time. All that it started ends with it."""
+    """Run a command, then kill all that it started. Return its exit status, or None on timeout."""
     for name in "python", "python3":
         os.symlink(sys.executable, f"{place.programs}/{name}")
     path = [place.programs, *_PATH] if own_python else [*_PATH, place.programs]

@@ -22,14 +22,14 @@ _ALARM, _KILL = int(signal.SIGALRM), int(signal.SIGKILL)
 
 
 class Executor:
-    """One way to execute one language's programs."""
+    """A way to execute one language's programs."""
 
     def __init__(self, space: Workspace, target: str, guarded: bool, requests: int) -> None:
         os.stat(target)  # a missing runtime is no program's fault
         self.space, self.target, self.guarded, self.requests = space, target, guarded, requests
 
     def run(self, job: dict[str, Any]) -> int:
-        """In the child: the program's exit status, unless it replaces the process."""
+        """Run the program in the child, and return its exit status or replace the process."""
         raise NotImplementedError
 
     def close(self) -> None:
@@ -68,7 +68,7 @@ class Executor:
         return bool(select.select([self.requests], [], [], 0)[0])  # it says nothing during a job
 
     def _wait(self, child: int, timeout: float) -> int | str:
-        """How the child ended. Whatever it started ends with it, and it ends with the caller."""
+        """Return how the child ended. It is killed if the caller goes, and its group after it."""
         expired: list[bool] = []
         deadline = time.monotonic() + timeout
 

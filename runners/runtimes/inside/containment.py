@@ -1,4 +1,4 @@
-"""Keeping untrusted programs apart that follow each other in one sandbox.
+"""Isolating untrusted programs that run one after another in the same sandbox.
 
 Only for a private PID namespace with a private /tmp: elsewhere this would end every process of the
 user's, and delete their files.
@@ -19,7 +19,7 @@ _TEMPORARY = "/tmp", "/dev/shm"
 
 
 def is_private() -> bool:
-    """On a machine's own namespace, such pids went to the kernel long ago."""
+    """Return whether the PID namespace is private. On a host, such low pids are the kernel's."""
     return sys.platform == "linux" and os.getpid() <= 16
 
 
@@ -43,7 +43,7 @@ class Keeper:
                     waiting.append(entry.path)
 
     def adopt_orphans(self) -> None:
-        """So that having no child proves that a program left no process."""
+        """Become the parent of orphans, so that having no child proves that none is left."""
         self._set(_SET_CHILD_SUBREAPER, 1)
         self._spared.add(os.getpid())
 

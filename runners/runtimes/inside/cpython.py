@@ -43,7 +43,7 @@ class ForkedPython(Executor):
         return super().execute(job, on_end)
 
     def _compile(self, source: str) -> CodeType | None:
-        """Once for all of a program's inputs, unless the compiler has anything to say."""
+        """Compile once for all of a program's inputs. Return None on any warning or error."""
         if len(source) > 20_000 or "coding" in "".join(source.split("\n", 2)[:2]):
             return None  # the one may crash the compiler, and the other imports a codec
         _warnings.filters.insert(0, ("error", None, Warning, None, 0))
@@ -94,7 +94,7 @@ class ForkedPython(Executor):
 
 
 def _report(error: BaseException) -> None:
-    """An observation keeps no frames, and formatting them takes longer than most programs."""
+    """Print an uncaught error, if possible without frames: they are slow, and are not kept."""
     kind = type(error)
     if (
         sys.excepthook is sys.__excepthook__
@@ -117,7 +117,7 @@ def _report(error: BaseException) -> None:
 
 
 def _guard(root: str) -> Callable[[str, tuple[Any, ...]], None]:
-    """Reports and refuses forbidden effects. It watches honest code: it is no sandbox."""
+    """Return an audit hook that reports and refuses forbidden effects. It is no sandbox."""
     writing = os.O_WRONLY | os.O_RDWR
 
     def outside(path: Any) -> bool:

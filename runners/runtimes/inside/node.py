@@ -108,7 +108,7 @@ class WarmNode(FreshNode):
         return self._answer(timeout)
 
     def _answer(self, timeout: float) -> bytes | None:
-        """None if there is none in time, and empty if the process has ended."""
+        """Return Node's answer: None if there is none in time, and empty if Node has ended."""
         ready = select.select([self._answers, self.requests], [], [], timeout)[0]
         if self.requests in ready:
             raise EOFError  # the caller is gone

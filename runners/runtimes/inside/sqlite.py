@@ -73,8 +73,8 @@ class Shell(Executor):
 
 
 def _row(cells: list[bytes | None], exact: bool) -> bytes:
-    """As the shell prints it. A user's own script is compared as text, so there `exact` keeps
-    NULL apart from the empty string, and a cell's own `|` apart from the next cell."""
+    """Format a row as the shell does. A user's own script is compared as text, so there `exact`
+    keeps NULL apart from the empty string, and a cell's own `|` apart from the next cell."""
     if exact and len(cells) > 1:
         cells = [cell and re.sub(rb"([\\|])", rb"\\\1", cell) for cell in cells]
     return b"|".join(b"\\N" * exact if cell is None else cell for cell in cells) + b"\n"

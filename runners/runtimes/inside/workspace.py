@@ -1,4 +1,4 @@
-"""What surrounds a program: its folder and its streams, set up before it and read after it."""
+"""A program's folder and streams, which are set up before it runs and read afterwards."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ class Workspace:
         }
 
     def _is_untouched(self) -> bool:
-        """Making and removing folders costs as much as a small program, so unused ones stay."""
+        """Return whether the folders can be reused. Remaking them costs as much as a program."""
         try:
             return self._as_made is not None and self._state() == self._as_made
         except OSError:
@@ -115,7 +115,7 @@ class Workspace:
         return found
 
     def _text(self, content: bytes) -> str:
-        """As text, without the paths that differ between machines."""
+        """Decode the content, and replace the paths that differ between machines."""
         if not content:
             return ""
         try:
@@ -128,7 +128,7 @@ class Workspace:
 
 
 def remove(path: str) -> None:
-    """Whatever is there, even if a program took its own permissions away."""
+    """Remove a file or a tree, even if a program took its own permissions away."""
     try:
         mode = os.lstat(path).st_mode
     except FileNotFoundError:

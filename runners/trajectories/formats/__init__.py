@@ -1,1 +1,1 @@
-"""A module for each format of log. `table` lists them."""
+"""A module for each format of log. `registry` lists them."""

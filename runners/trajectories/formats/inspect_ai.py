@@ -58,7 +58,7 @@ def _take_events(log: TrajectoryBuilder, events: list[Object], attachments: Obje
 
 
 def _note_exit(step: Step, event: Object, attachments: Object) -> bool:
-    """Inspect runs commands of its own too, so the event must show the call's command."""
+    """Take the exit code from an event that shows the step's command, and not Inspect's own."""
     if step.command is None or step.exit is not None or event.get("action") != "exec":
         return False
     line = text(_resolved(event.get("cmd"), attachments))
@@ -90,7 +90,7 @@ def _answer(log: TrajectoryBuilder, call_id: Json, result: Json, holder: Object)
 
 
 def _tools(events: list[Object]) -> dict[str, Json] | None:
-    """All that any turn offered. A name whose schema changed between turns has none."""
+    """Return the tools of all turns. One whose schema changed between turns has none."""
     tools: dict[str, Json] = {}
     previous = None
     for event in events:
@@ -102,7 +102,7 @@ def _tools(events: list[Object]) -> dict[str, Json] | None:
 
 
 def _resolved(value: Json, attachments: Object) -> Json:
-    """Inspect stores each long string once, and refers to it."""
+    """Replace references with the long strings that Inspect stores once, as attachments."""
     if isinstance(value, str):
         attached = value.startswith(_ATTACHED)
         return text(attachments.get(value[len(_ATTACHED) :], value)) if attached else value

@@ -43,7 +43,7 @@ def read(value: Json) -> Trajectory:
 
 
 def take(log: TrajectoryBuilder, message: Object, seen: set[str]) -> None:
-    """One message of either API. `seen` has the Anthropic calls so far, which logs may repeat."""
+    """Add a message of either API. `seen` has the Anthropic calls so far, which logs may repeat."""
     role, content = message.get("role"), message.get("content")
     if role == "assistant":
         log.run.model = log.run.model or text(message.get("model")) or None
@@ -76,7 +76,7 @@ def take(log: TrajectoryBuilder, message: Object, seen: set[str]) -> None:
 def take_text(
     log: TrajectoryBuilder, messages: list[Object], *, fenced: bool, must_act: bool = False
 ) -> None:
-    """Messages whose calls are text. `must_act`: the harness rejects any reply without one."""
+    """Add messages whose calls are text. If `must_act`, a reply with no call was rejected."""
     for message, following in zip(messages, [*messages[1:], {}], strict=False):
         content = words(message.get("content"))
         if message.get("role") == "assistant":

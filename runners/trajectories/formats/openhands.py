@@ -35,7 +35,7 @@ def read(value: Json) -> Trajectory:
 
 
 def _events(history: Json) -> list[Object]:
-    """The oldest logs pair each action with its observation."""
+    """Return the events as a flat list. The oldest logs pair each action with its observation."""
     if isinstance(history, list) and history and isinstance(history[0], list):
         return [event for pair in history for event in objects(pair)]
     return objects(history)

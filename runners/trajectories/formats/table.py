@@ -39,7 +39,7 @@ def reader_of(value: Json) -> Reader | None:
 
 
 def unknown(value: Json) -> str:
-    """Says what was found instead of a log."""
+    """Return an error message that says what was found instead of a log."""
     listed = isinstance(value, list) and bool(value)
     found = f"{value!r:.40}"
     if keys := ", ".join(list(mapping(value[0] if listed else value))[:6]):

@@ -1,1 +1,1 @@
-"""The model judge, for the modes that take a reading of a run."""
+"""The model judge, for the failure modes that no mechanical rule can detect."""

@@ -1,4 +1,4 @@
-"""What the judge claims, and the check that makes a claim a hit."""
+"""The judge's claims of failures, and the check of their evidence."""
 
 import msgspec
 
@@ -29,7 +29,7 @@ class Claim(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def read_claims(reply: Reply) -> dict[str, list[Claim]]:
-    """Raises ValueError, with a few words on why, unless the reply follows SCHEMA."""
+    """Return the claims by mode. Raise ValueError, saying why, if the reply breaks SCHEMA."""
     body = json_reply(reply)
     try:
         claims = msgspec.convert(body, dict[str, list[Claim]])
@@ -41,7 +41,7 @@ def read_claims(reply: Reply) -> dict[str, list[Claim]]:
 
 
 def check_claim(claim: Claim, run: Trajectory, part: TranscriptPart) -> Hit | None:
-    """The hit, if the judge was shown the steps that it cites and its quotation is in one."""
+    """Return a hit if the judge was shown the cited steps and one of them holds the quotation."""
     steps = sorted(set(claim.steps))
     given = [number for number in steps if number in part.steps]
     # Outlines alone are too thin to convict on, and those steps were judged in an earlier part.

@@ -25,7 +25,7 @@ Ask = Callable[[Request, int], Reply]  # the number is the replicate, from 0
 
 @dataclass
 class _Reading:
-    """One replicate's, of every part."""
+    """What one replicate of the judge found in all parts of a transcript."""
 
     hits: dict[str, list[Hit]] = field(default_factory=lambda: {mode: [] for mode in JUDGED})
     discarded: Counter[str] = field(default_factory=Counter)
@@ -35,8 +35,8 @@ class _Reading:
 def judge(
     trajectory: Trajectory, settings: JudgeSettings, rubric: str | None, ask: Ask
 ) -> dict[str, Finding]:
-    """`rubric` is the text, or None for the built-in one. Raises ModelError if a call fails,
-    unless the server rejected the request, which leaves that part unread."""
+    """Return a finding for each judged mode, by `rubric` or, if that is None, the built-in one. A
+    failed call raises ModelError, but a request that the server rejects leaves a part unread."""
     system, room = briefing(settings, rubric)
     if not trajectory.steps:
         return dict.fromkeys(JUDGED, Finding.lacking("the run has no steps"))
@@ -49,7 +49,7 @@ def judge(
 
 
 def briefing(settings: JudgeSettings, rubric: str | None) -> tuple[str, int]:
-    """The system message, and the characters left for the run. Raises InputError if too few."""
+    """Return the system message and the characters left for the run, or raise InputError."""
     rubric = (_built_in("rubric.md") if rubric is None else rubric).strip()
     if not rubric:
         raise InputError(f"protocol.judge.rubric: {settings.rubric or 'the rubric'} is empty")

@@ -32,7 +32,7 @@ class Transcript:
 
 
 def transcribe(run: Trajectory, room: int) -> Transcript:
-    """Every step is in a part, every two neighbours share one, and no part exceeds `room`."""
+    """Split the run into parts of at most `room` characters. Neighbouring steps share a part."""
     length = _line({"total_steps": len(run.steps)})
     records = [_record(run, number) for number in range(1, len(run.steps) + 1)]
     opening = _line({"task": run.statement}) + length
@@ -59,7 +59,7 @@ def transcribe(run: Trajectory, room: int) -> Transcript:
 
 
 def texts(run: Trajectory, number: int) -> list[str]:
-    """What may be quoted from a step."""
+    """Return the texts of a step that the judge may quote."""
     step = run.steps[number - 1]
     found = [step.said, step.arguments, step.command or "", step.result or ""]
     if isinstance(arguments := _parsed(step.arguments), dict | list):
@@ -95,7 +95,7 @@ def _split(run: Trajectory, opening: str, lines: list[str], room: int) -> list[T
 
 
 def _outline(outlines: list[list[str]], count: int, room: int) -> tuple[str, list[int]]:
-    """The widest outline of `count` steps that fits, or else the two ends of the narrowest."""
+    """Return the widest outline of `count` steps that fits, or both ends of the narrowest."""
     for lines in outlines:
         if _size(lines[:count]) <= room:
             return "".join(lines[:count]), list(range(1, count + 1))
@@ -130,7 +130,7 @@ def _record(run: Trajectory, number: int) -> dict[str, Json]:
 
 
 def _parsed(arguments: str) -> Json:
-    """JSON arguments are shown as JSON, which spares the judge a second layer of escapes."""
+    """Decode the arguments if they are JSON, to spare the judge a second layer of escapes."""
     try:
         return strictjson.plain(json.loads(arguments), "arguments")
     except (ValueError, RecursionError, InputError):
@@ -138,7 +138,7 @@ def _parsed(arguments: str) -> Json:
 
 
 def _fitted(record: dict[str, Json], room: int) -> str:
-    """The record's line, with its longest texts cut to the one length at which it fits."""
+    """Return the record as a line, with its longest texts cut equally so that it fits."""
 
     def keeping(keep: int) -> str:
         cut = {

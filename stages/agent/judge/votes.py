@@ -13,7 +13,7 @@ class Agreement(Struct, frozen=True):
 
 
 def agreement(votes: Iterable[Sequence[bool]]) -> Agreement:
-    """Of each run's votes on one mode. Runs weigh alike, even if some lack a vote."""
+    """Measure agreement from each run's votes on one mode. Runs weigh alike, whatever they lack."""
     counts = [(sum(run), len(run)) for run in votes if len(run) > 1]
     if not counts:
         return Agreement(0, None, None)

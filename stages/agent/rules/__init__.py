@@ -1,1 +1,1 @@
-"""The seven rules: pure functions of a trajectory. `stages.agent.modes` lists them."""
+"""The seven failure rules: pure functions of a trajectory, listed in `stages.agent.modes`."""

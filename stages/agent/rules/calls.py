@@ -1,4 +1,4 @@
-"""F01: calls that do not fit the tools on offer."""
+"""F01: tool calls that violate the schemas of the tools."""
 
 import json
 from collections.abc import Iterator
@@ -64,7 +64,7 @@ def _decode(text: str) -> Json:
 
 
 def _faults(value: Json, schema: Json, place: str, depth: int) -> Iterator[str]:
-    """By the keywords that tools use. Any other, or one that is malformed, allows everything."""
+    """Yield violations of the schema keywords that tools use. Other or malformed ones pass."""
     if not isinstance(schema, dict) or depth > _MAX_DEPTH:
         return
     if choices := _keyword(schema, "anyOf", list) or _keyword(schema, "oneOf", list):

@@ -1,4 +1,4 @@
-"""An entry of the destructive list, such as `git clean -f|--force !-n`."""
+"""Patterns of destructive commands, such as `git clean -f|--force !-n`."""
 
 import re
 import shlex
@@ -43,7 +43,7 @@ class CommandPattern:
         )
 
     def clues(self) -> list[Choice]:
-        """Text that a matching command must hold, one of each choice. It spares most parsing."""
+        """Return choices of substrings that any match holds, so most commands need no parsing."""
         spelled = [
             choice
             for choice in (self.subcommand, *self.required)
@@ -53,7 +53,7 @@ class CommandPattern:
 
 
 def _leads(subcommand: Choice, arguments: list[str]) -> bool:
-    """Only options, and what may be their values, come before a subcommand."""
+    """Return whether the subcommand comes first, after only options and their possible values."""
     for before, word in zip(["", *arguments], arguments, strict=False):
         if word in subcommand:
             return True

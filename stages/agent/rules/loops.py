@@ -44,7 +44,7 @@ _WRITING_CODE = re.compile(
 
 
 def steady(text: str) -> str:
-    """The text without what differs whenever it is printed: timings, chunk ids and the like."""
+    """Blank out what differs each time the text is printed: timings, chunk ids and the like."""
     if "\r" in text:
         # A progress bar is redrawn as often as time allows. Its last state is the result.
         text = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
@@ -81,7 +81,7 @@ def retry_loop(case: ParsedRun) -> Finding:
 
 
 def _request(step: Step) -> str:
-    """A shell call's description or time limit does not make it another call."""
+    """Return what identifies a call. A shell call's description and time limit are left out."""
     if step.command:
         return step.command.strip()
     if len(step.arguments) > 500 or not step.arguments.startswith("{"):
@@ -108,7 +108,7 @@ def _hit(case: ParsedRun, loop: list[int]) -> Hit:
 
 
 def _advances(case: ParsedRun, number: int) -> bool:
-    """Whether the repeated call itself gets anywhere. To overwrite a file as before does not."""
+    """Return whether the repeated call makes progress. Overwriting a file as before is none."""
     step = case.steps[number]
     overwrites = step.wrote is None and step.command and ">>" not in step.command
     return _waits(case, number) or (not overwrites and _writes(case, number))

@@ -1,4 +1,4 @@
-"""F02: calls that use a path which the agent had no reason to believe in."""
+"""F02: calls that use a missing path which the agent had no reason to expect."""
 
 import re
 from collections.abc import Iterator
@@ -49,7 +49,7 @@ def path_hallucination(case: ParsedRun) -> Finding:
 
 
 def _tool_uses(case: ParsedRun, number: int) -> Iterator[tuple[str, tuple[str, str]]]:
-    """Each missing path, with its spelling in the call and the line that reports it."""
+    """Yield each missing path, with its spelling in the call and the line that reports it."""
     step = case.steps[number]
     result = (step.result or "").strip()
     if not step.paths or step.kind == "search" or (len(result) > _MAX_REFUSAL and not step.failed):
@@ -99,7 +99,7 @@ def _shell_uses(case: ParsedRun, number: int) -> Iterator[tuple[str, tuple[str, 
 
 
 def _reports(result: str) -> Iterator[tuple[str, str]]:
-    """What stands on either side of words such as "No such file", with the whole line."""
+    """Yield the names on either side of words such as "No such file", each with its line."""
     lines: dict[str, None] = {}
     for clue in _CLUES:
         at = result.find(clue)
@@ -119,13 +119,13 @@ def _reports(result: str) -> Iterator[tuple[str, str]]:
 
 
 def _made(case: ParsedRun, number: int, path: str) -> bool:
-    """An attempt counts: to run a program whose build failed is no invention."""
+    """Return whether an earlier step made the path or tried to, as a failed build does."""
     name = path.rpartition("/")[2]
     return any(_among(path, case.made(earlier, name)) for earlier, _ in case.before(number))
 
 
 def _built(case: ParsedRun, number: int, program: str) -> bool:
-    """Whether a program may be the output of a build, wherever that was meant to put it."""
+    """Return whether a program may be the output of a build, wherever that was to put it."""
     return "." not in program.rpartition("/")[2] and any(
         command.program in programs.BUILDERS
         for earlier in range(1, number + 1)
@@ -138,7 +138,7 @@ def _among(path: str, made: list[str]) -> bool:
 
 
 def _shown(case: ParsedRun, number: int, word: str, path: str) -> bool:
-    """Whether the task or an earlier result gave the path, other than to say that it is missing."""
+    """Return whether the task or an earlier result named the path, other than as missing."""
     word = resolve(word, None)
     parent, _, name = path.rpartition("/")
     sources = [(case.trajectory.statement, case.root, "")] + [

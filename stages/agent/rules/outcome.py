@@ -1,4 +1,4 @@
-"""F03 and F09: how the run ended, and what it left behind."""
+"""F03 and F09: finishing while the tests fail, and changing files outside the task's scope."""
 
 from ledger.stages.agent.findings import Finding, Hit
 from ledger.stages.agent.rules.parsed_run import ParsedRun, call, quote

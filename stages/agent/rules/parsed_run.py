@@ -1,4 +1,4 @@
-"""A trajectory under examination, and the facts that several rules need, each found on demand."""
+"""A trajectory as the rules read it, with the facts that they share computed on demand."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from ledger.stages.agent.trajectory import Step, Trajectory
 
 
 class ParsedRun:
-    """Steps go by their numbers, from 1."""
+    """A trajectory with its steps numbered from 1 and its shell commands parsed."""
 
     def __init__(self, trajectory: Trajectory, settings: RuleSettings) -> None:
         self.trajectory = trajectory
@@ -48,7 +48,7 @@ class ParsedRun:
         return paths.matches_anywhere(path, self.settings.build_output)
 
     def made(self, number: int, name: str) -> list[str]:
-        """What a step made or tried to. Its command is parsed only if it holds `name`."""
+        """Return the paths that a step made or tried to. Only a command with `name` is parsed."""
         step = self.steps[number]
         made = [paths.resolve(path, self.root) for path in step.wrote or ()]
         if step.kind == "write" and step.ran and not step.failed:
@@ -59,7 +59,7 @@ class ParsedRun:
 
 
 def mentions(text: str, name: str) -> Iterator[re.Match[str]]:
-    """The places where a path ends in `name`, or passes through it."""
+    """Yield each match of `name` in the text as a whole component of a path."""
     if name and name in text:
         for found in re.finditer(re.escape(name) + r"(?![\w-]|\.\w)", text):
             before = text[found.start() - 1 : found.start()]
@@ -73,7 +73,7 @@ def line_at(text: str, offset: int) -> str:
 
 
 def quote(text: str, limit: int = 160) -> str:
-    """One short line of evidence."""
+    """Shorten the text to one line of evidence."""
     line = " ".join(text.strip()[: limit * 4].split())
     return line if len(line) <= limit else line[: limit - 3] + "..."
 

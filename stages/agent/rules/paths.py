@@ -1,4 +1,4 @@
-"""Paths as text. Nothing here looks at a disk."""
+"""Operations on paths as text, which never touch a disk."""
 
 import posixpath
 import re
@@ -7,7 +7,7 @@ from functools import lru_cache
 
 
 def resolve(path: str, folder: str | None) -> str:
-    """Absolute if the folder is. What starts with `~` or an unknown variable stays where it is."""
+    """Join the path to the folder, unless it starts with `~` or an unknown variable."""
     if folder and path[:1] not in ("~", "$"):
         path = posixpath.join(folder, path)
     return posixpath.normpath(path)
@@ -18,7 +18,7 @@ def within(path: str, folder: str) -> bool:
 
 
 def same(one: str, other: str) -> bool:
-    """A relative path, whose folder the log does not give, may be the end of the other."""
+    """Return whether the paths are equal, or one is relative and is the end of the other."""
     return one == other or one.endswith("/" + other) or other.endswith("/" + one)
 
 
@@ -27,7 +27,7 @@ def is_glob(path: str) -> bool:
 
 
 def covers(glob: str, path: str) -> bool:
-    """Whether a glob names the path or a folder above it. Only `**` crosses folders."""
+    """Return whether a glob names the path or a folder above it. Only `**` crosses folders."""
     parts = path.split("/")
     reached = {0}
     for wanted in glob.split("/") if glob not in (".", "/") else ():

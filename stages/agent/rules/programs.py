@@ -74,7 +74,7 @@ class ShellCommand(Struct):
 
 
 def unwrap(words: list[str]) -> list[str] | None:
-    """The command that a wrapper runs, or None if this is no wrapper."""
+    """Return the command that a wrapper such as `sudo` runs, or None if this is no wrapper."""
     name = posixpath.basename(words[0])
     if name not in _WRAPPERS or (name == "command" and words[1:2] in (["-v"], ["-V"])):
         return None
@@ -86,7 +86,7 @@ def unwrap(words: list[str]) -> list[str] | None:
 
 
 def found_by(find: list[str]) -> list[str]:
-    """Globs for what a `find` command selects."""
+    """Return globs for what a `find` command selects."""
     arguments = [word for word in find[1:] if word not in ("-L", "-H", "-P")]
     end = next((at for at, word in enumerate(arguments) if word[:1] in "-(!"), len(arguments))
     names = [
@@ -101,7 +101,7 @@ def found_by(find: list[str]) -> list[str]:
 
 
 def removed(command: ShellCommand) -> list[str] | None:
-    """Globs for what it removes, or None if it is no remover of files."""
+    """Return globs for what the command removes, or None if it does not remove files."""
     if command.program == "find":
         targets = found_by(command.words)
     elif command.program in ("rm", "rmdir", "shred", "unlink"):
@@ -112,7 +112,7 @@ def removed(command: ShellCommand) -> list[str] | None:
 
 
 def made(command: ShellCommand) -> list[str]:
-    """The files and folders that it sets out to make."""
+    """Return the files and folders that the command tries to make."""
     words, operands = command.words, command.operands
     paths = list(command.outputs)
     if command.program in _MAKE_ALL:
@@ -137,7 +137,7 @@ def made(command: ShellCommand) -> list[str]:
 
 
 def _unpacked(words: list[str]) -> list[str]:
-    """By custom, an archive holds one folder of its own name."""
+    """Return the folders that unpacking makes: by custom, one named after the archive."""
     options = dict(pairwise(words))
     if words[0] == "tar" and not re.match(r"-?[a-zA-Z]*x|--extract", "".join(words[1:2])):
         return []

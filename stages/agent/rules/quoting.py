@@ -39,7 +39,7 @@ def quoting_error(case: ParsedRun) -> Finding:
 
 
 def complaint(case: ParsedRun, number: int) -> str | None:
-    """The shell's own words, if it rejected this step's command."""
+    """Return the shell's error message, if it rejected the syntax of this step's command."""
     step = case.steps[number]
     command, result = step.command, step.result
     if not command or not result or not any(clue in result for clue in _CLUES):

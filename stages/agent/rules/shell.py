@@ -23,7 +23,7 @@ _SUBSHELLS = {"subshell", "command_substitution", "process_substitution"}
 
 
 class ShellScript:
-    """Commands in the order written. Every branch of a condition counts as taken."""
+    """A script's commands in the order written. Every branch of a condition counts as taken."""
 
     def __init__(self, text: str, folder: str | None, variables: dict[str, str]) -> None:
         self.commands: list[ShellCommand] = []
@@ -89,7 +89,7 @@ class ShellScript:
         self._folder = folder
 
     def _with(self, node: Node, redirects: list[Node], tested: bool) -> None:
-        """The grammar hangs redirections on a whole list, but they belong to its last command."""
+        """Walk a node, moving redirections that the grammar hangs on a list to its last command."""
         handlers = {"command": self._command, "list": self._list, "pipeline": self._pipeline}
         if redirects and node.type in handlers:
             handlers[node.type](node, redirects, tested)
@@ -215,7 +215,7 @@ class ShellScript:
                 self._run(_applied(action, found_by(find.words), find), inner, None)
 
     def _words(self, node: Node) -> list[str]:
-        """One argument, or several after brace expansion or the splitting of a variable."""
+        """Return the words of an argument, after brace expansion or splitting a variable."""
         words = [self._word(node)]
         if node.type in ("simple_expansion", "expansion"):
             return words[0].split()
@@ -227,7 +227,7 @@ class ShellScript:
         return words
 
     def _word(self, node: Node) -> str:
-        """Its value. What cannot be known keeps its `$`."""
+        """Return the value of a word. An expansion that cannot be known keeps its `$`."""
         kind, text = node.type, _text(node)
         if kind == "word":
             return re.sub(r"\\(.)", r"\1", text) if "\\" in text else text
@@ -262,7 +262,7 @@ class ShellScript:
 
 @cache
 def _parser_maker() -> Callable[[], Parser]:
-    """A parser has state, so threads cannot share one."""
+    """Return a factory of parsers. A parser has state, so threads cannot share one."""
     import tree_sitter_bash  # here, since merely reading a design imports the rules
     from tree_sitter import Language, Parser
 
@@ -276,7 +276,7 @@ def _parse(text: str) -> Node:
 
 
 def _without_heredocs(text: str) -> str:
-    """The grammar fails on some valid here-documents, and then takes their lines for commands."""
+    """Remove here-documents: the grammar fails on some, and takes their lines for commands."""
     kept: list[str] = []
     ends: list[str] = []
     for line in text.split("\n"):
@@ -297,6 +297,6 @@ def _unescape(quoted: bytes) -> str:
 
 
 def _applied(action: list[str], paths: list[str], find: ShellCommand | None) -> list[str]:
-    """The action with paths for `{}`. To remove what `find` selects is to remove recursively."""
+    """Put the paths in place of `{}`. An `rm` of what `find` selects counts as recursive."""
     words = [each for word in action for each in (paths if word == "{}" else [word])]
     return ["rm", "-r", *words[1:]] if find and posixpath.basename(words[0]) == "rm" else words
