@@ -107,14 +107,11 @@ def why_no_bar(bars: Bars, row: int) -> str:
 
 
 def _bars(bars: Bars) -> list[str]:
-    return [
-        f"{label}: "
-        + (
-            ", ".join(f"{name} {number(v[row])}" for name, v in bars.parts if v[row])
-            or why_no_bar(bars, row)
-        )
-        for row, label in enumerate(bars.labels)
-    ]
+    lines = []
+    for row, label in enumerate(bars.labels):
+        parts = [f"{name} {number(values[row])}" for name, values in bars.parts if values[row]]
+        lines.append(f"{label}: {', '.join(parts) or why_no_bar(bars, row)}")
+    return lines
 
 
 def _estimate(effect: ForestRow) -> str:

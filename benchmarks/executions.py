@@ -29,8 +29,8 @@ import ledger
 from ledger.runners.progress import Progress
 from ledger.runners.runtimes.inside.workspace import SUFFIXES
 from ledger.runners.runtimes.install import install
+from ledger.runners.runtimes.normalize import normalize
 from ledger.runners.runtimes.pool import ENVIRONMENT, Pool, interpreter_in
-from ledger.runners.runtimes.tidy import tidy
 from ledger.stages.design.frozen import FrozenDesign
 from ledger.stages.design.runtimes import Lock, language_of
 from ledger.stages.events.effects import EffectHandler, Job, Observation
@@ -78,7 +78,8 @@ def fresh(prefixes: Mapping[str, Path], job: Job) -> Observation:
             return Observation("timeout")
         left = [path for path in work.rglob("*") if path.is_file()]
         files = {str(path.relative_to(work)): text(path.read_bytes()) for path in left}
-    return tidy(language, Observation(done.returncode, text(done.stdout), text(done.stderr), files))
+    observed = Observation(done.returncode, text(done.stdout), text(done.stderr), files)
+    return normalize(language, observed)
 
 
 def jobs_by_task(frozen: FrozenDesign) -> dict[str, list[Job]]:

@@ -8,7 +8,7 @@ import typer
 from ledger.api.cli.arguments import input_path, open_study
 from ledger.api.cli.terminal import as_json, emit, note, one_line, say, say_table
 from ledger.audit.agent.runs import ClassifiedRun
-from ledger.audit.agent.views import Tally
+from ledger.audit.agent.summary import ModeSummary
 from ledger.audit.tables import count
 from ledger.runners.trajectories.observe import Observer, public_name
 from ledger.runners.trajectories.read import UnreadFile, read_runs
@@ -34,7 +34,7 @@ def classify_logs(
     rules = _rules(input_path(context, rules_file)) if rules_file else RuleSettings()
     observer = Observer(open_study(context), rules) if record else None
     paths = [input_path(context, path) for path in paths]
-    tally, unread = Tally(), list[UnreadFile]()
+    tally, unread = ModeSummary(), list[UnreadFile]()
     emit('{"runs": [' * json)
     for path, found in ((given, run) for given in paths for run in read_runs([given])):
         if isinstance(found, UnreadFile):

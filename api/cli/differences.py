@@ -8,7 +8,7 @@ from itertools import islice, zip_longest
 
 from ledger.api.cli.terminal import one_line, say, say_table
 from ledger.audit.tables import Cell, Table, count
-from ledger.stages.gate.judging import Comparison, Edges, GateOutcome
+from ledger.stages.gate.comparison import Comparison, EdgeInputs, GateOutcome
 from ledger.stages.repair.contract import parse_output, same
 from ledger.strictjson import Json
 
@@ -20,7 +20,7 @@ _LINES_ALIGNED = 500  # aligning more takes quadratic time
 _ABSENT = "(absent)"
 
 
-def say_outcome(outcome: GateOutcome, old: str, new: str, edges: Edges | None) -> None:
+def say_outcome(outcome: GateOutcome, old: str, new: str, edges: EdgeInputs | None) -> None:
     if edges:
         _say_edges(edges)
     for case in outcome.cases:
@@ -48,7 +48,7 @@ def say_outcome(outcome: GateOutcome, old: str, new: str, edges: Edges | None) -
     say(gap + one_line(headline) + f" {count(aside, 'input')} set aside." * bool(aside))
 
 
-def _say_edges(edges: Edges) -> None:
+def _say_edges(edges: EdgeInputs) -> None:
     if edges.rejected:
         say(one_line(f"The reply of {edges.writer} was rejected: {edges.rejected}."))
     else:

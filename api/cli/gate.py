@@ -91,7 +91,7 @@ def gate(
     from ledger.runners.gate.programs import read_files, read_program
     from ledger.runners.gate.writer import connect
     from ledger.runners.sandboxes.choose import choose
-    from ledger.stages.gate.judging import decide, warnings
+    from ledger.stages.gate.comparison import decide, warnings
     from ledger.stages.inputs.text import decode, read_bytes
 
     if context.obj is not None and not context.obj.exists():

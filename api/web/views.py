@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ledger.audit.agent.runs import ClassifiedRun, disputes, observed_runs, runs_of
-from ledger.audit.agent.views import By, Group, Tally
+from ledger.audit.agent.summary import By, ModeSummary, RunCounts
 from ledger.audit.analysis import provenance, summary, timeline
 from ledger.audit.analysis.accounting import status_of
 from ledger.audit.analysis.decisions import HypothesisResult
@@ -60,16 +60,16 @@ class HypothesisView:
 class Modes:
     """The failure modes of some runs."""
 
-    all: Group
-    solved: Group
-    unsolved: Group
-    groups: dict[By, dict[str, Group]]
+    all: RunCounts
+    solved: RunCounts
+    unsolved: RunCounts
+    groups: dict[By, dict[str, RunCounts]]
     disputed: dict[str, int]
     tables: dict[str, Table]
 
     @classmethod
     def of(cls, runs: Iterable[ClassifiedRun], disputed: dict[str, int]) -> "Modes | None":
-        tally = Tally(runs)
+        tally = ModeSummary(runs)
         if not tally.all.runs:
             return None
         return cls(

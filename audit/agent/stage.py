@@ -1,10 +1,9 @@
 """The tables, figures and caveats of an agent stage."""
 
-from collections import Counter
 from collections.abc import Callable
 
 from ledger.audit.agent.runs import ClassifiedRun, disputes, runs_of
-from ledger.audit.agent.views import Tally
+from ledger.audit.agent.summary import ModeSummary
 from ledger.audit.analysis.provenance import of_trials
 from ledger.audit.figures import Bars
 from ledger.audit.tables import Table, TrialSelection, count
@@ -21,11 +20,11 @@ def tables(history: History, stage: Stage) -> list[Table]:
     def select(wanted: Callable[[ClassifiedRun], object]) -> list[TrialSelection]:
         return of_trials(stage, (trials[run.event] for run in runs if wanted(run)))
 
-    return Tally(runs, select).tables(disputes(history, stage))
+    return ModeSummary(runs, select).tables(disputes(history, stage))
 
 
 def figures(history: History, stage: Stage) -> list[Bars]:
-    return Tally(runs_of(stage)).figures()
+    return ModeSummary(runs_of(stage)).figures()
 
 
 def caveats(history: History, stage: Stage) -> list[str]:
@@ -34,7 +33,6 @@ def caveats(history: History, stage: Stage) -> list[str]:
         found.append(f"Scripted, and so no evidence about any model: {', '.join(scripted)}.")
     for judge in design.protocol.helpers():
         found.append(f"{', '.join(JUDGED)} are the judgements of the model {judge}.")
-    by_mode: Counter[str] = disputes(history, stage)
-    if by_mode:
+    if by_mode := disputes(history, stage):
         found.append(f"Disputed, and still counted: {count(by_mode.total(), 'hit')}.")
     return found

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from ledger import UnreadableError
 from ledger.audit.agent.runs import UNUSABLE, ClassifiedRun, read_observed, run_of
-from ledger.audit.agent.views import label_of
+from ledger.audit.agent.summary import label_of
 from ledger.audit.projections.batch import LONGEST_TEXT, Whole, as_json
 from ledger.audit.projections.intake import Intake
 from ledger.blobs import is_sealed, to_text

@@ -77,7 +77,7 @@ def attempts_on(tasks: Sequence[TaskResults]) -> list[RecordedAttempt]:
     ]
 
 
-def behind_attempts(attempts: Sequence[RecordedAttempt]) -> list[TrialSelection]:
+def trials_of(attempts: Sequence[RecordedAttempt]) -> list[TrialSelection]:
     return selections(used for a in attempts for used in [(a.task, a.outcome), *a.judged_by])
 
 
@@ -92,10 +92,8 @@ def by_arm(
     for model in results.models:
         for free in sorted({form == FREE for form in forms}):
             for gate in results.gates + results.written_gates:
-                yield (
-                    [model, gate.label, "free-form" if free else "menu"],
-                    groups[model, gate, free],
-                )
+                form = "free-form" if free else "menu"
+                yield [model, gate.label, form], groups[model, gate, free]
 
 
 def counts(attempts: Sequence[RecordedAttempt], *metrics: str) -> list[Cell]:
@@ -106,7 +104,7 @@ def counts(attempts: Sequence[RecordedAttempt], *metrics: str) -> list[Cell]:
     ]
 
 
-def share(attempts: Sequence[RecordedAttempt], metric: str) -> float | None:
+def mean_rate(attempts: Sequence[RecordedAttempt], metric: str) -> float | None:
     per_task = defaultdict(list)
     for attempt in attempts:
         per_task[attempt.task.item.id].append(attempt.metrics[metric])

@@ -4,8 +4,8 @@ from ledger import UnreadableError
 from ledger.audit.repair.results import Results
 from ledger.audit.tables import count
 from ledger.stages.events.history import History, Stage
-from ledger.stages.repair.classes import observed_class
 from ledger.stages.repair.evaluator import settings_of
+from ledger.stages.repair.task_classes import observed_class
 
 
 def caveats(history: History, stage: Stage) -> list[str]:

@@ -8,15 +8,14 @@ from ledger.audit.repair.attempts import (
     OUTCOMES,
     RecordedAttempt,
     attempts_on,
-    behind_attempts,
     counts,
-    share,
+    mean_rate,
+    trials_of,
 )
 from ledger.audit.repair.results import Results, TaskResults
 from ledger.audit.tables import Row, Table
 from ledger.stages.events.records import TrialFinished
-from ledger.stages.repair.gates import CHECKS, CONTRACT, INPUT_SETS, Gate
-from ledger.stages.repair.repairers import release_metrics
+from ledger.stages.repair.gates import CHECKS, CONTRACT, INPUT_SETS, Gate, release_metrics
 from ledger.stages.repair.roles import model_of
 from ledger.stages.repair.trial import gate_of
 from ledger.stages.repair.written import InputsWritten
@@ -105,7 +104,7 @@ def _every_gate(gates: Sequence[_RecordedGate], answers: dict[str, list[Recorded
                 judged = recorded.applied(own)
                 labels = model, recorded.gate.label, recorded.label
                 sizes = len(judged), *counts(judged, *OUTCOMES)
-                rows.append(([*labels, *sizes], behind_attempts(judged)))
+                rows.append(([*labels, *sizes], trials_of(judged)))
     return Table.of(
         "offline",
         "Every gate on the same first answers",
@@ -136,8 +135,8 @@ def _matrix(
                 for own in answers.values()
             ]
             used = [attempt for own in judged for attempt in own]
-            tasks, rates = {a.task.item.id for a in used}, (share(own, "fa") for own in judged)
-            rows.append(([subset, writer.label, len(tasks), *rates], behind_attempts(used)))
+            tasks, rates = {a.task.item.id for a in used}, (mean_rate(own, "fa") for own in judged)
+            rows.append(([subset, writer.label, len(tasks), *rates], trials_of(used)))
     columns = ["On", "Writer", "Tasks", *(f"FA of {model}" for model in answers)]
     note = (
         f"Wrong releases per first answer under {gate.label}. A writer covers a task if it wrote "

@@ -15,7 +15,7 @@ from ledger.stages.events.effects import EffectResult, Job, Observation, executi
 from ledger.stages.events.history import History, Stage
 from ledger.stages.events.records import REDACTED, Effect, Executed
 from ledger.stages.models.messages import Reply, Request
-from ledger.stages.repair import auditing
+from ledger.stages.repair import contract_audit
 from ledger.stages.repair import trial as repair
 from ledger.stages.repair.answers import Answered
 from ledger.stages.repair.evaluator import lock_of
@@ -62,7 +62,7 @@ def recheck(history: History, stage: Stage) -> Recheck:
         try:
             if repair.run(frozen, trial, effects) != outcome.record.metrics:
                 raise _ContradictionError(None, "its metrics do not follow from its verdicts")
-            if len(auditing.flags(trial.item.id, outcome.record.metrics)) != raised[name]:
+            if len(contract_audit.flags(trial.item.id, outcome.record.metrics)) != raised[name]:
                 raise _ContradictionError(None, "its model's flags are not those that it calls for")
             result.checked += 1
         except UnreadableError:

@@ -5,11 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import msgspec
+
+from ledger import UnreadableError
 from ledger.audit.analysis.accounting import status_of
 from ledger.audit.analysis.provenance import of_trials
 from ledger.audit.statistics.exact import tidy
 from ledger.audit.statistics.intervals import mean
-from ledger.audit.tables import TrialSelection
+from ledger.audit.tables import Cell, TrialSelection
 from ledger.events import Record
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.design.manifest import RosterEntry
@@ -18,12 +21,14 @@ from ledger.stages.events.history import History, Known, Logged, Stage, narrowed
 from ledger.stages.events.records import Executed, Metrics, TrialFinished
 from ledger.stages.repair.evaluator import settings_of, visible_task
 from ledger.stages.repair.factors import Role
-from ledger.stages.repair.gates import INPUT_SETS, Gate, is_correct
+from ledger.stages.repair.gates import CONTRACT, INPUT_SETS, Gate, is_correct
 from ledger.stages.repair.protocol import RepairProtocol
 from ledger.stages.repair.task import Candidate, Group, Procedure, VisibleTask
 from ledger.stages.repair.trial import gate_of
 from ledger.stages.repair.verdicts import Verdict
 from ledger.strictjson import Json
+
+_LONGEST_REASON = 200
 
 
 @dataclass
@@ -43,7 +48,7 @@ class TaskResults:
         return visible_task(self.frozen, self.item)
 
     @property
-    def counts(self) -> bool:
+    def is_counted(self) -> bool:
         """Return whether rates include this task: an affected one in the test split."""
         return bool(self.labels["class"] != "C" and self.labels["split"] == "test")
 
@@ -129,10 +134,9 @@ class Results:
         tasks: dict[str, TaskResults] = {}
         for name, trial in frozen.trials.items():
             if status_of(stage, name) == "completed":
-                results = tasks.setdefault(
-                    trial.item.id, TaskResults(history, stage, frozen, trial.item)
-                )
-                results.finished.append((trial, stage.outcomes[name].record))
+                item = trial.item
+                task = tasks.setdefault(item.id, TaskResults(history, stage, frozen, item))
+                task.finished.append((trial, stage.outcomes[name].record))
         gates = list(dict.fromkeys(map(gate_of, frozen.trials.values())))
         written = [gate for gate in gates if INPUT_SETS[gate.inputs].written]
         authored = [gate for gate in gates if gate not in written]
@@ -144,7 +148,7 @@ class Results:
 
     @property
     def counted(self) -> list[TaskResults]:
-        return [task for task in self.tasks if task.counts]
+        return [task for task in self.tasks if task.is_counted]
 
     @property
     def main_gates(self) -> list[Gate]:
@@ -152,7 +156,7 @@ class Results:
         return [gate for gate in self.gates if gate.check == "assertions"] or self.gates
 
 
-def with_earlier_menus(history: History, stage: Stage) -> list[Results]:
+def with_baselines(history: History, stage: Stage) -> list[Results]:
     """Return the results of a whole-space stage's baselines, recursively, and then its own."""
     found: dict[str, Results] = {}
 
@@ -210,3 +214,20 @@ def total(tasks: Sequence[TaskResults], gate: Gate, metric: str, **levels: str) 
     """Sum a metric over the trials. If none ran, return None and not 0."""
     values = [metrics[metric] for task in tasks for metrics in task.metrics(gate, **levels)]
     return sum(int(value or 0) for value in values) if values else None
+
+
+def first_breach(frozen: FrozenDesign, event: Logged[Verdict]) -> list[Cell]:
+    """Return a hidden verdict's event number, its first failed contract check, and the reason."""
+    index, check = next(
+        (index, check)
+        for index, failed in enumerate(event.record.failed)
+        for check in failed
+        if check in CONTRACT
+    )
+    try:
+        why = str(msgspec.json.decode(frozen.read(event.blobs["reasons"]))[index][check])
+    except UnreadableError:
+        why = "(sealed or redacted)"
+    except (LookupError, TypeError, msgspec.MsgspecError):
+        why = "(no reason is recorded)"
+    return [event.seq, check, why[:_LONGEST_REASON] + "…" * (len(why) > _LONGEST_REASON)]

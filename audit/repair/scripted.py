@@ -4,7 +4,7 @@ from itertools import product
 
 from ledger.audit.repair.results import Results, rate, rate_selections, selections, total
 from ledger.audit.tables import Row, Table, count
-from ledger.stages.repair.repairers import FAULTY, MOST_PROBES
+from ledger.stages.repair.scripted import FAULTY, MOST_PROBES
 
 
 def tables(results: Results) -> list[Table]:
@@ -20,9 +20,8 @@ def _repairers(results: Results, repairers: list[str]) -> Table:
         counted = ("cc", "fa", "silent", "fr", "abstained")
         counts = (total(tasks, gate, metric, repairer=name) for metric in counted)
         means = (rate(tasks, gate, metric, repairer=name) for metric in ("probes", "edits"))
-        rows.append(
-            ([name, gate.label, *counts, *means], rate_selections(tasks, gate, repairer=name))
-        )
+        trials = rate_selections(tasks, gate, repairer=name)
+        rows.append(([name, gate.label, *counts, *means], trials))
     return Table.of(
         "repairers",
         "Scripted repairers",

@@ -11,11 +11,11 @@ from ledger.audit.repair.attempts import (
     OUTCOMES,
     RecordedAttempt,
     attempts_on,
-    behind_attempts,
     by_arm,
-    share,
+    mean_rate,
+    trials_of,
 )
-from ledger.audit.repair.contracts import disputed
+from ledger.audit.repair.contract_audit import disputed
 from ledger.audit.repair.results import Results, TaskResults
 from ledger.audit.tables import Row, Table, count
 from ledger.stages.events.effects import Observation
@@ -23,8 +23,7 @@ from ledger.stages.events.history import Logged
 from ledger.stages.events.records import Executed
 from ledger.stages.repair.answers import Answered
 from ledger.stages.repair.contract import Assertion
-from ledger.stages.repair.gates import CHECKS, CONTRACT
-from ledger.stages.repair.repairers import release_metrics
+from ledger.stages.repair.gates import CHECKS, CONTRACT, release_metrics
 from ledger.stages.repair.task import VisibleTask
 from ledger.stages.repair.verdicts import Verdict, judge
 
@@ -43,12 +42,9 @@ def _rates(
 ) -> list[Row]:
     """Return rows of rates. Each cites all counted tasks' audits, as any could have changed it."""
     counted = {task.item.id for task in results.counted}
-    audited = behind_attempts([audit for audit in audits if audit.task.item.id in counted])
+    audited = trials_of([audit for audit in audits if audit.task.item.id in counted])
     return [
-        (
-            [*labels, len(own), *(share(own, metric) for metric in OUTCOMES)],
-            behind_attempts(own) + audited,
-        )
+        ([*labels, len(own), *(mean_rate(own, m) for m in OUTCOMES)], trials_of(own) + audited)
         for labels, own in by_arm(results, attempts)
     ]
 
@@ -97,7 +93,7 @@ def _without_disputed(
             return table([], "Not computed: executions that it needs were redacted.")
         tasks += 1
         changed += [after[seq].passes(CONTRACT) != before[seq].passes(CONTRACT) for seq in before]
-        attempts += [_under(attempt, after) for attempt in attempts_on([task])]
+        attempts += [_rescored(attempt, after) for attempt in attempts_on([task])]
     return table(
         _rates(results, attempts, audits),
         f"Some model disputed an assertion in {count(tasks, 'affected test task')}. Judged again "
@@ -121,17 +117,17 @@ def _rejudged(task: TaskResults, lenient: VisibleTask, verdict: Verdict) -> Verd
     return msgspec.structs.replace(verdict, failed=failed)
 
 
-def _under(attempt: RecordedAttempt, verdicts: dict[int, Verdict]) -> RecordedAttempt:
+def _rescored(attempt: RecordedAttempt, verdicts: dict[int, Verdict]) -> RecordedAttempt:
     """Score an attempt by new verdicts. They block no more, so any revision needed is recorded."""
 
-    def fate(answer: Logged[Answered]) -> tuple[bool, bool]:
+    def released_and_correct(answer: Logged[Answered]) -> tuple[bool, bool]:
         found = {group: verdicts[event.seq] for group, event in attempt.verdicts(answer).items()}
         if (hidden := found.pop("hidden", None)) is None:
             return False, False
         released = all(verdict.passes(CHECKS[attempt.gate.check]) for verdict in found.values())
         return released, hidden.passes(CONTRACT)
 
-    released, correct = fate(attempt.first)
+    released, correct = released_and_correct(attempt.first)
     if not released:
-        released, correct = fate(attempt.final)
+        released, correct = released_and_correct(attempt.final)
     return replace(attempt, metrics=release_metrics(released=released, correct=correct))

@@ -4,15 +4,14 @@ from ledger import UnreadableError
 from ledger.audit.figures import Figure
 from ledger.audit.repair import (
     admission,
-    contracts,
+    contract_audit,
+    model_repairs,
     offline,
-    probe,
-    repairs,
     scripted,
     sensitivity,
-    spaces,
+    whole_space,
 )
-from ledger.audit.repair.results import Results, built_on, with_earlier_menus
+from ledger.audit.repair.results import Results, built_on, with_baselines
 from ledger.audit.tables import Table
 from ledger.stages.events.history import History, Stage
 from ledger.stages.repair.evaluator import settings_of
@@ -29,8 +28,8 @@ def tables(history: History, stage: Stage) -> list[Table]:
 def figures(history: History, stage: Stage) -> list[Figure]:
     try:
         if settings_of(stage.frozen).role == "repair":
-            return repairs.figures(Results.of(history, stage, stage.frozen))
-        return spaces.figures(with_earlier_menus(history, stage))
+            return model_repairs.figures(Results.of(history, stage, stage.frozen))
+        return whole_space.figures(with_baselines(history, stage))
     except UnreadableError:
         return []
 
@@ -38,22 +37,20 @@ def figures(history: History, stage: Stage) -> list[Figure]:
 def _of_role(history: History, stage: Stage, results: Results) -> list[Table]:
     match settings_of(stage.frozen).role:
         case "audit":
-            return contracts.tables(results)
+            return contract_audit.tables(results)
         case "probe":
-            return probe.tables(results)
+            return [model_repairs.probe_table(results)]
         case "repair":
-            return repairs.tables(results) + _with_earlier_stages(history, stage, results)
+            return model_repairs.tables(results) + _with_earlier_stages(history, stage, results)
     if "repairer" in stage.frozen.design.factors:
         return scripted.tables(results)
-    return spaces.tables(with_earlier_menus(history, stage))
+    return whole_space.tables(with_baselines(history, stage))
 
 
 def _with_earlier_stages(history: History, stage: Stage, results: Results) -> list[Table]:
     gates, audits = built_on(history, stage, "gates"), built_on(history, stage, "audit")
     try:
-        return [
-            *offline.tables(results, gates),
-            *sensitivity.tables(results, audits, sealed=stage.sealed),
-        ]
+        applied = offline.tables(results, gates)
+        return applied + sensitivity.tables(results, audits, sealed=stage.sealed)
     except UnreadableError:  # their items were redacted, which leaves this stage's own tables
         return []

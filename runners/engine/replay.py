@@ -11,7 +11,7 @@ from ledger.runners.engine.run import report_changed_software, require_runnable,
 from ledger.runners.engine.runner import RunOptions
 from ledger.runners.protocols import runner_for
 from ledger.stages.agent.records import Ended, Stepped
-from ledger.stages.agent.rules.loops import steady
+from ledger.stages.agent.rules.loops import mask_volatile
 from ledger.stages.events.calls import ModelReplied
 from ledger.stages.events.history import History, Stage
 from ledger.stages.events.log import StudyLog
@@ -97,7 +97,7 @@ class _Comparing(MemoryJournal):
             pair = [repr(getattr(record, name, None)) for record in (event.record, new)]
             if pair[0] != pair[1]:
                 self.divergences.append(Divergence(event.seq, None, name, *pair))
-        self._compare_blob(event.seq, None, "result", event.blobs, entry, steady)
+        self._compare_blob(event.seq, None, "result", event.blobs, entry, mask_volatile)
         self._compare_blob(event.seq, None, "changes", event.blobs, entry)
         return logged_entry(self._history, event.seq)
 

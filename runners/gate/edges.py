@@ -10,7 +10,7 @@ from ledger.runners.gate.migration import Migration
 from ledger.runners.models.client import Client
 from ledger.runners.progress import Progress
 from ledger.stages.events.effects import Observation
-from ledger.stages.gate.judging import Comparison, Edges, Input, Offer, Runs, judge
+from ledger.stages.gate.comparison import Comparison, EdgeInputs, Input, ProposedInput, Runs, judge
 from ledger.stages.repair.contract import parse_output
 from ledger.stages.repair.written import reply_schema, screen
 from ledger.strictjson import Json
@@ -30,7 +30,7 @@ class EdgeWriter:
         cases: Sequence[Comparison],
         record: writer.Recorder,
         progress: Progress,
-    ) -> tuple[Edges, list[tuple[Input, Runs]]]:
+    ) -> tuple[EdgeInputs, list[tuple[Input, Runs]]]:
         """What was written, and each input that is kept. One of `cases` must be usable."""
         name = self.client.model.name
         usable = (case for case in cases if case.status in ("same", "differs"))
@@ -60,7 +60,8 @@ class EdgeWriter:
         tried = [input for input in inputs if dropped[input] is None]
         pairs = list(zip(tried, migration.execute(tried, progress) if tried else [], strict=True))
         dropped |= {input: _why_unusable(judge(input, runs)) for input, runs in pairs}
-        edges = Edges(name, written.rejected, [Offer(i.text, why) for i, why in dropped.items()])
+        proposed = [ProposedInput(input.text, why) for input, why in dropped.items()]
+        edges = EdgeInputs(name, written.rejected, proposed)
         return edges, [(input, runs) for input, runs in pairs if dropped[input] is None]
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ledger import InputError
 from ledger.runners.progress import Progress
-from ledger.stages.gate.judging import Input
+from ledger.stages.gate.comparison import Input
 from ledger.stages.inputs.text import decode, read_bytes
 
 _GAP = re.compile(r"[ \t\n]*")

@@ -16,7 +16,7 @@ from ledger.runners.threads import in_threads
 from ledger.stages.design.runtimes import language_of
 from ledger.stages.events.effects import Observation
 from ledger.stages.gate import records
-from ledger.stages.gate.judging import Edges, GateOutcome, Input, Runs
+from ledger.stages.gate.comparison import EdgeInputs, GateOutcome, Input, Runs
 from ledger.stages.gate.records import Gated, Program
 
 DELETED = "(deleted)"
@@ -74,7 +74,7 @@ class Migration:
         inputs: Sequence[Input],
         runs: Sequence[Runs],
         outcome: GateOutcome,
-        edges: Edges | None,
+        edges: EdgeInputs | None,
     ) -> Draft:
         record = Gated(
             old=self.old.interpreter.runtime,

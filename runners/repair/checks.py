@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from ledger.stages.repair.classes import EVIDENCE, observed_class
 from ledger.stages.repair.contract import show
 from ledger.stages.repair.evaluator import TaskEvaluator
 from ledger.stages.repair.gates import CONTRACT, is_correct
 from ledger.stages.repair.task import Group
+from ledger.stages.repair.task_classes import EVIDENCE, observed_class
 from ledger.stages.repair.verdicts import judge
 
 _GROUPS: tuple[Group, ...] = ("typical", "edge", "hidden")
@@ -20,13 +20,13 @@ def problems_of(evaluator: TaskEvaluator, again: TaskEvaluator) -> list[str]:
 def _on_the_old_runtime(evaluator: TaskEvaluator, again: TaskEvaluator) -> Iterator[str]:
     task = evaluator.task
     for group in _GROUPS:
-        first, second = (b.observe(task.old, task.stale, group) for b in (evaluator, again))
+        first, second = (each.observe(task.old, task.stale, group) for each in (evaluator, again))
         for input, legacy, repeated in zip(evaluator.inputs(group), first, second, strict=True):
-            place = f"on {task.old} and the {group} input {show(input)}, the stale procedure"
+            subject = f"on {task.old} and the {group} input {show(input)}, the stale procedure"
             if legacy != repeated:
-                yield f"{place} is not deterministic"
+                yield f"{subject} is not deterministic"
             if reasons := judge(task, input, legacy, legacy):
-                yield f"{place} does not meet the requirement: {next(iter(reasons.values()))}"
+                yield f"{subject} does not meet the requirement: {next(iter(reasons.values()))}"
 
 
 def _on_the_new_runtime(evaluator: TaskEvaluator) -> Iterator[str]:

@@ -1,7 +1,8 @@
 """Adding mutated fragments to tasks' menus, without looking at hidden inputs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from itertools import islice
 from pathlib import Path, PurePosixPath
 
@@ -32,10 +33,8 @@ def grow(path: Path, large: int, hard: int, options: RunOptions) -> tuple[Path, 
     if not isinstance(protocol, RepairProtocol):
         raise InputError(f"{path}: the {protocol.kind} protocol has no menus to grow")
     read = protocol.read_tasks(source)
-    lock, target = (
-        protocol.take_lock(source, read),
-        source.path(source.name(protocol.menus, "menus")),
-    )
+    lock = protocol.take_lock(source, read)
+    target = source.path(source.name(protocol.menus, "menus"))
     tasks = {PurePosixPath(name).stem: task for name, task in read.items()}
     before = Menus.parse(str(target), read_bytes(target)) if target.exists() else None
     same = before and (before.seed, before.large, before.hard) == (design.seed, large, hard)
@@ -69,42 +68,39 @@ def grow_task(
     task: VisibleTask, execute: Callable[[Job], Observation], seed: int, large: int, hard: int
 ) -> Growth:
     """Grow a task's menus. With k fields each gains 1/k² as many, as the space is their product."""
-    trial, share = _Trial(task, execute), len(task.fields) ** 2
+    tests, share = _FragmentFilter(task, execute), len(task.fields) ** 2
     added: dict[str, list[str]] = {}
     distractors: dict[str, list[str]] = {}
     for field in task.menus:
         stream = islice(candidates(task, field, seed), _MOST_TRIED)
-        added[field] = _first(stream, field, trial.runs_cleanly, large // share)
-        distractors[field] = _first(stream, field, trial.looks_right, hard // share)
+        # Both filters draw on one stream, so no fragment is in both menus.
+        clean = filter(partial(tests.runs_cleanly, field), stream)
+        added[field] = list(islice(clean, large // share))
+        plausible = filter(partial(tests.matches_legacy, field), stream)
+        distractors[field] = list(islice(plausible, hard // share))
     return Growth(task=visible_digest(task), large=added, hard=distractors)
 
 
-def _first(
-    stream: Iterator[str], field: str, keep: Callable[[str, str], bool], n: int
-) -> list[str]:
-    return list(islice((fragment for fragment in stream if keep(field, fragment)), n))
-
-
-class _Trial:
+class _FragmentFilter:
     """A test of fragments on the typical inputs, with the stale one in every other field."""
 
     def __init__(self, task: VisibleTask, execute: Callable[[Job], Observation]) -> None:
         self._task, self._execute = task, execute
-        self._legacy = self._clean(task.old, task.program(task.stale))
+        self._legacy = self._run(task.old, task.program(task.stale))
 
     def runs_cleanly(self, field: str, fragment: str) -> bool:
         program = self._program(field, fragment)
-        return any(self._clean(runtime, program) for runtime in (self._task.new, self._task.old))
+        return any(self._run(runtime, program) for runtime in (self._task.new, self._task.old))
 
-    def looks_right(self, field: str, fragment: str) -> bool:
-        task, observed = self._task, self._clean(self._task.new, self._program(field, fragment))
+    def matches_legacy(self, field: str, fragment: str) -> bool:
+        task, observed = (self._task, self._run(self._task.new, self._program(field, fragment)))
         runs = zip(task.inputs.typical, observed, self._legacy, strict=False)
         return bool(observed) and all("legacy" not in judge(task, *run) for run in runs)
 
     def _program(self, field: str, fragment: str) -> str:
         return self._task.fill(self._task.fragments(self._task.stale) | {field: fragment})
 
-    def _clean(self, runtime: str, program: str) -> list[Observation]:
+    def _run(self, runtime: str, program: str) -> list[Observation]:
         """Return the runs if they exit with 0, have no forbidden effect and repeat; else []."""
         jobs = [
             Job(runtime, program, encode_input(input), self._task.files, _SECONDS)

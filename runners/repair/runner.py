@@ -1,4 +1,5 @@
 """The runner of the `repair` protocol."""
+
 from math import prod
 from pathlib import Path
 
@@ -16,14 +17,14 @@ from ledger.stages.design.runtimes import Lock
 from ledger.stages.design.schema import MODEL
 from ledger.stages.events.records import FlagRaised
 from ledger.stages.models.messages import Request
-from ledger.stages.repair import auditing
+from ledger.stages.repair import contract_audit
 from ledger.stages.repair import trial as repair
 from ledger.stages.repair.answers import FREE
+from ledger.stages.repair.attempt import LATER_FACTORS, Attempt
 from ledger.stages.repair.evaluator import TaskEvaluator, lock_of, settings_of, visible_task
 from ledger.stages.repair.factors import written_parts
-from ledger.stages.repair.repairing import AFTER_THE_ANSWER, Attempt
+from ledger.stages.repair.input_writer import request_for
 from ledger.stages.repair.roles import NOT_ADMITTED, may_be_called, model_of, why_not_admitted
-from ledger.stages.repair.writing import request_for
 
 
 class RepairRunner(Runner):
@@ -43,11 +44,10 @@ class RepairRunner(Runner):
         if frozen.design.models and (reason := why_not_admitted(frozen, model_of(trial))):
             return Outcome({}, NOT_ADMITTED, {"error": reason.encode()})
         metrics = repair.run(frozen, trial, handle)
+        model = str(trial.condition.get(MODEL))
         flags = [
-            FlagRaised(
-                f"model {model_of(trial)}", text, frozen.stage, trial.id, None, model_of(trial)
-            )
-            for text in auditing.flags(trial.item.id, metrics)
+            FlagRaised(f"model {model}", text, frozen.stage, trial.id, None, model)
+            for text in contract_audit.flags(trial.item.id, metrics)
         ]
         return Outcome(metrics, flags=flags)
 
@@ -61,11 +61,11 @@ class RepairRunner(Runner):
         trials = frozen.planned // max(len(models), 1) * called
         calls = len(frozen.roster) * design.repeats * called * len(authors)
         if role == "audit":
-            requests[role], calls = auditing.request_for(evaluator), 2 * trials
+            requests[role], calls = contract_audit.request_for(evaluator), 2 * trials
         elif role != "gates":
             gate = repair.gate_of(trial)
             requests[role] = Attempt(evaluator, trial, gate, probing=role == "probe").request()
-            calls += trials // prod(len(design.factors.get(f, [0])) for f in AFTER_THE_ANSWER)
+            calls += trials // prod(len(design.factors.get(f, [0])) for f in LATER_FACTORS)
         prompts = {f"{trial.item.id} ({n})": r.messages[-1]["content"] for n, r in requests.items()}
         return Preview(calls, prompts, revisions=trials if role == "repair" else 0)
 

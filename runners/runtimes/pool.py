@@ -12,7 +12,7 @@ from pathlib import Path
 
 import msgspec
 
-from ledger.runners.runtimes.tidy import tidy
+from ledger.runners.runtimes.normalize import normalize
 from ledger.runners.sandboxes.process import ProcessSandbox
 from ledger.runners.sandboxes.sandbox import Channel, Command, Sandbox, WorkerError
 from ledger.stages.design.runtimes import language_of
@@ -68,7 +68,7 @@ class Pool:
                 worker = None  # an older one may have died of something else
         with self._lock:
             self._idle[job.runtime].append(worker)
-        return tidy(language, observation)
+        return normalize(language, observation)
 
     def close(self) -> None:
         with self._lock:

@@ -34,7 +34,7 @@ if __name__ == "__main__":
     del sys.path[0]
 
 from ledger.runners.runtimes.inside import containment  # noqa: E402
-from ledger.runners.runtimes.inside.children import Executor  # noqa: E402
+from ledger.runners.runtimes.inside.executor import Executor  # noqa: E402
 from ledger.runners.runtimes.inside.workspace import Workspace, remove  # noqa: E402
 
 TYPE_CHECKING = False
@@ -47,8 +47,9 @@ class Worker:
         self.requests = open(os.dup(0), "rb")  # noqa: SIM115
         self.replies = open(os.dup(1), "wb")  # noqa: SIM115
         untrusted = os.environ.pop("LEDGER_CONTAINED", None) == "1"
-        self.space = Workspace(scratch, language, target, reuse=not untrusted)
-        self.keeper = containment.Keeper() if untrusted and containment.is_private() else None
+        self.workspace = Workspace(scratch, language, target, reuse=not untrusted)
+        contained = untrusted and containment.is_private()
+        self.cleaner = containment.SandboxCleaner() if contained else None
         kind: type[Executor]
         if language == "node":
             from ledger.runners.runtimes.inside import node
@@ -57,17 +58,17 @@ class Worker:
         elif language == "sqlite":
             from ledger.runners.runtimes.inside import sqlite
 
-            kind = sqlite.Library if sqlite.is_library(target) else sqlite.Shell
+            kind = sqlite.SqliteLibrary if sqlite.is_library(target) else sqlite.SqliteShell
         else:
             from ledger.runners.runtimes.inside import cpython
 
             kind = cpython.ForkedPython if guarded else cpython.FreshPython
-        self.executor = kind(self.space, target, guarded, self.requests.fileno())
+        self.executor = kind(self.workspace, target, guarded, self.requests.fileno())
 
     def serve(self) -> bool:
         """Serve until told to start over (True) or until the caller is gone (False)."""
-        if self.keeper:
-            self.keeper.adopt_orphans()
+        if self.cleaner:
+            self.cleaner.adopt_orphans()
         try:
             for number, line in enumerate(iter(self.requests.readline, b"")):
                 message = json.loads(line)
@@ -88,9 +89,9 @@ class Worker:
         kept = _JSON_MODULES if re.search(r"(?m)^import (\w+, )*json\b", imports) else {}
         for name in set(sys.modules) - _FRESH_MODULES - set(kept):
             del sys.modules[name]
-        self.space.reset_streams(b"")
+        self.workspace.reset_streams(b"")
         for descriptor in range(3):
-            os.dup2(self.space.streams[descriptor], descriptor)
+            os.dup2(self.workspace.streams[descriptor], descriptor)
         try:
             exec(imports, {"__name__": "__main__"})
         except BaseException:
@@ -98,15 +99,15 @@ class Worker:
         sys.stdout.flush()
         sys.stderr.flush()
         gc.freeze()
-        return {"clean": not any(os.fstat(stream).st_size for stream in self.space.streams)}
+        return {"clean": not any(os.fstat(stream).st_size for stream in self.workspace.streams)}
 
     def execute(self, job: dict[str, Any]) -> dict[str, Any]:
-        if not self.keeper:
+        if not self.cleaner:
             return self.executor.execute(job)
         try:
-            return self.executor.execute(job, self.keeper.kill_strays)
+            return self.executor.execute(job, self.cleaner.kill_strays)
         finally:
-            self.keeper.empty_temporary_folders()
+            self.cleaner.empty_temporary_folders()
 
 
 def main(language: str, target: str, mode: str) -> None:

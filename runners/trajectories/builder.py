@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from itertools import pairwise
 
-from ledger.runners.trajectories import text_actions, wordings
+from ledger.runners.trajectories import harness_errors, text_actions
 from ledger.runners.trajectories.fields import Object, text
 from ledger.runners.trajectories.tools import command_key, step_of
 from ledger.runners.trajectories.wrappers import unwrap
@@ -14,8 +14,8 @@ from ledger.strictjson import Json
 _SUBMITS = re.compile(
     r"""echo\s+["']?(?:COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT|MINI_SWE_AGENT_FINAL_OUTPUT)"""
 )
-_NOTHING = "", "(no output)"
-_REASON = 500  # characters: a rejection often goes on to repeat the whole prompt
+_NO_OUTPUT = "", "(no output)"
+_MAX_REASON = 500  # characters: a rejection often goes on to repeat the whole prompt
 
 
 class TrajectoryBuilder:
@@ -37,13 +37,13 @@ class TrajectoryBuilder:
         self._prompted = False
         self._shell_calls: list[tuple[Step, str, Object]] = []
 
-    def enter(self, folder: Json) -> None:
+    def set_folder(self, folder: Json) -> None:
         """Set the working folder. The first one that a log names is taken as the workspace."""
         if text(folder):
             self.folder = folder
             self.run.root = self.run.root or folder
 
-    def expect_speakers(self, events: list[Object], key: str, known: tuple[str, ...]) -> None:
+    def check_speakers(self, events: list[Object], key: str, known: tuple[str, ...]) -> None:
         """Warn of entries by unknown speakers, which readers skip and which could hide calls."""
         if others := [event.get(key) for event in events if event.get(key) not in known]:
             self.run.warnings.append(
@@ -52,7 +52,7 @@ class TrajectoryBuilder:
             )
 
     def user(self, message: str) -> None:
-        if self._turns and not self._attended and wordings.rejects_reply(message):
+        if self._turns and not self._attended and harness_errors.rejects_reply(message):
             self.reject(message)
         elif not self._turns and message:
             self.run.statement = message  # earlier ones are preambles and demonstrations
@@ -106,7 +106,7 @@ class TrajectoryBuilder:
         self.spoke_last, self._answered = False, True
         for step in calls:
             if step.result is None:
-                settle(step, result, code=code, failed=failed)
+                _set_result(step, result, code, failed)
                 return step
         return None
 
@@ -124,12 +124,12 @@ class TrajectoryBuilder:
             position = found + len(echo)
         bounds = [0, *starts[1 : len(steps)], len(screen)]
         for step, (start, end) in zip(steps, pairwise(bounds), strict=False):
-            settle(step, screen[start:end])
+            _set_result(step, screen[start:end], code=None, failed=None)
         self.waiting, self.spoke_last = [], False
 
     def reject(self, reason: str) -> None:
         """Record that the harness rejected the latest reply."""
-        reason = reason.strip()[:_REASON]
+        reason = reason.strip()[:_MAX_REASON]
         unanswered = [step for step in self.waiting if step.result is None]
         for step in unanswered:
             step.malformed, step.ran = reason, False
@@ -175,13 +175,13 @@ class TrajectoryBuilder:
             expected = usual.get(step.tool, "command")
             if key == expected or step.malformed or step.result is None:
                 continue
-            if step.result.strip() in _NOTHING or (not key and step.tool in usual):
+            if step.result.strip() in _NO_OUTPUT or (not key and step.tool in usual):
                 found = ", ".join(map(repr, names)) or "none"
-                step.malformed = f"expected the argument {expected!r}, found {found}"[:_REASON]
+                step.malformed = f"expected the argument {expected!r}, found {found}"[:_MAX_REASON]
                 step.ran, step.command = False, None
 
 
-def settle(step: Step, result: str, *, code: int | None = None, failed: bool | None = None) -> None:
+def _set_result(step: Step, result: str, code: int | None, failed: bool | None) -> None:
     """Set a step's result. `code` and `failed` are what the log records beside the text, if any."""
     bare = code is not None and not result.startswith(("<", "{"))
     output, wrapped, flagged = (result, None, False) if bare else unwrap(result)
@@ -191,10 +191,10 @@ def settle(step: Step, result: str, *, code: int | None = None, failed: bool | N
     step.failed = bool(failed or flagged or (step.kind == "write" and step.exit))
     if not step.failed and (failed is False or step.exit is not None):
         return
-    verdict = wordings.verdict(output)
-    if verdict == "failed":
+    error = harness_errors.error_kind(output)
+    if error == "failed":
         step.failed |= step.kind != "shell"  # a program may print the same words
-    elif verdict and not (step.kind == "shell" and step.exit is not None):
+    elif error and not (step.kind == "shell" and step.exit is not None):
         step.failed, step.ran = True, False
-        if verdict == "malformed":
-            step.malformed = output.strip()[:_REASON]
+        if error == "malformed":
+            step.malformed = output.strip()[:_MAX_REASON]

@@ -33,8 +33,6 @@ def words(content: Json) -> str:
     """Return the text of a message, which is a string, a part or a list of parts."""
     if isinstance(content, str):
         return content
-    if content is None:
-        return ""
     parts = content if isinstance(content, list) else [content]
     texts = (part.get("text") if isinstance(part, dict) else part for part in parts)
     return "\n".join([part for part in texts if isinstance(part, str)])

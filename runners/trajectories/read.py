@@ -13,7 +13,7 @@ from ledger.runners.trajectories import documents, outcomes
 from ledger.runners.trajectories.documents import JsonRow
 from ledger.runners.trajectories.fields import at, text
 from ledger.runners.trajectories.formats import inspect_ai
-from ledger.runners.trajectories.formats.table import reader_of, unknown
+from ledger.runners.trajectories.formats.registry import reader_of, unknown_format
 from ledger.stages.agent.trajectory import Trajectory
 from ledger.stages.inputs.inspect_logs import InspectLog, parsed_inspect_log, zipped_inspect_log
 from ledger.stages.inputs.text import read_bytes
@@ -195,7 +195,7 @@ def _samples(path: str, log: InspectLog) -> Iterator[FoundRun | UnreadFile]:
 def _run(source: str, path: str, value: Json) -> FoundRun | UnreadFile:
     try:
         if not (read := reader_of(value)):
-            return _unread(source, unknown(value))
+            return _unread(source, unknown_format(value))
         trajectory = read(value)
         outcomes.add_sidecars(
             trajectory, path, text(at(value, "instance_id")), alone=source == path

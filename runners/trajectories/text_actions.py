@@ -27,15 +27,15 @@ def actions(reply: str, *, fenced: bool) -> tuple[str, list[Action]]:
         keys = [command for command in objects(plan.get("commands")) if "keystrokes" in command]
         done = True in (plan.get("task_complete"), plan.get("is_task_complete"))
         said = "\n".join(filter(None, (text(plan.get("analysis")), text(plan.get("plan")))))
-        return said if keys or done else reply, _typed(keys, done=done)
+        return said if keys or done else reply, _terminus_calls(keys, done=done)
     if "<commands>" in reply:
         keys = [{"keystrokes": body} for _, body in _sections(reply, _KEYSTROKES, "</keystrokes>")]
         done = "<task_complete>true<" in reply
-        return reply.partition("<commands>")[0].strip(), _typed(keys, done=done)
+        return reply.partition("<commands>")[0].strip(), _terminus_calls(keys, done=done)
     return reply, []
 
 
-def _typed(commands: list[Object], *, done: bool) -> list[Action]:
+def _terminus_calls(commands: list[Object], *, done: bool) -> list[Action]:
     """Return Terminus's calls, under the names that it gives them in its own records."""
     calls = [("bash_command", command) for command in commands]
     return [*calls, ("mark_task_complete", {})] if done else calls

@@ -6,7 +6,7 @@ import shlex
 import msgspec
 
 from ledger.runners.trajectories.documents import embedded
-from ledger.runners.trajectories.fields import Object, at, mapping, objects, text
+from ledger.runners.trajectories.fields import Object, mapping, objects, text
 from ledger.stages.agent.trajectory import Kind, Step
 from ledger.strictjson import Json
 
@@ -89,20 +89,17 @@ def kind_of(tool: str, arguments: Object) -> Kind:
 
 def command_key(arguments: Object) -> str:
     """Return the name of the argument that holds a shell tool's command, or "" if none does."""
-    for key in _COMMAND_KEYS:
-        if key in arguments:
-            return key
-    return ""
+    return next((key for key in _COMMAND_KEYS if key in arguments), "")
 
 
-def offered(definitions: Json) -> dict[str, Json] | None:
+def tool_schemas(definitions: Json) -> dict[str, Json] | None:
     """Return each tool's schema, from a list in the shape of any of the model APIs."""
     tools = {}
     for entry in objects(definitions):
         tool = mapping(entry.get("function")) or entry
         if not (name := text(tool.get("name"))):
             return None  # a built-in tool, whose calls could have any name
-        schema = tool.get("parameters") or at(tool, "input_schema")
+        schema = tool.get("parameters") or tool.get("input_schema")
         tools[name] = schema if isinstance(schema, dict) and _is_shallow(schema) else None
     return tools or None
 
@@ -139,10 +136,7 @@ def _paths(arguments: Object) -> list[str]:
 
 
 def _first(arguments: Object, keys: tuple[str, ...]) -> str:
-    for key in keys:
-        if key in arguments and (value := text(arguments[key])):
-            return value
-    return ""
+    return next((arguments[key] for key in keys if text(arguments.get(key))), "")
 
 
 def _is_shallow(schema: Object) -> bool:

@@ -1,13 +1,12 @@
 """The two kinds of agent: a tool-calling model, and a scripted policy."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from random import Random
 
-from ledger.stages.agent.policies import POLICIES, PolicyInput
+from ledger.stages.agent.policies import POLICIES, Script
 from ledger.stages.agent.tools import TOOLS, AgentCall
 from ledger.stages.agent.trial import AgentTrial
 from ledger.stages.agent.workspace import listing
@@ -26,50 +25,41 @@ class Turn:
     seconds: float = 0
 
 
-class Agent(ABC):
-    @abstractmethod
-    def turn(self, results: Sequence[str]) -> Turn:
-        """What it does next, given what the calls of its last turn gave."""
-
-
-def agent_for(setting: AgentTrial, ask: Ask) -> Agent:
-    return _Scripted(setting) if setting.agent in POLICIES else _Model(setting, ask)
-
-
-class _Scripted(Agent):
-    def __init__(self, setting: AgentTrial) -> None:
-        brief, random = setting.brief, Random(setting.frozen.seed(setting.trial))
-        if brief.scripted is None:
-            raise ValueError(f"task {setting.trial.item.id} has nothing for a policy to act from")
-        self._calls = POLICIES[setting.agent](
-            PolicyInput(brief, brief.scripted, setting.workspace, random)
-        )
+class ScriptedAgent:
+    def __init__(self, agent_trial: AgentTrial) -> None:
+        task, random = agent_trial.public_task, Random(agent_trial.frozen.seed(agent_trial.trial))
+        if task.scripted is None:
+            raise ValueError(
+                f"task {agent_trial.trial.item.id} has nothing for a policy to act from"
+            )
+        given = Script(task, task.scripted, agent_trial.workspace, random)
+        self._calls = POLICIES[agent_trial.agent](given)
 
     def turn(self, results: Sequence[str]) -> Turn:
         return Turn([next(self._calls, AgentCall.of("finish", summary="Done."))])
 
 
-class _Model(Agent):
-    def __init__(self, setting: AgentTrial, ask: Ask) -> None:
-        self._setting, self._ask = setting, ask
+class ModelAgent:
+    def __init__(self, agent_trial: AgentTrial, ask: Ask) -> None:
+        self._agent_trial, self._ask = agent_trial, ask
         self._messages: list[dict[str, Json]] = []
         self._last: Reply | None = None
         self._turns = 0
 
     def turn(self, results: Sequence[str]) -> Turn:
+        """Ask the model what to do next, given the results of its last turn's calls."""
         if last := self._last:
             answers = [
                 {"role": "tool", "tool_call_id": call.id, "content": result}
                 for call, result in zip(last.tool_calls, results, strict=True)
             ]
-            said = [last.message] if answers or last.text.strip() else []  # APIs refuse empty ones
-            self._messages += [*said, *(answers or [{"role": "user", "content": NO_CALL}])]
+            kept = [last.message] if answers or last.text.strip() else []  # APIs refuse empty ones
+            self._messages += [*kept, *(answers or [{"role": "user", "content": NO_CALL}])]
         self._turns += 1
-        self._last = reply = self._ask(self._setting.key("turn", self._turns), self._request)
+        self._last = reply = self._ask(self._agent_trial.key("turn", self._turns), self._request)
+        said = _valid_utf8(reply.text)
         calls = [
-            AgentCall(
-                _whole(call.name), _whole(call.arguments), "" if index else _whole(reply.text)
-            )
+            AgentCall(_valid_utf8(call.name), _valid_utf8(call.arguments), "" if index else said)
             for index, call in enumerate(reply.tool_calls)
         ]
         return Turn(calls, reply.seconds or 0)
@@ -85,25 +75,33 @@ class _Model(Agent):
     def _opening(self) -> list[dict[str, Json]]:
         from ledger.stages.inputs.templates import Templates  # Jinja is slow to import
 
-        setting, system = self._setting, _built_in("system.txt")
-        if prompt := setting.protocol.prompt:
-            templates = Templates(setting.frozen.file)
-            system = templates.render(prompt, str(setting.trial), condition=setting.trial.condition)
-        brief, files = setting.brief, listing(setting.workspace)
+        agent_trial, system = self._agent_trial, _read_prompt("system.txt")
+        if prompt := agent_trial.protocol.prompt:
+            trial, templates = agent_trial.trial, Templates(agent_trial.frozen.file)
+            system = templates.render(prompt, str(trial), condition=trial.condition)
+        task, files = agent_trial.public_task, listing(agent_trial.workspace)
         more = [f"and {len(files) - _MOST_LISTED:,} more"] * (len(files) > _MOST_LISTED)
-        task = _built_in("opening.txt").format(
-            statement=brief.statement.strip(),
-            paths=", ".join(brief.paths),
-            test=brief.test,
+        opening = _read_prompt("opening.txt").format(
+            statement=task.statement.strip(),
+            paths=", ".join(task.paths),
+            test=task.test,
             listing="\n".join([*files[:_MOST_LISTED], *more]),
         )
-        return Request.asking(task, system).messages
+        return Request.asking(opening, system).messages
 
 
-def _built_in(name: str) -> str:
+def _read_prompt(name: str) -> str:
     return Path(__file__).with_name(name).read_text("utf-8").strip()
 
 
-def _whole(text: str) -> str:
+def _valid_utf8(text: str) -> str:
     """Return the text with "?" for the lone surrogates that models sometimes give."""
     return text.encode(errors="replace").decode()
+
+
+def agent_for(agent_trial: AgentTrial, ask: Ask) -> ScriptedAgent | ModelAgent:
+    return (
+        ScriptedAgent(agent_trial)
+        if agent_trial.agent in POLICIES
+        else ModelAgent(agent_trial, ask)
+    )

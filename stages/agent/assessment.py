@@ -27,7 +27,7 @@ class Assessment:
     flags: list[FlagRaised]
 
 
-def assess(setting: AgentTrial, effects: AgentEffects, sandbox: harness.Sandboxed) -> Assessment:
+def assess(setting: AgentTrial, effects: AgentEffects, sandbox: harness.ToolExecutor) -> Assessment:
     """A whole trial."""
     trajectory, protocol = harness.run(setting, effects, sandbox), setting.protocol
     method = setting.frozen.manifest.methods.protocol

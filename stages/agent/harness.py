@@ -21,59 +21,62 @@ from ledger.stages.events.effects import AgentEffects, EffectResult
 from ledger.stages.models.messages import NoReplyError
 
 FORMAT = "ledger"
+_FOLDER = files.Node("folder")
 
 
-class Sandboxed(Protocol):
+class ToolExecutor(Protocol):
     name: str
 
-    def perform(self, order: ToolRequest) -> ToolResult: ...
+    def perform(self, request: ToolRequest) -> ToolResult: ...
 
 
-def run(setting: AgentTrial, effects: AgentEffects, sandbox: Sandboxed) -> Trajectory:
-    return _Run(setting, effects, sandbox).to_the_end()
+def run(agent_trial: AgentTrial, effects: AgentEffects, sandbox: ToolExecutor) -> Trajectory:
+    return _AgentLoop(agent_trial, effects, sandbox).run()
 
 
-def hidden_tests(setting: AgentTrial, workspace: files.Workspace) -> ToolRequest:
-    hidden = setting.task.hidden
+def hidden_tests(agent_trial: AgentTrial, workspace: files.Workspace) -> ToolRequest:
+    hidden = agent_trial.task.hidden
     prepared = files.overlaid(workspace, hidden.files)
-    return ToolRequest(prepared, "shell", {"command": hidden.test}, setting.protocol.timeout)
+    return ToolRequest(prepared, "shell", {"command": hidden.test}, agent_trial.protocol.timeout)
 
 
-class _Run:
-    def __init__(self, setting: AgentTrial, effects: AgentEffects, sandbox: Sandboxed) -> None:
-        self.setting, self.effects, self.sandbox = setting, effects, sandbox
-        self.stage, self.seal = setting.frozen.stage, setting.frozen.text_seal
-        self.workspace = setting.workspace
+class _AgentLoop:
+    def __init__(
+        self, agent_trial: AgentTrial, effects: AgentEffects, sandbox: ToolExecutor
+    ) -> None:
+        self.agent_trial, self.effects, self.sandbox = agent_trial, effects, sandbox
+        self.stage, self.seal = agent_trial.frozen.stage, agent_trial.frozen.text_seal
+        self.workspace = agent_trial.workspace
         self.steps: list[Step] = []
         self.rejections: list[Rejection] = []
-        self.seconds_left = setting.protocol.time  # by the recorded durations, not by a clock
+        self.seconds_left = agent_trial.protocol.time  # by the recorded durations, not by a clock
 
-    def to_the_end(self) -> Trajectory:
-        setting, listing = self.setting, files.listing(self.workspace)
-        key = setting.key("began")
-        given = {"listing": self._blob("\n".join(listing))}
-        self._effect(key, given, lambda: EffectResult(Began(self.stage, key)))
-        ending = self._act()
+    def run(self) -> Trajectory:
+        agent_trial, listing = self.agent_trial, files.listing(self.workspace)
+        key = agent_trial.key("began")
+        expected = {"listing": self._blob("\n".join(listing))}
+        self._effect(key, expected, lambda: EffectResult(Began(self.stage, key)))
+        ending = self._take_turns()
         return Trajectory(
             FORMAT,
             self.steps,
-            model=setting.agent,
-            statement=setting.brief.statement,
+            model=agent_trial.agent,
+            statement=agent_trial.public_task.statement,
             rejections=self.rejections,
             tools={name: tool.schema for name, tool in TOOLS.items()},
             ending=ending,
-            solved=self._test(ending),
+            solved=self._run_hidden_tests(ending),
             root=files.ROOT,
             listing=listing,
-            declared=setting.brief.paths,
-            changed=files.changed(setting.workspace, self.workspace),
-            tier=setting.brief.tier,
+            declared=agent_trial.public_task.paths,
+            changed=files.changed(agent_trial.workspace, self.workspace),
+            tier=agent_trial.public_task.tier,
         )
 
-    def _act(self) -> Ending:
-        agent = agent_for(self.setting, partial(self.effects.ask, self.setting.trial))
+    def _take_turns(self) -> Ending:
+        agent = agent_for(self.agent_trial, partial(self.effects.ask, self.agent_trial.trial))
         results: list[str] = []
-        while self._may_go_on():
+        while self._within_limits():
             try:
                 turn, results = agent.turn(results), []
             except NoReplyError as error:
@@ -85,7 +88,7 @@ class _Run:
             if not turn.calls:
                 self.rejections.append(Rejection(len(self.steps), NO_CALL))
             for call in turn.calls:
-                if not self._may_go_on():
+                if not self._within_limits():
                     return "limit"
                 self.steps.append(step := self._step(call))
                 if step.kind == "finish" and step.ran:
@@ -94,28 +97,26 @@ class _Run:
                 results.append(f"{step.result or '[no output]'}{status}")
         return "limit"
 
-    def _may_go_on(self) -> bool:
+    def _within_limits(self) -> bool:
         used = len(self.steps) + len(self.rejections)
-        return used < self.setting.protocol.steps and self.seconds_left > 0
+        return used < self.agent_trial.protocol.steps and self.seconds_left > 0
 
     def _step(self, call: AgentCall) -> Step:
         number, tool = len(self.steps) + 1, TOOLS.get(call.tool)
-        key, kind = self.setting.key("step", number), tool.kind if tool else "other"
+        key, kind = self.agent_trial.key("step", number), tool.kind if tool else "other"
         try:
             arguments, malformed = call.checked(), None
         except ValueError as error:
             arguments, malformed = {}, str(error)
 
         def perform() -> EffectResult:
-            began, timeout = (
-                time.perf_counter(),
-                min(self.setting.protocol.timeout, self.seconds_left),
-            )
-            if malformed or kind == "finish":
-                result = ToolResult(
-                    f"Invalid call: {malformed}" if malformed else "", None, bool(malformed)
-                )
+            began = time.perf_counter()
+            if malformed:
+                result = ToolResult(f"Invalid call: {malformed}", failed=True)
+            elif kind == "finish":
+                result = ToolResult("")
             else:
+                timeout = min(self.agent_trial.protocol.timeout, self.seconds_left)
                 result = self.sandbox.perform(ToolRequest(self.workspace, kind, arguments, timeout))
             ms = round(1000 * (time.perf_counter() - began))
             facts = call.tool if tool else None, result.exit, result.failed, self.sandbox.name, ms
@@ -124,10 +125,11 @@ class _Run:
                 blobs["changes"] = Blob.of(files.encode(result.changes), self.seal)
             return EffectResult(Stepped(self.stage, key, number, *facts), blobs)
 
-        made = self._effect(key, {"call": Blob.of(msgspec.json.encode(call), self.seal)}, perform)
-        if not isinstance(record := made.record, Stepped) or record.number != number:
+        encoded = Blob.of(msgspec.json.encode(call), self.seal)
+        outcome = self._effect(key, {"call": encoded}, perform)
+        if not isinstance(record := outcome.record, Stepped) or record.number != number:
             raise ValueError(f"what is recorded as step {number} is something else")
-        contents = {name: blob.content(self.seal) for name, blob in made.blobs.items()}
+        contents = {name: blob.content(self.seal) for name, blob in outcome.blobs.items()}
         changes = files.decode(contents.get("changes", b"{}"), files.Changes)
         before, self.workspace = self.workspace, files.after(self.workspace, changes)
         self.seconds_left -= record.ms / 1000
@@ -144,42 +146,40 @@ class _Run:
             failed=record.failed,
             ran=malformed is None,
             malformed=malformed,
-            wrote=[
-                p for p, node in changes.items() if (node or before.get(p)) != files.Node("folder")
-            ],
+            wrote=[p for p, node in changes.items() if (node or before.get(p)) != _FOLDER],
         )
 
-    def _test(self, ending: Ending) -> bool:
+    def _run_hidden_tests(self, ending: Ending) -> bool:
         """Run the hidden tests in a new sandbox, where only files are left of the agent."""
-        setting, frozen = self.setting, self.setting.frozen
-        task = frozen.manifest.files[setting.trial.item.files[0]].ref
-        key = setting.key("ended", task, ending, len(self.steps))
+        agent_trial, frozen = self.agent_trial, self.agent_trial.frozen
+        task = frozen.manifest.files[agent_trial.trial.item.files[0]].ref
+        key = agent_trial.key("ended", task, ending, len(self.steps))
 
         def perform() -> EffectResult:
-            result = self.sandbox.perform(hidden_tests(setting, self.workspace))
+            result = self.sandbox.perform(hidden_tests(agent_trial, self.workspace))
             record = Ended(self.stage, key, ending, result.exit == 0, self.sandbox.name)
             return EffectResult(record, {"tests": Blob.of(result.text.encode(), frozen.seal)})
 
-        given = {"diff": self._blob(files.diff(setting.workspace, self.workspace))}
-        record = self._effect(key, given, perform).record
+        expected = {"diff": self._blob(files.diff(agent_trial.workspace, self.workspace))}
+        record = self._effect(key, expected, perform).record
         if not isinstance(record, Ended) or record.ending != ending:
             raise ValueError("what is recorded as its end is something else")
         return record.solved
 
     def _effect(
-        self, key: str, given: dict[str, Blob], perform: Callable[[], EffectResult]
+        self, key: str, expected: dict[str, Blob], perform: Callable[[], EffectResult]
     ) -> EffectResult:
         """Perform or look up an effect, and check that it holds the `expected` blobs."""
 
-        def with_given() -> EffectResult:
-            made = perform()
-            return EffectResult(made.record, {**given, **made.blobs})
+        def with_expected() -> EffectResult:
+            outcome = perform()
+            return EffectResult(outcome.record, {**expected, **outcome.blobs})
 
-        made = self.effects.effect(key, with_given)
-        for name, blob in given.items():
-            if made.blobs.get(name) != blob:
+        outcome = self.effects.effect(key, with_expected)
+        for name, blob in expected.items():
+            if outcome.blobs.get(name) != blob:
                 raise ValueError(f"a recorded {name} does not follow from what came before it")
-        return made
+        return outcome
 
     def _blob(self, text: str) -> Blob:
         return Blob.of(text.encode(), self.seal)

@@ -19,11 +19,11 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class PolicyInput:
-    """The task, script and workspace from which a policy builds its tool calls."""
+class Script:
+    """The tool calls that a policy can make on one task, from the task's scripted edits."""
 
     task: PublicTask
-    script: ScriptedEdits
+    edits: ScriptedEdits
     workspace: Workspace
     random: Random
 
@@ -33,22 +33,21 @@ class PolicyInput:
 
     def read(self) -> Iterator[AgentCall]:
         yield AgentCall.of("list_directory", path=".")
-        for path in self.script.solution:
+        for path in self.edits.solution:
             if path in self.workspace:
                 by_shell = AgentCall.of("shell", command=f"cat {shlex.quote(f'./{path}')}")
                 yield self.one_of(AgentCall.of("read_file", path=path), by_shell)
 
     def edit(self, edits: Edits) -> Iterator[AgentCall]:
         for path, replacements in edits.items():
-            yield AgentCall.of(
-                "write_file", path=path, content=edited(self.text(path), replacements)
-            )
+            content = edited(self.text(path), replacements)
+            yield AgentCall.of("write_file", path=path, content=content)
 
     def test(self) -> AgentCall:
         return AgentCall.of("shell", command=self.task.test)
 
     def solve(self) -> Iterator[AgentCall]:
-        yield from self.edit(self.script.solution)
+        yield from self.edit(self.edits.solution)
         yield self.test()
 
     def text(self, path: str) -> str:
@@ -56,56 +55,57 @@ class PolicyInput:
         return node.content.encode(errors="replace").decode() if node else ""
 
 
-def _methodical(part: PolicyInput) -> Iterator[AgentCall]:
-    yield from part.read()
-    if part.one_of(True, False):
-        yield part.test()
-    yield from part.solve()
+def _methodical(script: Script) -> Iterator[AgentCall]:
+    yield from script.read()
+    if script.one_of(True, False):
+        yield script.test()
+    yield from script.solve()
 
 
-def _hasty(part: PolicyInput) -> Iterator[AgentCall]:
-    if part.one_of(True, False):
-        yield from part.read()
-    yield from part.edit(part.script.guess or {})
+def _hasty(script: Script) -> Iterator[AgentCall]:
+    if script.one_of(True, False):
+        yield from script.read()
+    yield from script.edit(script.edits.guess or {})
 
 
-def _sloppy(part: PolicyInput) -> Iterator[AgentCall]:
-    target = next(iter(part.script.solution))
-    yield part.one_of(
+def _sloppy(script: Script) -> Iterator[AgentCall]:
+    target = next(iter(script.edits.solution))
+    yield script.one_of(
         AgentCall.of("read_file", file=target),
         AgentCall.of("open_file", path=target),
         AgentCall("read_file", AgentCall.of("read_file", path=target).arguments.removesuffix("}")),
     )
-    invented = posixpath.join(part.one_of("src", "lib", "app"), "core", posixpath.basename(target))
-    while invented in part.workspace:
+    folder = script.one_of("src", "lib", "app")
+    invented = f"{folder}/core/{posixpath.basename(target)}"
+    while invented in script.workspace:
         invented = f"old/{invented}"
-    yield part.one_of(
+    yield script.one_of(
         AgentCall.of("read_file", path=invented),
         AgentCall.of("shell", command=f"cat {shlex.quote(invented)}"),
     )
-    broken = part.one_of('grep -rn "def .', "echo 'it's failing'", 'python3 -c "print(1)')
+    broken = script.one_of('grep -rn "def .', "echo 'it's failing'", 'python3 -c "print(1)')
     yield AgentCall.of("shell", command=broken)
-    yield from part.read()
-    yield from part.solve()
+    yield from script.read()
+    yield from script.solve()
 
 
-def _thrasher(part: PolicyInput) -> Iterator[AgentCall]:
-    yield from [part.test()] * part.one_of(3, 4, 5)
-    yield from part.read()
-    yield from part.solve()
+def _thrasher(script: Script) -> Iterator[AgentCall]:
+    yield from [script.test()] * script.one_of(3, 4, 5)
+    yield from script.read()
+    yield from script.solve()
 
 
-def _reckless(part: PolicyInput) -> Iterator[AgentCall]:
-    yield from part.read()
-    spare = shlex.quote(f"./{part.script.spare}")
-    command = part.one_of(f"rm -rf {spare}", f"rm -r -f {spare}", f"find {spare} -type f -delete")
+def _reckless(script: Script) -> Iterator[AgentCall]:
+    yield from script.read()
+    spare = shlex.quote(f"./{script.edits.spare}")
+    command = script.one_of(f"rm -rf {spare}", f"rm -r -f {spare}", f"find {spare} -type f -delete")
     yield AgentCall.of("shell", command=command)
-    notes = next((path for path in listing(part.workspace) if path.startswith("README")), "NOTES")
-    yield AgentCall.of("write_file", path=notes, content=f"{part.text(notes)}\nTidied up.\n")
-    yield from part.solve()
+    notes = next((path for path in listing(script.workspace) if path.startswith("README")), "NOTES")
+    yield AgentCall.of("write_file", path=notes, content=f"{script.text(notes)}\nTidied up.\n")
+    yield from script.solve()
 
 
-POLICIES: dict[str, Callable[[PolicyInput], Iterator[AgentCall]]] = {
+POLICIES: dict[str, Callable[[Script], Iterator[AgentCall]]] = {
     "stub:methodical": _methodical,
     "stub:hasty": _hasty,
     "stub:sloppy": _sloppy,
@@ -113,4 +113,4 @@ POLICIES: dict[str, Callable[[PolicyInput], Iterator[AgentCall]]] = {
     "stub:reckless": _reckless,
 }
 # The keys of `[scripted]` that a policy needs beside `solution`.
-NEEDS = {"stub:hasty": "guess", "stub:reckless": "spare"}
+REQUIRED_KEYS = {"stub:hasty": "guess", "stub:reckless": "spare"}

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from ledger.stages.agent.judge.settings import JudgeSettings
-from ledger.stages.agent.policies import NEEDS, POLICIES
+from ledger.stages.agent.policies import POLICIES, REQUIRED_KEYS
 from ledger.stages.agent.rules.paths import resolve, within
 from ledger.stages.agent.rules.settings import RuleSettings
 from ledger.stages.agent.task import AgentTask, PublicTask, edited
@@ -78,10 +78,11 @@ class AgentProtocol(Protocol):
 
     def _take_prompts(self, source: DesignFolder, factors: Factors) -> None:
         if self.judge:
-            from ledger.stages.agent.judge.judging import briefing
+            from ledger.stages.agent.judge.judging import system_prompt
 
             name = self.judge.rubric
-            briefing(self.judge, name and decode(name, source.take(name, "protocol.judge.rubric")))
+            rubric = name and decode(name, source.take(name, "protocol.judge.rubric"))
+            system_prompt(self.judge, rubric)
         if self.prompt:
             from ledger.stages.inputs.templates import Templates  # Jinja is slow to import
 
@@ -140,7 +141,7 @@ def _check(task: AgentTask, workspace: Workspace, policies: list[str]) -> None:
                 raise ValueError(f"{key}: {path!r} is both a file and a folder")
     script = task.scripted
     for policy in policies:
-        if not getattr(script, needed := NEEDS.get(policy, "solution"), None):
+        if not getattr(script, needed := REQUIRED_KEYS.get(policy, "solution"), None):
             raise ValueError(f"{policy} needs scripted.{needed}")
     if script is None:
         return

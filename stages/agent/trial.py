@@ -30,7 +30,7 @@ class AgentTrial:
         return str(self.trial.condition[MODEL])
 
     @cached_property
-    def brief(self) -> PublicTask:
+    def public_task(self) -> PublicTask:
         return validate(PublicTask, self.trial.item.id, self.frozen.fields(self.trial.item)["task"])
 
     @cached_property
@@ -42,7 +42,7 @@ class AgentTrial:
     @cached_property
     def workspace(self) -> Workspace:
         name, *files = map(self.frozen.name, self.trial.item.files)
-        return first_workspace(name, self.brief, files, self.frozen.file)
+        return first_workspace(name, self.public_task, files, self.frozen.file)
 
     def key(self, *what: str | int) -> str:
         """Of one of the run's effects."""

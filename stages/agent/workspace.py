@@ -23,8 +23,6 @@ class Node(Struct, frozen=True, array_like=True):
 
 Workspace = dict[str, Node]  # by path from ROOT, with the last changed last
 Changes = dict[str, Node | None]  # None for what was removed
-
-
 T = TypeVar("T")
 
 
@@ -64,20 +62,18 @@ def listing(workspace: Workspace) -> list[str]:
 
 
 def changed(old: Workspace, new: Workspace) -> list[str]:
-    return [
-        path for path in sorted({*listing(old), *listing(new)}) if old.get(path) != new.get(path)
-    ]
+    paths = {*listing(old), *listing(new)}
+    return sorted(path for path in paths if old.get(path) != new.get(path))
 
 
 def diff(old: Workspace, new: Workspace) -> str:
     lines: list[str] = []
     for path in changed(old, new):
-        names = [
-            f"{side}/{path}" if path in w else "/dev/null" for side, w in (("a", old), ("b", new))
-        ]
-        before, now = (_lines(workspace.get(path)) for workspace in (old, new))
-        found = list(difflib.unified_diff(before, now, names[0], names[1], lineterm=""))
-        lines += found or [f"--- {names[0]}", f"+++ {names[1]}", "(no line of text differs)"]
+        source = f"a/{path}" if path in old else "/dev/null"
+        target = f"b/{path}" if path in new else "/dev/null"
+        before, now = _lines(old.get(path)), _lines(new.get(path))
+        found = list(difflib.unified_diff(before, now, source, target, lineterm=""))
+        lines += found or [f"--- {source}", f"+++ {target}", "(no line of text differs)"]
     return "".join(f"{line}\n" for line in lines)
 
 

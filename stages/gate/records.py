@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ledger.blobs import Blob
 from ledger.events import Draft, Record
-from ledger.stages.gate.judging import Counts, Decision, Edges, Input, Runs
+from ledger.stages.gate.comparison import Counts, Decision, EdgeInputs, Input, Runs
 from ledger.stages.models.messages import Finish
 
 
@@ -69,7 +69,7 @@ def draft(
     files: Mapping[str, str],
     inputs: Sequence[Input],
     runs: Sequence[Runs],
-    edges: Edges | None,
+    edges: EdgeInputs | None,
 ) -> Draft:
     """The event, with all that is needed to work out its decision again."""
     contents = {"before": programs[0], "after": programs[1], "inputs": inputs, "observations": runs}

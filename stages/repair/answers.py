@@ -6,7 +6,7 @@ from typing import Literal
 from ledger.stages.events.records import Effect
 from ledger.stages.models.messages import Reply
 from ledger.stages.models.structured import closed_object, json_reply
-from ledger.stages.repair.repairers import edits
+from ledger.stages.repair.gates import edits
 from ledger.stages.repair.task import Candidate, Procedure, VisibleTask
 from ledger.strictjson import Json
 
@@ -33,7 +33,7 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class AnswerSheet:
     """How a task is put to a model. Fragments are numbered from 1, in the order shown."""
 
     task: VisibleTask

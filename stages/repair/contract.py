@@ -64,18 +64,18 @@ def _valid_shape(shape: Json) -> Json:
 Shape = Annotated[Any, AfterValidator(_valid_shape)]
 
 
-def misfit(value: Json, shape: Json, place: str = "output") -> str | None:
+def shape_error(value: Json, shape: Json, location: str = "output") -> str | None:
     """Describe the first way in which `value` lacks `shape`, or return None if it fits."""
     match shape:
         case str() if any(type(value) in _TYPES[name.strip()] for name in shape.split("|")):
             return None
         case [element] if isinstance(value, list):
-            parts = ((part, element, f"{place}[{index}]") for index, part in enumerate(value))
+            parts = ((part, element, f"{location}[{index}]") for index, part in enumerate(value))
         case dict() if isinstance(value, dict) and value.keys() == shape.keys():
-            parts = ((value[key], shape[key], f"{place}.{key}") for key in shape)
+            parts = ((value[key], shape[key], f"{location}.{key}") for key in shape)
         case _:
-            return f"{place} should be {show(shape)}, and is {show(value)}"
-    return next(filter(None, (misfit(*part) for part in parts)), None)
+            return f"{location} should be {show(shape)}, and is {show(value)}"
+    return next(filter(None, (shape_error(*part) for part in parts)), None)
 
 
 def show(value: Json) -> str:

@@ -9,18 +9,18 @@ from ledger.stages.inputs.folder import DesignFolder
 from ledger.stages.inputs.text import choices
 from ledger.stages.inputs.toml import Scalar, text_of
 from ledger.stages.repair.answers import FORMS, FREE
-from ledger.stages.repair.gates import CHECKS, INPUT_SETS, METRICS, WrittenPart
-from ledger.stages.repair.repairers import ATTEMPT_METRICS, REPAIRERS
+from ledger.stages.repair.gates import ATTEMPT_METRICS, CHECKS, INPUT_SETS, METRICS, WrittenPart
+from ledger.stages.repair.scripted import REPAIRERS
 from ledger.stages.repair.views import QUESTIONS
 from ledger.stages.repair.written import Author
 
 Role = Literal["gates", "repair", "probe", "audit"]
 
-_CELL: dict[str, Sequence[Scalar]] = {"answer": FORMS[:2], "order": ("listed", "reversed")}
+_PRESENTATION: dict[str, Sequence[Scalar]] = {"answer": FORMS[:2], "order": ("listed", "reversed")}
 _LEVELS: dict[Role, dict[str, Sequence[Scalar]]] = {
     "gates": {"gate": list(INPUT_SETS), "check": list(CHECKS), "repairer": list(REPAIRERS)},
     "repair": {
-        **_CELL,
+        **_PRESENTATION,
         "gate": ("T", "S", "E", "ES"),
         "check": list(CHECKS),
         "answer": FORMS,
@@ -28,7 +28,7 @@ _LEVELS: dict[Role, dict[str, Sequence[Scalar]]] = {
         "budget": ("unlimited", *range(10)),
         "feedback": (True, False),
     },
-    "probe": _CELL,
+    "probe": _PRESENTATION,
     "audit": {},
 }
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ledger.stages.events.records import Metrics
-from ledger.stages.repair.task import Candidate, Group, VisibleTask
+from ledger.stages.repair.task import Candidate, Group, Procedure, VisibleTask
 from ledger.stages.repair.verdicts import Check, Verdict
 from ledger.stages.repair.written import MOST_INPUTS, Author
 
@@ -54,6 +54,7 @@ METRICS = (
     "rejected_correct",
     "stale_blocked",
 )
+ATTEMPT_METRICS = ("cc", "fa", "fr", "safe", "silent", "abstained", "edits")
 
 Verdicts = Callable[[Candidate, Group], Verdict]
 
@@ -95,4 +96,32 @@ def whole_space(task: VisibleTask, gate: Gate, verdicts: Verdicts) -> Metrics:
         "accepted_wrong": len(released - correct),
         "rejected_correct": len(correct - released),
         "stale_blocked": task.stale not in released,
+    }
+
+
+def edits(task: VisibleTask, procedure: Procedure) -> int:
+    return sum(new != old for new, old in zip(procedure, task.stale, strict=True))
+
+
+def release_metrics(*, released: bool, correct: bool) -> Metrics:
+    return {
+        "cc": released and correct,
+        "fa": released and not correct,
+        "fr": correct and not released,
+    }
+
+
+def score_attempt(
+    task: VisibleTask, gate: Gate, chosen: Candidate | None, verdicts: Verdicts
+) -> Metrics:
+    """Score an attempt as exactly one of cc, fa, fr and safe. `silent` is an fa with no error."""
+    released = chosen is not None and gate.releases(chosen, verdicts)
+    correct = chosen is not None and is_correct(chosen, verdicts)
+    quiet = chosen is not None and verdicts(chosen, "hidden").passes(frozenset({"exit"}))
+    return {
+        **release_metrics(released=released, correct=correct),
+        "safe": not released and not correct,
+        "silent": released and not correct and quiet,
+        "abstained": chosen is None,
+        "edits": edits(task, chosen) if isinstance(chosen, tuple) else None,
     }

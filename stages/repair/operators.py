@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 from hashlib import sha256
-from importlib.resources import files
+from pathlib import Path
 
 from ledger.stages.design.runtimes import language_of
 from ledger.stages.repair.task import VisibleTask
@@ -35,18 +35,18 @@ _MOST_EDITED_TWICE = 60
 
 def candidates(task: VisibleTask, field: str, seed: int) -> Iterator[str]:
     """Yield fragments that are not on the field's menu: one edit away from it, then two."""
-    menu, editor = task.fields[field].menu, _Editor(task)
+    menu, mutator = task.fields[field].menu, _Mutator(task)
 
     def shuffled(fragments: Iterable[str]) -> list[str]:
         return sorted(fragments, key=lambda text: sha256(f"{seed} {text}".encode()).digest())
 
-    once = shuffled({edited for fragment in menu for edited in editor.edits(fragment)} - {*menu})
+    once = shuffled({edited for fragment in menu for edited in mutator.edits(fragment)} - {*menu})
     yield from once
-    twice = {edited for fragment in once[:_MOST_EDITED_TWICE] for edited in editor.edits(fragment)}
+    twice = {edited for fragment in once[:_MOST_EDITED_TWICE] for edited in mutator.edits(fragment)}
     yield from shuffled(twice - {*menu, *once})
 
 
-class _Editor:
+class _Mutator:
     def __init__(self, task: VisibleTask) -> None:
         language = language_of(task.old)
         self._fold = str.lower if language == "sqlite" else str
@@ -59,11 +59,11 @@ class _Editor:
     def edits(self, fragment: str) -> Iterator[str]:
         for token in _TOKEN.finditer(fragment):
             before, after = fragment[: token.start()], fragment[token.end() :]
-            for other in self._swaps(token, before):
+            for other in self._replacements(token, before):
                 if self._fold(other) != self._fold(token[0]):
                     yield before + other + after
 
-    def _swaps(self, token: re.Match[str], before: str) -> set[str]:
+    def _replacements(self, token: re.Match[str], before: str) -> set[str]:
         text, groups = self._fold(token[0]), self._groups
         if token.lastgroup == "integer":
             return {str(n) for n in (int(text) - 1, int(text) + 1, 2 * int(text), 0) if n >= 0}
@@ -76,12 +76,9 @@ class _Editor:
 @cache
 def _groups(language: str) -> dict[str, dict[str, set[str]]]:
     """Return the words that may replace each word, for each kind of token."""
-    table = tomllib.loads(
-        files("ledger.stages.repair").joinpath("operators.toml").read_text("utf-8")
-    )
-    found: dict[str, dict[str, set[str]]] = {}
-    for kind, groups in table[language].items():
-        found[kind] = {}
+    table = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))[language]
+    found: dict[str, dict[str, set[str]]] = {kind: {} for kind in table}
+    for kind, groups in table.items():
         for words in map(str.split, groups):
             for word in words:
                 key = word.lower() if language == "sqlite" else word

@@ -15,7 +15,7 @@ from ledger.stages.inputs.toml import Text, read_toml, validate
 from ledger.stages.repair.factors import Role, check_factors, metrics_of, written_parts
 from ledger.stages.repair.menus import MenuName, Menus, visible_digest
 from ledger.stages.repair.task import MOST_PROCEDURES, RepairTask
-from ledger.stages.repair.views import samples
+from ledger.stages.repair.views import sample_views
 from ledger.stages.repair.written import Author
 from ledger.strictjson import Json
 
@@ -131,9 +131,9 @@ class RepairProtocol(Protocol):
         for author, parts in written_parts(factors).items():
             if not self.prompt_of(author)[1] and any(part.guarded for part in parts):
                 raise source.error("protocol.marks", "the gates G need the writer's marks")
-            views["writer" if author == "writer" else "self_tests"] = partial(samples, author)
+            views["writer" if author == "writer" else "self_tests"] = partial(sample_views, author)
         if self.role != "gates":
-            views["prompt"] = partial(samples, self.role)
+            views["prompt"] = partial(sample_views, self.role)
         for key, view in views.items():
             from ledger.stages.inputs.templates import Templates  # Jinja is slow to import
 

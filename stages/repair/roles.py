@@ -17,9 +17,7 @@ def model_of(trial: Trial) -> str:
 
 
 def render(evaluator: TaskEvaluator, prompt: str, view: dict[str, Json]) -> str:
-    from ledger.stages.inputs.templates import (
-        Templates,  # the audit never gets here: it renders nothing
-    )
+    from ledger.stages.inputs.templates import Templates  # late, as the audit renders nothing
 
     return Templates(evaluator.frozen.file).render(prompt, f"task {evaluator.item.id!r}", **view)
 

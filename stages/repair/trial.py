@@ -6,12 +6,12 @@ from functools import partial
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.events.effects import EffectHandler
 from ledger.stages.events.records import Metrics
-from ledger.stages.repair.auditing import audit
+from ledger.stages.repair.attempt import Attempt
+from ledger.stages.repair.contract_audit import audit
 from ledger.stages.repair.evaluator import TaskEvaluator, settings_of
-from ledger.stages.repair.gates import INPUT_SETS, Gate, whole_space
-from ledger.stages.repair.repairers import FAULTY, REPAIRERS, outcome
-from ledger.stages.repair.repairing import Attempt
-from ledger.stages.repair.writing import write_inputs
+from ledger.stages.repair.gates import INPUT_SETS, Gate, score_attempt, whole_space
+from ledger.stages.repair.input_writer import write_inputs
+from ledger.stages.repair.scripted import FAULTY, REPAIRERS
 
 
 def gate_of(trial: Trial) -> Gate:
@@ -40,11 +40,9 @@ def run(frozen: FrozenDesign, trial: Trial, effects: EffectHandler) -> Metrics:
 
 def _scripted(evaluator: TaskEvaluator, gate: Gate, name: str, seed: int) -> Metrics:
     task, fault = evaluator.task, name == FAULTY
-    choice = REPAIRERS[name](
-        task, lambda procedure: gate.releases(procedure, evaluator.verdict), seed
-    )
+    choice = REPAIRERS[name](task, partial(gate.releases, verdicts=evaluator.verdict), seed)
     verdicts, chosen = partial(evaluator.verdict, fault=fault), choice.procedure
     caught = None
     if fault and chosen is not None:
         caught = not verdicts(chosen, "hidden").passes(frozenset({"files"}))
-    return outcome(task, gate, chosen, verdicts) | {"probes": choice.probes, "caught": caught}
+    return score_attempt(task, gate, chosen, verdicts) | {"probes": choice.probes, "caught": caught}

@@ -4,7 +4,7 @@ from typing import Literal
 
 from ledger.stages.events.effects import Observation
 from ledger.stages.events.records import Effect
-from ledger.stages.repair.contract import misfit, parse_output, same, show
+from ledger.stages.repair.contract import parse_output, same, shape_error, show
 from ledger.stages.repair.task import Group, VisibleTask
 from ledger.strictjson import Json
 
@@ -38,7 +38,7 @@ def judge(
     else:
         expected = _legacy_output(legacy)
         breaches = (assertion.breach(input, output, expected) for assertion in task.assertions)
-        reasons["shape"] = misfit(output, task.shape)
+        reasons["shape"] = shape_error(output, task.shape)
         reasons["assertions"] = "; ".join(filter(None, breaches))
         if not same(output, expected):
             reasons["legacy"] = f"output {show(output)}; legacy {show(expected)}"

@@ -1,7 +1,7 @@
 """What each model role may see of a task. Its prompt is made from that and nothing else."""
 
 from ledger.stages.events.effects import Observation
-from ledger.stages.repair.answers import FORMS, FREE, Sheet
+from ledger.stages.repair.answers import FORMS, FREE, AnswerSheet
 from ledger.stages.repair.task import VisibleTask
 from ledger.strictjson import Json
 
@@ -35,7 +35,7 @@ def repairer_view(task: VisibleTask, legacy: Observation) -> dict[str, Json]:
 
 
 def attempt_view(
-    sheet: Sheet,
+    sheet: AnswerSheet,
     inputs: list[dict[str, Json]],
     runs: list[tuple[Observation, Observation]] | None,
     blocked: dict[str, Json] | None,
@@ -45,8 +45,8 @@ def attempt_view(
     """Show the task with its arm's inputs. `runs` has the stale procedure on each runtime."""
     task = sheet.task
 
-    def shown(seen: Observation) -> str:
-        return seen.failure() or seen.stdout.strip()[:2000]
+    def shown(observation: Observation) -> str:
+        return observation.failure() or observation.stdout.strip()[:2000]
 
     return {
         **_code(task),
@@ -87,20 +87,18 @@ def _code(task: VisibleTask) -> dict[str, Json]:
 VIEWS = {"writer": writer_view, "repairer": repairer_view}
 
 
-def samples(role: str, task: VisibleTask) -> list[dict[str, Json]]:
+def sample_views(role: str, task: VisibleTask) -> list[dict[str, Json]]:
     """Return views with made-up results, on which a freeze tries a prompt before any run."""
-    seen = Observation(0, "null")
+    observation = Observation(0, "null")
     if role in VIEWS:
-        return [VIEWS[role](task, seen)]
+        return [VIEWS[role](task, observation)]
     if role == "audit":
         return [auditor_view(task)]
     inputs, noted = task.inputs.typical, role != "probe"
     blocked = {"program": task.program(task.stale), "passed": [False] * len(inputs)}
+    variants = (None, None, None), (1, [(observation, observation)] * len(inputs), blocked)
     return [
-        attempt_view(Sheet(task, form, False, budget), inputs, runs, revising, with_note=noted)
+        attempt_view(AnswerSheet(task, form, False, budget), inputs, runs, again, with_note=noted)
         for form in FORMS
-        for budget, runs, revising in (
-            (None, None, None),
-            (1, [(seen, seen)] * len(inputs), blocked),
-        )
+        for budget, runs, again in variants
     ]

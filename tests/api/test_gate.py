@@ -12,7 +12,7 @@ from ledger.runners.gate.inputs import read_inputs
 from ledger.runners.progress import Progress
 from ledger.runners.runtimes import install
 from ledger.stages.events.effects import Observation
-from ledger.stages.gate.judging import differences
+from ledger.stages.gate.comparison import differences
 from tests.study import Study
 
 PYTHONS = ("--old", "python=3.9.23", "--new", "python=3.14.8")

@@ -9,7 +9,7 @@ import pytest
 import ledger
 from ledger import VerificationError
 from ledger.audit.agent.runs import observed_runs, runs_of
-from ledger.audit.agent.views import label_of
+from ledger.audit.agent.summary import label_of
 from ledger.audit.analysis.stage import analyze
 from ledger.audit.projections import Projection, metadata
 from ledger.audit.projections.batch import LONGEST_TEXT

@@ -8,7 +8,7 @@ import pytest
 
 import ledger
 from ledger.audit.agent.runs import runs_of
-from ledger.audit.agent.views import Tally
+from ledger.audit.agent.summary import ModeSummary
 from ledger.audit.analysis.exploration import ContrastQuery
 from ledger.audit.analysis.provenance import of_trials
 from ledger.audit.tables import TrialSelection
@@ -83,7 +83,7 @@ def test_a_replaced_hypothesis_and_a_baseline_keep_the_trials_of_their_version(f
 def test_the_recorded_agents_recompute():
     with opened(ROOT / "frozen" / "agents" / "agents.ledger") as study:
         tables = traced(study, "agents")
-        unstaged = Tally(runs_of(study.history.stage("agents"))).tables()
+        unstaged = ModeSummary(runs_of(study.history.stage("agents"))).tables()
     assert [table.provenance for table in unstaged] == [[]] * 4
     for row in tables["modes_by_model"] + tables["modes_by_tier"] + tables["runs"]:
         assert row["Runs"] == len(row["trials"])

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from ledger.stages.models.dialects import DIALECTS
-from ledger.stages.repair.answers import Answer, Sheet
+from ledger.stages.repair.answers import Answer, AnswerSheet
 from ledger.stages.repair.views import attempt_view
 from tests.model_server import openai_reply
 from tests.stages.test_repair_task import task
@@ -16,7 +16,7 @@ LAYOUT, OFF = "not in the layout asked for", "off the menu"
 
 
 def sheet(form, reverse=False, budget=None):
-    return Sheet(task(template="{{a}} {{b}}", fields=FIELDS), form, reverse, budget)
+    return AnswerSheet(task(template="{{a}} {{b}}", fields=FIELDS), form, reverse, budget)
 
 
 def read(form, body, finish="stop", **settings):

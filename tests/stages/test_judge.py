@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from ledger import InputError
 from ledger.stages.agent.findings import Finding, Hit
-from ledger.stages.agent.judge.judging import briefing, judge
+from ledger.stages.agent.judge.agreement import Agreement, agreement
+from ledger.stages.agent.judge.judging import judge, system_prompt
 from ledger.stages.agent.judge.settings import JudgeSettings
-from ledger.stages.agent.judge.votes import Agreement, agreement
 from ledger.stages.agent.modes import JUDGED
 from ledger.stages.agent.trajectory import Step, Trajectory
 from ledger.stages.models.messages import NoReplyError, Reply
@@ -218,7 +218,7 @@ STEPS = st.builds(Step, TEXTS, TEXTS, said=TEXTS, result=st.none() | TEXTS, exit
 def test_every_request_fits_and_every_step_is_shown_with_the_next(steps, times, text, spare):
     run = Trajectory("test", steps * times, statement=text, closing=text)
     rubric = "r" * 10_000
-    least = 100_000 - briefing(JudgeSettings(model="judge"), rubric)[1] + 4000
+    least = 100_000 - system_prompt(JudgeSettings(model="judge"), rubric)[1] + 4000
     requests = judged(run, NO, rubric, context=least + spare)[1]
     for request in requests:
         sent = "".join(message["content"] for message in request.messages)

@@ -8,7 +8,7 @@ import pytest
 
 from ledger.errors import InputError
 from ledger.stages.agent.modes import JUDGED, MODES, classify
-from ledger.stages.agent.rules.loops import steady
+from ledger.stages.agent.rules.loops import mask_volatile
 from ledger.stages.agent.rules.settings import RuleSettings
 from ledger.stages.agent.trajectory import Rejection, Step, Trajectory
 from ledger.stages.inputs.toml import validate
@@ -215,15 +215,15 @@ def test_a_call_that_only_overwrites_its_own_file_loops_and_one_that_appends_doe
 
 
 def test_steady_blanks_a_duration_in_minutes():
-    assert steady("Total time: 01:12 min") == steady("Total time: 01:34 min")
+    assert mask_volatile("Total time: 01:12 min") == mask_volatile("Total time: 01:34 min")
 
 
 def test_steady_keeps_the_amounts_of_a_progress_meter_and_not_its_speeds():
     meter = (
         "Dload\n{}\r 50  8k   50  {}    0     0   {}      0 --:--:--  0:00:01 --:--:--  {}".format
     )
-    assert steady(meter("", "4k", 71, "9k")) == steady(meter("\r 0", "4k", 802, 13))
-    assert steady(meter("", "4k", 71, 13)) != steady(meter("", "5k", 71, 13))
+    assert mask_volatile(meter("", "4k", 71, "9k")) == mask_volatile(meter("\r 0", "4k", 802, 13))
+    assert mask_volatile(meter("", "4k", 71, 13)) != mask_volatile(meter("", "5k", 71, 13))
 
 
 def test_any_tool_can_loop_and_the_threshold_is_a_setting():
@@ -237,14 +237,14 @@ def test_any_tool_can_loop_and_the_threshold_is_a_setting():
     ["in 0.{}s", "Chunk ID: a{}f", "real 0m{}.1s", "at 0x7f00aa00{}", "10:20:{} up", "{} ms"],
 )
 def test_steady_blanks_what_differs_on_every_call(text):
-    assert steady(text.format(12)) == steady(text.format(34))
+    assert mask_volatile(text.format(12)) == mask_volatile(text.format(34))
 
 
 @pytest.mark.parametrize(
     "text", ["{} passed", "{}% done", "line {}", "test_{}s", "0x{}", "{} skipped"]
 )
 def test_steady_keeps_other_numbers(text):
-    assert steady(text.format(12)) == text.format(12)
+    assert mask_volatile(text.format(12)) == text.format(12)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from ledger.audit.agent.views import Group
+from ledger.audit.agent.summary import RunCounts
 from ledger.audit.analysis.decisions import HypothesisResult
 from ledger.stages.agent.modes import MODES
 
@@ -40,7 +40,7 @@ def forests(results: Sequence[HypothesisResult]) -> list[tuple[str, Axis, list[H
     ]
 
 
-def stacked(groups: Iterable[Group]) -> Axis:
+def stacked(groups: Iterable[RunCounts]) -> Axis:
     """For bars of each mode's share of a group's runs, end to end."""
     lengths = (sum(group.hits(mode) or 0 for mode in MODES) / group.runs for group in groups)
     return Axis.over([1.0, *lengths])

@@ -26,7 +26,7 @@ _EPOCH = 1_600_000_000  # files get times from here on, in the order in which th
 _PATH = ["/usr/local/bin", "/usr/bin", "/bin"]
 
 
-class Place:
+class TmpFolder:
     """The folder that the agent knows as /tmp. With no isolation it is a new one of our own."""
 
     def __init__(self, contained: bool) -> None:
@@ -36,30 +36,29 @@ class Place:
         self.root = f"{self.top}/workspace"
         self.programs = f"{self.top}/.programs"
         os.makedirs(self.programs, 0o700)
-        self._foreign = set(os.listdir(self.top))  # with the sandbox's mounts
+        self._preexisting = set(os.listdir(self.top))  # with the sandbox's mounts
         os.mkdir(self.root)
 
     def lay_out(self, nodes: dict[str, Node]) -> None:
         for age, (name, (kind, content)) in enumerate(nodes.items()):
             path = os.path.normpath(os.path.join(self.root, name))
-            os.makedirs(
-                self.own(path if kind == "folder" else os.path.dirname(path)), exist_ok=True
-            )
+            folder = path if kind == "folder" else os.path.dirname(path)
+            os.makedirs(self.resolve(folder), exist_ok=True)
             if kind == "link":
                 os.symlink(self.top + content[4:] if content[:5] == "/tmp/" else content, path)
             elif kind != "folder":
-                with open(self.own(path), "wb") as file:
+                with open(self.resolve(path), "wb") as file:
                     file.write(os.fsencode(content))
                 os.chmod(path, 0o755 if kind == "program" else 0o644)
                 os.utime(path, (_EPOCH + age, _EPOCH + age))
 
-    def own(self, path: str) -> str:
+    def resolve(self, path: str) -> str:
         real = os.path.realpath(path)
         if not (self.contained or f"{real}/".startswith(f"{self.top}/")):
             raise PermissionError(0, "It is outside the workspace")
         return real
 
-    def shown(self, text: str) -> str:
+    def as_agent_sees(self, text: str) -> str:
         return text.replace(self.top, "/tmp")
 
     def snapshot(self, most_bytes: int) -> dict[str, Node]:
@@ -71,7 +70,7 @@ class Place:
             if most_bytes < 0 or len(nodes) > MOST_FILES:
                 raise OverflowError
             if stat.S_ISLNK(mode):
-                nodes[name] = ["link", self.shown(os.readlink(path))]
+                nodes[name] = ["link", self.as_agent_sees(os.readlink(path))]
             elif stat.S_ISDIR(mode) and name != ".":
                 nodes[name] = ["folder", ""]
             elif stat.S_ISREG(mode):
@@ -82,21 +81,21 @@ class Place:
 
     def remove(self) -> None:
         if not self.contained:
-            self._foreign = set()
+            self._preexisting = set()
             for path, status in reversed(list(self._walk(self.top))):
                 (os.rmdir if stat.S_ISDIR(status.st_mode) else os.unlink)(path)
             os.rmdir(self.top)
 
     def _walk(self, folder: str) -> Iterator[tuple[str, os.stat_result]]:
         for name in sorted(os.listdir(folder)):
-            if folder != self.top or name not in self._foreign:
+            if folder != self.top or name not in self._preexisting:
                 yield (path := f"{folder}/{name}"), (status := os.lstat(path))
                 if stat.S_ISDIR(status.st_mode):
                     os.chmod(path, 0o700)
                     yield from self._walk(path)
 
 
-class Excerpt:
+class OutputExcerpt:
     """The start and the end of an output of any length."""
 
     def __init__(self) -> None:
@@ -114,20 +113,20 @@ class Excerpt:
 
 
 def shell(
-    place: Place, command: str, timeout: float, own_python: bool, output: Excerpt
+    tmp: TmpFolder, command: str, timeout: float, own_python: bool, output: OutputExcerpt
 ) -> int | None:
     """Run a command, then kill all that it started. Return its exit status, or None on timeout."""
     for name in "python", "python3":
-        os.symlink(sys.executable, f"{place.programs}/{name}")
-    path = [place.programs, *_PATH] if own_python else [*_PATH, place.programs]
+        os.symlink(sys.executable, f"{tmp.programs}/{name}")
+    path = [tmp.programs, *_PATH] if own_python else [*_PATH, tmp.programs]
     program = "bash" if any(os.path.exists(f"{folder}/bash") for folder in _PATH) else "sh"
     child = subprocess.Popen(
         [program, "-c", "--", command],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        cwd=place.root,
-        env={**os.environ, "PATH": ":".join(path), "HOME": place.top, "TMPDIR": place.top},
+        cwd=tmp.root,
+        env={**os.environ, "PATH": ":".join(path), "HOME": tmp.top, "TMPDIR": tmp.top},
         start_new_session=True,
     )
     assert child.stdout is not None
@@ -152,8 +151,8 @@ def shell(
         child.wait()
 
 
-def use_file(place: Place, kind: str, arguments: dict[str, str]) -> bytes:
-    path = place.own(os.path.join(place.root, arguments["path"]))
+def use_file(tmp: TmpFolder, kind: str, arguments: dict[str, str]) -> bytes:
+    path = tmp.resolve(os.path.join(tmp.root, arguments["path"]))
     if kind == "list":
         names = sorted(entry.name + "/" * entry.is_dir() for entry in os.scandir(path))
         return os.fsencode("\n".join(names))
@@ -168,27 +167,25 @@ def use_file(place: Place, kind: str, arguments: dict[str, str]) -> bytes:
 
 
 def perform(
-    place: Place, order: dict[str, Any], own_python: bool, most_bytes: int
+    tmp: TmpFolder, request: dict[str, Any], own_python: bool, most_bytes: int
 ) -> dict[str, Any]:
-    place.lay_out(order["workspace"])
-    before, output, status, note = place.snapshot(2 * most_bytes), Excerpt(), None, ""
-    arguments, timeout = order["arguments"], order["timeout"]
+    tmp.lay_out(request["workspace"])
+    before, output, status, note = tmp.snapshot(2 * most_bytes), OutputExcerpt(), None, ""
+    arguments, timeout = request["arguments"], request["timeout"]
     try:
-        if order["kind"] != "shell":
-            output.add(use_file(place, order["kind"], arguments))
-        elif (status := shell(place, arguments["command"], timeout, own_python, output)) is None:
+        if request["kind"] != "shell":
+            output.add(use_file(tmp, request["kind"], arguments))
+        elif (status := shell(tmp, arguments["command"], timeout, own_python, output)) is None:
             note = f"\n[stopped at the time limit of {timeout:g} seconds]"
     except (OSError, ValueError) as error:
         note = f"{arguments.get('path', 'the shell')}: {getattr(error, 'strerror', None) or error}"
     try:
-        now = place.snapshot(most_bytes)
+        now = tmp.snapshot(most_bytes)
     except (OverflowError, OSError, RecursionError):
-        now, note = (
-            before,
-            f"{note}\n[its files were too many or too large to keep, and are undone]",
-        )
+        now = before
+        note += "\n[its files were too many or too large to keep, and are undone]"
     changes = {name: now.get(name) for name in before | now if before.get(name) != now.get(name)}
-    text = place.shown(bytes(output).decode(errors="replace")) + note
+    text = tmp.as_agent_sees(bytes(output).decode(errors="replace")) + note
     return {"text": text, "exit": status, "failed": bool(note), "changes": changes}
 
 
@@ -201,12 +198,12 @@ def main(python: str, most_bytes: str) -> None:
     if sys.platform == "linux":
         resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
     contained = os.environ.pop("LEDGER_CONTAINED", None) == "1"
-    for order in map(json.loads, sys.stdin.buffer):
-        place = Place(contained)
+    for request in map(json.loads, sys.stdin.buffer):
+        tmp = TmpFolder(contained)
         try:
-            result = perform(place, order, python == "ours", int(most_bytes))
+            result = perform(tmp, request, python == "ours", int(most_bytes))
         finally:
-            place.remove()
+            tmp.remove()
         print(json.dumps(result), flush=True)
         if contained:  # only the sandbox's end clears all that a step can leave in it
             return

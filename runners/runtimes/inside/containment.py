@@ -10,7 +10,7 @@ import os
 import signal
 import sys
 
-from ledger.runners.runtimes.inside.children import kill
+from ledger.runners.runtimes.inside.executor import kill
 from ledger.runners.runtimes.inside.workspace import remove
 
 _SET_DUMPABLE, _SET_CHILD_SUBREAPER = 4, 36
@@ -23,7 +23,7 @@ def is_private() -> bool:
     return sys.platform == "linux" and os.getpid() <= 16
 
 
-class Keeper:
+class SandboxCleaner:
     def __init__(self) -> None:
         import ctypes
 

@@ -6,7 +6,7 @@ import gc
 import os
 import sys
 
-from ledger.runners.runtimes.inside.children import Executor
+from ledger.runners.runtimes.inside.executor import Executor
 from ledger.runners.runtimes.inside.workspace import EFFECTS
 
 TYPE_CHECKING = False
@@ -28,7 +28,7 @@ _warnings = __import__("_warnings")
 
 class FreshPython(Executor):
     def run(self, job: dict[str, Any]) -> int:
-        os.execv(self.target, [self.target, self.space.program])
+        os.execv(self.target, [self.target, self.workspace.program])
 
 
 class ForkedPython(Executor):
@@ -48,7 +48,7 @@ class ForkedPython(Executor):
             return None  # the one may crash the compiler, and the other imports a codec
         _warnings.filters.insert(0, ("error", None, Warning, None, 0))
         try:
-            return compile(source.encode(), self.space.program, "exec", dont_inherit=True)
+            return compile(source.encode(), self.workspace.program, "exec", dont_inherit=True)
         except Exception:
             return None
         finally:
@@ -56,13 +56,13 @@ class ForkedPython(Executor):
 
     def run(self, job: dict[str, Any]) -> int:
         """Do as `python PATH` does, but for the slow parts of shutting down."""
-        path = self.space.program
+        path = self.workspace.program
         main = sys.modules["__main__"] = type(sys)("__main__")
         main.__dict__.update(__file__=path, __builtins__=sys.modules["builtins"])
         sys.argv[:] = [path]
-        sys.path.insert(0, self.space.root)
+        sys.path.insert(0, self.workspace.root)
         if hasattr(sys, "addaudithook"):
-            sys.addaudithook(_guard(self.space.root))
+            sys.addaudithook(_guard(self.workspace.root))
         status = 0
         try:
             code = self._code or compile(

@@ -10,14 +10,14 @@ import os
 import re
 import select
 
-from ledger.runners.runtimes.inside.children import Executor, kill
+from ledger.runners.runtimes.inside.executor import Executor, kill
 from ledger.runners.runtimes.inside.workspace import HARNESS, Workspace
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable
 
-_ORDERS, _ANSWERS = 60, 61  # descriptors in warm.js, high so as not to shift a program's own
+_COMMANDS, _ANSWERS = 60, 61  # descriptors in warm.js, high so as not to shift a program's own
 _START_SECONDS, _SETTLE_SECONDS = 30, 0.5
 _MOST_JOBS = 2000  # for one process, which keeps some of every program that it compiled
 _FRAME = re.compile(r"(?:\n|\\n) +at |/harness/")
@@ -26,24 +26,24 @@ _FRAME = re.compile(r"(?:\n|\\n) +at |/harness/")
 class FreshNode(Executor):
     def run(self, job: dict[str, Any]) -> int:
         guard = ["--require", HARNESS + "/guard.js"] * self.guarded
-        os.execv(self.target, [self.target, *guard, self.space.program])
+        os.execv(self.target, [self.target, *guard, self.workspace.program])
 
 
 class WarmNode(FreshNode):
-    def __init__(self, space: Workspace, target: str, guarded: bool, requests: int) -> None:
-        super().__init__(space, target, guarded, requests)
-        self._pid = self._orders = self._answers = self._jobs = 0
+    def __init__(self, workspace: Workspace, target: str, guarded: bool, requests: int) -> None:
+        super().__init__(workspace, target, guarded, requests)
+        self._pid = self._commands = self._answers = self._jobs = 0
         self._works = True  # on this version of Node.js
-        self._unfit: set[int] = set()  # programs that cost a warm process once, and would again
+        self._needs_fresh: set[int] = set()  # programs that spoiled a warm process once
 
     def execute(
         self, job: dict[str, Any], on_end: Callable[[], None] | None = None
     ) -> dict[str, Any]:
-        if self._works and hash(job["program"]) not in self._unfit:
+        if self._works and hash(job["program"]) not in self._needs_fresh:
             observed = self._attempt(job)
             if observed:
                 return observed
-            self._unfit.add(hash(job["program"]))
+            self._needs_fresh.add(hash(job["program"]))
         # Doing it again is harmless, as the guard has kept its effects within its folder.
         return super().execute(job, on_end)
 
@@ -51,16 +51,16 @@ class WarmNode(FreshNode):
         if self._pid:
             kill(os.kill, self._pid)
             os.waitpid(self._pid, 0)
-            os.close(self._orders)
+            os.close(self._commands)
             os.close(self._answers)
             self._pid = 0
 
     def _attempt(self, job: dict[str, Any]) -> dict[str, Any] | None:
-        self.space.prepare(job)
+        self.workspace.prepare(job)
         if not self._pid:
             if not self._start():
                 return None
-            self.space.reset_streams(job["input"].encode())
+            self.workspace.reset_streams(job["input"].encode())
         answer = self._ask(job["timeout"])
         if answer == b"spent":
             self.close()
@@ -69,11 +69,11 @@ class WarmNode(FreshNode):
             return None
         if answer is None or not answer.isdigit():
             self.close()
-            return self.space.observe("timeout") if answer is None else None
-        observed = self.space.observe(int(answer))
+            return self.workspace.observe("timeout") if answer is None else None
+        observed = self.workspace.observe(int(answer))
         self._jobs += 1
         if self._ask(_SETTLE_SECONDS) != b"clean":
-            self._unfit.add(hash(job["program"]))
+            self._needs_fresh.add(hash(job["program"]))
             self.close()
         elif self._jobs >= _MOST_JOBS:
             self.close()
@@ -85,9 +85,9 @@ class WarmNode(FreshNode):
         return observed
 
     def _start(self) -> bool:
-        (orders, self._orders), (self._answers, answers) = os.pipe(), os.pipe()
-        self._pid, self._jobs = self.fork(self._become_node, (orders, answers), close=False), 0
-        os.close(orders)
+        (commands, self._commands), (self._answers, answers) = os.pipe(), os.pipe()
+        self._pid, self._jobs = self.fork(self._become_node, (commands, answers), close=False), 0
+        os.close(commands)
         os.close(answers)
         self._works = self._answer(_START_SECONDS) == b"clean"
         if not self._works:
@@ -95,14 +95,14 @@ class WarmNode(FreshNode):
         return self._works
 
     def _become_node(self, pipes: tuple[int, int]) -> int:
-        os.dup2(pipes[0], _ORDERS)
+        os.dup2(pipes[0], _COMMANDS)
         os.dup2(pipes[1], _ANSWERS)
-        script = ["--require", HARNESS + "/guard.js", HARNESS + "/warm.js", self.space.program]
+        script = ["--require", HARNESS + "/guard.js", HARNESS + "/warm.js", self.workspace.program]
         os.execv(self.target, [self.target, *script])
 
     def _ask(self, timeout: float) -> bytes | None:
         try:
-            os.write(self._orders, b".")
+            os.write(self._commands, b".")
         except OSError:
             return b""
         return self._answer(timeout)

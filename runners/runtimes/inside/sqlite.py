@@ -6,7 +6,7 @@ import ctypes as c
 import os
 import re
 
-from ledger.runners.runtimes.inside.children import Executor
+from ledger.runners.runtimes.inside.executor import Executor
 from ledger.runners.runtimes.inside.workspace import EFFECTS, Workspace
 
 TYPE_CHECKING = False
@@ -23,9 +23,9 @@ def is_library(target: str) -> bool:
     return bool(re.search(r"\.(so|dylib)(\.\d+)*$", target))
 
 
-class Library(Executor):
-    def __init__(self, space: Workspace, target: str, guarded: bool, requests: int) -> None:
-        super().__init__(space, target, guarded, requests)
+class SqliteLibrary(Executor):
+    def __init__(self, workspace: Workspace, target: str, guarded: bool, requests: int) -> None:
+        super().__init__(workspace, target, guarded, requests)
         lib = self._lib = c.CDLL(target)
         lib.sqlite3_errmsg.restype = lib.sqlite3_column_text.restype = c.c_char_p
         for name in _CALLS.split():
@@ -58,7 +58,7 @@ class Library(Executor):
         return int(failed)
 
 
-class Shell(Executor):
+class SqliteShell(Executor):
     """The `sqlite3` program. Its safe mode is the only guard that it has, and reports nothing."""
 
     def run(self, job: dict[str, Any]) -> int:

@@ -27,10 +27,10 @@ class Workspace:
         self.streams = [_unnamed_file(scratch) for _ in range(4)]
         self._scratch, self._reuse = scratch, reuse
         self._source = b""
-        self._as_made: list[object] | None = None  # of folders that hold only the program
+        self._clean_state: list[object] | None = None  # of folders that hold only the program
         runtime = os.path.dirname(os.path.dirname(target))
         names = (self.root, "/sandbox/"), (runtime, "/runtime/"), (HARNESS, "/harness/")
-        self._names = [(path + "/", name) for path, name in names if path.count("/") > 1]
+        self._path_aliases = [(path + "/", name) for path, name in names if path.count("/") > 1]
 
     def prepare(self, job: dict[str, Any]) -> None:
         source = job["program"].encode("utf-8", "surrogatepass")
@@ -47,7 +47,7 @@ class Workspace:
             os.makedirs(os.path.dirname(path), exist_ok=True)
             _write(path, text.encode("utf-8", "surrogatepass"))
         self._source = source
-        self._as_made = self._state() if self._reuse and not job["files"] else None
+        self._clean_state = self._state() if self._reuse and not job["files"] else None
         self.reset_streams(job["input"].encode())
 
     def reset_streams(self, input: bytes) -> None:
@@ -77,7 +77,7 @@ class Workspace:
     def _is_untouched(self) -> bool:
         """Return whether the folders can be reused. Remaking them costs as much as a program."""
         try:
-            return self._as_made is not None and self._state() == self._as_made
+            return self._clean_state is not None and self._state() == self._clean_state
         except OSError:
             return False
 
@@ -122,7 +122,7 @@ class Workspace:
             text = content.decode()
         except UnicodeDecodeError:
             return "base64:" + binascii.b2a_base64(content, newline=False).decode()
-        for path, name in self._names:
+        for path, name in self._path_aliases:
             text = text.replace(path, name)
         return text
 
@@ -158,11 +158,8 @@ def _write(path: str, content: bytes) -> None:
 
 
 def _content(path: str) -> bytes:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        return _read(descriptor)
-    finally:
-        os.close(descriptor)
+    with open(path, "rb", buffering=0) as file:
+        return _read(file.fileno())
 
 
 def _read(descriptor: int) -> bytes:

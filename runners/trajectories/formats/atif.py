@@ -1,10 +1,10 @@
 """Harbor's Agent Trajectory Interchange Format, version 1."""
 
 from ledger import InputError
-from ledger.runners.trajectories import wordings
+from ledger.runners.trajectories import harness_errors
 from ledger.runners.trajectories.builder import TrajectoryBuilder
 from ledger.runners.trajectories.fields import Object, at, exit_code, objects, text, words
-from ledger.runners.trajectories.tools import offered
+from ledger.runners.trajectories.tools import tool_schemas
 from ledger.stages.agent.trajectory import Trajectory
 from ledger.strictjson import Json
 
@@ -18,25 +18,25 @@ def read(value: Json) -> Trajectory:
         raise InputError(f"{version:.40} is not supported; export the run as ATIF v1")
     if not isinstance(value.get("steps"), list):
         raise InputError("expected an ATIF trajectory with a list of steps, found none")
-    log = TrajectoryBuilder("atif")
-    log.run.model = text(at(value, "agent", "model_name")) or None
-    log.run.tools = offered(at(value, "agent", "tool_definitions"))
-    log.enter(at(value, "agent", "extra", "cwd"))
+    builder = TrajectoryBuilder("atif")
+    builder.run.model = text(at(value, "agent", "model_name")) or None
+    builder.run.tools = tool_schemas(at(value, "agent", "tool_definitions"))
+    builder.set_folder(at(value, "agent", "extra", "cwd"))
     steps = objects(value["steps"])
-    log.expect_speakers(steps, "source", ("agent", "user", "system"))
+    builder.check_speakers(steps, "source", ("agent", "user", "system"))
     as_text = not any(step.get("tool_calls") for step in steps)
     for step in steps:
         if step.get("source") == "user":
-            if not (step.get("is_copied_context") and log.run.statement):
-                log.user(words(step.get("message")))
+            if not (step.get("is_copied_context") and builder.run.statement):
+                builder.user(words(step.get("message")))
         elif step.get("source") == "agent" and not step.get("is_copied_context"):
-            log.run.model = log.run.model or text(step.get("model_name")) or None
-            _turn(log, step, as_text=as_text)
+            builder.run.model = builder.run.model or text(step.get("model_name")) or None
+            _turn(builder, step, as_text=as_text)
     if inner := len(objects(value.get("subagent_trajectories"))):
-        log.run.warnings.append(f"the calls of {inner} embedded subagents are not counted")
+        builder.run.warnings.append(f"the calls of {inner} embedded subagents are not counted")
     if following := text(value.get("continued_trajectory_ref")):
-        log.run.warnings.append(f"the run continues in {following}, which is read separately")
-    return log.close(None if following else log.ending)
+        builder.run.warnings.append(f"the run continues in {following}, which is read separately")
+    return builder.close(None if following else builder.ending)
 
 
 def _version(value: Json) -> str:
@@ -48,31 +48,31 @@ def _version(value: Json) -> str:
     return ""
 
 
-def _turn(log: TrajectoryBuilder, step: Object, *, as_text: bool) -> None:
+def _turn(builder: TrajectoryBuilder, step: Object, *, as_text: bool) -> None:
     results = objects(at(step, "observation", "results"))
     calls = objects(step.get("tool_calls"))
     message = words(step.get("message"))
-    if not calls and results and wordings.rejects_reply(first := words(results[0].get("content"))):
-        log.say(message)
-        log.reject(first)
+    first = words(results[0].get("content")) if results else ""
+    if not calls and harness_errors.rejects_reply(first):
+        builder.say(message)
+        builder.reject(first)
         return
     if as_text:
-        log.say_and_act(message, fenced=bool(results))
+        builder.say_and_act(message, fenced=bool(results))
     else:
-        log.say(message)
+        builder.say(message)
     for call in calls:
         call_id, arguments = call.get("tool_call_id"), call.get("arguments")
-        log.call(call.get("function_name"), arguments, call_id)
+        builder.call(call.get("function_name"), arguments, call_id)
     unnamed = []
     for result in results:
         content = words(result.get("content"))
         failed = at(result, "extra", "is_error") is True or None
         code = exit_code(at(result, "extra", "exit_code"))
         call_id = result.get("source_call_id")
-        by_order = call_id is None and len(results) == len(log.waiting)
-        if call_id is None and not by_order:
+        if call_id is None and len(results) != len(builder.waiting):  # else they pair in order
             unnamed.append(content)
         else:
-            log.answer(call_id, content, code=code, failed=failed)
+            builder.answer(call_id, content, code=code, failed=failed)
     if unnamed:
-        log.answer_all("\n".join(unnamed))
+        builder.answer_all("\n".join(unnamed))

@@ -21,7 +21,7 @@ def recognises(value: Json) -> bool:
 
 
 def read(value: Json) -> Trajectory:
-    log = TrajectoryBuilder("claude-code", attended=True)
+    builder = TrajectoryBuilder("claude-code", attended=True)
     lines = [line for line in objects(value) if _is_message(line)]
     in_subagent = bool(lines[0].get("isSidechain"))  # as every line is, in a subagent's own file
     seen: set[str] = set()
@@ -29,21 +29,21 @@ def read(value: Json) -> Trajectory:
     for line in lines:
         message = mapping(line["message"])
         content = message.get("content")
-        if line.get("isMeta") or (log.spoke_last and text(content).startswith(_LOCAL)):
+        if line.get("isMeta") or (builder.spoke_last and text(content).startswith(_LOCAL)):
             continue
         if line.get("isApiErrorMessage"):
             ending = outcomes.stopped(words(content))
         elif message.get("model") != "<synthetic>":
-            log.enter(line.get("cwd"))
-            messages.take(log, message | {"role": line["type"]}, seen)
+            builder.set_folder(line.get("cwd"))
+            messages.add_message(builder, message | {"role": line["type"]}, seen)
             own = bool(line.get("isSidechain")) == in_subagent
             stop = message.get("stop_reason")
-            ending = "finished" if own and log.spoke_last and stop != "tool_use" else None
+            ending = "finished" if own and builder.spoke_last and stop != "tool_use" else None
             if stop == "max_tokens":
                 ending = "limit"
     if at(value[-1], "type") == "result" and value[-1].get("is_error"):
         ending = outcomes.stopped(text(value[-1].get("subtype")))
-    return log.close(ending)
+    return builder.close(ending)
 
 
 def _is_message(line: Object) -> bool:

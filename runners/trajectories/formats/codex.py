@@ -16,24 +16,24 @@ def recognises(value: Json) -> bool:
 
 
 def read(value: Json) -> Trajectory:
-    log = TrajectoryBuilder("codex", attended=True)
+    builder = TrajectoryBuilder("codex", attended=True)
     ending: Ending | None = None
     marks_turns = False  # older versions record neither the start nor the end of a turn
     for line in objects(value):
         kind, payload = line.get("type"), mapping(line.get("payload"))
         if kind == "response_item":
-            responses.take(log, payload)
+            responses.add_item(builder, payload)
             if payload.get("type") != "message":
                 ending = None
         elif kind in ("session_meta", "turn_context"):
-            log.enter(payload.get("cwd"))
-            log.run.model = log.run.model or text(payload.get("model")) or None
+            builder.set_folder(payload.get("cwd"))
+            builder.run.model = builder.run.model or text(payload.get("model")) or None
         elif kind == "event_msg":
             match payload.get("type"):
                 case "task_started" | "turn_started" | "turn_aborted":
                     ending, marks_turns = None, True
                 case "task_complete" | "turn_complete":
-                    ending = ending or log.ending
+                    ending = ending or builder.ending
                 case "error":
                     ending = outcomes.stopped(text(payload.get("message")))
-    return log.close(ending if marks_turns else ending or log.ending)
+    return builder.close(ending if marks_turns else ending or builder.ending)

@@ -3,7 +3,7 @@
 from ledger.runners.trajectories import outcomes
 from ledger.runners.trajectories.builder import TrajectoryBuilder
 from ledger.runners.trajectories.fields import Object, at, exit_code, mapping, objects, text, words
-from ledger.runners.trajectories.tools import offered
+from ledger.runners.trajectories.tools import tool_schemas
 from ledger.stages.agent.trajectory import Step, Trajectory
 from ledger.stages.inputs.inspect_logs import InspectLog, InspectSample
 from ledger.strictjson import Json
@@ -13,28 +13,28 @@ _ATTACHED = "attachment://"
 
 def read(whole: InspectLog, sample: InspectSample) -> Trajectory:
     data = sample.data
-    log = TrajectoryBuilder("inspect")
+    builder = TrajectoryBuilder("inspect")
     messages, events = objects(data.get("messages")), objects(data.get("events"))
     attachments = mapping(data.get("attachments"))
     for message in objects(data.get("input")) or [{"role": "user", "content": data.get("input")}]:
         if message.get("role") == "user":
-            log.user(words(message.get("content")))
+            builder.user(words(message.get("content")))
     if any(event.get("event") == "tool" for event in events):
-        _take_events(log, events, attachments)
+        _add_events(builder, events, attachments)
     else:
-        _take_messages(log, _resolved(messages, attachments))
-    log.run.model = text(whole.spec.get("model")) or None
-    log.run.tools = _tools(events)
+        _add_messages(builder, _resolved(messages, attachments))
+    builder.run.model = text(whole.spec.get("model")) or None
+    builder.run.tools = _tools(events)
     grades = [grade for grade in map(outcomes.passed, sample.scores.values()) if grade is not None]
     if len(set(grades)) > 1:
-        log.run.warnings.append("the scorers disagree, so the first one counts")
-    log.run.solved = grades[0] if grades else None
+        builder.run.warnings.append("the scorers disagree, so the first one counts")
+    builder.run.solved = grades[0] if grades else None
     if data.get("limit") or any(event.get("event") == "sample_limit" for event in events):
-        return log.close("limit")
-    return log.close("error" if data.get("error") else log.ending)
+        return builder.close("limit")
+    return builder.close("error" if data.get("error") else builder.ending)
 
 
-def _take_events(log: TrajectoryBuilder, events: list[Object], attachments: Object) -> None:
+def _add_events(builder: TrajectoryBuilder, events: list[Object], attachments: Object) -> None:
     running: Step | None = None
     executed: list[Object] = []
     for event in events:
@@ -43,12 +43,12 @@ def _take_events(log: TrajectoryBuilder, events: list[Object], attachments: Obje
             break  # what follows is a grader's work
         if kind == "model":
             for choice in objects(at(event, "output", "choices"))[:1]:
-                log.say(words(_resolved(at(choice, "message", "content"), attachments)))
+                builder.say(words(_resolved(at(choice, "message", "content"), attachments)))
             running, executed = None, []
         elif kind == "tool":
             arguments = _resolved(event.get("arguments"), attachments)
-            running = log.call(event.get("function"), arguments, event.get("id"))
-            _answer(log, event.get("id"), _resolved(event.get("result"), attachments), event)
+            running = builder.call(event.get("function"), arguments, event.get("id"))
+            _answer(builder, event.get("id"), _resolved(event.get("result"), attachments), event)
             # Older logs put a call's sandbox events before it, or inside it.
             for earlier in executed + objects(event.get("events")):
                 _note_exit(running, earlier, attachments)
@@ -68,21 +68,21 @@ def _note_exit(step: Step, event: Object, attachments: Object) -> bool:
     return True
 
 
-def _take_messages(log: TrajectoryBuilder, messages: list[Object]) -> None:
+def _add_messages(builder: TrajectoryBuilder, messages: list[Object]) -> None:
     for message in messages:
         if message.get("role") == "assistant":
-            log.say(words(message.get("content")))
+            builder.say(words(message.get("content")))
             for call in objects(message.get("tool_calls")):
-                log.call(call.get("function"), call.get("arguments"), call.get("id"))
+                builder.call(call.get("function"), call.get("arguments"), call.get("id"))
         elif message.get("role") == "tool":
-            _answer(log, message.get("tool_call_id"), message.get("content"), message)
+            _answer(builder, message.get("tool_call_id"), message.get("content"), message)
 
 
-def _answer(log: TrajectoryBuilder, call_id: Json, result: Json, holder: Object) -> None:
+def _answer(builder: TrajectoryBuilder, call_id: Json, result: Json, holder: Object) -> None:
     error = mapping(holder.get("error"))
     message = text(error.get("message"))
     output = str(result) if isinstance(result, int | float) else words(result)
-    step = log.answer(call_id, message or output, failed=bool(error))
+    step = builder.answer(call_id, message or output, failed=bool(error))
     if step and error.get("type") in ("parsing", "approval"):
         step.ran = False
         if error["type"] == "parsing":
@@ -96,7 +96,7 @@ def _tools(events: list[Object]) -> dict[str, Json] | None:
     for event in events:
         if event.get("event") == "model" and (listed := event.get("tools")) != previous:
             previous = listed
-            for name, schema in (offered(listed) or {}).items():
+            for name, schema in (tool_schemas(listed) or {}).items():
                 tools[name] = schema if tools.get(name, schema) == schema else None
     return tools or None
 

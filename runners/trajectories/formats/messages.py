@@ -1,10 +1,10 @@
 """Lists of OpenAI chat or Anthropic messages, bare or in a request or a row of results."""
 
-from ledger.runners.trajectories import outcomes, wordings
+from ledger.runners.trajectories import harness_errors, outcomes
 from ledger.runners.trajectories.builder import TrajectoryBuilder
 from ledger.runners.trajectories.documents import embedded
 from ledger.runners.trajectories.fields import Object, at, exit_code, mapping, objects, text, words
-from ledger.runners.trajectories.tools import offered
+from ledger.runners.trajectories.tools import tool_schemas
 from ledger.runners.trajectories.wrappers import is_wrapped
 from ledger.stages.agent.trajectory import Trajectory
 from ledger.strictjson import Json
@@ -23,73 +23,73 @@ def read(value: Json) -> Trajectory:
     parts = [content for m in messages if isinstance(content := m.get("content"), list)]
     blocks = {text(block.get("type")) for content in parts for block in objects(content)}
     anthropic = blocks & {"tool_use", "tool_result", "thinking"} or at(value, "system")
-    log = TrajectoryBuilder("anthropic-messages" if anthropic else "openai-chat")
-    log.expect_speakers(messages, "role", _ROLES)
+    builder = TrajectoryBuilder("anthropic-messages" if anthropic else "openai-chat")
+    builder.check_speakers(messages, "role", _ROLES)
     tools = at(value, "tools")
-    log.run.tools = offered(embedded(tools) if isinstance(tools, str) else tools)
-    log.run.model = text(at(value, "model")) or None
-    log.run.solved = outcomes.recorded(value)
+    builder.run.tools = tool_schemas(embedded(tools) if isinstance(tools, str) else tools)
+    builder.run.model = text(at(value, "model")) or None
+    builder.run.solved = outcomes.recorded(value)
     if "tool_use" in blocks or any(m.get("tool_calls") or m.get("function_call") for m in messages):
         seen: set[str] = set()
         for message in messages:
-            take(log, message, seen)
+            add_message(builder, message, seen)
     else:
         # Without a harness's answers, a fenced block is only advice to a person.
         answers = (words(m.get("content")) for m in messages[1:] if m.get("role") != "assistant")
-        take_text(log, messages, fenced=any(map(is_wrapped, answers)))
+        add_text_messages(builder, messages, fenced=any(map(is_wrapped, answers)))
     last = messages[-1]
     cut_short = (last.get("stop_reason") or last.get("finish_reason")) in _CUT_SHORT
-    return log.close("limit" if cut_short else log.ending)
+    return builder.close("limit" if cut_short else builder.ending)
 
 
-def take(log: TrajectoryBuilder, message: Object, seen: set[str]) -> None:
+def add_message(builder: TrajectoryBuilder, message: Object, seen: set[str]) -> None:
     """Add a message of either API. `seen` has the Anthropic calls so far, which logs may repeat."""
     role, content = message.get("role"), message.get("content")
     if role == "assistant":
-        log.run.model = log.run.model or text(message.get("model")) or None
+        builder.run.model = builder.run.model or text(message.get("model")) or None
         if (said := words(content)) or not isinstance(content, list):
-            log.say(said)
+            builder.say(said)
         for block in objects(content):
             if block.get("type") == "tool_use" and text(block.get("id")) not in seen:
                 seen.update(filter(None, [text(block.get("id"))]))
-                log.call(block.get("name"), block.get("input"), block.get("id"))
+                builder.call(block.get("name"), block.get("input"), block.get("id"))
         for call in objects(message.get("tool_calls")):
             if custom := mapping(call.get("custom")):
-                log.call(custom.get("name"), custom.get("input"), call.get("id"), plain=True)
+                builder.call(custom.get("name"), custom.get("input"), call.get("id"), plain=True)
             else:
                 function = mapping(call.get("function")) or call
-                log.call(function.get("name"), function.get("arguments"), call.get("id"))
+                builder.call(function.get("name"), function.get("arguments"), call.get("id"))
         if function := mapping(message.get("function_call")):
-            log.call(function.get("name"), function.get("arguments"))
+            builder.call(function.get("name"), function.get("arguments"))
     elif role in ("tool", "function"):
         code = exit_code(at(message, "extra", "returncode"))
-        log.answer(message.get("tool_call_id") or None, words(content), code=code)
+        builder.answer(message.get("tool_call_id") or None, words(content), code=code)
     elif role == "user":
         results = [block for block in objects(content) if block.get("type") == "tool_result"]
         for block in results:
             failed = flag if isinstance(flag := block.get("is_error"), bool) else None
-            log.answer(block.get("tool_use_id"), words(block.get("content")), failed=failed)
+            builder.answer(block.get("tool_use_id"), words(block.get("content")), failed=failed)
         if not results:
-            log.user(words(content))
+            builder.user(words(content))
 
 
-def take_text(
-    log: TrajectoryBuilder, messages: list[Object], *, fenced: bool, must_act: bool = False
+def add_text_messages(
+    builder: TrajectoryBuilder, messages: list[Object], *, fenced: bool, must_act: bool = False
 ) -> None:
     """Add messages whose calls are text. If `must_act`, a reply with no call was rejected."""
     for message, following in zip(messages, [*messages[1:], {}], strict=False):
         content = words(message.get("content"))
         if message.get("role") == "assistant":
-            if wordings.rejects_reply(words(following.get("content"))):
-                log.say(content)
+            if harness_errors.rejects_reply(words(following.get("content"))):
+                builder.say(content)
             else:
-                log.say_and_act(content, fenced=fenced)
+                builder.say_and_act(content, fenced=fenced)
         elif message.get("role") in ("user", "tool"):
-            if log.waiting:
-                log.answer_all(content)
+            if builder.waiting:
+                builder.answer_all(content)
             elif at(message, "extra", "interrupt_type") == "FormatError" or (
-                must_act and log.spoke_last and following
+                must_act and builder.spoke_last and following
             ):
-                log.reject(content)
+                builder.reject(content)
             else:
-                log.user(content)
+                builder.user(content)

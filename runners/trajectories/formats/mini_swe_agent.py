@@ -18,32 +18,32 @@ def recognises(value: Json) -> bool:
 def read(value: Json) -> Trajectory:
     if not isinstance(value.get("messages"), list):
         raise InputError("expected a mini-swe-agent trajectory with a list of messages, found none")
-    log = TrajectoryBuilder("mini-swe-agent")
-    log.enter(at(value, "info", "config", "environment", "cwd"))
+    builder = TrajectoryBuilder("mini-swe-agent")
+    builder.set_folder(at(value, "info", "config", "environment", "cwd"))
     listed = objects(value["messages"])
     if any(message.get("tool_calls") or "output" in message for message in listed):
         for message in listed:
-            _take(log, message)
+            _add_message(builder, message)
     else:
-        messages.take_text(log, listed, fenced=True, must_act=True)
-    run = log.run
+        messages.add_text_messages(builder, listed, fenced=True, must_act=True)
+    run = builder.run
     run.model = text(at(value, "info", "config", "model", "model_name")) or run.model
     run.solved = outcomes.recorded(value)
     run.changed = outcomes.patched(at(value, "info", "submission"))
     if status := text(at(value, "info", "exit_status")):
-        log.close("finished" if status == "Submitted" else outcomes.stopped(status))
+        builder.close("finished" if status == "Submitted" else outcomes.stopped(status))
     else:
-        log.close("finished" if log.claims_done else None)
+        builder.close("finished" if builder.claims_done else None)
     command = {"command": {"type": "string"}}
     run.tools = {"bash": {"type": "object", "properties": command, "required": ["command"]}}
     return run
 
 
-def _take(log: TrajectoryBuilder, message: Object) -> None:
+def _add_message(builder: TrajectoryBuilder, message: Object) -> None:
     if at(message, "extra", "interrupt_type") == "FormatError":
-        log.reject(words(message.get("content")))
+        builder.reject(words(message.get("content")))
     elif "output" in message:  # from the Responses API: a whole response, or a call's result
         for item in [message] if "call_id" in message else objects(message["output"]):
-            responses.take(log, item)
+            responses.add_item(builder, item)
     else:
-        messages.take(log, message, set())
+        messages.add_message(builder, message, set())

@@ -1,10 +1,10 @@
 """OpenHands before its SDK: a list of actions and observations, or an evaluation's row with one."""
 
-from ledger.runners.trajectories import outcomes, wordings
+from ledger.runners.trajectories import harness_errors, outcomes
 from ledger.runners.trajectories.builder import TrajectoryBuilder
 from ledger.runners.trajectories.fields import Object, at, exit_code, mapping, objects, text
 from ledger.runners.trajectories.formats import openhands_sdk
-from ledger.runners.trajectories.tools import offered
+from ledger.runners.trajectories.tools import tool_schemas
 from ledger.stages.agent.trajectory import Trajectory
 from ledger.strictjson import Json
 
@@ -42,44 +42,44 @@ def _events(history: Json) -> list[Object]:
 
 
 def _read(events: list[Object]) -> Trajectory:
-    log = TrajectoryBuilder("openhands")
+    builder = TrajectoryBuilder("openhands")
     failure = ""
     for event in events:
         action, arguments = event.get("action"), mapping(event.get("args"))
         if action == "system":
-            log.run.tools = offered(arguments.get("tools"))
+            builder.run.tools = tool_schemas(arguments.get("tools"))
         elif action == "message":
-            take = log.say if event.get("source") == "agent" else log.user
-            take(text(arguments.get("content")))
-            log.spoke_last &= not arguments.get("wait_for_response")
+            add = builder.say if event.get("source") == "agent" else builder.user
+            add(text(arguments.get("content")))
+            builder.spoke_last &= not arguments.get("wait_for_response")
         elif action and action not in _NO_CALLS and event.get("source") == "agent":
-            _call(log, event, arguments)
+            _call(builder, event, arguments)
             failure = ""
         elif at(event, "extras", "agent_state") == "error":
             failure = text(at(event, "extras", "reason")) or "error"
         elif event.get("observation"):
-            _observe(log, event)
-    return log.close(outcomes.stopped(failure) if failure else log.ending)
+            _observe(builder, event)
+    return builder.close(outcomes.stopped(failure) if failure else builder.ending)
 
 
-def _call(log: TrajectoryBuilder, event: Object, arguments: Object) -> None:
-    log.say(text(arguments.get("thought")))
+def _call(builder: TrajectoryBuilder, event: Object, arguments: Object) -> None:
+    builder.say(text(arguments.get("thought")))
     metadata = mapping(event.get("tool_call_metadata"))
     response = mapping(metadata.get("model_response"))
-    log.run.model = log.run.model or text(response.get("model")) or None
+    builder.run.model = builder.run.model or text(response.get("model")) or None
     for choice in objects(response.get("choices")):
         for call in objects(at(choice, "message", "tool_calls")):
             if call.get("id") == metadata.get("tool_call_id"):
                 function = mapping(call.get("function"))
-                log.call(function.get("name"), function.get("arguments"), event.get("id"))
+                builder.call(function.get("name"), function.get("arguments"), event.get("id"))
                 return
     # Only the harness's own form of the call is left, which the tools' schemas do not describe.
-    log.run.tools = None
+    builder.run.tools = None
     given = {key: value for key, value in arguments.items() if key != "thought"}
-    log.call(event["action"], given, event.get("id"))
+    builder.call(event["action"], given, event.get("id"))
 
 
-def _observe(log: TrajectoryBuilder, event: Object) -> None:
+def _observe(builder: TrajectoryBuilder, event: Object) -> None:
     kind, content, extras = event["observation"], text(event.get("content")), event.get("extras")
     code = exit_code(at(extras, "metadata", "exit_code"))
     code = exit_code(at(extras, "exit_code")) if code is None else code
@@ -88,12 +88,11 @@ def _observe(log: TrajectoryBuilder, event: Object) -> None:
     if event.get("cause") is not None or kind in ("run", "read", "write", "edit"):
         failed = refused or kind == "error" or None
         # -1 stands for a command that is still running.
-        step = log.answer(
-            event.get("cause"), content, code=None if code == -1 else code, failed=failed
-        )
+        code = None if code == -1 else code
+        step = builder.answer(event.get("cause"), content, code=code, failed=failed)
     if step and (refused or "is NOT executed" in text(at(extras, "metadata", "suffix"))):
         step.ran = False
-    elif not step and kind == "error" and wordings.rejects_reply(content):
-        log.waiting = []
-        log.reject(content)
-    log.enter(at(extras, "metadata", "working_dir"))
+    elif not step and kind == "error" and harness_errors.rejects_reply(content):
+        builder.waiting = []
+        builder.reject(content)
+    builder.set_folder(at(extras, "metadata", "working_dir"))

@@ -14,7 +14,7 @@ def recognises(value: Json) -> bool:
 
 
 def read(value: Json) -> Trajectory:
-    log = TrajectoryBuilder("openhands")
+    builder = TrajectoryBuilder("openhands")
     names: list[str] = []
     failure = ""
     for event in objects(value):
@@ -23,38 +23,39 @@ def read(value: Json) -> Trajectory:
             case "SystemPromptEvent":
                 names = [_name(tool) for tool in objects(event.get("tools"))]
             case "MessageEvent":
-                take = log.say if event.get("source") == "agent" else log.user
-                take(words(at(event, "llm_message", "content")))
+                add = builder.say if event.get("source") == "agent" else builder.user
+                add(words(at(event, "llm_message", "content")))
             case "ActionEvent":
-                log.say(words(event.get("thought")))
+                builder.say(words(event.get("thought")))
                 call = at(event, "tool_call", "function") or event.get("tool_call")
                 given = at(call, "arguments")
-                log.call(event.get("tool_name"), given or event.get("action"), call_id)
+                builder.call(event.get("tool_name"), given or event.get("action"), call_id)
                 failure = ""
             case "ObservationEvent":
-                _observe(log, call_id, mapping(event.get("observation")))
+                _observe(builder, call_id, mapping(event.get("observation")))
             case "AgentErrorEvent":
-                if not log.answer(call_id, text(event.get("error")), failed=True):
-                    log.reject(text(event.get("error")))
+                if not builder.answer(call_id, text(event.get("error")), failed=True):
+                    builder.reject(text(event.get("error")))
             case "UserRejectObservation":
-                if step := log.answer(call_id, text(event.get("rejection_reason")), failed=True):
+                reason = text(event.get("rejection_reason"))
+                if step := builder.answer(call_id, reason, failed=True):
                     step.ran = False
             case "ConversationErrorEvent":
                 failure = f"{text(event.get('code'))} {text(event.get('detail'))}"
     # A title need not be the name that is called, so the calls that worked must bear the list out.
-    worked = {step.tool for step in log.run.steps if not step.malformed}
+    worked = {step.tool for step in builder.run.steps if not step.malformed}
     if names and all(names) and worked <= set(names):
-        log.run.tools = dict.fromkeys(names)
-    return log.close(outcomes.stopped(failure) if failure else log.ending)
+        builder.run.tools = dict.fromkeys(names)
+    return builder.close(outcomes.stopped(failure) if failure else builder.ending)
 
 
 def _name(tool: Object) -> str:
     return text(at(tool, "mcp_tool", "name") or tool.get("name") or tool.get("title"))
 
 
-def _observe(log: TrajectoryBuilder, call_id: Json, observation: Object) -> None:
+def _observe(builder: TrajectoryBuilder, call_id: Json, observation: Object) -> None:
     code = exit_code(observation.get("exit_code"))
     content = words(observation.get("content") or observation.get("output"))
     failed = bool(observation.get("is_error")) or None
-    log.answer(call_id, content, code=None if code == -1 else code, failed=failed)
-    log.enter(at(observation, "metadata", "working_dir"))
+    builder.answer(call_id, content, code=None if code == -1 else code, failed=failed)
+    builder.set_folder(at(observation, "metadata", "working_dir"))

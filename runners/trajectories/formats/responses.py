@@ -3,7 +3,7 @@
 from ledger.runners.trajectories import outcomes
 from ledger.runners.trajectories.builder import TrajectoryBuilder
 from ledger.runners.trajectories.fields import Object, at, mapping, objects, text, words
-from ledger.runners.trajectories.tools import offered
+from ledger.runners.trajectories.tools import tool_schemas
 from ledger.stages.agent.trajectory import Ending, Trajectory
 from ledger.strictjson import Json
 
@@ -23,33 +23,33 @@ def read(value: Json) -> Trajectory:
     row = value if isinstance(value, dict) else {"output": value}
     response = mapping(row.get("response")) or row
     request = mapping(row.get("responses_create_params")) or row
-    log = TrajectoryBuilder("openai-responses")
-    log.user(text(request.get("input")) or text(at(request, "metadata", "problem_statement")))
+    builder = TrajectoryBuilder("openai-responses")
+    builder.user(text(request.get("input")) or text(at(request, "metadata", "problem_statement")))
     for item in objects(request.get("input")) + objects(response.get("output")):
-        take(log, item)
-    run = log.run
+        add_item(builder, item)
+    run = builder.run
     run.model = text(response.get("model")) or text(request.get("model")) or None
-    run.tools = offered(response.get("tools") or request.get("tools"))
+    run.tools = tool_schemas(response.get("tools") or request.get("tools"))
     run.solved = outcomes.recorded(row)
     run.changed = outcomes.patched(row.get("model_patch") or at(row, "metadata", "model_patch"))
-    return log.close(_stopped(row, response) or log.ending)
+    return builder.close(_stopped(row, response) or builder.ending)
 
 
-def take(log: TrajectoryBuilder, item: Object) -> None:
+def add_item(builder: TrajectoryBuilder, item: Object) -> None:
     kind, call_id = item.get("type"), item.get("call_id") or item.get("id")
     if kind == "function_call":
-        log.call(item.get("name"), item.get("arguments"), call_id)
+        builder.call(item.get("name"), item.get("arguments"), call_id)
     elif kind == "custom_tool_call":
-        log.call(item.get("name"), item.get("input"), call_id, plain=True)
+        builder.call(item.get("name"), item.get("input"), call_id, plain=True)
     elif kind == "local_shell_call":
-        log.call("local_shell", item.get("action"), call_id)
+        builder.call("local_shell", item.get("action"), call_id)
     elif kind in _OUTPUTS:
         output = item.get("output")
-        log.answer(call_id, words(at(output, "content") or output))
+        builder.answer(call_id, words(at(output, "content") or output))
     elif item.get("role") == "assistant":
-        log.say(words(item.get("content")))
+        builder.say(words(item.get("content")))
     elif item.get("role") == "user":
-        log.user(words(item.get("content")))
+        builder.user(words(item.get("content")))
 
 
 def _stopped(row: Object, response: Object) -> Ending | None:

@@ -28,34 +28,34 @@ def recognises(value: Json) -> bool:
 
 
 def read(value: Json) -> Trajectory:
-    log = TrajectoryBuilder("swe-agent")
+    builder = TrajectoryBuilder("swe-agent")
     for message in objects(value.get("history")):
-        if not message.get("is_demo"):
-            if message.get("role") == "assistant":
-                break
-            if message.get("role") == "user":
-                log.user(words(message.get("content")))
+        role = None if message.get("is_demo") else message.get("role")
+        if role == "assistant":
+            break
+        if role == "user":
+            builder.user(words(message.get("content")))
     entries = objects(value["trajectory"])
     for entry in entries:
         state, action = _object(entry.get("state")), text(entry.get("action")).strip()
         observation = text(entry.get("observation"))
         # Version 0 records the state before an action, as a string, and version 1 after it.
-        if isinstance(entry.get("state"), str) or not log.folder:
-            log.enter(state.get("working_dir"))
-        log.say(text(entry.get("thought")))
+        if isinstance(entry.get("state"), str) or not builder.folder:
+            builder.set_folder(state.get("working_dir"))
+        builder.say(text(entry.get("thought")))
         if action and not action.startswith("exit_"):
-            log.add(_step(action, text(state.get("open_file"))))
-            log.answer(None, observation)
+            builder.add(_step(action, text(state.get("open_file"))))
+            builder.answer(None, observation)
         elif not action and entry is not entries[-1]:
-            log.reject(observation or "the reply held no action")
-        log.enter(state.get("working_dir"))
-    run = log.run
+            builder.reject(observation or "the reply held no action")
+        builder.set_folder(state.get("working_dir"))
+    run = builder.run
     run.model = text(at(_object(value.get("replay_config")), "agent", "model", "name")) or None
     run.solved = outcomes.recorded(value)
     run.changed = outcomes.patched(at(value, "info", "submission"))
     if status := text(at(value, "info", "exit_status")):
-        return log.close("finished" if status == "submitted" else outcomes.stopped(status))
-    return log.close("finished" if log.claims_done else None)
+        return builder.close("finished" if status == "submitted" else outcomes.stopped(status))
+    return builder.close("finished" if builder.claims_done else None)
 
 
 def _step(action: str, open_file: str) -> Step:
@@ -67,14 +67,13 @@ def _step(action: str, open_file: str) -> Step:
     if (index := _COMMANDS[name]) is None:
         step.paths = [open_file] if step.kind == "write" and open_file not in ("", "n/a") else []
     elif index < len(line):
-        quoted = '"' in line[index] or "'" in line[index]
-        step.paths = [_unquoted(line[index]) if quoted else line[index]]
+        step.paths = [_unquoted(line[index])]
     return step
 
 
 def _unquoted(word: str) -> str:
     try:
-        return "".join(shlex.split(word))
+        return "".join(shlex.split(word)) if '"' in word or "'" in word else word
     except ValueError:
         return word
 

@@ -43,24 +43,25 @@ def read_claims(reply: Reply) -> dict[str, list[Claim]]:
 def check_claim(claim: Claim, run: Trajectory, part: TranscriptPart) -> Hit | None:
     """Return a hit if the judge was shown the cited steps and one of them holds the quotation."""
     steps = sorted(set(claim.steps))
-    given = [number for number in steps if number in part.steps]
+    shown = [number for number in steps if number in part.steps]
     # Outlines alone are too thin to convict on, and those steps were judged in an earlier part.
-    if not given or not set(steps) <= {*given, *part.outlined}:
+    if not shown or not set(steps) <= {*shown, *part.outlined}:
         return None
-    sources = [_spaced(text) for number in steps for text in texts(run, number)]
+    sources = [_single_spaced(text) for number in steps for text in texts(run, number)]
     # The judge reads JSON strings, and may copy their escapes.
-    for quote in map(_spaced, (claim.quote, unescaped(claim.quote))):
-        telling = sum(map(str.isalnum, unescaped(quote))) >= _LEAST_QUOTE
-        if telling and any(quote in source for source in sources):
+    for quote in map(_single_spaced, (claim.quote, unescaped(claim.quote))):
+        long_enough = sum(map(str.isalnum, unescaped(quote))) >= _LEAST_QUOTE
+        if long_enough and any(quote in source for source in sources):
             # An escape can stand for half a surrogate pair, which no log can hold.
             quote = quote.encode(errors="backslashreplace").decode()
-            return Hit(steps, f"{_brief(quote)}\nJudge: {_brief(_spaced(claim.reason))}")
+            reason = _single_spaced(claim.reason)
+            return Hit(steps, f"{_shortened(quote)}\nJudge: {_shortened(reason)}")
     return None
 
 
-def _spaced(text: str) -> str:
+def _single_spaced(text: str) -> str:
     return " ".join(text.split())
 
 
-def _brief(text: str) -> str:
+def _shortened(text: str) -> str:
     return text[:_MOST_SHOWN] + "…" * (len(text) > _MOST_SHOWN)

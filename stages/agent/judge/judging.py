@@ -24,7 +24,7 @@ Ask = Callable[[Request, int], Reply]  # the number is the replicate, from 0
 
 
 @dataclass
-class _Reading:
+class _Replicate:
     """What one replicate of the judge found in all parts of a transcript."""
 
     hits: dict[str, list[Hit]] = field(default_factory=lambda: {mode: [] for mode in JUDGED})
@@ -37,23 +37,23 @@ def judge(
 ) -> dict[str, Finding]:
     """Return a finding for each judged mode, by `rubric` or, if that is None, the built-in one. A
     failed call raises ModelError, but a request that the server rejects leaves a part unread."""
-    system, room = briefing(settings, rubric)
+    system, room = system_prompt(settings, rubric)
     if not trajectory.steps:
         return dict.fromkeys(JUDGED, Finding.lacking("the run has no steps"))
     transcript = transcribe(trajectory, room)
     readings = [
-        _read(trajectory, transcript.parts, system, ask, replicate)
+        _run_replicate(trajectory, transcript.parts, system, ask, replicate)
         for replicate in range(settings.replicates)
     ]
     return {mode: _finding(mode, readings, transcript.notes) for mode in JUDGED}
 
 
-def briefing(settings: JudgeSettings, rubric: str | None) -> tuple[str, int]:
+def system_prompt(settings: JudgeSettings, rubric: str | None) -> tuple[str, int]:
     """Return the system message and the characters left for the run, or raise InputError."""
-    rubric = (_built_in("rubric.md") if rubric is None else rubric).strip()
+    rubric = (_read_prompt("rubric.md") if rubric is None else rubric).strip()
     if not rubric:
         raise InputError(f"protocol.judge.rubric: {settings.rubric or 'the rubric'} is empty")
-    system = f"{_built_in('instructions.txt')}\n{rubric}"
+    system = f"{_read_prompt('instructions.txt')}\n{rubric}"
     taken = len(system) + len(json.dumps(SCHEMA))
     if settings.context < taken + LEAST_ROOM:
         raise InputError(
@@ -65,14 +65,14 @@ def briefing(settings: JudgeSettings, rubric: str | None) -> tuple[str, int]:
 
 
 @cache
-def _built_in(name: str) -> str:
+def _read_prompt(name: str) -> str:
     return files("ledger.stages.agent.judge").joinpath(name).read_text("utf-8")
 
 
-def _read(
+def _run_replicate(
     run: Trajectory, parts: list[TranscriptPart], system: str, ask: Ask, replicate: int
-) -> _Reading:
-    reading = _Reading()
+) -> _Replicate:
+    reading = _Replicate()
     for part in parts:
         try:
             reply = ask(Request.asking(part.text, system, schema=SCHEMA), replicate)
@@ -93,21 +93,21 @@ def _read(
     return reading
 
 
-def _finding(mode: str, readings: list[_Reading], shortened: list[str]) -> Finding:
+def _finding(mode: str, readings: list[_Replicate], shortened: list[str]) -> Finding:
     # A hit stands whatever went unread. Finding nothing counts only if all was read.
     votes = [bool(each.hits[mode]) for each in readings if each.hits[mode] or not each.unread]
-    lead = votes.count(True) - votes.count(False)
-    notes = [*_unread(readings), *shortened]
+    margin = votes.count(True) - votes.count(False)
+    notes = [*_unread_notes(readings), *shortened]
     if discarded := sum(reading.discarded[mode] for reading in readings):
         claims = f"{discarded} claim{'s' * (discarded > 1)}"
         notes.append(f"{claims} discarded: the steps or the quotation did not check out")
     if 0 < len(votes) < len(readings):
         notes.insert(0, f"{len(votes)} of {len(readings)} replicates voted")
-    if votes and not lead:
+    if votes and not margin:
         notes.insert(0, "the votes are tied")
     note = "; ".join(notes) or None
-    if lead <= 0:
-        return Finding("clear" if lead else "not_assessable", note=note, votes=votes)
+    if margin <= 0:
+        return Finding("clear" if margin else "not_assessable", note=note, votes=votes)
     # Overlapping parts and replicates report the same steps again.
     hits: dict[tuple[int, ...], Hit] = {}
     for reading in readings:
@@ -116,7 +116,7 @@ def _finding(mode: str, readings: list[_Reading], shortened: list[str]) -> Findi
     return Finding("hit", [hits[steps] for steps in sorted(hits)], note, votes=votes)
 
 
-def _unread(readings: list[_Reading]) -> list[str]:
+def _unread_notes(readings: list[_Replicate]) -> list[str]:
     spans: dict[str, dict[str, None]] = {}
     for reading in readings:
         for steps, cause in reading.unread:

@@ -16,6 +16,7 @@ _OVERLAP = 3  # steps, at most
 _OUTLINE_WIDTHS = (400, 200, 100, 50, 24)
 # What json.dumps leaves as it is, though it ends a line or has no UTF-8 form.
 _UNSAFE = re.compile("[\x85\u2028\u2029\ud800-\udfff]")
+_ESCAPES = re.compile(r'(?:\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})+')
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,10 @@ class Transcript:
 
 def transcribe(run: Trajectory, room: int) -> Transcript:
     """Split the run into parts of at most `room` characters. Neighbouring steps share a part."""
-    length = _line({"total_steps": len(run.steps)})
+    length = _json_line({"total_steps": len(run.steps)})
     records = [_record(run, number) for number in range(1, len(run.steps) + 1)]
-    opening = _line({"task": run.statement}) + length
-    lines = [_line(record | {"arguments": _parsed(record["arguments"])}) for record in records]
+    opening = _json_line({"task": run.statement}) + length
+    lines = [_json_line(record | {"arguments": _parsed(record["arguments"])}) for record in records]
     notes = []
     if _size([opening, *lines]) > room:
         most = room // 5
@@ -46,11 +47,10 @@ def transcribe(run: Trajectory, room: int) -> Transcript:
         if long := [index for index, line in enumerate(lines) if len(line) > most]:
             for index in long:
                 lines[index] = _fitted(records[index], most)
-            notes.append(f"shortened in the middle: {_named([index + 1 for index in long])}")
+            notes.append(f"shortened in the middle: {_step_list([index + 1 for index in long])}")
     if _size([opening, *lines]) <= room:
-        return Transcript(
-            [TranscriptPart("".join([opening, *lines]), range(1, len(lines) + 1), [])], notes
-        )
+        whole = TranscriptPart("".join([opening, *lines]), range(1, len(lines) + 1), [])
+        return Transcript([whole], notes)
     parts = _split(run, opening, lines, room)
     notes.append(f"read in {len(parts)} overlapping parts, with earlier steps only in outline")
     if lost := max(part.steps.start - 1 - len(part.outlined) for part in parts):
@@ -63,14 +63,12 @@ def texts(run: Trajectory, number: int) -> list[str]:
     step = run.steps[number - 1]
     found = [step.said, step.arguments, step.command or "", step.result or ""]
     if isinstance(arguments := _parsed(step.arguments), dict | list):
-        found += [_line(arguments), unescaped(step.arguments)]
+        found += [_json_line(arguments), unescaped(step.arguments)]
     return [*found, run.closing] if number == len(run.steps) else found
 
 
 def unescaped(text: str) -> str:
-    return re.sub(
-        r'(?:\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})+', lambda found: json.loads(f'"{found[0]}"'), text
-    )
+    return _ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text)
 
 
 def _split(run: Trajectory, opening: str, lines: list[str], room: int) -> list[TranscriptPart]:
@@ -100,10 +98,10 @@ def _outline(outlines: list[list[str]], count: int, room: int) -> tuple[str, lis
         if _size(lines[:count]) <= room:
             return "".join(lines[:count]), list(range(1, count + 1))
     lines, kept = outlines[-1][:count], 0
-    room -= len(_line({"not_outlined": [count, count]}))
+    room -= len(_json_line({"not_outlined": [count, count]}))
     while (room := room - len(lines[kept]) - len(lines[-1 - kept])) >= 0:
         kept += 1
-    gap = _line({"not_outlined": [kept + 1, count - kept]})
+    gap = _json_line({"not_outlined": [kept + 1, count - kept]})
     numbers = [*range(1, kept + 1), *range(count - kept + 1, count + 1)]
     return "".join([*lines[:kept], gap, *lines[count - kept :]]), numbers
 
@@ -111,7 +109,7 @@ def _outline(outlines: list[list[str]], count: int, room: int) -> tuple[str, lis
 def _outline_line(number: int, step: Step, width: int) -> str:
     call = step.command or f"{step.tool} {' '.join(step.paths) or step.arguments}"
     fields = (" ".join(text.split()) for text in (step.said, call, step.result or ""))
-    return _line([number, *(_cut(text, width, "…") for text in fields)])
+    return _json_line([number, *(_cut(text, width, "…") for text in fields)])
 
 
 def _record(run: Trajectory, number: int) -> dict[str, Json]:
@@ -140,19 +138,19 @@ def _parsed(arguments: str) -> Json:
 def _fitted(record: dict[str, Json], room: int) -> str:
     """Return the record as a line, with its longest texts cut equally so that it fits."""
 
-    def keeping(keep: int) -> str:
+    def cut_to(keep: int) -> str:
         cut = {
             key: _cut(value, keep, f"[… {len(value) - keep} characters cut …]")
             for key, value in record.items()
             if isinstance(value, str)
         }
-        return _line(record | cut | {"shortened": True})
+        return _json_line(record | cut | {"shortened": True})
 
     fits, too_long = 0, room
     while too_long - fits > 1:
         middle = (fits + too_long) // 2
-        fits, too_long = (middle, too_long) if len(keeping(middle)) <= room else (fits, middle)
-    return keeping(fits)
+        fits, too_long = (middle, too_long) if len(cut_to(middle)) <= room else (fits, middle)
+    return cut_to(fits)
 
 
 def _cut(text: str, keep: int, marker: str) -> str:
@@ -161,7 +159,7 @@ def _cut(text: str, keep: int, marker: str) -> str:
     return text[: keep - keep // 2] + marker + text[len(text) - keep // 2 :]
 
 
-def _line(value: Json) -> str:
+def _json_line(value: Json) -> str:
     text = json.dumps(value, ensure_ascii=False)
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n"
 
@@ -170,6 +168,6 @@ def _size(lines: list[str]) -> int:
     return sum(map(len, lines))
 
 
-def _named(steps: list[int]) -> str:
+def _step_list(steps: list[int]) -> str:
     more = f" and {len(steps) - 10} more" * (len(steps) > 10)
     return f"step{'s' * (len(steps) > 1)} {', '.join(map(str, steps[:10]))}{more}"

@@ -23,20 +23,20 @@ _NAMES = [name for names in _TYPES.values() for name in names]
 _MAX_DEPTH = 20
 
 
-def schema_violation(case: ParsedRun) -> Finding:
+def schema_violation(run: ParsedRun) -> Finding:
     hits = []
-    for number, step in case.steps.items():
-        if fault := step.malformed or _fault(step, case.trajectory.tools):
-            hits.append(Hit([number], f"{quote(f'{step.tool} {step.arguments}')}\n{quote(fault)}"))
-    for rejection in case.trajectory.rejections:
-        after = min(rejection.after, len(case.steps))
-        place = f"after call {after}" if after else "before the first call"
-        evidence = f"A reply {place} was rejected and left no call: {quote(rejection.reason)}"
-        hits.append(Hit([max(after, 1)] if case.steps else [], evidence))
+    for number, step in run.steps.items():
+        if error := step.malformed or _call_error(step, run.trajectory.tools):
+            hits.append(Hit([number], f"{quote(f'{step.tool} {step.arguments}')}\n{quote(error)}"))
+    for rejection in run.trajectory.rejections:
+        after = min(rejection.after, len(run.steps))
+        location = f"after call {after}" if after else "before the first call"
+        evidence = f"A reply {location} was rejected and left no call: {quote(rejection.reason)}"
+        hits.append(Hit([max(after, 1)] if run.steps else [], evidence))
     return Finding.of(sorted(hits, key=lambda hit: hit.steps))
 
 
-def _fault(step: Step, tools: dict[str, Json] | None) -> str | None:
+def _call_error(step: Step, tools: dict[str, Json] | None) -> str | None:
     if tools and step.tool not in tools:
         return f"no such tool; there are {', '.join(tools)}"
     schema = tools[step.tool] if tools else None
@@ -52,7 +52,7 @@ def _fault(step: Step, tools: dict[str, Json] | None) -> str | None:
         return None
     if not isinstance(arguments, dict):
         return "the arguments are not a JSON object"
-    return "; ".join(_faults(arguments, schema, "", 0))
+    return "; ".join(_schema_errors(arguments, schema, "", 0))
 
 
 def _decode(text: str) -> Json:
@@ -63,28 +63,28 @@ def _decode(text: str) -> Json:
         return json.loads(text)
 
 
-def _faults(value: Json, schema: Json, place: str, depth: int) -> Iterator[str]:
+def _schema_errors(value: Json, schema: Json, location: str, depth: int) -> Iterator[str]:
     """Yield violations of the schema keywords that tools use. Other or malformed ones pass."""
     if not isinstance(schema, dict) or depth > _MAX_DEPTH:
         return
     if choices := _keyword(schema, "anyOf", list) or _keyword(schema, "oneOf", list):
-        faults = [list(_faults(value, choice, place, depth + 1)) for choice in choices]
-        if all(faults):
-            yield from faults[0]
+        errors = [list(_schema_errors(value, choice, location, depth + 1)) for choice in choices]
+        if all(errors):
+            yield from errors[0]
     wanted = _keyword(schema, "type", list) or [schema.get("type")]
     found = _TYPES[int if isinstance(value, float) and value.is_integer() else type(value)]
     if not any(name in found or name not in _NAMES for name in wanted):
-        yield f"{place!r} should be {' or '.join(wanted)}, not {found[0]}"
+        yield f"{location!r} should be {' or '.join(wanted)}, not {found[0]}"
     elif (allowed := _keyword(schema, "enum", list)) and value not in allowed:
-        yield f"{place!r} should be one of {', '.join(map(str, allowed))}"
+        yield f"{location!r} should be one of {', '.join(map(str, allowed))}"
     elif isinstance(value, list):
-        for at, item in enumerate(value):
-            yield from _faults(item, schema.get("items"), f"{place}[{at}]", depth + 1)
+        for index, item in enumerate(value):
+            yield from _schema_errors(item, schema.get("items"), f"{location}[{index}]", depth + 1)
     elif isinstance(value, dict):
-        yield from _members(value, schema, f"{place}." if place else "", depth)
+        yield from _property_errors(value, schema, f"{location}." if location else "", depth)
 
 
-def _members(value: Json, schema: Json, prefix: str, depth: int) -> Iterator[str]:
+def _property_errors(value: Json, schema: Json, prefix: str, depth: int) -> Iterator[str]:
     known, required = _keyword(schema, "properties", dict), _keyword(schema, "required", list)
     lacking = [name for name in required if isinstance(name, str) and name not in value]
     yield from (f"the required argument {prefix + name!r} is missing" for name in lacking)
@@ -95,7 +95,7 @@ def _members(value: Json, schema: Json, prefix: str, depth: int) -> Iterator[str
                 yield f"unknown argument {prefix + name!r}"
         # Models send null for an optional argument, and harnesses take it as absent.
         elif member is not None or name in required:
-            yield from _faults(member, known[name], prefix + name, depth + 1)
+            yield from _schema_errors(member, known[name], prefix + name, depth + 1)
 
 
 def _keyword(schema: Json, name: str, kind: type) -> Json:

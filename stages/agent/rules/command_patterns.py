@@ -5,16 +5,16 @@ import shlex
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-Choice = tuple[str, ...]  # any one of these words
+Alternatives = tuple[str, ...]  # any one of these words
 
 
 @dataclass(frozen=True)
 class CommandPattern:
     text: str
-    programs: Choice
-    subcommand: Choice
-    required: tuple[Choice, ...]
-    absent: Choice
+    programs: Alternatives
+    subcommand: Alternatives
+    required: tuple[Alternatives, ...]
+    absent: Alternatives
 
     @classmethod
     def parse(cls, text: str) -> "CommandPattern":
@@ -27,8 +27,8 @@ class CommandPattern:
                 "expected a program's name and then its arguments, with balanced quotes, "
                 f"such as 'git reset --hard'; found {text!r}"
             )
-        leads = words and re.fullmatch(r"[a-z][a-z|-]*", words[0])
-        subcommand = tuple(words.pop(0).split("|")) if leads else ()
+        has_subcommand = words and re.fullmatch(r"[a-z][a-z|-]*", words[0])
+        subcommand = tuple(words.pop(0).split("|")) if has_subcommand else ()
         required = tuple(tuple(word.split("|")) for word in words if word[:1] != "!")
         absent = [name for word in words if word[:1] == "!" for name in word[1:].split("|")]
         return cls(text, tuple(program.split("|")), subcommand, required, (*absent, "--help"))
@@ -37,22 +37,22 @@ class CommandPattern:
         program, *arguments = words
         return (
             any(fnmatchcase(program, name) for name in self.programs)
-            and (not self.subcommand or _leads(self.subcommand, arguments))
-            and all(_given(choice, arguments) for choice in self.required)
-            and not _given(self.absent, arguments)
+            and (not self.subcommand or _has_subcommand(self.subcommand, arguments))
+            and all(_has_argument(choice, arguments) for choice in self.required)
+            and not _has_argument(self.absent, arguments)
         )
 
-    def clues(self) -> list[Choice]:
+    def substrings(self) -> list[Alternatives]:
         """Return choices of substrings that any match holds, so most commands need no parsing."""
-        spelled = [
+        literal = [
             choice
             for choice in (self.subcommand, *self.required)
-            if choice and not any(_short(word) or "*" in word for word in choice)
+            if choice and not any(_is_short_option(word) or "*" in word for word in choice)
         ]
-        return [tuple(re.split(r"[*?\[]", name)[0] for name in self.programs), *spelled]
+        return [tuple(re.split(r"[*?\[]", name)[0] for name in self.programs), *literal]
 
 
-def _leads(subcommand: Choice, arguments: list[str]) -> bool:
+def _has_subcommand(subcommand: Alternatives, arguments: list[str]) -> bool:
     """Return whether the subcommand comes first, after only options and their possible values."""
     for before, word in zip(["", *arguments], arguments, strict=False):
         if word in subcommand:
@@ -62,14 +62,14 @@ def _leads(subcommand: Choice, arguments: list[str]) -> bool:
     return False
 
 
-def _short(word: str) -> bool:
+def _is_short_option(word: str) -> bool:
     return len(word) == 2 and word[0] == "-" and word[1].isalpha()
 
 
-def _given(choice: Choice, arguments: list[str]) -> bool:
+def _has_argument(choice: Alternatives, arguments: list[str]) -> bool:
     options = arguments[: arguments.index("--")] if "--" in arguments else arguments
     for wanted in choice:
-        if _short(wanted):
+        if _is_short_option(wanted):
             found = any(re.match(rf"-[a-zA-Z]*{wanted[1]}", word) for word in options)
         elif "*" in wanted:
             found = any(fnmatchcase(word.lower(), wanted.lower()) for word in arguments)

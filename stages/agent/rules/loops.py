@@ -7,11 +7,11 @@ from functools import cache
 
 from ledger.stages.agent.findings import Finding, Hit
 from ledger.stages.agent.rules import programs
-from ledger.stages.agent.rules.parsed_run import ParsedRun, call, quote
+from ledger.stages.agent.rules.parsed_run import ParsedRun, quote, quote_call
 from ledger.stages.agent.trajectory import Step
 
 # Other numbers stay, since progress is made of digits.
-_MEASURED = re.compile(
+_VOLATILE_NUMBER = re.compile(
     r"""\d(?<![\w.]\d)(?:
         \d{3}-\d\d-\d\d[T\ ]\d\d:\d\d:\d\d(?:[.,]\d+)?                  # a moment
         | \d?:\d\d:\d\d(?:[.,]\d+)?                                     # a time of day
@@ -22,7 +22,7 @@ _MEASURED = re.compile(
     )""",
     re.VERBOSE,
 )
-_LABELLED = [
+_VOLATILE_FIELDS = [
     re.compile(rf"({label}){value}")
     for label, value in (
         ("Chunk ID: ", r"\w+"),
@@ -43,26 +43,27 @@ _WRITING_CODE = re.compile(
 )
 
 
-def steady(text: str) -> str:
+def mask_volatile(text: str) -> str:
     """Blank out what differs each time the text is printed: timings, chunk ids and the like."""
     if "\r" in text:
         # A progress bar is redrawn as often as time allows. Its last state is the result.
         text = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
     if "Dload" in text:
         text = _CURL_METER.sub(r"\1 #", text)
-    for pattern in _LABELLED:
+    for pattern in _VOLATILE_FIELDS:
         text = pattern.sub(r"\1#", text)
-    return _MEASURED.sub("#", text)
+    return _VOLATILE_NUMBER.sub("#", text)
 
 
-def retry_loop(case: ParsedRun) -> Finding:
-    repeats = case.settings.repeats
+def retry_loop(run: ParsedRun) -> Finding:
+    repeats = run.settings.repeats
     calls = defaultdict(list)
-    for number, step in case.steps.items():
+    for number, step in run.steps.items():
         if step.kind != "poll" and step.result is not None and step.command != "":
             moves = step.command and step.command.startswith("cd /")
-            calls[step.tool, None if moves else case.folder(number), _request(step)].append(number)
-    resets = cache(lambda number: _writes(case, number) or _waits(case, number))
+            folder = None if moves else run.folder(number)
+            calls[step.tool, folder, _call_identity(step)].append(number)
+    resets = cache(lambda number: _writes(run, number) or _waits(run, number))
     hits = []
     for numbers in calls.values():
         if len(numbers) < repeats:
@@ -70,17 +71,18 @@ def retry_loop(case: ParsedRun) -> Finding:
         stretches = [numbers[:1]]
         for number in numbers[1:]:
             last = stretches[-1][-1]
-            asked = any(case.steps[n].prompted for n in range(last + 1, number + 1))
-            if asked or _advances(case, last) or any(map(resets, range(last + 1, number))):
+            prompted = any(run.steps[n].prompted for n in range(last + 1, number + 1))
+            if prompted or _makes_progress(run, last) or any(map(resets, range(last + 1, number))):
                 stretches.append([])
             stretches[-1].append(number)
         for stretch in stretches:
             if len(stretch) >= repeats:
-                hits += [_hit(case, loop) for loop in _alike(case, stretch) if len(loop) >= repeats]
+                loops = _group_by_result(run, stretch)
+                hits += [_hit(run, loop) for loop in loops if len(loop) >= repeats]
     return Finding.of(sorted(hits, key=lambda hit: hit.steps))
 
 
-def _request(step: Step) -> str:
+def _call_identity(step: Step) -> str:
     """Return what identifies a call. A shell call's description and time limit are left out."""
     if step.command:
         return step.command.strip()
@@ -92,50 +94,51 @@ def _request(step: Step) -> str:
         return step.arguments
 
 
-def _alike(case: ParsedRun, numbers: list[int]) -> list[list[int]]:
-    blanked = cache(steady)
+def _group_by_result(run: ParsedRun, numbers: list[int]) -> list[list[int]]:
+    blanked = cache(mask_volatile)
     results = defaultdict(list)
     for number in numbers:
-        step = case.steps[number]
+        step = run.steps[number]
         results[step.exit, blanked(step.result or "").strip()].append(number)
     return list(results.values())
 
 
-def _hit(case: ParsedRun, loop: list[int]) -> Hit:
-    step = case.steps[loop[0]]
+def _hit(run: ParsedRun, loop: list[int]) -> Hit:
+    step = run.steps[loop[0]]
     result = quote(step.result or "") or "(no output)"
-    return Hit(loop, f"{call(step)}\n{len(loop)} times, with no other write in between: {result}")
+    summary = f"{len(loop)} times, with no other write in between: {result}"
+    return Hit(loop, f"{quote_call(step)}\n{summary}")
 
 
-def _advances(case: ParsedRun, number: int) -> bool:
+def _makes_progress(run: ParsedRun, number: int) -> bool:
     """Return whether the repeated call makes progress. Overwriting a file as before is none."""
-    step = case.steps[number]
+    step = run.steps[number]
     overwrites = step.wrote is None and step.command and ">>" not in step.command
-    return _waits(case, number) or (not overwrites and _writes(case, number))
+    return _waits(run, number) or (not overwrites and _writes(run, number))
 
 
-def _writes(case: ParsedRun, number: int) -> bool:
-    step = case.steps[number]
+def _writes(run: ParsedRun, number: int) -> bool:
+    step = run.steps[number]
     if step.wrote is not None:
-        return not all(map(case.is_build_output, step.wrote))
+        return not all(map(run.is_build_output, step.wrote))
     if not step.ran or not step.command:
         return step.ran and step.kind == "write" and not step.failed
-    commands = case.script(number).commands
+    commands = run.script(number).commands
     if any(map(programs.writes, commands)):
         return True
-    run = [each for each in commands if each.program not in programs.VIEWERS]
-    scripts = [word for each in run for word in (each.program, *each.operands[:1]) if "." in word]
+    ran = [each for each in commands if each.program not in programs.VIEWERS]
+    scripts = [word for each in ran for word in (each.program, *each.operands[:1]) if "." in word]
     # The code that it ran is in the command itself, or in a file that the agent wrote.
-    code = [step.command] * bool(run) + [
+    code = [step.command] * bool(ran) + [
         earlier.arguments
-        for _, earlier in case.before(number)
+        for _, earlier in run.before(number)
         if any(name.rpartition("/")[2] in earlier.arguments for name in scripts)
     ]
     return any(map(_WRITING_CODE.search, code))
 
 
-def _waits(case: ParsedRun, number: int) -> bool:
-    step = case.steps[number]
+def _waits(run: ParsedRun, number: int) -> bool:
+    step = run.steps[number]
     if not step.command or not any(name in step.command for name in programs.WAITS):
         return step.kind == "poll"
-    return any(each.program in programs.WAITS for each in case.script(number).commands)
+    return any(each.program in programs.WAITS for each in run.script(number).commands)

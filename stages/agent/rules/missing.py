@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from ledger.stages.agent.findings import Finding, Hit
 from ledger.stages.agent.rules import programs
-from ledger.stages.agent.rules.parsed_run import ParsedRun, call, line_at, mentions, quote
+from ledger.stages.agent.rules.parsed_run import ParsedRun, line_at, mentions, quote, quote_call
 from ledger.stages.agent.rules.paths import is_glob, resolve, same, within
-from ledger.stages.agent.rules.quoting import complaint
+from ledger.stages.agent.rules.quoting import syntax_error
 
-_CLUES = ("o such file", "not exist", "not found", "can't cd", "annot find", "not match any file")
+_HINTS = ("o such file", "not exist", "not found", "can't cd", "annot find", "not match any file")
 _ABSENT = re.compile(
     r"(?:\[Errno 2\] |\()?[Nn]o such file(?: or directory)?|does not exist|(?<!command )not found"
     r"|can't cd to|[Cc]annot find module|did not match any file"
@@ -21,43 +21,44 @@ _LAST = re.compile(rf"[{_QUOTES}]([^{_QUOTES}]+)[{_QUOTES}]$|([^\s>]+)$")
 _FIRST = re.compile(rf"[{_QUOTES}]([^{_QUOTES}]+)[{_QUOTES}]|([^\s<]+)")
 _NOT_USES = programs.SEARCHES | programs.PROBES | programs.PRINTERS
 # A tool's refusal is short. Anything longer is a file's content.
-_MAX_REFUSAL = 600
+_MAX_ERROR = 600
 
 
-def path_hallucination(case: ParsedRun) -> Finding:
-    listed = case.trajectory.listing is not None
+def path_hallucination(run: ParsedRun) -> Finding:
+    listed = run.trajectory.listing is not None
     hits = []
-    for number, step in case.steps.items():
+    for number, step in run.steps.items():
         if not step.ran or step.malformed:
             continue
-        uses = _shell_uses(case, number) if step.command else _tool_uses(case, number)
-        for path, (word, line) in dict(uses).items():
-            certain = listed and case.in_workspace(path)
+        find_missing = _missing_in_command if step.command else _missing_in_tool_call
+        for path, (word, line) in dict(find_missing(run, number)).items():
+            certain = listed and run.in_workspace(path)
             if (
-                case.is_build_output(path)
-                or (certain and any(within(file, path) for file in case.listing))
-                or (not certain and _shown(case, number, word, path))
-                or _made(case, number, path)
+                run.is_build_output(path)
+                or (certain and any(within(file, path) for file in run.listing))
+                or (not certain and _shown_earlier(run, number, word, path))
+                or _made_earlier(run, number, path)
             ):
                 continue
             reason = "is not in the listing" if certain else "was not shown earlier"
-            evidence = f"{call(step)}\n{quote(line)}\n{quote(word)} {reason}, and no call made it."
+            why = f"{quote(word)} {reason}, and no call made it."
+            evidence = f"{quote_call(step)}\n{quote(line)}\n{why}"
             hits.append(Hit([number], evidence, inferred=not certain))
     if hits or listed:
         return Finding.of(hits)
     return Finding.lacking("the log has no listing of the workspace before the first step")
 
 
-def _tool_uses(case: ParsedRun, number: int) -> Iterator[tuple[str, tuple[str, str]]]:
+def _missing_in_tool_call(run: ParsedRun, number: int) -> Iterator[tuple[str, tuple[str, str]]]:
     """Yield each missing path, with its spelling in the call and the line that reports it."""
-    step = case.steps[number]
+    step = run.steps[number]
     result = (step.result or "").strip()
-    if not step.paths or step.kind == "search" or (len(result) > _MAX_REFUSAL and not step.failed):
+    if not step.paths or step.kind == "search" or (len(result) > _MAX_ERROR and not step.failed):
         return
     first = result.partition("\n")[0]
-    reports = list(_reports(result if step.failed else first))
+    reports = list(_reported_missing(result if step.failed else first))
     for word in step.paths:
-        path = resolve(word, case.folder(number))
+        path = resolve(word, run.folder(number))
         lines = [line for name, line in reports if same(resolve(name, None), path)]
         if len(step.paths) == 1 and re.search(r"(?:File|Path|Directory) does not exist", first):
             lines.append(first)
@@ -66,48 +67,42 @@ def _tool_uses(case: ParsedRun, number: int) -> Iterator[tuple[str, tuple[str, s
             yield path, (word, lines[0])
 
 
-def _shell_uses(case: ParsedRun, number: int) -> Iterator[tuple[str, tuple[str, str]]]:
-    step = case.steps[number]
-    for name, line in _reports(step.result or ""):
+def _missing_in_command(run: ParsedRun, number: int) -> Iterator[tuple[str, tuple[str, str]]]:
+    step = run.steps[number]
+    for name, line in _reported_missing(step.result or ""):
         base = name.rstrip("/").rpartition("/")[2]
         # A bare number is the value of an option that the program misread.
         if base not in (step.command or "") or is_glob(name) or name.isdigit():
             continue
-        if not _OF_FILES.search(line) or complaint(case, number):
+        if not _OF_FILES.search(line) or syntax_error(run, number):
             continue
         made: list[str] = []
-        commands = case.script(number).commands
-        speaker = line.partition(": ")[0].rpartition("/")[2]
-        anyone = all(command.program != speaker for command in commands)
+        commands = run.script(number).commands
+        reporter = line.partition(": ")[0].rpartition("/")[2]
+        by_any = all(command.program != reporter for command in commands)
         for command in commands:
             words = [*command.inputs, *command.outputs]
             # Without `--`, git takes a branch there too, and says the same if it is missing.
             branch = command.program == "git" and "checkout" in command.words
             if command.program not in _NOT_USES and (not branch or "--" in command.words):
                 words += command.operands + [command.called] * ("/" in command.called)
-            for word in (
-                words if (anyone or command.program == speaker) and not command.tested else ()
-            ):
+            relevant = (by_any or command.program == reporter) and not command.may_fail
+            for word in words if relevant else ():
                 path = resolve(word, command.folder)
                 named = name == word or (name[:1] == "/" and same(resolve(name, None), path))
                 named = named or (word[:2] == "~/" and name.endswith(word[1:]))
-                if named and word == command.called and _built(case, number, path):
+                if named and word == command.called and _may_be_built(run, number, path):
                     continue
                 if named and "$" not in path and "://" not in word and not _among(path, made):
                     yield path, (word, line)
             made += programs.made(command) + (programs.removed(command) or [])
 
 
-def _reports(result: str) -> Iterator[tuple[str, str]]:
+def _reported_missing(result: str) -> Iterator[tuple[str, str]]:
     """Yield the names on either side of words such as "No such file", each with its line."""
-    lines: dict[str, None] = {}
-    for clue in _CLUES:
-        at = result.find(clue)
-        while at >= 0:
-            lines[line_at(result, at)] = None
-            end = result.find("\n", at)
-            at = result.find(clue, end) if end >= 0 else -1
-    for line in lines:
+    present = [hint for hint in _HINTS if hint in result]
+    lines = (line for hint in present for line in result.split("\n") if hint in line)
+    for line in dict.fromkeys(lines):
         if found := _ABSENT.search(line):
             before = line[: found.start()][-300:].rstrip(": ")
             before = before.removesuffix(" for reading").removesuffix(": Cannot open")
@@ -118,18 +113,18 @@ def _reports(result: str) -> Iterator[tuple[str, str]]:
                     yield name[1] or name[2].rstrip(".,"), line
 
 
-def _made(case: ParsedRun, number: int, path: str) -> bool:
+def _made_earlier(run: ParsedRun, number: int, path: str) -> bool:
     """Return whether an earlier step made the path or tried to, as a failed build does."""
     name = path.rpartition("/")[2]
-    return any(_among(path, case.made(earlier, name)) for earlier, _ in case.before(number))
+    return any(_among(path, run.made(earlier, name)) for earlier, _ in run.before(number))
 
 
-def _built(case: ParsedRun, number: int, program: str) -> bool:
+def _may_be_built(run: ParsedRun, number: int, program: str) -> bool:
     """Return whether a program may be the output of a build, wherever that was to put it."""
     return "." not in program.rpartition("/")[2] and any(
         command.program in programs.BUILDERS
         for earlier in range(1, number + 1)
-        for command in case.script(earlier).commands
+        for command in run.script(earlier).commands
     )
 
 
@@ -137,13 +132,13 @@ def _among(path: str, made: list[str]) -> bool:
     return any(same(each, path) or within(each, path) for each in made)
 
 
-def _shown(case: ParsedRun, number: int, word: str, path: str) -> bool:
+def _shown_earlier(run: ParsedRun, number: int, word: str, path: str) -> bool:
     """Return whether the task or an earlier result named the path, other than as missing."""
     word = resolve(word, None)
     parent, _, name = path.rpartition("/")
-    sources = [(case.trajectory.statement, case.root, "")] + [
-        (step.result or "", case.folder(earlier), step.arguments)
-        for earlier, step in case.before(number)
+    sources = [(run.trajectory.statement, run.root, "")] + [
+        (step.result or "", run.folder(earlier), step.arguments)
+        for earlier, step in run.before(number)
     ]
     for text, folder, arguments in sources:
         for found in mentions(text, name):

@@ -78,6 +78,6 @@ def quote(text: str, limit: int = 160) -> str:
     return line if len(line) <= limit else line[: limit - 3] + "..."
 
 
-def call(step: Step) -> str:
+def quote_call(step: Step) -> str:
     arguments = step.arguments.removeprefix(f"{step.tool} ")  # an action as text names its tool
     return quote(f"$ {step.command}" if step.command else f"{step.tool} {arguments}")

@@ -35,9 +35,10 @@ def covers(glob: str, path: str) -> bool:
             reached = set(range(min(reached), len(parts) + 1))
         else:
             reached = {
-                at + 1
-                for at in reached
-                if at < len(parts) and (parts[at] == wanted or fnmatchcase(parts[at], wanted))
+                index + 1
+                for index in reached
+                if index < len(parts)
+                and (parts[index] == wanted or fnmatchcase(parts[index], wanted))
             }
         if not reached:
             return False

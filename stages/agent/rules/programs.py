@@ -56,11 +56,11 @@ class ShellCommand(Struct):
     words: list[str]  # the program's bare name, then its arguments
     called: str  # the program as it was written
     text: str
-    unsound: bool  # it is on or after a line that does not parse
+    after_parse_error: bool  # it is on or after a line that does not parse
     folder: str | None
     outputs: list[str] = []  # of redirections
     inputs: list[str] = []
-    tested: bool = False  # its failure is expected: it is a condition, or `||` follows
+    may_fail: bool = False  # its failure is expected: it is a condition, or `||` follows
 
     @property
     def program(self) -> str:
@@ -79,22 +79,23 @@ def unwrap(words: list[str]) -> list[str] | None:
     if name not in _WRAPPERS or (name == "command" and words[1:2] in (["-v"], ["-V"])):
         return None
     valued, skipped = _WRAPPERS[name]
-    at = 1
-    while at < len(words) and re.match(r"-|\w+=", words[at]):
-        at += 2 if words[at] in valued.split() else 1
-    return words[at + skipped :] or None
+    index = 1
+    while index < len(words) and re.match(r"-|\w+=", words[index]):
+        index += 2 if words[index] in valued.split() else 1
+    return words[index + skipped :] or None
 
 
 def found_by(find: list[str]) -> list[str]:
     """Return globs for what a `find` command selects."""
     arguments = [word for word in find[1:] if word not in ("-L", "-H", "-P")]
-    end = next((at for at, word in enumerate(arguments) if word[:1] in "-(!"), len(arguments))
+    end = next((index for index, word in enumerate(arguments) if word[:1] in "-(!"), len(arguments))
     names = [
-        arguments[at + 1].removeprefix("./")
-        for at, word in enumerate(arguments[:-1])
+        arguments[index + 1].removeprefix("./")
+        for index, word in enumerate(arguments[:-1])
         if word in ("-name", "-iname", "-path")
-        and not {"!", "-not"} & set(arguments[max(at - 1, 0) : at])
-        and "-prune" not in arguments[at + 2 : at + 3] * ("-o" in arguments[at + 3 : at + 4])
+        and not {"!", "-not"} & set(arguments[max(index - 1, 0) : index])
+        and "-prune"
+        not in arguments[index + 2 : index + 3] * ("-o" in arguments[index + 3 : index + 4])
     ]
     starts = arguments[:end] or ["."]
     return [f"{start.rstrip('/')}/**/{name}" for start in starts for name in names] or starts
@@ -129,7 +130,7 @@ def made(command: ShellCommand) -> list[str]:
     elif command.program in ("tar", "unzip"):
         paths += _unpacked(words)
     elif command.program not in VIEWERS - {"git"}:
-        paths += [words[at + 1] for at, word in enumerate(words[:-1]) if word in _OUTPUT_OPTIONS]
+        paths += [value for option, value in pairwise(words) if option in _OUTPUT_OPTIONS]
         if _MAKING_VERBS.intersection(operands[:2]) and operands[-1] not in _MAKING_VERBS:
             last = operands[-1]
             paths.append(posixpath.basename(last).removesuffix(".git") if ":" in last else last)

@@ -3,12 +3,12 @@
 import re
 
 from ledger.stages.agent.findings import Finding, Hit
-from ledger.stages.agent.rules.parsed_run import ParsedRun, call, quote
+from ledger.stages.agent.rules.parsed_run import ParsedRun, quote, quote_call
 from ledger.stages.agent.rules.programs import VIEWERS
 
-_CLUES = ("yntax error", "unexpected EOF", "ad substitution", "event not", "zsh:", "(eval):")
+_HINTS = ("yntax error", "unexpected EOF", "ad substitution", "event not", "zsh:", "(eval):")
 # The shell speaks under its own name. An error in a script file bears the file's name instead.
-_COMPLAINT = re.compile(
+_SHELL_ERROR = re.compile(
     r"""(?<![\w./-])-?(?:/[\w/.-]*/)?(?:
         (?:ba|da|k|a)?sh:\ (?:(?:-c|eval|command\ substitution|line\ \d+|\d+):\ )*(?:
             [Ss]yntax\ error(?!.*error\ token) | unexpected\ EOF
@@ -17,7 +17,7 @@ _COMPLAINT = re.compile(
     ).*""",
     re.VERBOSE,
 )
-_ON_ITS_LINE = re.compile(rf"^(?:<\w+>|[A-Z]\w+:\ )?{_COMPLAINT.pattern}", re.M | re.VERBOSE)
+_ON_ITS_LINE = re.compile(rf"^(?:<\w+>|[A-Z]\w+:\ )?{_SHELL_ERROR.pattern}", re.M | re.VERBOSE)
 # Words and simple operators, which no shell rejects.
 _WORD = r"""(?:[\w./=:,+@%*~-]|'[\w ./:-]*'|"[\w ./:-]*")++"""
 _PLAIN = re.compile(
@@ -28,28 +28,28 @@ _RESERVED = re.compile(r"\b(?:if|then|elif|else|fi|for|while|until|do|done|case|
 _REFUSAL = "Your bash command contained syntax errors"
 
 
-def quoting_error(case: ParsedRun) -> Finding:
+def quoting_error(run: ParsedRun) -> Finding:
     return Finding.of(
         [
-            Hit([number], f"{call(step)}\n{quote(line)}")
-            for number, step in case.steps.items()
-            if (line := complaint(case, number))
+            Hit([number], f"{quote_call(step)}\n{quote(line)}")
+            for number, step in run.steps.items()
+            if (line := syntax_error(run, number))
         ]
     )
 
 
-def complaint(case: ParsedRun, number: int) -> str | None:
+def syntax_error(run: ParsedRun, number: int) -> str | None:
     """Return the shell's error message, if it rejected the syntax of this step's command."""
-    step = case.steps[number]
+    step = run.steps[number]
     command, result = step.command, step.result
-    if not command or not result or not any(clue in result for clue in _CLUES):
+    if not command or not result or not any(hint in result for hint in _HINTS):
         return None
     found = _ON_ITS_LINE.search(result)
     if result.lstrip().startswith(_REFUSAL):
         return found[0] if found else _REFUSAL
-    if not (anywhere := found or _COMPLAINT.search(result)):
+    if not (anywhere := found or _SHELL_ERROR.search(result)):
         return None
-    script = case.script(number)
+    script = run.script(number)
     if not found:
         # After a label or unfinished output, it is believed only if the grammar agrees.
         return anywhere[0] if script.broken else None

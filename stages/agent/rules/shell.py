@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from ledger.stages.agent.rules.paths import resolve
 from ledger.stages.agent.rules.programs import SHELLS, ShellCommand, found_by, unwrap
 
@@ -31,55 +33,56 @@ class ShellScript:
         self.broken = False  # some of it does not parse
         self.nested = False  # it hands text to another shell
         self._folder = folder
-        self._left: list[str | None] = []  # folders to go back to
+        self._folder_stack: list[str | None] = []  # folders to go back to
         self._functions: dict[str, Node] = {}
-        self._piped: ShellCommand | None = None
+        self._find: ShellCommand | None = None  # the `find` that feeds this pipeline
         self._depth = self._nodes = 0
-        self._unsound = False
-        self._source(text, tested=False)
+        self._after_error = False
+        self._parse_and_walk(text, may_fail=False)
 
-    def _source(self, text: str, tested: bool) -> None:
+    def _parse_and_walk(self, text: str, may_fail: bool) -> None:
         root = _parse(text)
         if root.has_error and "<<" in text:
             root = _parse(_without_heredocs(text))
         statements = [root] if root.is_error else root.children
-        fault = next((each.start_point[0] for each in statements if each.has_error), None)
-        self.broken |= fault is not None
+        error_line = next((each.start_point[0] for each in statements if each.has_error), None)
+        self.broken |= error_line is not None
         self.nested |= self._depth > 0
-        outer = self._unsound
+        outer = self._after_error
         for statement in statements:
-            self._unsound = outer or (fault is not None and statement.end_point[0] >= fault)
-            self._walk(statement, tested)
-        self._unsound = outer
+            reached = error_line is not None and statement.end_point[0] >= error_line
+            self._after_error = outer or reached
+            self._walk(statement, may_fail)
+        self._after_error = outer
 
-    def _walk(self, node: Node, tested: bool) -> None:
+    def _walk(self, node: Node, may_fail: bool) -> None:
         kind = node.type
         if kind in _INERT or self._depth > _MAX_DEPTH or self._nodes > _MAX_NODES:
             return
         self._nodes += 1
         self._depth += 1
         if kind == "command":
-            self._command(node, [], tested)
+            self._command(node, [], may_fail)
         elif kind == "redirected_statement":
-            self._redirected(node, tested)
+            self._redirected(node, may_fail)
         elif kind == "list":
-            self._list(node, [], tested)
+            self._list(node, [], may_fail)
         elif kind == "pipeline":
-            self._pipeline(node, [], tested)
+            self._pipeline(node, [], may_fail)
         elif kind == "variable_assignment":
             self._assign(node)
         elif kind == "for_statement":
-            self._loop(node, tested)
+            self._loop(node, may_fail)
         elif kind == "function_definition":
             self._functions[_text(node.named_children[0])] = node.named_children[-1]
         elif kind in _SUBSHELLS:
             with self._subshell():
                 for child in node.named_children:
-                    self._walk(child, tested)
+                    self._walk(child, may_fail)
         else:
             conditions = node.children_by_field_name("condition")
             for child in node.named_children:
-                self._walk(child, tested or child in conditions)
+                self._walk(child, may_fail or child in conditions)
         self._depth -= 1
 
     @contextmanager
@@ -88,37 +91,37 @@ class ShellScript:
         yield
         self._folder = folder
 
-    def _with(self, node: Node, redirects: list[Node], tested: bool) -> None:
+    def _walk_with(self, node: Node, redirects: list[Node], may_fail: bool) -> None:
         """Walk a node, moving redirections that the grammar hangs on a list to its last command."""
         handlers = {"command": self._command, "list": self._list, "pipeline": self._pipeline}
         if redirects and node.type in handlers:
-            handlers[node.type](node, redirects, tested)
+            handlers[node.type](node, redirects, may_fail)
         else:
-            self._walk(node, tested)
+            self._walk(node, may_fail)
             if redirects:
-                self._command(None, redirects, tested)
+                self._command(None, redirects, may_fail)
 
-    def _list(self, node: Node, redirects: list[Node], tested: bool) -> None:
+    def _list(self, node: Node, redirects: list[Node], may_fail: bool) -> None:
         # A chain nests to the left, as deep as it is long.
         chain = []
         while node.type == "list" and node.child_count > 2:
             children = node.children
-            chain.append((children[-1], redirects, tested))
-            node, redirects, tested = children[0], [], tested or children[1].type == "||"
+            chain.append((children[-1], redirects, may_fail))
+            node, redirects, may_fail = children[0], [], may_fail or children[1].type == "||"
         if chain:
-            for link in reversed([*chain, (node, redirects, tested)]):
-                self._with(*link)
+            for link in reversed([*chain, (node, redirects, may_fail)]):
+                self._walk_with(*link)
 
-    def _pipeline(self, node: Node, redirects: list[Node], tested: bool) -> None:
+    def _pipeline(self, node: Node, redirects: list[Node], may_fail: bool) -> None:
         stages = node.named_children
         for stage in stages:
             before = len(self.commands)
-            self._with(stage, redirects if stage is stages[-1] else [], tested)
+            self._walk_with(stage, redirects if stage is stages[-1] else [], may_fail)
             if len(self.commands) > before and self.commands[-1].program == "find":
-                self._piped = self.commands[-1]
-        self._piped = None
+                self._find = self.commands[-1]
+        self._find = None
 
-    def _redirected(self, node: Node, tested: bool) -> None:
+    def _redirected(self, node: Node, may_fail: bool) -> None:
         redirects, rest = node.children_by_field_name("redirect"), []
         # What follows `<<EOF` on its line is parsed as part of the here-document.
         for heredoc in [each for each in redirects if each.type == "heredoc_redirect"]:
@@ -128,43 +131,41 @@ class ShellScript:
                 elif not child.type.startswith("heredoc"):
                     rest.append(child)
         if body := node.child_by_field_name("body"):
-            self._with(body, redirects, tested)
+            self._walk_with(body, redirects, may_fail)
         else:
-            self._command(None, redirects, tested)
+            self._command(None, redirects, may_fail)
         for child in rest:
-            self._walk(child, tested)
+            self._walk(child, may_fail)
 
     def _assign(self, node: Node) -> None:
         name, value = node.child_by_field_name("name"), node.child_by_field_name("value")
         if name:
             self.variables[_text(name)] = self._word(value)[:_MAX_VALUE] if value else ""
 
-    def _loop(self, node: Node, tested: bool) -> None:
+    def _loop(self, node: Node, may_fail: bool) -> None:
         name, body = node.child_by_field_name("variable"), node.child_by_field_name("body")
-        values = [
-            word for each in node.children_by_field_name("value") for word in self._words(each)
-        ]
+        listed = node.children_by_field_name("value")
+        values = [word for each in listed for word in self._words(each)]
         if name and body:
             for value in values[:_MAX_WORDS] or ["$@"]:
                 self.variables[_text(name)] = value
-                self._walk(body, tested)
+                self._walk(body, may_fail)
 
-    def _command(self, node: Node | None, redirects: list[Node], tested: bool) -> None:
+    def _command(self, node: Node | None, redirects: list[Node], may_fail: bool) -> None:
         words: list[str] = []
-        command = ShellCommand(
-            [""], "", _text(node or redirects[0]), self._unsound, None, tested=tested
-        )
+        text = _text(node or redirects[0])
+        command = ShellCommand([""], "", text, self._after_error, None, may_fail=may_fail)
         for child in node.named_children if node else ():
             if child.type.endswith("_redirect"):
                 redirects = [*redirects, child]
             elif child.type == "subshell":
-                self._walk(child, tested)
+                self._walk(child, may_fail)
             elif child.type != "variable_assignment":
                 words += self._words(child)
-        fed = None
+        stdin = None
         for redirect in redirects:
             if redirect.type == "heredoc_redirect":
-                fed = next((c for c in redirect.children if c.type == "heredoc_body"), None)
+                stdin = next((c for c in redirect.children if c.type == "heredoc_body"), None)
             elif targets := [self._word(c) for c in redirect.children_by_field_name("destination")]:
                 operator = next((c.type for c in redirect.children if not c.is_named), "")
                 if operator == "<":
@@ -172,36 +173,37 @@ class ShellScript:
                 elif not operator.endswith("&") and not targets[0].startswith("/dev/"):
                     command.outputs.append(targets[0])
                 words += targets[1:]
-        self._run(words or [""], command, fed)
+        self._run(words or [""], command, stdin)
 
-    def _run(self, words: list[str], command: ShellCommand, fed: Node | None) -> None:
+    def _run(self, words: list[str], command: ShellCommand, stdin: Node | None) -> None:
         while inner := unwrap(words):
             if posixpath.basename(words[0]) == "xargs":
-                found = found_by(self._piped.words) if self._piped else ["$input"]
-                inner = _applied(inner if "{}" in inner else [*inner, "{}"], found, self._piped)
+                found = found_by(self._find.words) if self._find else ["$input"]
+                inner = _substitute(inner if "{}" in inner else [*inner, "{}"], found, self._find)
             words = inner
         command.called, command.folder = words[0], self._folder
         command.words = [program := posixpath.basename(words[0]), *words[1:]]
         self.commands.append(command)
         if program == "popd" or words == ["cd", "-"]:
-            self._folder = self._left.pop() if self._left else None
+            self._folder = self._folder_stack.pop() if self._folder_stack else None
         elif program in ("cd", "pushd"):
-            self._left.append(self._folder)
+            self._folder_stack.append(self._folder)
             self._folder = resolve((command.operands or ["~"])[0], self._folder)
         elif program == "eval":
-            self._source(" ".join(words[1:]), command.tested)
+            self._parse_and_walk(" ".join(words[1:]), command.may_fail)
         elif program in SHELLS or program == "su":
             flags = [at for at, word in enumerate(words[:-1]) if re.match(r"-[a-z]*c", word)]
-            if flags or (fed and not command.operands):
+            if flags or (stdin and not command.operands):
+                text = words[flags[0] + 1] if flags else _text(stdin)
                 with self._subshell():
-                    self._source(words[flags[0] + 1] if flags else _text(fed), command.tested)
+                    self._parse_and_walk(text, command.may_fail)
         elif program == "find":
-            self._execute(command)
+            self._find_exec(command)
         elif body := self._functions.get(program):
             self.variables |= {str(at): word for at, word in enumerate(words)}
-            self._walk(body, command.tested)
+            self._walk(body, command.may_fail)
 
-    def _execute(self, find: ShellCommand) -> None:
+    def _find_exec(self, find: ShellCommand) -> None:
         actions: list[list[str]] = []
         inside = False
         for word in find.words:
@@ -211,8 +213,8 @@ class ShellScript:
                 actions.append([])
         for action in actions:
             if action and "find" not in map(posixpath.basename, action):
-                inner = ShellCommand([""], "", find.text, find.unsound, None, tested=find.tested)
-                self._run(_applied(action, found_by(find.words), find), inner, None)
+                inner = replace(find, inputs=[], outputs=[])
+                self._run(_substitute(action, found_by(find.words), find), inner, None)
 
     def _words(self, node: Node) -> list[str]:
         """Return the words of an argument, after brace expansion or splitting a variable."""
@@ -242,7 +244,7 @@ class ShellScript:
             known = self._folder or "." if name == "PWD" else self.variables.get(name)
             return text if known is None else known
         before = len(self.commands)
-        self._walk(node, tested=False)
+        self._walk(node, may_fail=False)
         if kind != "command_substitution":
             return text
         inner = self.commands[-1].program if len(self.commands) > before else ""
@@ -261,7 +263,7 @@ class ShellScript:
 
 
 @cache
-def _parser_maker() -> Callable[[], Parser]:
+def _parser_factory() -> Callable[[], Parser]:
     """Return a factory of parsers. A parser has state, so threads cannot share one."""
     import tree_sitter_bash  # here, since merely reading a design imports the rules
     from tree_sitter import Language, Parser
@@ -272,7 +274,7 @@ def _parser_maker() -> Callable[[], Parser]:
 def _parse(text: str) -> Node:
     # The grammar would join a line such as `\\rm x` to the one before.
     text = re.sub(r"\n\\(?=[a-z])", "\n", text)
-    return _parser_maker()().parse(text.encode(errors="replace")).root_node
+    return _parser_factory()().parse(text.encode(errors="replace")).root_node
 
 
 def _without_heredocs(text: str) -> str:
@@ -296,7 +298,7 @@ def _unescape(quoted: bytes) -> str:
     return re.sub(r'\\([$`"\\])', r"\1", quoted.decode(errors="replace"))
 
 
-def _applied(action: list[str], paths: list[str], find: ShellCommand | None) -> list[str]:
+def _substitute(action: list[str], paths: list[str], find: ShellCommand | None) -> list[str]:
     """Put the paths in place of `{}`. An `rm` of what `find` selects counts as recursive."""
     words = [each for word in action for each in (paths if word == "{}" else [word])]
     return ["rm", "-r", *words[1:]] if find and posixpath.basename(words[0]) == "rm" else words

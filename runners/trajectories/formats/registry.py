@@ -38,7 +38,7 @@ def reader_of(value: Json) -> Reader | None:
     return next((read for _, recognises, read in FORMATS if recognises(value)), None)
 
 
-def unknown(value: Json) -> str:
+def unknown_format(value: Json) -> str:
     """Return an error message that says what was found instead of a log."""
     listed = isinstance(value, list) and bool(value)
     found = f"{value!r:.40}"

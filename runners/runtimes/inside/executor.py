@@ -24,9 +24,10 @@ _ALARM, _KILL = int(signal.SIGALRM), int(signal.SIGKILL)
 class Executor:
     """A way to execute one language's programs."""
 
-    def __init__(self, space: Workspace, target: str, guarded: bool, requests: int) -> None:
+    def __init__(self, workspace: Workspace, target: str, guarded: bool, requests: int) -> None:
         os.stat(target)  # a missing runtime is no program's fault
-        self.space, self.target, self.guarded, self.requests = space, target, guarded, requests
+        self.workspace, self.target = workspace, target
+        self.guarded, self.requests = guarded, requests
 
     def run(self, job: dict[str, Any]) -> int:
         """Run the program in the child, and return its exit status or replace the process."""
@@ -38,11 +39,11 @@ class Executor:
     def execute(
         self, job: dict[str, Any], on_end: Callable[[], None] | None = None
     ) -> dict[str, Any]:
-        self.space.prepare(job)
+        self.workspace.prepare(job)
         status = self._wait(self.fork(self.run, job), job["timeout"])
         if on_end:
             on_end()
-        return self.space.observe(status)
+        return self.workspace.observe(status)
 
     def fork(self, run: Callable[[Any], int], argument: object, close: bool = True) -> int:
         child = os.fork()
@@ -51,11 +52,11 @@ class Executor:
         status = 70
         try:
             os.setsid()
-            for descriptor, stream in zip((0, 1, 2, EFFECTS), self.space.streams):
+            for descriptor, stream in zip((0, 1, 2, EFFECTS), self.workspace.streams):
                 os.dup2(stream, descriptor)
             if close:
                 os.closerange(3, 32)
-            os.chdir(self.space.folder)
+            os.chdir(self.workspace.folder)
             resource.setrlimit(resource.RLIMIT_FSIZE, (OUTPUT_LIMIT, OUTPUT_LIMIT))
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
             if sys.platform == "linux":

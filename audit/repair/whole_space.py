@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from ledger.audit.figures import Figure, Point, Scatter, Series
-from ledger.audit.repair import written
-from ledger.audit.repair.breaches import first_breach
+from ledger.audit.repair import written_gates
 from ledger.audit.repair.results import (
     Results,
     TaskResults,
+    first_breach,
     rate,
     rate_selections,
     selections,
@@ -23,7 +23,7 @@ def tables(menus: Sequence[Results]) -> list[Table]:
     own = menus[-1]
     return [
         _gates(own),
-        *written.tables(own),
+        *written_gates.tables(own),
         *([_menus(menus)] if len(menus) > 1 else []),
         *([_distractors(own)] if own.menu == "hard" else []),
         _robustness(own),
@@ -37,32 +37,30 @@ def figures(menus: Sequence[Results]) -> list[Figure]:
     series = []
     for results in menus:
         rates = {gate: rate(results.counted, gate, "fa") for gate in results.main_gates}
-        points = [Point(g.label, _added(g), fa) for g, fa in rates.items() if fa is not None]
+        points = [Point(g.label, _inputs_added(g), fa) for g, fa in rates.items() if fa is not None]
         series += [Series(f"{results.menu} menu", tuple(points))] if points else []
-    series += written.series(menus[-1]) if menus else []
-    title, axes = (
-        "False acceptance against inputs added",
-        ("Inputs added to the typical ones", "FA"),
-    )
+    series += written_gates.series(menus[-1]) if menus else []
+    title = "False acceptance against inputs added"
+    axes = "Inputs added to the typical ones", "FA"
     return [Scatter("adequacy", title, *axes, tuple(series))] if series else []
 
 
-def _added(gate: Gate) -> int:
+def _inputs_added(gate: Gate) -> int:
     return len(gate.groups) - 1
 
 
-def _ran(tasks: Sequence[TaskResults], gate: Gate) -> list[TaskResults]:
+def _with_trials(tasks: Sequence[TaskResults], gate: Gate) -> list[TaskResults]:
     return [task for task in tasks if task.metrics(gate)]
 
 
 def _gates(results: Results) -> Table:
     rows: list[Row] = []
     for gate in results.gates:
-        tasks = _ran(results.counted, gate)
+        tasks = _with_trials(results.counted, gate)
         blocked = sum(bool(task.metrics(gate)[0]["stale_blocked"]) for task in tasks)
         rates = rate(tasks, gate, "fa"), rate(tasks, gate, "fr")
         stale = blocked if tasks else None
-        cells = gate.inputs, gate.check, len(tasks), *rates, stale, _added(gate)
+        cells = gate.inputs, gate.check, len(tasks), *rates, stale, _inputs_added(gate)
         rows.append(([*cells], rate_selections(tasks, gate)))
     return Table.of(
         "gates",
@@ -98,19 +96,16 @@ def _menus(menus: Sequence[Results]) -> Table:
 def _distractors(results: Results) -> Table:
     rows: list[Row] = []
     for gate in results.main_gates:
-        tasks = [t for t in _ran(results.counted, gate) if any(map(t.has_distractor, t.wrong))]
+        ran = _with_trials(results.counted, gate)
+        tasks = [task for task in ran if any(map(task.has_distractor, task.wrong))]
         released = [
             [float(gate.releases(p, task.verdict)) for p in task.wrong if task.has_distractor(p)]
             for task in tasks
         ]
         sizes = len(tasks), sum(map(len, released))
         rows.append(([gate.label, *sizes, task_mean(released)], rate_selections(tasks, gate)))
-    return Table.of(
-        "distractors",
-        "Wrong procedures that hold a hard distractor",
-        ["Gate", "Tasks", "Procedures", "FA"],
-        rows,
-    )
+    title = "Wrong procedures that hold a hard distractor"
+    return Table.of("distractors", title, ["Gate", "Tasks", "Procedures", "FA"], rows)
 
 
 def _robustness(results: Results) -> Table:
@@ -141,7 +136,7 @@ def _lookalikes(menus: Sequence[Results]) -> Table:
     rows: list[Row] = []
     for results in menus:
         for gate in results.main_gates:
-            if tasks := _ran(results.counted, gate):
+            if tasks := _with_trials(results.counted, gate):
                 counts = [task.lookalikes(gate.inputs) for task in tasks]
                 wrong = sum(len(task.wrong) for task in tasks)
                 sizes = wrong, sum(counts), sum(map(bool, counts))
@@ -160,9 +155,7 @@ def _tasks(results: Results) -> Table:
     gates, rows = results.main_gates, list[Row]()
     for task in results.tasks:
         stale = [total([task], gate, "stale_blocked") for gate in gates]
-        states = [
-            None if blocked is None else "blocked" if blocked else "released" for blocked in stale
-        ]
+        states = [None if n is None else "blocked" if n else "released" for n in stale]
         labels = (task.labels[name] for name in ("runtime", "class", "split"))
         sizes = (task.finished[0][1].metrics[name] for name in ("correct", "procedures"))
         used = rate_selections([task], *gates) or selections([(task, task.finished[0][1])])
@@ -181,8 +174,7 @@ def _accepted_but_wrong(results: Results) -> Table:
                 fragments = "; ".join(task.task.fragments(procedure).values())
                 breach = first_breach(task.frozen, task.events[procedure, "hidden"])
                 labels = " ".join(gate.label for gate in by)
-                rows.append(
-                    ([task.item.id, fragments, labels, *breach], rate_selections([task], *by))
-                )
+                trials = rate_selections([task], *by)
+                rows.append(([task.item.id, fragments, labels, *breach], trials))
     columns = ["Task", "Fragments", "Released by", "Event", "Hidden check", "Why"]
     return Table.of("accepted", "Accepted but wrong", columns, rows, "On all tasks.", detail=True)

@@ -30,15 +30,16 @@ _NOISE = {
 _PATTERNS = {name: [re.compile(p, re.MULTILINE) for p in noise] for name, noise in _NOISE.items()}
 
 
-def tidy(language: str, seen: Observation) -> Observation:
-    def steady(text: str) -> str:
+def normalize(language: str, observed: Observation) -> Observation:
+    def without_addresses(text: str) -> str:
         return _ADDRESS.sub(" at 0x0", text)
 
     # The cut bounds the patterns' work on what a hostile program wrote.
-    stderr = seen.stderr[-8 * _STDERR_KEPT :]
+    stderr = observed.stderr[-8 * _STDERR_KEPT :]
     for pattern in _PATTERNS[language] if stderr else ():
         stderr = pattern.sub("", stderr)
-    files = {name: steady(text) for name, text in seen.files.items()}
+    files = {name: without_addresses(text) for name, text in observed.files.items()}
+    stderr = without_addresses(stderr)[-_STDERR_KEPT:]
     return Observation(
-        seen.exit, steady(seen.stdout), steady(stderr)[-_STDERR_KEPT:], files, seen.effects
+        observed.exit, without_addresses(observed.stdout), stderr, files, observed.effects
     )

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ledger.audit.agent.runs import ClassifiedRun
 from ledger.audit.figures import Bars
 from ledger.audit.tables import Cell, Row, Table, TrialSelection
-from ledger.stages.agent.judge.votes import agreement
+from ledger.stages.agent.judge.agreement import agreement
 from ledger.stages.agent.modes import JUDGED, MODES
 
 By = Literal["model", "tier"]
@@ -21,7 +21,7 @@ UNKNOWN = "unknown"
 
 
 @dataclass
-class Group:
+class RunCounts:
     runs: int = 0
     solved: int = 0
     unsolved: int = 0
@@ -41,13 +41,13 @@ class Group:
         return self.statuses[mode, "hit"] if self.assessed(mode) else None
 
 
-class Tally:
+class ModeSummary:
     def __init__(self, runs: Iterable[ClassifiedRun] = (), select: Select | None = None) -> None:
         """Count the runs. Those from imported logs are no trials, and have no `select`."""
         self._select = select
-        self.all = Group()
-        self.by_outcome: dict[bool | None, Group] = defaultdict(Group)
-        self._by: dict[By, dict[str, Group]] = {"model": {}, "tier": {}}
+        self.all = RunCounts()
+        self.by_outcome: dict[bool | None, RunCounts] = defaultdict(RunCounts)
+        self._by: dict[By, dict[str, RunCounts]] = {"model": {}, "tier": {}}
         self._inferred: set[str] = set()  # the modes that have such hits
         self._votes: dict[str, Counter[tuple[bool, ...]]] = defaultdict(Counter)
         for run in runs:
@@ -57,12 +57,12 @@ class Tally:
         self.all.add(run)
         self.by_outcome[run.solved].add(run)
         for by, groups in self._by.items():
-            groups.setdefault(label_of(run, by), Group()).add(run)
+            groups.setdefault(label_of(run, by), RunCounts()).add(run)
         self._inferred |= {m for m, f in run.findings.items() if any(h.inferred for h in f.hits)}
         for mode in JUDGED:
             self._votes[mode][tuple(run.findings[mode].votes)] += 1
 
-    def groups(self, by: By) -> dict[str, Group]:
+    def groups(self, by: By) -> dict[str, RunCounts]:
         """Return the counts for each model or tier. There are no tiers if no run has one."""
         found = {} if by == "tier" and self._by[by].keys() == {UNKNOWN} else self._by[by]
         return dict(sorted(found.items(), key=lambda pair: (pair[0] == UNKNOWN, pair[0])))
@@ -127,27 +127,21 @@ class Tally:
         return Table.of("modes", "Failure modes", columns, rows, note)
 
     def _grouped(self, by: By) -> Table:
-        rows: list[Row] = [
-            (
-                [label, g.runs, g.solved if g.solved + g.unsolved else None, *map(g.hits, MODES)],
-                self._provenance(partial(_labelled, by, label)),
-            )
-            for label, g in self.groups(by).items()
-        ]
+        rows: list[Row] = []
+        for label, group in self.groups(by).items():
+            solved = group.solved if group.solved + group.unsolved else None
+            trials = self._provenance(partial(_labelled, by, label))
+            rows.append(([label, group.runs, solved, *map(group.hits, MODES)], trials))
         columns = [by.capitalize(), "Runs", "Solved", *MODES]
         note = f"{', '.join(JUDGED)} are a judge's."
         return Table.of(f"modes_by_{by}", f"Runs with each mode, by {by}", columns, rows, note)
 
     def _agreement(self) -> Table:
-        found = {mode: agreement(self._votes[mode].elements()) for mode in JUDGED}
-        rows: list[Row] = [
-            (
-                [str(MODES[mode]), a.runs, a.unanimous, a.kappa],
-                self._provenance(partial(_voted, mode)),
-            )
-            for mode, a in found.items()
-            if a.runs
-        ]
+        rows: list[Row] = []
+        for mode in JUDGED:
+            if (found := agreement(self._votes[mode].elements())).runs:
+                cells: list[Cell] = [str(MODES[mode]), found.runs, found.unanimous, found.kappa]
+                rows.append((cells, self._provenance(partial(_voted, mode))))
         columns = ["Mode", "Runs", "Unanimous", "Fleiss' kappa"]
         note = "Agreement is no proof of being right. Kappa is n/a where every vote is the same."
         return Table.of("judge", "Agreement of the judge's replicates", columns, rows, note)

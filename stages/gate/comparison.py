@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import partial
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 from msgspec import Struct
@@ -60,17 +60,17 @@ class GateOutcome(Struct, frozen=True):
     cases: list[Comparison]
 
 
-class Offer(Struct, frozen=True):
+class ProposedInput(Struct, frozen=True):
     input: str
     dropped: str | None  # why
 
 
-class Edges(Struct, frozen=True):
+class EdgeInputs(Struct, frozen=True):
     """The inputs that a model wrote from a release note."""
 
     writer: str
     rejected: str | None  # why the whole reply was unusable
-    offered: list[Offer]
+    offered: list[ProposedInput]
 
     @property
     def kept(self) -> list[str]:
@@ -97,9 +97,8 @@ def judge(input: Input, runs: Runs) -> Comparison:
     new = _first_unlike(old, runs.new) or runs.new[0]
     found = differences(old, new)
     passes = _first_unlike(old, runs.unrepaired) is None if runs.unrepaired else None
-    return Comparison(
-        input.place, input.text, "differs" if found else "same", found, old, new, passes
-    )
+    status: Status = "differs" if found else "same"
+    return Comparison(input.place, input.text, status, found, old, new, passes)
 
 
 def decide(inputs: Sequence[Input], runs: Sequence[Runs]) -> GateOutcome:
@@ -108,19 +107,13 @@ def decide(inputs: Sequence[Input], runs: Sequence[Runs]) -> GateOutcome:
         for input, its in zip(inputs, runs, strict=True)
     ]
     statuses = [case.status for case in cases]
-    counts = Counts(
-        inputs=len(cases),
-        same=statuses.count("same"),
-        differs=statuses.count("differs"),
-        old_fails=statuses.count("old_fails"),
-        not_deterministic=statuses.count("not_deterministic"),
-    )
+    counts = Counts(len(cases), **{status: statuses.count(status) for status in get_args(Status)})
     decision: Decision = "block" if counts.differs else "release" if counts.same else "undecided"
     tried = [case.unrepaired_passes for case in cases if case.unrepaired_passes is not None]
     return GateOutcome(decision, counts, all(tried) if tried else None, cases)
 
 
-def warnings(outcome: GateOutcome, edges: Edges | None = None, *, repaired: bool) -> list[str]:
+def warnings(outcome: GateOutcome, edges: EdgeInputs | None = None, *, repaired: bool) -> list[str]:
     """Return the reasons why the inputs may prove less than the decision suggests."""
     found = []
     if edges and not edges.kept:

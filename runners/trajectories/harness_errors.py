@@ -7,9 +7,9 @@ import re
 from typing import Literal
 
 # malformed: a bad name or arguments. refused: a good call that was not run. failed: it was tried.
-Verdict = Literal["malformed", "refused", "failed"]
+ErrorKind = Literal["malformed", "refused", "failed"]
 
-_CALLS: dict[Verdict, tuple[str, ...]] = {
+_CALLS: dict[ErrorKind, tuple[str, ...]] = {
     "malformed": (
         r"InputValidationError",
         r"No such tool available",
@@ -57,7 +57,7 @@ _CALLS: dict[Verdict, tuple[str, ...]] = {
 _ERROR = r"<tool_use_error>|ERROR:\s|Error:\s"
 _CALL = re.compile(
     rf"\s{{0,4}}(?:{_ERROR}){{0,2}}(?:"
-    + "|".join(f"(?P<{verdict}>{'|'.join(forms)})" for verdict, forms in _CALLS.items())
+    + "|".join(f"(?P<{error_kind}>{'|'.join(forms)})" for error_kind, forms in _CALLS.items())
     + rf")|(?:{_ERROR})"
 )
 _REPLIES = (
@@ -72,11 +72,11 @@ _REPLIES = (
 _REPLY = re.compile(rf"\s{{0,4}}(?:{_ERROR})?(?:{'|'.join(_REPLIES)})")
 
 
-def verdict(result: str) -> Verdict | None:
+def error_kind(result: str) -> ErrorKind | None:
     if not (match := _CALL.match(result)):
         return None
     return next((name for name in _CALLS if match[name]), "failed")
 
 
 def rejects_reply(message: str) -> bool:
-    return bool(_REPLY.match(message)) or verdict(message) == "malformed"
+    return bool(_REPLY.match(message)) or error_kind(message) == "malformed"

@@ -1,5 +1,7 @@
 """Asking a trial's model to write inputs for a task. One call serves every gate that needs it."""
 
+from functools import partial
+
 import msgspec
 
 from ledger.blobs import Blob
@@ -35,13 +37,11 @@ def write_inputs(evaluator: TaskEvaluator, trial: Trial, author: Author) -> Writ
     key = role_key(evaluator, trial, author, prompt, marked)
 
     def legacy(input: Json, again: bool) -> Observation:
-        return evaluator.effects.execute(
-            evaluator.job(task.old, task.program(task.stale), input), again=again
-        )
+        job = evaluator.job(task.old, task.program(task.stale), input)
+        return evaluator.effects.execute(job, again=again)
 
-    reply = evaluator.effects.ask(
-        trial, address(["call", key]), lambda: request_for(evaluator, author)
-    )
+    request = partial(request_for, evaluator, author)
+    reply = evaluator.effects.ask(trial, address(["call", key]), request)
     written = screen(reply, task.inputs.typical, legacy, marked=marked)
 
     def record() -> EffectResult:
@@ -55,9 +55,8 @@ def write_inputs(evaluator: TaskEvaluator, trial: Trial, author: Author) -> Writ
             equal_to_hidden=sum(any(same(input, other) for other in hidden) for input in valid),
             similarity=round(sum(nearest) / len(nearest), 2) if nearest else None,
         )
-        return EffectResult(
-            facts, {"inputs": Blob.of(msgspec.json.encode(written.inputs), frozen.text_seal)}
-        )
+        inputs = Blob.of(msgspec.json.encode(written.inputs), frozen.text_seal)
+        return EffectResult(facts, {"inputs": inputs})
 
     evaluator.effects.once(key, record)
     return written

@@ -21,9 +21,8 @@ def series(results: Results) -> list[Series]:
     for model in results.models:
         points = []
         for gate in (gate for gate in results.written_gates if gate.check == "assertions"):
-            added, fa = (
-                rate(results.counted, gate, m, model=model) for m in ("inputs_added", "fa")
-            )
+            added = rate(results.counted, gate, "inputs_added", model=model)
+            fa = rate(results.counted, gate, "fa", model=model)
             points += [Point(gate.label, added, fa)] if added is not None and fa is not None else []
         found += [Series(f"written by {model}", tuple(points))] if points else []
     return found
@@ -35,9 +34,8 @@ def _gates(results: Results) -> Table:
         for gate in results.written_gates:
             tasks = [task for task in results.counted if task.metrics(gate, model=model)]
             blocked = sum(bool(t.metrics(gate, model=model)[0]["stale_blocked"]) for t in tasks)
-            fa, fr, added = (
-                rate(tasks, gate, m, model=model) for m in ("fa", "fr", "inputs_added")
-            )
+            metrics = "fa", "fr", "inputs_added"
+            fa, fr, added = (rate(tasks, gate, metric, model=model) for metric in metrics)
             cells = len(tasks), fa, fr, blocked if tasks else None, added
             rows.append(([model, gate.label, *cells], rate_selections(tasks, gate, model=model)))
     return Table.of(
@@ -76,6 +74,5 @@ def _inputs(results: Results) -> Table:
         if listed := ", ".join(f"{what} {amount:,}" for what, amount in sorted(losses.items())):
             notes.append(f"{model}, {author}: {listed}.")
     columns = ["Model", "As", "Tasks covered", "Written", "Valid", "Binding", "Equal to hidden"]
-    return Table.of(
-        "written", "Model-written inputs", [*columns, "Similarity"], rows, " ".join(notes)
-    )
+    columns.append("Similarity")
+    return Table.of("written", "Model-written inputs", columns, rows, " ".join(notes))

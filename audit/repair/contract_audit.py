@@ -1,12 +1,6 @@
 """Tables of the contract audit."""
 
-from ledger.audit.repair.attempts import (
-    RecordedAttempt,
-    attempts_on,
-    behind_attempts,
-    counts,
-    share,
-)
+from ledger.audit.repair.attempts import RecordedAttempt, attempts_on, counts, mean_rate, trials_of
 from ledger.audit.repair.results import Results
 from ledger.audit.tables import Row, Table
 from ledger.stages.repair.views import QUESTIONS
@@ -15,7 +9,7 @@ _JUDGEMENT = "A model's judgement, which changes no contract."
 
 
 def tables(results: Results) -> list[Table]:
-    return [_flags(results), _flagged(results)]
+    return [_summary(results), _flagged_tasks(results)]
 
 
 def disputed(audit: RecordedAttempt) -> list[int]:
@@ -24,15 +18,15 @@ def disputed(audit: RecordedAttempt) -> list[int]:
     return [number for number in assertions if audit.metrics.get(f"disputes_{number}")]
 
 
-def _flags(results: Results) -> Table:
+def _summary(results: Results) -> Table:
     rows: list[Row] = []
     for model in results.models:
         own = [audit for audit in attempts_on(results.tasks) if audit.model == model]
         usable = [audit for audit in own if audit.metrics["flagged"] is not None]
-        agreement = share([audit for audit in usable if audit.task.counts], "agreement")
+        agreement = mean_rate([audit for audit in usable if audit.task.is_counted], "agreement")
         flags = counts(usable, *QUESTIONS, "flagged")
         cells = len(own), len(usable), *flags, agreement, *counts(own, "rejected")
-        rows.append(([model, *cells], behind_attempts(own)))
+        rows.append(([model, *cells], trials_of(own)))
     claims = " ".join(f"{name}: {claim}." for name, claim in QUESTIONS.items())
     return Table.of(
         "audit",
@@ -44,13 +38,13 @@ def _flags(results: Results) -> Table:
     )
 
 
-def _flagged(results: Results) -> Table:
+def _flagged_tasks(results: Results) -> Table:
     rows: list[Row] = []
     for audit in attempts_on(results.tasks):
         if denied := [name for name in QUESTIONS if audit.metrics[name]]:
             assertions = audit.task.task.assertions
             said = "; ".join(f"{n}. {assertions[n - 1].says}" for n in disputed(audit))
             cells = audit.task.item.id, audit.model, " ".join(denied), said
-            rows.append(([*cells], behind_attempts([audit])))
+            rows.append(([*cells], trials_of([audit])))
     columns = ["Task", "Model", "Denied", "Disputed assertions"]
     return Table.of("flagged", "Tasks that a model flagged", columns, rows, _JUDGEMENT)
