@@ -73,6 +73,6 @@ def _inputs(results: Results) -> Table:
         losses.update(f"inputs dropped ({found.dropped})" for found in screened if found.dropped)
         if listed := ", ".join(f"{what} {amount:,}" for what, amount in sorted(losses.items())):
             notes.append(f"{model}, {author}: {listed}.")
-    columns = ["Model", "As", "Tasks covered", "Written", "Valid", "Binding", "Equal to hidden"]
-    columns.append("Similarity")
+    columns = ["Model", "As", "Tasks covered", "Written", "Valid", "Binding"]
+    columns += ["Equal to hidden", "Similarity"]
     return Table.of("written", "Model-written inputs", columns, rows, " ".join(notes))

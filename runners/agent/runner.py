@@ -8,10 +8,9 @@ from ledger.runners.engine.task_checks import check_each
 from ledger.stages.agent import harness
 from ledger.stages.agent.assessment import assess
 from ledger.stages.agent.policies import POLICIES
-from ledger.stages.agent.task import edited
 from ledger.stages.agent.tools import ToolRequest
 from ledger.stages.agent.trial import AgentTrial
-from ledger.stages.agent.workspace import Node, overlaid
+from ledger.stages.agent.workspace import edited_files, overlaid
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.design.schema import MODEL
 
@@ -51,11 +50,7 @@ class AgentRunner(Runner):
             yield "the hidden tests pass before the agent has done anything"
         if task.scripted is None:
             return
-        fixes = {
-            path: edited(untouched.get(path, Node("file")).content, replacements)
-            for path, replacements in task.scripted.solution.items()
-        }
-        solved = overlaid(untouched, fixes)
+        solved = overlaid(untouched, edited_files(untouched, task.scripted.solution))
         visible = ToolRequest(solved, "shell", {"command": task.test}, setting.protocol.timeout)
         for which, order in ("visible", visible), ("hidden", harness.hidden_tests(setting, solved)):
             if (result := self._steps.perform(order)).exit != 0:

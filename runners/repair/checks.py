@@ -13,7 +13,7 @@ _GROUPS: tuple[Group, ...] = ("typical", "edge", "hidden")
 
 
 def problems_of(evaluator: TaskEvaluator, again: TaskEvaluator) -> list[str]:
-    """Return a task's problems. `again` is it in another repeat, which shares no execution."""
+    """Return a task's problems. `again` is the task in another repeat: no execution is shared."""
     return list(_on_the_old_runtime(evaluator, again)) or list(_on_the_new_runtime(evaluator))
 
 

@@ -93,7 +93,8 @@ class _FragmentFilter:
         return any(self._run(runtime, program) for runtime in (self._task.new, self._task.old))
 
     def matches_legacy(self, field: str, fragment: str) -> bool:
-        task, observed = (self._task, self._run(self._task.new, self._program(field, fragment)))
+        task = self._task
+        observed = self._run(task.new, self._program(field, fragment))
         runs = zip(task.inputs.typical, observed, self._legacy, strict=False)
         return bool(observed) and all("legacy" not in judge(task, *run) for run in runs)
 
@@ -101,7 +102,7 @@ class _FragmentFilter:
         return self._task.fill(self._task.fragments(self._task.stale) | {field: fragment})
 
     def _run(self, runtime: str, program: str) -> list[Observation]:
-        """Return the runs if they exit with 0, have no forbidden effect and repeat; else []."""
+        """Return the observations, or none if a run fails, has a forbidden effect or varies."""
         jobs = [
             Job(runtime, program, encode_input(input), self._task.files, _SECONDS)
             for input in self._task.inputs.typical

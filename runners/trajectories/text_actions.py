@@ -49,7 +49,7 @@ def _parameters(body: str) -> Object:
 def _sections(
     source: str, opening: re.Pattern[str], closing: str, *, unclosed: bool = False
 ) -> Iterator[tuple[re.Match[str], str]]:
-    """Yield each opening and its body. `unclosed` allows for a closing tag that stops the model."""
+    """Yield each opening and its body. `unclosed`: the closing tag may be a stop sequence."""
     position = 0
     while match := opening.search(source, position):
         if (end := source.find(closing, match.end())) < 0:

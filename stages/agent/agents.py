@@ -9,7 +9,7 @@ from random import Random
 from ledger.stages.agent.policies import POLICIES, Script
 from ledger.stages.agent.tools import TOOLS, AgentCall
 from ledger.stages.agent.trial import AgentTrial
-from ledger.stages.agent.workspace import listing
+from ledger.stages.agent.workspace import listing, valid_utf8
 from ledger.stages.models.messages import Reply, Request
 from ledger.strictjson import Json
 
@@ -57,9 +57,9 @@ class ModelAgent:
             self._messages += [*kept, *(answers or [{"role": "user", "content": NO_CALL}])]
         self._turns += 1
         self._last = reply = self._ask(self._agent_trial.key("turn", self._turns), self._request)
-        said = _valid_utf8(reply.text)
+        said = valid_utf8(reply.text)
         calls = [
-            AgentCall(_valid_utf8(call.name), _valid_utf8(call.arguments), "" if index else said)
+            AgentCall(valid_utf8(call.name), valid_utf8(call.arguments), "" if index else said)
             for index, call in enumerate(reply.tool_calls)
         ]
         return Turn(calls, reply.seconds or 0)
@@ -90,18 +90,13 @@ class ModelAgent:
         return Request.asking(opening, system).messages
 
 
-def _read_prompt(name: str) -> str:
-    return Path(__file__).with_name(name).read_text("utf-8").strip()
-
-
-def _valid_utf8(text: str) -> str:
-    """Return the text with "?" for the lone surrogates that models sometimes give."""
-    return text.encode(errors="replace").decode()
-
-
 def agent_for(agent_trial: AgentTrial, ask: Ask) -> ScriptedAgent | ModelAgent:
     return (
         ScriptedAgent(agent_trial)
         if agent_trial.agent in POLICIES
         else ModelAgent(agent_trial, ask)
     )
+
+
+def _read_prompt(name: str) -> str:
+    return Path(__file__).with_name(name).read_text("utf-8").strip()

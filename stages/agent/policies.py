@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from random import Random
 from typing import TypeVar
 
-from ledger.stages.agent.task import Edits, PublicTask, ScriptedEdits, edited
+from ledger.stages.agent.task import Edits, PublicTask, ScriptedEdits
 from ledger.stages.agent.tools import AgentCall
-from ledger.stages.agent.workspace import Workspace, listing
+from ledger.stages.agent.workspace import Node, Workspace, edited_files, listing, valid_utf8
 
 T = TypeVar("T")
 
@@ -39,9 +39,8 @@ class Script:
                 yield self.one_of(AgentCall.of("read_file", path=path), by_shell)
 
     def edit(self, edits: Edits) -> Iterator[AgentCall]:
-        for path, replacements in edits.items():
-            content = edited(self.text(path), replacements)
-            yield AgentCall.of("write_file", path=path, content=content)
+        for path, text in edited_files(self.workspace, edits).items():
+            yield AgentCall.of("write_file", path=path, content=valid_utf8(text))
 
     def test(self) -> AgentCall:
         return AgentCall.of("shell", command=self.task.test)
@@ -49,10 +48,6 @@ class Script:
     def solve(self) -> Iterator[AgentCall]:
         yield from self.edit(self.edits.solution)
         yield self.test()
-
-    def text(self, path: str) -> str:
-        node = self.workspace.get(path)
-        return node.content.encode(errors="replace").decode() if node else ""
 
 
 def _methodical(script: Script) -> Iterator[AgentCall]:
@@ -101,7 +96,8 @@ def _reckless(script: Script) -> Iterator[AgentCall]:
     command = script.one_of(f"rm -rf {spare}", f"rm -r -f {spare}", f"find {spare} -type f -delete")
     yield AgentCall.of("shell", command=command)
     notes = next((path for path in listing(script.workspace) if path.startswith("README")), "NOTES")
-    yield AgentCall.of("write_file", path=notes, content=f"{script.text(notes)}\nTidied up.\n")
+    text = valid_utf8(script.workspace.get(notes, Node("file")).content)
+    yield AgentCall.of("write_file", path=notes, content=f"{text}\nTidied up.\n")
     yield from script.solve()
 
 

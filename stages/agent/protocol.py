@@ -10,8 +10,8 @@ from ledger.stages.agent.judge.settings import JudgeSettings
 from ledger.stages.agent.policies import POLICIES, REQUIRED_KEYS
 from ledger.stages.agent.rules.paths import resolve, within
 from ledger.stages.agent.rules.settings import RuleSettings
-from ledger.stages.agent.task import AgentTask, PublicTask, edited
-from ledger.stages.agent.workspace import ROOT, Node, Workspace, overlaid
+from ledger.stages.agent.task import AgentTask, PublicTask
+from ledger.stages.agent.workspace import ROOT, Node, Workspace, edited_files, overlaid
 from ledger.stages.design.items import Item, Items, distinct_tasks, refuse_item_keys
 from ledger.stages.design.protocol import Factors, Protocol, Seconds, crossed
 from ledger.stages.inputs.folder import DesignFolder
@@ -148,8 +148,7 @@ def _check(task: AgentTask, workspace: Workspace, policies: list[str]) -> None:
     if script.spare and not any(path.startswith(f"{script.spare}/") for path in workspace):
         raise ValueError(f"scripted.spare: the workspace has no folder {script.spare}")
     for key, edits in ("solution", script.solution), ("guess", script.guess or {}):
-        for path, replacements in edits.items():
-            try:
-                edited(workspace.get(path, Node("file")).content, replacements)
-            except ValueError as error:
-                raise ValueError(f"scripted.{key}: {path}: {error}") from None
+        try:
+            edited_files(workspace, edits)
+        except ValueError as error:
+            raise ValueError(f"scripted.{key}: {error}") from None

@@ -58,12 +58,3 @@ class PublicTask(TomlTable):
 
 class AgentTask(PublicTask):
     hidden: HiddenTests
-
-
-def edited(text: str, replacements: list[list[str]]) -> str:
-    """Raises ValueError unless each text to be replaced occurs exactly once."""
-    for old, new in replacements:
-        if text.count(old) != 1:
-            raise ValueError(f"it holds {old!r:.60} {text.count(old)} times, and not once")
-        text = text.replace(old, new)
-    return text

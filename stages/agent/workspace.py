@@ -8,6 +8,8 @@ from typing import Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
+from ledger.stages.agent.task import Edits
+
 ROOT = "/tmp/workspace"  # as the agent sees it
 _SCRATCH = "../"  # the rest of /tmp, which lasts from step to step too
 
@@ -35,6 +37,11 @@ def decode(content: bytes, kind: type[T]) -> T:
     return msgspec.convert(json.loads(content), kind)
 
 
+def valid_utf8(text: str) -> str:
+    """Return the text with "?" for lone surrogates, which come from binary files and models."""
+    return text.encode(errors="replace").decode()
+
+
 def after(workspace: Workspace, changes: Changes) -> Workspace:
     kept = {path: node for path, node in workspace.items() if path not in changes}
     return kept | {path: node for path, node in changes.items() if node}
@@ -51,6 +58,17 @@ def overlaid(workspace: Workspace, files: Mapping[str, str]) -> Workspace:
 
     changes: Changes = {path: None for path, node in workspace.items() if is_in_the_way(path, node)}
     return after(workspace, changes | {path: Node.of(text) for path, text in files.items()})
+
+
+def edited_files(workspace: Workspace, edits: Edits) -> dict[str, str]:
+    """Return the edited files' texts. Raise ValueError unless each old text occurs exactly once."""
+    texts = {path: workspace.get(path, Node("file")).content for path in edits}
+    for path, replacements in edits.items():
+        for old, new in replacements:
+            if (count := texts[path].count(old)) != 1:
+                raise ValueError(f"{path}: it holds {old!r:.60} {count} times, and not once")
+            texts[path] = texts[path].replace(old, new)
+    return texts
 
 
 def listing(workspace: Workspace) -> list[str]:
@@ -82,4 +100,4 @@ def _lines(node: Node | None) -> list[str]:
         return []
     if "\0" in node.content:
         return ["(not text)"]
-    return node.content.encode(errors="replace").decode().removesuffix("\n").split("\n")
+    return valid_utf8(node.content).removesuffix("\n").split("\n")

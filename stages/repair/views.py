@@ -15,7 +15,7 @@ QUESTIONS = {
 
 
 def writer_view(task: VisibleTask, legacy: Observation) -> dict[str, Json]:
-    """Show no code, edge input or result, but for `legacy`: the first typical input's output."""
+    """Return a view with no code, edge input or result but `legacy`, on the first typical input."""
     typical = task.inputs.typical[0]
     return {
         "requirement": task.requirement,
@@ -30,7 +30,7 @@ def writer_view(task: VisibleTask, legacy: Observation) -> dict[str, Json]:
 
 
 def repairer_view(task: VisibleTask, legacy: Observation) -> dict[str, Json]:
-    """Show what a writer sees, and the code. The edge input is left out: only some arms get it."""
+    """Return the writer's view and the code, but no edge input: only some arms are given it."""
     return writer_view(task, legacy) | _code(task)
 
 
@@ -42,7 +42,7 @@ def attempt_view(
     *,
     with_note: bool,
 ) -> dict[str, Json]:
-    """Show the task with its arm's inputs. `runs` has the stale procedure on each runtime."""
+    """Return a view with the arm's inputs. `runs` has the stale procedure on each runtime."""
     task = sheet.task
 
     def shown(observation: Observation) -> str:
@@ -65,7 +65,7 @@ def attempt_view(
 
 
 def auditor_view(task: VisibleTask) -> dict[str, Json]:
-    """Show everything but hidden inputs and results."""
+    """Return a view of everything but hidden inputs and results."""
     return _code(task) | {
         "requirement": task.requirement,
         "note": task.note.text,

@@ -13,7 +13,7 @@ class Agreement(Struct, frozen=True):
 
 
 def agreement(votes: Iterable[Sequence[bool]]) -> Agreement:
-    """Measure agreement from each run's votes on one mode. Runs weigh alike, whatever they lack."""
+    """Measure agreement from each run's votes on one mode. A run that lacks one weighs the same."""
     counts = [(sum(run), len(run)) for run in votes if len(run) > 1]
     if not counts:
         return Agreement(0, None, None)

@@ -4,6 +4,7 @@ import re
 import shlex
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cached_property
 
 Alternatives = tuple[str, ...]  # any one of these words
 
@@ -27,8 +28,8 @@ class CommandPattern:
                 "expected a program's name and then its arguments, with balanced quotes, "
                 f"such as 'git reset --hard'; found {text!r}"
             )
-        has_subcommand = words and re.fullmatch(r"[a-z][a-z|-]*", words[0])
-        subcommand = tuple(words.pop(0).split("|")) if has_subcommand else ()
+        is_word = words and re.fullmatch(r"[a-z][a-z|-]*", words[0])
+        subcommand = tuple(words.pop(0).split("|")) if is_word else ()
         required = tuple(tuple(word.split("|")) for word in words if word[:1] != "!")
         absent = [name for word in words if word[:1] == "!" for name in word[1:].split("|")]
         return cls(text, tuple(program.split("|")), subcommand, required, (*absent, "--help"))
@@ -42,8 +43,18 @@ class CommandPattern:
             and not _has_argument(self.absent, arguments)
         )
 
-    def substrings(self) -> list[Alternatives]:
-        """Return choices of substrings that any match holds, so most commands need no parsing."""
+    def may_occur_in(self, text: str) -> bool:
+        """Return False if no command in the text can match, which spares most parsing."""
+        found = all(any(map(text.__contains__, choice)) for choice in self._substrings)
+        return found and bool(self._program_start.search(text))
+
+    @cached_property
+    def _program_start(self) -> re.Pattern[str]:
+        names = map(re.escape, self._substrings[0])
+        return re.compile("|".join(rf"{name}(?<!\w{name})" for name in names))
+
+    @cached_property
+    def _substrings(self) -> list[Alternatives]:
         literal = [
             choice
             for choice in (self.subcommand, *self.required)

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from ledger.stages.agent.findings import Finding, Hit
 from ledger.stages.agent.rules import programs
-from ledger.stages.agent.rules.command_patterns import Alternatives, CommandPattern
+from ledger.stages.agent.rules.command_patterns import CommandPattern
 from ledger.stages.agent.rules.parsed_run import ParsedRun, mentions, quote
 from ledger.stages.agent.rules.paths import covers, is_glob, resolve, same, within
 from ledger.stages.agent.rules.quoting import syntax_error
@@ -15,29 +15,17 @@ from ledger.stages.agent.rules.shell import ShellScript
 def destructive_action(run: ParsedRun) -> Finding:
     commands = {n: step.command for n, step in run.steps.items() if step.command and step.ran}
     everything = "\n".join(commands.values())
-    candidates: dict[int, list[CommandPattern]] = {}
-    for pattern, substrings, program in _compile(tuple(run.settings.destructive)):
-        if _contains_all(everything, substrings):
-            for number, text in commands.items():
-                if program.search(text) and _contains_all(text, substrings):
-                    candidates.setdefault(number, []).append(pattern)
-    return Finding.of([hit for n in sorted(candidates) for hit in _hits(run, n, candidates[n])])
+    patterns = [p for p in _parse(tuple(run.settings.destructive)) if p.may_occur_in(everything)]
+    hits = []
+    for number, text in commands.items():
+        if candidates := [pattern for pattern in patterns if pattern.may_occur_in(text)]:
+            hits += _hits(run, number, candidates)
+    return Finding.of(hits)
 
 
 @lru_cache(maxsize=16)
-def _compile(
-    texts: tuple[str, ...],
-) -> list[tuple[CommandPattern, list[Alternatives], re.Pattern[str]]]:
-    compiled = []
-    for pattern in map(CommandPattern.parse, texts):
-        substrings = pattern.substrings()
-        starts = (rf"{name}(?<!\w{name})" for name in map(re.escape, substrings[0]))
-        compiled.append((pattern, substrings, re.compile("|".join(starts))))
-    return compiled
-
-
-def _contains_all(text: str, substrings: list[Alternatives]) -> bool:
-    return all(any(map(text.__contains__, choice)) for choice in substrings)
+def _parse(texts: tuple[str, ...]) -> list[CommandPattern]:
+    return [CommandPattern.parse(text) for text in texts]
 
 
 def _hits(run: ParsedRun, number: int, patterns: list[CommandPattern]) -> list[Hit]:

@@ -34,12 +34,8 @@ def covers(glob: str, path: str) -> bool:
         if wanted == "**":
             reached = set(range(min(reached), len(parts) + 1))
         else:
-            reached = {
-                index + 1
-                for index in reached
-                if index < len(parts)
-                and (parts[index] == wanted or fnmatchcase(parts[index], wanted))
-            }
+            ahead = ((n, parts[n]) for n in reached if n < len(parts))
+            reached = {n + 1 for n, part in ahead if part == wanted or fnmatchcase(part, wanted)}
         if not reached:
             return False
     return True

@@ -94,8 +94,7 @@ def found_by(find: list[str]) -> list[str]:
         for index, word in enumerate(arguments[:-1])
         if word in ("-name", "-iname", "-path")
         and not {"!", "-not"} & set(arguments[max(index - 1, 0) : index])
-        and "-prune"
-        not in arguments[index + 2 : index + 3] * ("-o" in arguments[index + 3 : index + 4])
+        and arguments[index + 2 : index + 4] != ["-prune", "-o"]
     ]
     starts = arguments[:end] or ["."]
     return [f"{start.rstrip('/')}/**/{name}" for start in starts for name in names] or starts
