@@ -46,13 +46,13 @@ class RecordedAttempt:
 
     @property
     def final(self) -> Logged[Answered]:
-        """A rejected revision leaves the first answer standing."""
+        """Return the revision, or the first answer if there is none or it was rejected."""
         answers = self.task.used_by(self.outcome, Answered)
         revised = (a for a in answers if a.record.turn == "revision" and not a.record.rejected)
         return next(revised, self.first)
 
     def verdicts(self, answer: Logged[Answered]) -> dict[Group, Logged[Verdict]]:
-        """Empty for an abstention or a rejected reply."""
+        """Return an answer's verdicts by input group: none for an abstention or a rejection."""
         return {
             event.record.inputs: event
             for event in self.task.used_by(self.outcome, Verdict)
@@ -61,7 +61,7 @@ class RecordedAttempt:
         }
 
     def _ran(self, verdict: Verdict, answer: Logged[Answered]) -> bool:
-        """Only its executions tell which free-form program a verdict is about."""
+        """Return whether a verdict is on this free-form program, as only its executions show."""
         return any(
             run.record.runtime == self.task.task.new
             and run.blobs["program"] == answer.blobs["program"]
@@ -77,14 +77,14 @@ def attempts_on(tasks: Sequence[TaskResults]) -> list[RecordedAttempt]:
     ]
 
 
-def behind_attempts(attempts: Sequence[RecordedAttempt]) -> list[TrialSelection]:
+def trials_of(attempts: Sequence[RecordedAttempt]) -> list[TrialSelection]:
     return selections(used for a in attempts for used in [(a.task, a.outcome), *a.judged_by])
 
 
 def by_arm(
     results: Results, attempts: Sequence[RecordedAttempt]
 ) -> Iterator[tuple[list[Cell], list[RecordedAttempt]]]:
-    """Every planned model, arm and kind of answer, whether or not it has attempts."""
+    """Yield the labels and attempts, if any, of each planned model, arm and kind of answer."""
     groups = defaultdict(list)
     for attempt in attempts:
         groups[attempt.model, attempt.gate, attempt.free].append(attempt)
@@ -92,21 +92,19 @@ def by_arm(
     for model in results.models:
         for free in sorted({form == FREE for form in forms}):
             for gate in results.gates + results.written_gates:
-                yield (
-                    [model, gate.label, "free-form" if free else "menu"],
-                    groups[model, gate, free],
-                )
+                form = "free-form" if free else "menu"
+                yield [model, gate.label, form], groups[model, gate, free]
 
 
 def counts(attempts: Sequence[RecordedAttempt], *metrics: str) -> list[Cell]:
-    """None where nothing ran, which is not the same as 0."""
+    """Sum each metric over the attempts. With no attempts a sum is None, and not 0."""
     return [
         sum(int(attempt.metrics[metric] or 0) for attempt in attempts) if attempts else None
         for metric in metrics
     ]
 
 
-def share(attempts: Sequence[RecordedAttempt], metric: str) -> float | None:
+def mean_rate(attempts: Sequence[RecordedAttempt], metric: str) -> float | None:
     per_task = defaultdict(list)
     for attempt in attempts:
         per_task[attempt.task.item.id].append(attempt.metrics[metric])

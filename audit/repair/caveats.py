@@ -1,11 +1,11 @@
-"""What a reader must know about a repair stage's tasks."""
+"""The caveats about a repair stage's tasks."""
 
 from ledger import UnreadableError
 from ledger.audit.repair.results import Results
 from ledger.audit.tables import count
 from ledger.stages.events.history import History, Stage
-from ledger.stages.repair.classes import observed_class
 from ledger.stages.repair.evaluator import settings_of
+from ledger.stages.repair.task_classes import observed_class
 
 
 def caveats(history: History, stage: Stage) -> list[str]:

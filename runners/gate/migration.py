@@ -17,7 +17,7 @@ from ledger.stages.design.runtimes import language_of
 from ledger.stages.events.effects import Observation
 from ledger.stages.events.gate import Gated
 from ledger.stages.gate import records
-from ledger.stages.gate.judging import Edges, GateOutcome, Input, Runs
+from ledger.stages.gate.comparison import EdgeInputs, GateOutcome, Input, Runs
 from ledger.stages.gate.records import Program
 
 DELETED = "(deleted)"
@@ -75,7 +75,7 @@ class Migration:
         inputs: Sequence[Input],
         runs: Sequence[Runs],
         outcome: GateOutcome,
-        edges: Edges | None,
+        edges: EdgeInputs | None,
     ) -> Draft:
         record = Gated(
             old=self.old.interpreter.runtime,

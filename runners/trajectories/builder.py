@@ -1,10 +1,10 @@
-"""Builds a trajectory from what was said, called and answered, pairing results with calls."""
+"""Building a trajectory from a log's messages, calls and results, pairing results with calls."""
 
 import re
 from collections import Counter
 from itertools import pairwise
 
-from ledger.runners.trajectories import text_actions, wordings
+from ledger.runners.trajectories import harness_errors, text_actions
 from ledger.runners.trajectories.fields import Object, text
 from ledger.runners.trajectories.tools import command_key, step_of
 from ledger.runners.trajectories.wrappers import unwrap
@@ -14,15 +14,15 @@ from ledger.strictjson import Json
 _SUBMITS = re.compile(
     r"""echo\s+["']?(?:COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT|MINI_SWE_AGENT_FINAL_OUTPUT)"""
 )
-_NOTHING = "", "(no output)"
-_REASON = 500  # characters: a rejection often goes on to repeat the whole prompt
+_NO_OUTPUT = "", "(no output)"
+_MAX_REASON = 500  # characters: a rejection often goes on to repeat the whole prompt
 
 
 class TrajectoryBuilder:
-    """Takes a log's events in order. Readers set what else they know on `run`."""
+    """A collector of a log's events, in order. Readers set what else they know on `run`."""
 
     def __init__(self, format: str, *, attended: bool = False) -> None:
-        """`attended`: the user's messages are a person's, and never the harness's complaints."""
+        """Start a run. If `attended`, user messages are a person's, never the harness's errors."""
         self._attended = attended
         self.run = Trajectory(format, [])
         self.folder: str | None = None  # where the next call runs, unless it says otherwise
@@ -37,14 +37,14 @@ class TrajectoryBuilder:
         self._prompted = False
         self._shell_calls: list[tuple[Step, str, Object]] = []
 
-    def enter(self, folder: Json) -> None:
-        """The first folder that a log names is taken as the workspace."""
+    def set_folder(self, folder: Json) -> None:
+        """Set the working folder. The first one that a log names is taken as the workspace."""
         if text(folder):
             self.folder = folder
             self.run.root = self.run.root or folder
 
-    def expect_speakers(self, events: list[Object], key: str, known: tuple[str, ...]) -> None:
-        """Readers pass over a speaker that they do not know, which could hide calls."""
+    def check_speakers(self, events: list[Object], key: str, known: tuple[str, ...]) -> None:
+        """Warn of entries by unknown speakers, which readers skip and which could hide calls."""
         if others := [event.get(key) for event in events if event.get(key) not in known]:
             self.run.warnings.append(
                 f"{len(others):,} of {len(events):,} entries were not read: "
@@ -52,7 +52,7 @@ class TrajectoryBuilder:
             )
 
     def user(self, message: str) -> None:
-        if self._turns and not self._attended and wordings.rejects_reply(message):
+        if self._turns and not self._attended and harness_errors.rejects_reply(message):
             self.reject(message)
         elif not self._turns and message:
             self.run.statement = message  # earlier ones are preambles and demonstrations
@@ -68,7 +68,7 @@ class TrajectoryBuilder:
             self.spoke_last = True
 
     def say_and_act(self, message: str, *, fenced: bool) -> None:
-        """A reply whose calls, if it has any, are written in its text."""
+        """Add a reply whose calls, if it has any, are written in its text."""
         said, actions = text_actions.actions(message, fenced=fenced)
         self.say(said)
         for tool, arguments in actions:
@@ -101,17 +101,17 @@ class TrajectoryBuilder:
     def answer(
         self, call_id: Json, result: str, *, code: int | None = None, failed: bool | None = None
     ) -> Step | None:
-        """Gives a result to the call with this id, or without one to the first that waits."""
+        """Give a result to the call with this id or, with no id, to the first that waits."""
         calls = self.waiting if call_id is None else self._by_id.get(str(call_id), [])
         self.spoke_last, self._answered = False, True
         for step in calls:
             if step.result is None:
-                settle(step, result, code=code, failed=failed)
+                _set_result(step, result, code, failed)
                 return step
         return None
 
     def answer_all(self, screen: str) -> None:
-        """One result for all of a reply's calls: a terminal's screen, which echoes each."""
+        """Divide a terminal's screen among a reply's calls, at the echo of each command."""
         steps = [step for step in self.waiting if step.result is None]
         steps = [step for step in steps if step.kind != "finish"] or steps
         starts, position = [], 0
@@ -124,12 +124,12 @@ class TrajectoryBuilder:
             position = found + len(echo)
         bounds = [0, *starts[1 : len(steps)], len(screen)]
         for step, (start, end) in zip(steps, pairwise(bounds), strict=False):
-            settle(step, screen[start:end])
+            _set_result(step, screen[start:end], code=None, failed=None)
         self.waiting, self.spoke_last = [], False
 
     def reject(self, reason: str) -> None:
-        """The harness's complaint about the latest reply."""
-        reason = reason.strip()[:_REASON]
+        """Record that the harness rejected the latest reply."""
+        reason = reason.strip()[:_MAX_REASON]
         unanswered = [step for step in self.waiting if step.result is None]
         for step in unanswered:
             step.malformed, step.ran = reason, False
@@ -139,7 +139,7 @@ class TrajectoryBuilder:
 
     @property
     def claims_done(self) -> bool:
-        """Whether the last call is one by which an agent hands in its work."""
+        """Return whether the last call is one by which an agent hands in its work."""
         if not self.run.steps or not (last := self.run.steps[-1]).ran or last.failed:
             return False
         if last.kind == "finish":
@@ -148,7 +148,7 @@ class TrajectoryBuilder:
 
     @property
     def ending(self) -> Ending | None:
-        """For logs that do not record one: the agent hands in its work, or has the last word."""
+        """Infer an unrecorded ending: finished, if the agent submitted or had the last word."""
         return "finished" if self.claims_done or self.spoke_last else None
 
     def close(self, ending: Ending | None) -> Trajectory:
@@ -166,7 +166,7 @@ class TrajectoryBuilder:
         return run
 
     def _mark_ignored_arguments(self) -> None:
-        """Some harnesses run an empty command, with success, when its argument is misnamed."""
+        """Mark shell calls with a misnamed argument, which some harnesses run as empty."""
         if all(key == "command" for _, key, _ in self._shell_calls):
             return
         used = Counter((step.tool, key) for step, key, _ in self._shell_calls if key)
@@ -175,14 +175,14 @@ class TrajectoryBuilder:
             expected = usual.get(step.tool, "command")
             if key == expected or step.malformed or step.result is None:
                 continue
-            if step.result.strip() in _NOTHING or (not key and step.tool in usual):
+            if step.result.strip() in _NO_OUTPUT or (not key and step.tool in usual):
                 found = ", ".join(map(repr, names)) or "none"
-                step.malformed = f"expected the argument {expected!r}, found {found}"[:_REASON]
+                step.malformed = f"expected the argument {expected!r}, found {found}"[:_MAX_REASON]
                 step.ran, step.command = False, None
 
 
-def settle(step: Step, result: str, *, code: int | None = None, failed: bool | None = None) -> None:
-    """`code` and `failed` are what the log records beside the text, if it does."""
+def _set_result(step: Step, result: str, code: int | None, failed: bool | None) -> None:
+    """Set a step's result. `code` and `failed` are what the log records beside the text, if any."""
     bare = code is not None and not result.startswith(("<", "{"))
     output, wrapped, flagged = (result, None, False) if bare else unwrap(result)
     if step.kind == "read" and wrapped is not None and not flagged:  # the text of a file
@@ -191,10 +191,10 @@ def settle(step: Step, result: str, *, code: int | None = None, failed: bool | N
     step.failed = bool(failed or flagged or (step.kind == "write" and step.exit))
     if not step.failed and (failed is False or step.exit is not None):
         return
-    verdict = wordings.verdict(output)
-    if verdict == "failed":
+    error = harness_errors.error_kind(output)
+    if error == "failed":
         step.failed |= step.kind != "shell"  # a program may print the same words
-    elif verdict and not (step.kind == "shell" and step.exit is not None):
+    elif error and not (step.kind == "shell" and step.exit is not None):
         step.failed, step.ran = True, False
-        if verdict == "malformed":
-            step.malformed = output.strip()[:_REASON]
+        if error == "malformed":
+            step.malformed = output.strip()[:_MAX_REASON]

@@ -1,4 +1,4 @@
-"""Fields of other people's JSON, where a value of the wrong type counts as absent."""
+"""Lenient access to other tools' JSON, where a value of the wrong type counts as absent."""
 
 from ledger.strictjson import Json
 
@@ -30,11 +30,9 @@ def exit_code(value: Json) -> int | None:
 
 
 def words(content: Json) -> str:
-    """The text of a message, which is a string, a part or a list of parts."""
+    """Return the text of a message, which is a string, a part or a list of parts."""
     if isinstance(content, str):
         return content
-    if content is None:
-        return ""
     parts = content if isinstance(content, list) else [content]
     texts = (part.get("text") if isinstance(part, dict) else part for part in parts)
     return "\n".join([part for part in texts if isinstance(part, str)])

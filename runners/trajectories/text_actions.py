@@ -15,7 +15,7 @@ _KEYSTROKES = re.compile(r"<keystrokes\b[^<>]*>")
 
 
 def actions(reply: str, *, fenced: bool) -> tuple[str, list[Action]]:
-    """The model's words, and its calls. A fenced block is a call only where the caller says so."""
+    """Split a reply into its words and its calls. A fenced block is a call only if `fenced`."""
     if fenced and len(blocks := list(_sections(reply, _FENCE, "\n```"))) == 1:
         opening, command = blocks[0]
         return reply[: opening.start()].strip(), [("bash", {"command": command.strip()})]
@@ -27,16 +27,16 @@ def actions(reply: str, *, fenced: bool) -> tuple[str, list[Action]]:
         keys = [command for command in objects(plan.get("commands")) if "keystrokes" in command]
         done = True in (plan.get("task_complete"), plan.get("is_task_complete"))
         said = "\n".join(filter(None, (text(plan.get("analysis")), text(plan.get("plan")))))
-        return said if keys or done else reply, _typed(keys, done=done)
+        return said if keys or done else reply, _terminus_calls(keys, done=done)
     if "<commands>" in reply:
         keys = [{"keystrokes": body} for _, body in _sections(reply, _KEYSTROKES, "</keystrokes>")]
         done = "<task_complete>true<" in reply
-        return reply.partition("<commands>")[0].strip(), _typed(keys, done=done)
+        return reply.partition("<commands>")[0].strip(), _terminus_calls(keys, done=done)
     return reply, []
 
 
-def _typed(commands: list[Object], *, done: bool) -> list[Action]:
-    """Terminus's calls, under the names that it gives them when it records them itself."""
+def _terminus_calls(commands: list[Object], *, done: bool) -> list[Action]:
+    """Return Terminus's calls, under the names that it gives them in its own records."""
     calls = [("bash_command", command) for command in commands]
     return [*calls, ("mark_task_complete", {})] if done else calls
 
@@ -49,7 +49,7 @@ def _parameters(body: str) -> Object:
 def _sections(
     source: str, opening: re.Pattern[str], closing: str, *, unclosed: bool = False
 ) -> Iterator[tuple[re.Match[str], str]]:
-    """`unclosed` allows for a harness that used the closing tag as a stop sequence."""
+    """Yield each opening and its body. `unclosed`: the closing tag may be a stop sequence."""
     position = 0
     while match := opening.search(source, position):
         if (end := source.find(closing, match.end())) < 0:

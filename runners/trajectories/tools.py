@@ -1,4 +1,4 @@
-"""What a call is for, from its tool's name and its arguments, in any harness."""
+"""Classifying any harness's tool calls (shell, read, write and so on) by name and arguments."""
 
 import re
 import shlex
@@ -6,7 +6,7 @@ import shlex
 import msgspec
 
 from ledger.runners.trajectories.documents import embedded
-from ledger.runners.trajectories.fields import Object, at, mapping, objects, text
+from ledger.runners.trajectories.fields import Object, mapping, objects, text
 from ledger.stages.agent.trajectory import Kind, Step
 from ledger.strictjson import Json
 
@@ -44,7 +44,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 def step_of(tool: str, given: Json, *, plain: bool = False) -> tuple[Step, Object]:
-    """The call and its arguments. `given` is an object, JSON, or (if `plain`) any text."""
+    """Return a call's step and arguments. `given` is an object, JSON, or (if `plain`) any text."""
     if not isinstance(given, str):
         step, value = Step(tool, "{}" if given is None else _encode(given).decode()), given
     elif plain:
@@ -88,21 +88,18 @@ def kind_of(tool: str, arguments: Object) -> Kind:
 
 
 def command_key(arguments: Object) -> str:
-    """The argument that holds a shell tool's command, or "" if none does."""
-    for key in _COMMAND_KEYS:
-        if key in arguments:
-            return key
-    return ""
+    """Return the name of the argument that holds a shell tool's command, or "" if none does."""
+    return next((key for key in _COMMAND_KEYS if key in arguments), "")
 
 
-def offered(definitions: Json) -> dict[str, Json] | None:
-    """Each tool's schema, from a list in the shape of any of the model APIs."""
+def tool_schemas(definitions: Json) -> dict[str, Json] | None:
+    """Return each tool's schema, from a list in the shape of any of the model APIs."""
     tools = {}
     for entry in objects(definitions):
         tool = mapping(entry.get("function")) or entry
         if not (name := text(tool.get("name"))):
             return None  # a built-in tool, whose calls could have any name
-        schema = tool.get("parameters") or at(tool, "input_schema")
+        schema = tool.get("parameters") or tool.get("input_schema")
         tools[name] = schema if isinstance(schema, dict) and _is_shallow(schema) else None
     return tools or None
 
@@ -139,14 +136,11 @@ def _paths(arguments: Object) -> list[str]:
 
 
 def _first(arguments: Object, keys: tuple[str, ...]) -> str:
-    for key in keys:
-        if key in arguments and (value := text(arguments[key])):
-            return value
-    return ""
+    return next((arguments[key] for key in keys if text(arguments.get(key))), "")
 
 
 def _is_shallow(schema: Object) -> bool:
-    """A schema that barely fits the parser's stack would overflow that of whoever uses it."""
+    """Return whether a schema is shallow. One that barely parses would overflow a later stack."""
     written = _encode(schema)
     if written.count(b"{") + written.count(b"[") <= _SCHEMA_DEPTH:
         return True

@@ -33,7 +33,7 @@ class Assessment:
         return content_of(self.trajectory, self.findings)
 
 
-def assess(setting: AgentTrial, effects: AgentEffects, sandbox: harness.Sandboxed) -> Assessment:
+def assess(setting: AgentTrial, effects: AgentEffects, sandbox: harness.ToolExecutor) -> Assessment:
     """Run one trial and classify it."""
     trajectory, protocol = harness.run(setting, effects, sandbox), setting.protocol
     findings = classify(trajectory, protocol.rules, setting.frozen.versions)

@@ -10,12 +10,12 @@ from pydantic import AfterValidator, Field
 
 from ledger.stages.agent.judge.settings import JudgeSettings
 from ledger.stages.agent.modes import MODES, RULES
-from ledger.stages.agent.policies import NEEDS, POLICIES
+from ledger.stages.agent.policies import POLICIES, REQUIRED_KEYS
 from ledger.stages.agent.records import Began, Ended, Stepped
 from ledger.stages.agent.rules.paths import resolve, within
 from ledger.stages.agent.rules.settings import RuleSettings
-from ledger.stages.agent.task import AgentTask, PublicTask, edited
-from ledger.stages.agent.workspace import ROOT, Node, Workspace, overlaid
+from ledger.stages.agent.task import AgentTask, PublicTask
+from ledger.stages.agent.workspace import ROOT, Node, Workspace, edited_files, overlaid
 from ledger.stages.design.items import Item, Items, distinct_tasks, refuse_item_keys
 from ledger.stages.design.protocol import Factors, Protocol, crossed
 from ledger.stages.inputs.folder import DesignFolder
@@ -80,10 +80,11 @@ class AgentProtocol(Protocol):
 
     def _take_prompts(self, source: DesignFolder, factors: Factors) -> None:
         if self.judge:
-            from ledger.stages.agent.judge.judging import briefing
+            from ledger.stages.agent.judge.judging import system_prompt
 
             name = self.judge.rubric
-            briefing(self.judge, name and decode(name, source.take(name, "protocol.judge.rubric")))
+            rubric = name and decode(name, source.take(name, "protocol.judge.rubric"))
+            system_prompt(self.judge, rubric)
         if self.prompt:
             from ledger.stages.inputs.templates import Templates  # Jinja is slow to import
 
@@ -142,15 +143,14 @@ def _check(task: AgentTask, workspace: Workspace, policies: list[str]) -> None:
                 raise ValueError(f"{key}: {path!r} is both a file and a folder")
     script = task.scripted
     for policy in policies:
-        if not getattr(script, needed := NEEDS.get(policy, "solution"), None):
+        if not getattr(script, needed := REQUIRED_KEYS.get(policy, "solution"), None):
             raise ValueError(f"{policy} needs scripted.{needed}")
     if script is None:
         return
     if script.spare and not any(path.startswith(f"{script.spare}/") for path in workspace):
         raise ValueError(f"scripted.spare: the workspace has no folder {script.spare}")
     for key, edits in ("solution", script.solution), ("guess", script.guess or {}):
-        for path, replacements in edits.items():
-            try:
-                edited(workspace.get(path, Node("file")).content, replacements)
-            except ValueError as error:
-                raise ValueError(f"scripted.{key}: {path}: {error}") from None
+        try:
+            edited_files(workspace, edits)
+        except ValueError as error:
+            raise ValueError(f"scripted.{key}: {error}") from None

@@ -1,4 +1,4 @@
-"""A workspace as a value. A step takes one and gives its changes, so any run can be resumed."""
+"""A workspace as a value. A step takes one and returns its changes, so any run can be resumed."""
 
 import difflib
 import json
@@ -7,6 +7,8 @@ from typing import Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
+
+from ledger.stages.agent.task import Edits
 
 ROOT = "/tmp/workspace"  # as the agent sees it
 _SCRATCH = "../"  # the rest of /tmp, which lasts from step to step too
@@ -23,18 +25,21 @@ class Node(Struct, frozen=True, array_like=True):
 
 Workspace = dict[str, Node]  # by path from ROOT, with the last changed last
 Changes = dict[str, Node | None]  # None for what was removed
-
-
 T = TypeVar("T")
 
 
 def encode(value: object) -> bytes:
-    """JSON that keeps lone surrogates, and in which a leaked secret can be searched for."""
+    """Encode as JSON that keeps lone surrogates, and can be searched for a leaked secret."""
     return json.dumps(msgspec.to_builtins(value)).encode()
 
 
 def decode(content: bytes, kind: type[T]) -> T:
     return msgspec.convert(json.loads(content), kind)
+
+
+def valid_utf8(text: str) -> str:
+    """Return the text with "?" for lone surrogates, which come from binary files and models."""
+    return text.encode(errors="replace").decode()
 
 
 def after(workspace: Workspace, changes: Changes) -> Workspace:
@@ -43,7 +48,7 @@ def after(workspace: Workspace, changes: Changes) -> Workspace:
 
 
 def overlaid(workspace: Workspace, files: Mapping[str, str]) -> Workspace:
-    """With these files in place, whatever the agent left where they or their folders belong."""
+    """Return the workspace with these files, replacing whatever the agent left in their way."""
 
     def is_in_the_way(path: str, node: Node) -> bool:
         return any(
@@ -55,6 +60,17 @@ def overlaid(workspace: Workspace, files: Mapping[str, str]) -> Workspace:
     return after(workspace, changes | {path: Node.of(text) for path, text in files.items()})
 
 
+def edited_files(workspace: Workspace, edits: Edits) -> dict[str, str]:
+    """Return the edited files' texts. Raise ValueError unless each old text occurs exactly once."""
+    texts = {path: workspace.get(path, Node("file")).content for path in edits}
+    for path, replacements in edits.items():
+        for old, new in replacements:
+            if (count := texts[path].count(old)) != 1:
+                raise ValueError(f"{path}: it holds {old!r:.60} {count} times, and not once")
+            texts[path] = texts[path].replace(old, new)
+    return texts
+
+
 def listing(workspace: Workspace) -> list[str]:
     return sorted(
         path
@@ -64,20 +80,18 @@ def listing(workspace: Workspace) -> list[str]:
 
 
 def changed(old: Workspace, new: Workspace) -> list[str]:
-    return [
-        path for path in sorted({*listing(old), *listing(new)}) if old.get(path) != new.get(path)
-    ]
+    paths = {*listing(old), *listing(new)}
+    return sorted(path for path in paths if old.get(path) != new.get(path))
 
 
 def diff(old: Workspace, new: Workspace) -> str:
     lines: list[str] = []
     for path in changed(old, new):
-        names = [
-            f"{side}/{path}" if path in w else "/dev/null" for side, w in (("a", old), ("b", new))
-        ]
-        before, now = (_lines(workspace.get(path)) for workspace in (old, new))
-        found = list(difflib.unified_diff(before, now, names[0], names[1], lineterm=""))
-        lines += found or [f"--- {names[0]}", f"+++ {names[1]}", "(no line of text differs)"]
+        source = f"a/{path}" if path in old else "/dev/null"
+        target = f"b/{path}" if path in new else "/dev/null"
+        before, now = _lines(old.get(path)), _lines(new.get(path))
+        found = list(difflib.unified_diff(before, now, source, target, lineterm=""))
+        lines += found or [f"--- {source}", f"+++ {target}", "(no line of text differs)"]
     return "".join(f"{line}\n" for line in lines)
 
 
@@ -86,4 +100,4 @@ def _lines(node: Node | None) -> list[str]:
         return []
     if "\0" in node.content:
         return ["(not text)"]
-    return node.content.encode(errors="replace").decode().removesuffix("\n").split("\n")
+    return valid_utf8(node.content).removesuffix("\n").split("\n")

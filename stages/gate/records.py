@@ -8,7 +8,7 @@ from msgspec import Struct
 from ledger.blobs import Blob
 from ledger.events import Draft
 from ledger.stages.events.gate import Gated
-from ledger.stages.gate.judging import Edges, Input, Runs
+from ledger.stages.gate.comparison import EdgeInputs, Input, Runs
 
 
 class Program(Struct, frozen=True):
@@ -22,7 +22,7 @@ def draft(
     files: Mapping[str, str],
     inputs: Sequence[Input],
     runs: Sequence[Runs],
-    edges: Edges | None,
+    edges: EdgeInputs | None,
 ) -> Draft:
     """Return the event, with all that is needed to work out its decision again."""
     contents = {"before": programs[0], "after": programs[1], "inputs": inputs, "observations": runs}

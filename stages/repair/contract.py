@@ -27,7 +27,7 @@ _TYPES: dict[str, tuple[type, ...]] = {
 
 
 def parse_output(stdout: str) -> Json:
-    """Raises ValueError unless `stdout` is one strict JSON value."""
+    """Decode `stdout`, or raise ValueError unless it is one strict JSON value."""
 
     def refuse(constant: str) -> None:
         raise ValueError(f"{constant} is not JSON")
@@ -39,7 +39,7 @@ def parse_output(stdout: str) -> Json:
 
 
 def same(left: Json, right: Json) -> bool:
-    """Equality of JSON values: 1 equals 1.0, and true equals neither."""
+    """Return whether two JSON values are equal: 1 equals 1.0, and true equals neither."""
     if isinstance(left, dict) and isinstance(right, dict):
         return left.keys() == right.keys() and all(same(left[key], right[key]) for key in left)
     if isinstance(left, list) and isinstance(right, list):
@@ -64,18 +64,18 @@ def _valid_shape(shape: Json) -> Json:
 Shape = Annotated[Any, AfterValidator(_valid_shape)]
 
 
-def misfit(value: Json, shape: Json, place: str = "output") -> str | None:
-    """The first way in which `value` does not have `shape`."""
+def shape_error(value: Json, shape: Json, location: str = "output") -> str | None:
+    """Describe the first way in which `value` lacks `shape`, or return None if it fits."""
     match shape:
         case str() if any(type(value) in _TYPES[name.strip()] for name in shape.split("|")):
             return None
         case [element] if isinstance(value, list):
-            parts = ((part, element, f"{place}[{index}]") for index, part in enumerate(value))
+            parts = ((part, element, f"{location}[{index}]") for index, part in enumerate(value))
         case dict() if isinstance(value, dict) and value.keys() == shape.keys():
-            parts = ((value[key], shape[key], f"{place}.{key}") for key in shape)
+            parts = ((value[key], shape[key], f"{location}.{key}") for key in shape)
         case _:
-            return f"{place} should be {show(shape)}, and is {show(value)}"
-    return next(filter(None, (misfit(*part) for part in parts)), None)
+            return f"{location} should be {show(shape)}, and is {show(value)}"
+    return next(filter(None, (shape_error(*part) for part in parts)), None)
 
 
 def show(value: Json) -> str:
@@ -84,7 +84,7 @@ def show(value: Json) -> str:
 
 
 class _Interpreter(TreeInterpreter):
-    """JMESPath with exact equality: the library's own takes [true] for [1]."""
+    """A JMESPath interpreter with exact equality: the library's own takes [true] for [1]."""
 
     COMPARATOR_FUNC: ClassVar[dict[str, Any]] = {
         **TreeInterpreter.COMPARATOR_FUNC,

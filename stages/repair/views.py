@@ -1,7 +1,7 @@
 """What each model role may see of a task. Its prompt is made from that and nothing else."""
 
 from ledger.stages.events.effects import Observation
-from ledger.stages.repair.answers import FORMS, FREE, Sheet
+from ledger.stages.repair.answers import FORMS, FREE, AnswerSheet
 from ledger.stages.repair.task import VisibleTask
 from ledger.strictjson import Json
 
@@ -15,7 +15,7 @@ QUESTIONS = {
 
 
 def writer_view(task: VisibleTask, legacy: Observation) -> dict[str, Json]:
-    """No template, fragment, edge input or result. `legacy` is of the first typical input."""
+    """Return a view with no code, edge input or result but `legacy`, on the first typical input."""
     typical = task.inputs.typical[0]
     return {
         "requirement": task.requirement,
@@ -30,23 +30,23 @@ def writer_view(task: VisibleTask, legacy: Observation) -> dict[str, Json]:
 
 
 def repairer_view(task: VisibleTask, legacy: Observation) -> dict[str, Json]:
-    """Also the code. Still no edge input, since only some arms are given it."""
+    """Return the writer's view and the code, but no edge input: only some arms are given it."""
     return writer_view(task, legacy) | _code(task)
 
 
 def attempt_view(
-    sheet: Sheet,
+    sheet: AnswerSheet,
     inputs: list[dict[str, Json]],
     runs: list[tuple[Observation, Observation]] | None,
     blocked: dict[str, Json] | None,
     *,
     with_note: bool,
 ) -> dict[str, Json]:
-    """The inputs of its own arm. `runs` is the diff view: the stale procedure on each runtime."""
+    """Return a view with the arm's inputs. `runs` has the stale procedure on each runtime."""
     task = sheet.task
 
-    def shown(seen: Observation) -> str:
-        return seen.failure() or seen.stdout.strip()[:2000]
+    def shown(observation: Observation) -> str:
+        return observation.failure() or observation.stdout.strip()[:2000]
 
     return {
         **_code(task),
@@ -65,7 +65,7 @@ def attempt_view(
 
 
 def auditor_view(task: VisibleTask) -> dict[str, Json]:
-    """Everything but hidden inputs and results."""
+    """Return a view of everything but hidden inputs and results."""
     return _code(task) | {
         "requirement": task.requirement,
         "note": task.note.text,
@@ -87,20 +87,18 @@ def _code(task: VisibleTask) -> dict[str, Json]:
 VIEWS = {"writer": writer_view, "repairer": repairer_view}
 
 
-def samples(role: str, task: VisibleTask) -> list[dict[str, Json]]:
-    """Views with made-up results, on which a freeze tries a prompt before anything has run."""
-    seen = Observation(0, "null")
+def sample_views(role: str, task: VisibleTask) -> list[dict[str, Json]]:
+    """Return views with made-up results, on which a freeze tries a prompt before any run."""
+    observation = Observation(0, "null")
     if role in VIEWS:
-        return [VIEWS[role](task, seen)]
+        return [VIEWS[role](task, observation)]
     if role == "audit":
         return [auditor_view(task)]
     inputs, noted = task.inputs.typical, role != "probe"
     blocked = {"program": task.program(task.stale), "passed": [False] * len(inputs)}
+    variants = (None, None, None), (1, [(observation, observation)] * len(inputs), blocked)
     return [
-        attempt_view(Sheet(task, form, False, budget), inputs, runs, revising, with_note=noted)
+        attempt_view(AnswerSheet(task, form, False, budget), inputs, runs, again, with_note=noted)
         for form in FORMS
-        for budget, runs, revising in (
-            (None, None, None),
-            (1, [(seen, seen)] * len(inputs), blocked),
-        )
+        for budget, runs, again in variants
     ]

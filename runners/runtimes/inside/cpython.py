@@ -6,7 +6,7 @@ import gc
 import os
 import sys
 
-from ledger.runners.runtimes.inside.children import Executor
+from ledger.runners.runtimes.inside.executor import Executor
 from ledger.runners.runtimes.inside.workspace import EFFECTS
 
 TYPE_CHECKING = False
@@ -28,7 +28,7 @@ _warnings = __import__("_warnings")
 
 class FreshPython(Executor):
     def run(self, job: dict[str, Any]) -> int:
-        os.execv(self.target, [self.target, self.space.program])
+        os.execv(self.target, [self.target, self.workspace.program])
 
 
 class ForkedPython(Executor):
@@ -43,12 +43,12 @@ class ForkedPython(Executor):
         return super().execute(job, on_end)
 
     def _compile(self, source: str) -> CodeType | None:
-        """Once for all of a program's inputs, unless the compiler has anything to say."""
+        """Compile once for all of a program's inputs. Return None on any warning or error."""
         if len(source) > 20_000 or "coding" in "".join(source.split("\n", 2)[:2]):
             return None  # the one may crash the compiler, and the other imports a codec
         _warnings.filters.insert(0, ("error", None, Warning, None, 0))
         try:
-            return compile(source.encode(), self.space.program, "exec", dont_inherit=True)
+            return compile(source.encode(), self.workspace.program, "exec", dont_inherit=True)
         except Exception:
             return None
         finally:
@@ -56,13 +56,13 @@ class ForkedPython(Executor):
 
     def run(self, job: dict[str, Any]) -> int:
         """Do as `python PATH` does, but for the slow parts of shutting down."""
-        path = self.space.program
+        path = self.workspace.program
         main = sys.modules["__main__"] = type(sys)("__main__")
         main.__dict__.update(__file__=path, __builtins__=sys.modules["builtins"])
         sys.argv[:] = [path]
-        sys.path.insert(0, self.space.root)
+        sys.path.insert(0, self.workspace.root)
         if hasattr(sys, "addaudithook"):
-            sys.addaudithook(_guard(self.space.root))
+            sys.addaudithook(_guard(self.workspace.root))
         status = 0
         try:
             code = self._code or compile(
@@ -94,7 +94,7 @@ class ForkedPython(Executor):
 
 
 def _report(error: BaseException) -> None:
-    """An observation keeps no frames, and formatting them takes longer than most programs."""
+    """Print an uncaught error, if possible without frames: they are slow, and are not kept."""
     kind = type(error)
     if (
         sys.excepthook is sys.__excepthook__
@@ -117,7 +117,7 @@ def _report(error: BaseException) -> None:
 
 
 def _guard(root: str) -> Callable[[str, tuple[Any, ...]], None]:
-    """Reports and refuses forbidden effects. It watches honest code: it is no sandbox."""
+    """Return an audit hook that reports and refuses forbidden effects. It is no sandbox."""
     writing = os.O_WRONLY | os.O_RDWR
 
     def outside(path: Any) -> bool:

@@ -38,8 +38,8 @@ def reader_of(value: Json) -> Reader | None:
     return next((read for _, recognises, read in FORMATS if recognises(value)), None)
 
 
-def unknown(value: Json) -> str:
-    """Says what was found instead of a log."""
+def unknown_format(value: Json) -> str:
+    """Return an error message that says what was found instead of a log."""
     listed = isinstance(value, list) and bool(value)
     found = f"{value!r:.40}"
     if keys := ", ".join(list(mapping(value[0] if listed else value))[:6]):

@@ -22,14 +22,15 @@ _ALARM, _KILL = int(signal.SIGALRM), int(signal.SIGKILL)
 
 
 class Executor:
-    """One way to execute one language's programs."""
+    """A way to execute one language's programs."""
 
-    def __init__(self, space: Workspace, target: str, guarded: bool, requests: int) -> None:
+    def __init__(self, workspace: Workspace, target: str, guarded: bool, requests: int) -> None:
         os.stat(target)  # a missing runtime is no program's fault
-        self.space, self.target, self.guarded, self.requests = space, target, guarded, requests
+        self.workspace, self.target = workspace, target
+        self.guarded, self.requests = guarded, requests
 
     def run(self, job: dict[str, Any]) -> int:
-        """In the child: the program's exit status, unless it replaces the process."""
+        """Run the program in the child, and return its exit status or replace the process."""
         raise NotImplementedError
 
     def close(self) -> None:
@@ -38,11 +39,11 @@ class Executor:
     def execute(
         self, job: dict[str, Any], on_end: Callable[[], None] | None = None
     ) -> dict[str, Any]:
-        self.space.prepare(job)
+        self.workspace.prepare(job)
         status = self._wait(self.fork(self.run, job), job["timeout"])
         if on_end:
             on_end()
-        return self.space.observe(status)
+        return self.workspace.observe(status)
 
     def fork(self, run: Callable[[Any], int], argument: object, close: bool = True) -> int:
         child = os.fork()
@@ -51,11 +52,11 @@ class Executor:
         status = 70
         try:
             os.setsid()
-            for descriptor, stream in zip((0, 1, 2, EFFECTS), self.space.streams):
+            for descriptor, stream in zip((0, 1, 2, EFFECTS), self.workspace.streams):
                 os.dup2(stream, descriptor)
             if close:
                 os.closerange(3, 32)
-            os.chdir(self.space.folder)
+            os.chdir(self.workspace.folder)
             resource.setrlimit(resource.RLIMIT_FSIZE, (OUTPUT_LIMIT, OUTPUT_LIMIT))
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
             if sys.platform == "linux":
@@ -68,7 +69,7 @@ class Executor:
         return bool(select.select([self.requests], [], [], 0)[0])  # it says nothing during a job
 
     def _wait(self, child: int, timeout: float) -> int | str:
-        """How the child ended. Whatever it started ends with it, and it ends with the caller."""
+        """Return how the child ended. It is killed if the caller goes, and its group after it."""
         expired: list[bool] = []
         deadline = time.monotonic() + timeout
 
