@@ -6,13 +6,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich import progress as bars
-from rich.console import Console
-
-from ledger.api.cli.terminal import note
+from ledger.audit.tables import printable
 from ledger.runners.progress import Progress
 
 _SECONDS_BETWEEN_LINES = 10
+
+
+def note(text: str) -> None:
+    """Write progress or a warning to standard error."""
+    sys.stderr.write(f"{printable(text)}\n")  # in one piece, since threads share it
 
 
 class TerminalProgress(Progress):
@@ -27,6 +29,9 @@ class TerminalProgress(Progress):
 
 @contextmanager
 def _bar(title: str, total: int, done: int) -> Iterator[Callable[[], None]]:
+    from rich import progress as bars
+    from rich.console import Console
+
     columns = (
         bars.TextColumn("{task.description:<26}", markup=False),
         bars.BarColumn(),

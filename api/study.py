@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from ledger.api.use_cases.authoring import Authoring
+from ledger import CheckError
 from ledger.api.use_cases.base import StrPath
 from ledger.api.use_cases.classifying import Classifying
 from ledger.api.use_cases.drafting import Drafting
@@ -16,8 +16,11 @@ from ledger.api.use_cases.reading import Reading
 from ledger.api.use_cases.running import Running
 from ledger.api.use_cases.verification import Verifying, read_trust_anchors
 
+if TYPE_CHECKING:
+    from ledger.api.use_cases.analysis import AnalysisResult
 
-class Study(Drafting, Authoring, Running, Reading, Verifying, Keys, Gating, Classifying):
+
+class Study(Drafting, Running, Reading, Verifying, Keys, Gating, Classifying):
     """A study's folder, or a bundle that `export` wrote.
 
         study = ledger.Study.create("my-study", template="python")
@@ -28,6 +31,25 @@ class Study(Drafting, Authoring, Running, Reading, Verifying, Keys, Gating, Clas
     Each result's `to_dict()` is what its command prints with `--json`. Errors are subclasses of
     `ledger.LedgerError`, and have the command's messages.
     """
+
+    def demo(self, name: Literal["migration", "agents"] | None = None) -> AnalysisResult:
+        """Copy a shipped study here, and take it from design to result. Calling it again resumes.
+
+        By default that is the migration study, or the agents study if runtimes cannot be fetched.
+        """
+        from ledger.runners.runtimes.install import FetchError
+
+        folder = self.path or Path()
+        if name != "agents":
+            try:
+                return self._run_shipped("migration", folder / "base.toml")
+            except FetchError as error:
+                if name:
+                    raise
+                instead = "So the agents study runs instead, since it needs no download."
+                self.progress.note(f"{error}\n{instead}")
+        # It has a folder of its own, so that both studies can be stages of one log.
+        return self._run_shipped("agents", folder / "agents" / "agents.toml")
 
     def serve(
         self,
@@ -59,3 +81,18 @@ class Study(Drafting, Authoring, Running, Reading, Verifying, Keys, Gating, Clas
         from ledger.api.web.http.tokens import add_token
 
         return add_token(Path(file), name, scope)
+
+    def _run_shipped(self, name: str, design: Path) -> AnalysisResult:
+        from ledger.stages import shipped
+
+        shipped.copy(shipped.STUDIES / name, design.parent)
+        self.init()
+        if (stage := design.stem) not in [each.stage for each in self.status().stages]:
+            if name == "migration":
+                self.lock(design)  # adds this platform, if it is new
+            if problems := self.check(design).problems:
+                raise CheckError("\n".join(problems))
+        self.progress.note(f"Froze {stage} as event {self.freeze(design).event}")
+        self.run(stage)
+        self.reveal(stage)
+        return self.analyze(stage)

@@ -31,7 +31,8 @@ def wrap(text: str, first: str = "") -> str:
 def _rows(table: Table) -> list[str]:
     from rich.cells import cell_len
 
-    rows = [[one_line(text_of_cell(cell)) for cell in row] for row in [table.columns, *table.rows]]
+    rows = [[one_line(text_of_cell(cell)) for cell in row] for row in table.rows]
+    rows.insert(0, list(map(one_line, table.columns)))
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
     numeric = [table.numeric(index) for index in range(len(widths))]

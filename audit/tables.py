@@ -53,6 +53,13 @@ class Table(Struct, frozen=True):
         return bool(self.rows) and not any(isinstance(row[column], str) for row in self.rows)
 
 
+class Section(Struct, frozen=True):
+    """A titled list of sentences."""
+
+    title: str
+    lines: list[str]
+
+
 def number(value: float | None) -> str:
     """Format with three decimals, or three significant digits if those would hide the value."""
     if value is None:

@@ -12,9 +12,11 @@ import typer
 from pydantic.fields import FieldInfo
 
 from ledger.api.cli import app
+from ledger.stages import registry
 from ledger.stages.agent.task import AgentTask
+from ledger.stages.design.protocol import Protocol
 from ledger.stages.design.schema import Design
-from ledger.stages.inputs.toml import TomlTable
+from ledger.stages.inputs.toml import TomlTable, tables_in
 from ledger.stages.repair.task import RepairTask
 
 NOTICE = "<!-- Written by docs/generate.py. Change the source, then run `make docs`. -->"
@@ -67,7 +69,7 @@ def _table(title: str, path: str, table: type[TomlTable]) -> Iterator[str]:
     for key, field in fields.items():
         inner, shape = f"{path}.{key}".lstrip("."), getattr(field.annotation, "__origin__", None)
         header = {list: f"[[{inner}]]", dict: f"[{inner}.NAME]"}.get(shape, f"[{inner}]")
-        for nested in _tables_in(field.annotation):
+        for nested in _protocols() if key == "protocol" else tables_in(field.annotation):
             kinds = get_args(nested.model_fields["kind"].annotation) if key == "protocol" else ()
             suffix = "".join(f' with `kind = "{kind}"`' for kind in kinds)
             yield from _table(f"`{header}`{suffix}", inner, nested)
@@ -85,10 +87,8 @@ def _meanings(table: type[TomlTable]) -> dict[str, str]:
     return found
 
 
-def _tables_in(annotation: Any) -> list[type[TomlTable]]:
-    if inspect.isclass(annotation) and issubclass(annotation, TomlTable):
-        return [annotation]
-    return [table for argument in get_args(annotation) for table in _tables_in(argument)]
+def _protocols() -> list[type[Protocol]]:
+    return [registry.implementation(kind, Protocol) for kind in registry.PROTOCOLS]
 
 
 def _default(field: FieldInfo) -> str:

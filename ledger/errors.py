@@ -28,7 +28,7 @@ class CheckError(LedgerError):
 
 
 class StoppedError(CheckError):
-    """A run stopped early, as when its budget is spent. What finished is kept, and it can resume."""
+    """A run stopped early, as when its budget is spent. What finished is kept, and it resumes."""
 
 
 class UnreadableError(CheckError):

@@ -156,14 +156,18 @@ class Writer:
                     "redacted content; close that program and run the same command again"
                 )
 
+    def remember(self) -> None:
+        """Save the latest checkpoint on this machine now. Appends do so only once a second."""
+        # As in `_remember`: a failure here must not make the appends look failed.
+        with self._store.lock, self._lock, suppress(StorageError), translated(self._store.name):
+            if self._unremembered and self._abandoned(self._store.size()) is None:
+                self._remember(self._catch_up())
+
     def close(self) -> None:
         try:
-            with self._store.lock, self._lock:
-                # As in `_remember`: a failure here must not make the appends look failed.
-                with suppress(StorageError), translated(self._store.name):
-                    if self._unremembered and self._abandoned(self._store.size()) is None:
-                        self._remember(self._catch_up())
-                self._store.close()  # under the lock, since closing folds the WAL into the file
+            self.remember()
+            with self._store.lock, self._lock:  # closing folds the WAL into the file
+                self._store.close()
         finally:
             self._lock.close()
 

@@ -11,8 +11,8 @@ from urllib.parse import parse_qsl, urldefrag, urljoin, urlsplit
 import uvicorn
 from fastapi.testclient import TestClient
 
+import ledger
 from ledger.api.web.app import create_app
-from ledger.stages.events.log import StudyLog
 
 ORIGIN = "http://127.0.0.1"
 
@@ -22,8 +22,9 @@ class Site(TestClient):
 
     def __init__(self, path, scratch):
         scratch.mkdir()
-        self.log = StudyLog.open(path)
-        app, self.follower = create_app(self.log, scratch)
+        self.study = ledger.Study(path)
+        self.log = self.study.log
+        app, self.follower = create_app(self.study, scratch)
         super().__init__(app, base_url=ORIGIN)
 
     def page(self, url, status=200):

@@ -1,6 +1,6 @@
 """The `ledger` command.
 
-Commands import what they need when they run, so that `--help` does not wait for SciPy.
+Each command parses its arguments, calls one method of `Study`, and shows the result.
 """
 
 import atexit

@@ -1,13 +1,14 @@
 """Which study a command is about, and the arguments that commands share."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from ledger import InputError
-from ledger.stages.events.log import StudyLog
-from ledger.store import FILE_NAME
+
+if TYPE_CHECKING:
+    from ledger.api.study import Study
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 DesignFile = Annotated[Path, typer.Argument(metavar="DESIGN", help="A design file, in TOML.")]
@@ -21,28 +22,49 @@ SandboxName = Annotated[
 ]
 Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. It is recorded for good.")]
 StageName = Annotated[str, typer.Argument(metavar="STAGE", help="The name of a frozen stage.")]
+Checkpoints = Annotated[
+    list[Path] | None,
+    typer.Option("--checkpoint", metavar="FILE", help="One kept elsewhere. Repeatable."),
+]
+Key = Annotated[
+    str | None, typer.Option(metavar="VKEY", help="The author's verifier key, or its file.")
+]
 
 
-def find(context: typer.Context) -> Path | None:
-    chosen: Path | None = context.obj
-    if chosen is not None:
-        return chosen
-    here = Path.cwd()
-    return next((folder for folder in (here, *here.parents) if (folder / FILE_NAME).exists()), None)
+def study_of(context: typer.Context, folder: Path | None = None) -> "Study":
+    """Return the study that a command is about, which is closed when the command ends."""
+    from ledger.api.study import Study
+
+    return context.with_resource(Study.nearest(folder or context.obj, progress=True))
 
 
-def open_study(context: typer.Context) -> StudyLog:
-    """The study's log, which is closed when the command ends."""
-    if (place := find(context)) is None:
-        raise InputError(
-            f"there is no study in {Path.cwd()} or above it; start one with `ledger init`, "
-            "or name one with -C"
-        )
-    return context.with_resource(StudyLog.open(place))
+def pairs(option: str, form: str, texts: list[str] | None) -> dict[str, list[str]]:
+    """Read a repeated option of the `form` NAME=VALUE, as the values given for each name."""
+    found: dict[str, list[str]] = {}
+    for text in texts or ():
+        name, sign, value = (part.strip() for part in text.partition("="))
+        if not (name and sign):
+            raise InputError(f"{option} takes {form}, not {text!r}")
+        if value not in found.setdefault(name, []):
+            found[name].append(value)
+    return found
+
+
+def levels(option: str, texts: list[str] | None) -> dict[str, str | bool | int | float]:
+    """Read a repeated option that gives one level of each factor."""
+    given = pairs(option, "FACTOR=LEVEL", texts)
+    for factor, values in given.items():
+        if len(values) > 1:
+            raise InputError(f"{option} gives {factor} {len(values)} levels, and takes one")
+    return {factor: values[0] for factor, values in given.items()}
+
+
+def input_paths(context: typer.Context, paths: list[Path] | None) -> list[Path]:
+    return [input_path(context, path) for path in paths or ()]
 
 
 def input_path(context: typer.Context, path: Path) -> Path:
-    """A file that the user names, from the current folder or from the one given with -C."""
+    """Return a file that the user names, from the current folder or from the one given with -C."""
     inside = context.obj / path if context.obj is not None else path
     if path.exists() and inside.exists() and not path.samefile(inside):
         raise InputError(f"{path} could mean {path.absolute()} or {inside}; give its full path")

@@ -1,13 +1,33 @@
 """The `classify` command."""
 
+from itertools import chain, repeat
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ledger.api.cli.arguments import AsJson
+from ledger.api.cli.arguments import (
+    AsJson,
+    input_path,
+    input_paths,
+    study_of,
+)
+from ledger.api.cli.terminal import (
+    as_json,
+    emit,
+    note,
+    one_line,
+    say,
+    say_parts,
+)
+from ledger.audit.tables import count
+
+if TYPE_CHECKING:
+    from ledger.api.use_cases.classifying import RunFindings
 
 app = typer.Typer()
+
+_OUTCOMES = {True: "solved", False: "unsolved", None: "no outcome"}
 
 
 @app.command()
@@ -26,7 +46,7 @@ def classify(
     summary: Annotated[
         bool, typer.Option("--summary", help="Print the tables alone, without each run.")
     ] = False,
-    as_json: AsJson = False,
+    json: AsJson = False,
 ) -> None:
     """Say how the runs in other harnesses' logs went wrong. It needs no study, and runs nothing.
 
@@ -35,6 +55,40 @@ def classify(
 
     Example: ledger classify logs/
     """
-    from ledger.api.cli.classifying import classify_logs
+    separators = chain(['{"runs": [\n'], repeat(",\n"))
 
-    raise typer.Exit(classify_logs(context, paths, rules, record, summary, as_json))
+    def show(run: "RunFindings") -> None:
+        for warning in run.warnings:
+            note(f"warning: {one_line(run.source)}: {one_line(warning)}")
+        if not summary:
+            emit(next(separators) + as_json(run)) if json else _say_run(run)
+
+    found = study_of(context).classify(
+        *input_paths(context, paths),
+        rules=rules and input_path(context, rules),
+        record=record,
+        on_run=show,
+    )
+    for unread in found.unread:
+        note(f"error: {one_line(unread.source)}: {one_line(unread.cause)}")
+    if json:
+        emit(next(separators).lstrip(",") + as_json(found).removeprefix('{"runs": [') + "\n")
+    elif found.tables:
+        say_parts(*found.tables)
+    if record:
+        note(f"Recorded {count(found.recorded, 'new observation')}.")
+    raise typer.Exit(2 if found.unread else 0)  # a path with no run is among them
+
+
+def _say_run(run: "RunFindings") -> None:
+    from ledger.stages.agent.assessment import steps_in_words
+    from ledger.stages.agent.modes import MODES
+
+    about = run.format, run.model, count(run.tool_calls, "call"), _OUTCOMES[run.solved]
+    say(one_line(f"{run.source}: {', '.join(filter(None, about))}"))
+    for name, finding in run.modes.items():
+        for hit in finding.hits:
+            steps = f" at {steps_in_words(hit.steps)}" if hit.steps else ""
+            say(f"  {MODES[name]}{', inferred,' * hit.inferred}{steps}")
+            for line in hit.evidence.split("\n"):
+                say(f"      {one_line(line)}")

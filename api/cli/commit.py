@@ -1,19 +1,29 @@
 """Commands that commit to a design."""
 
 import os
-from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ledger.api.cli.arguments import AsJson, DesignFile, Reason, StageName, input_path, open_study
-from ledger.api.cli.plan import plan_facts, say_plan
-from ledger.api.cli.prove import stamped
-from ledger.api.cli.terminal import note, one_line, say, say_json
-from ledger.stages.events.log import StudyLog
+from ledger.api.cli.arguments import (
+    AsJson,
+    DesignFile,
+    Reason,
+    StageName,
+    input_path,
+    study_of,
+)
+from ledger.api.cli.terminal import (
+    note,
+    one_line,
+    say,
+    say_json,
+    say_plan,
+)
 
 if TYPE_CHECKING:
-    from ledger.stages.freeze.authoring import Freeze
+    from ledger.api.use_cases.authoring import FreezeResult, StampResult
 
 app = typer.Typer()
 
@@ -33,9 +43,8 @@ def freeze(
 
     Example: ledger freeze design.toml
     """
-    from ledger.stages.freeze import authoring
-
-    _commit(context, lambda log: authoring.freeze(log, input_path(context, design)), tsa, as_json)
+    study = study_of(context)
+    _show(study.freeze(input_path(context, design), stamp=tsa), study.path, as_json)
 
 
 @app.command()
@@ -53,10 +62,8 @@ def amend(
 
     Example: ledger amend design.toml --reason "The parser missed negative numbers"
     """
-    from ledger.stages.freeze import authoring
-
-    path = input_path(context, design)
-    _commit(context, lambda log: authoring.amend(log, path, reason), tsa, as_json)
+    study = study_of(context)
+    _show(study.amend(input_path(context, design), reason, stamp=tsa), study.path, as_json)
 
 
 @app.command()
@@ -67,57 +74,31 @@ def deviate(
 
     Example: ledger deviate pilot --reason "The provider changed its default model mid-run"
     """
-    from ledger.audit.analysis.timeline import timing
-    from ledger.stages.freeze import authoring
-
-    log = open_study(context)
-    seq = authoring.deviate(log, stage, reason).seq
-    when = timing(log.history().stage(stage), seq)
-    if as_json:
-        say_json({"event": seq, "timing": when})
-    else:
-        say(f"Recorded as event {seq}, {when}.")
+    done = study_of(context).deviate(stage, reason)
+    say_json(done) if as_json else say(f"Recorded as event {done.event}, {done.timing}.")
 
 
-def _commit(
-    context: typer.Context, act: Callable[[StudyLog], "Freeze"], tsa: str | None, as_json: bool
-) -> None:
-    from ledger.stages.freeze import commitments
+def say_stamp(stamp: "StampResult") -> None:
+    say(f"Stamped: events 0 to {stamp.size - 1} existed by {stamp.time:%Y-%m-%d %H:%M:%S} UTC.")
 
-    if tsa is not None:
-        from ledger.runners.anchors.timestamp import require_address
 
-        require_address(tsa)
-    log = open_study(context)
-    freeze = act(log)
-    version, frozen = freeze.version, freeze.version.frozen
+def _show(freeze: "FreezeResult", study: Path | None, as_json: bool) -> None:
     for text in freeze.notes:
         note(text)
-    facts = {"new": freeze.new, "event": version.seq, "version": version.number}
-    if not as_json and not freeze.new:
-        say(f"Stage {frozen.stage} was frozen like this as event {version.seq}. Nothing changed.")
-    elif not as_json:
-        say_plan(frozen)
-        folder = os.path.join(log.folder or "", commitments.FOLDER, commitments.folder_of(version))
-        say(f"\nFrozen as event {version.seq}. Publish {os.path.relpath(folder)}/ before you run.")
-        if version.number > 1:
-            _say_consequences(log, frozen.stage)
-        imported = frozen.design.protocol.EVIDENCE == "imported"
-        say(f"Next: ledger {f'import {frozen.stage} FILE' if imported else f'run {frozen.stage}'}")
-    stamp, sentence = stamped(log, tsa) if tsa is not None else (None, "")
     if as_json:
-        say_json(plan_facts(frozen) | facts | {"manifest": frozen.ref, "stamp": stamp})
-    elif stamp:
-        say(sentence)
-
-
-def _say_consequences(log: StudyLog, name: str) -> None:
-    from ledger.audit.analysis import confirmatory, timeline
-
-    history = log.history()
-    stage = history.stage(name)
-    last = timeline.amendments(stage)[-1]
-    say(f"It came {last.timing}: {last.kept:,} trials kept, {last.superseded:,} superseded.")
-    for claim in confirmatory.reported_hypotheses(history, stage):
-        if claim.late and not claim.superseded:
-            say(one_line(f"{claim.hypothesis.id} is not confirmatory: {claim.late}."))
+        return say_json(freeze)
+    if freeze.new:
+        say_plan(freeze)
+        folder = os.path.relpath(os.path.join(study or "", freeze.folder))
+        say(f"\nFrozen as event {freeze.event}. Publish {folder}/ before you run.")
+        if last := freeze.amendment:
+            say(
+                f"It came {last.timing}: {last.kept:,} trials kept, {last.superseded:,} superseded."
+            )
+        for hypothesis, why in freeze.not_confirmatory.items():
+            say(one_line(f"{hypothesis} is not confirmatory: {why}."))
+        imported = freeze.evidence == "imported"
+        say(f"Next: ledger {f'import {freeze.stage} FILE' if imported else f'run {freeze.stage}'}")
+    else:
+        say(f"Stage {freeze.stage} was frozen like this as event {freeze.event}. Nothing changed.")
+    return say_stamp(freeze.stamp) if freeze.stamp else None

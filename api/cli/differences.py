@@ -6,9 +6,14 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from itertools import islice, zip_longest
 
-from ledger.api.cli.terminal import one_line, say, say_table
+from ledger.api.cli.terminal import (
+    one_line,
+    say,
+    say_parts,
+)
+from ledger.api.use_cases.gating import GateResult
 from ledger.audit.tables import Cell, Table, count
-from ledger.stages.gate.comparison import Comparison, EdgeInputs, GateOutcome
+from ledger.stages.gate.comparison import Comparison, EdgeInputs
 from ledger.stages.repair.contract import parse_output, same
 from ledger.strictjson import Json
 
@@ -20,10 +25,10 @@ _LINES_ALIGNED = 500  # aligning more takes quadratic time
 _ABSENT = "(absent)"
 
 
-def say_outcome(outcome: GateOutcome, old: str, new: str, edges: EdgeInputs | None) -> None:
-    if edges:
+def say_outcome(outcome: GateResult, old: str, new: str) -> None:
+    if edges := outcome.edge_inputs:
         _say_edges(edges)
-    for case in outcome.cases:
+    for case in outcome.inputs:
         place = case.place.capitalize() if case.written_by else f"Input at {case.place}"
         input = f"{place}, {_clipped(case.input, 0, 200)}"
         if case.status == "old_fails":
@@ -31,9 +36,9 @@ def say_outcome(outcome: GateOutcome, old: str, new: str, edges: EdgeInputs | No
             say("\n" + one_line(f"{input}: set aside, as the old program fails ({cause})"))
         elif case.status == "not_deterministic":
             title = f"{input}: set aside, as the old program is not deterministic"
-            say_table(_table(case, title, "one run", "another run"))
+            say_parts(_table(case, title, "one run", "another run"))
         elif case.status == "differs":
-            say_table(_table(case, f"{input}: differs", old, new))
+            say_parts(_table(case, f"{input}: differs", old, new))
     counts = outcome.counts
     usable = count(counts.same + counts.differs, "usable input")
     if edges:

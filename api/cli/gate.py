@@ -1,17 +1,12 @@
 """The `gate` command."""
 
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from ledger import InputError, LedgerError
-from ledger.api.cli.arguments import AsJson, Image, SandboxName, find, input_path, open_study
+from ledger.api.cli.arguments import AsJson, Image, SandboxName, input_path, input_paths, study_of
 from ledger.api.cli.terminal import note, say_json
-
-if TYPE_CHECKING:
-    from ledger.events import Draft
 
 app = typer.Typer()
 
@@ -81,84 +76,38 @@ def gate(
     --inputs inputs.jsonl
     """
     from ledger.api.cli.differences import say_outcome
-    from ledger.api.cli.progress import TerminalProgress
-    from ledger.machine import cores
-    from ledger.runners.gate import regressions
-    from ledger.runners.gate.edges import EdgeWriter
-    from ledger.runners.gate.inputs import read_inputs
-    from ledger.runners.gate.interpreters import locate
-    from ledger.runners.gate.migration import Migration, Side
-    from ledger.runners.gate.programs import read_files, read_program
-    from ledger.runners.gate.writer import connect
-    from ledger.runners.sandboxes.choose import choose
-    from ledger.stages.gate.comparison import decide, warnings
-    from ledger.stages.inputs.text import decode, read_bytes
 
-    if context.obj is not None and not context.obj.exists():
-        raise InputError(f"{context.obj} does not exist; leave -C out to use gate without a study")
-    edge_writer = edges = None
-    if notes and writer is not None:
-        if not (text := decode(str(notes), read_bytes(input_path(context, notes)))).strip():
-            raise InputError(f"--notes {notes} is empty; copy the release note into it")
-        client = connect(writer, writer_url, writer_api or "openai", writer_key_env)
-        context.call_on_close(client.close)
-        edge_writer = EdgeWriter(client, text, edge_inputs or 3)
-    elif {notes, writer, writer_url, writer_api, writer_key_env, edge_inputs, save_inputs} - {None}:
-        raise InputError("edge inputs need both --notes FILE and --writer NAME")
-    if save_inputs:
-        regressions.check_file(save_inputs := input_path(context, save_inputs))
-    progress = TerminalProgress()
-    paths = [input_path(context, path) for path in (before, after or before)]
-    for path in paths:
-        read_bytes(path)  # a mistyped name should not wait for a download
-    cases = read_inputs(input_path(context, inputs), progress)
-    files = read_files([input_path(context, path) for path in file or []], context.obj)
-    box = choose(sandbox, image)
-    interpreters = locate("--old", old, progress), locate("--new", new, progress)
-    first, second = (
-        Side(interpreter, read_program(path, interpreter.runtime.name))
-        for interpreter, path in zip(interpreters, paths, strict=True)
+    before, inputs = input_paths(context, [before, inputs])
+    after, notes, save_inputs = (p and input_path(context, p) for p in (after, notes, save_inputs))
+    result = study_of(context).gate(
+        old=old,
+        new=new,
+        before=before,
+        inputs=inputs,
+        after=after,
+        files=input_paths(context, file),
+        timeout=timeout,
+        workers=workers,
+        sandbox=sandbox,
+        image=image,
+        notes=notes,
+        writer=writer,
+        writer_url=writer_url,
+        writer_api=writer_api,
+        writer_key_env=writer_key_env,
+        edge_inputs=edge_inputs,
+        save_inputs=save_inputs,
     )
-    migration = Migration(first, second, files, box, timeout, workers or cores())
-    runs = migration.execute(cases, progress)
-    outcome = decide(cases, runs)
-    if edge_writer and outcome.decision != "undecided":
-        edges, kept = edge_writer.write(
-            migration, outcome.cases, partial(_record, context), progress
-        )
-        cases, runs = cases + [input for input, _ in kept], runs + [its for _, its in kept]
-        outcome = decide(cases, runs)
-    cautions = warnings(outcome, edges, repaired=after is not None)
-    event = _record(context, migration.draft(cases, runs, outcome, edges))
-    if event is not None:
-        note(f"Recorded in the study as event {event}.")
     if as_json:
-        say_json(
-            {"ok": outcome.decision == "release", "decision": outcome.decision}
-            | {"old": first.name, "new": second.name, "sandbox": box.name, "event": event}
-            | {"counts": outcome.counts, "unrepaired_passes": outcome.unrepaired_passes}
-            | {"warnings": cautions, "inputs": outcome.cases, "edge_inputs": edges}
-        )
+        say_json(result)
     else:
-        say_outcome(outcome, f"{paths[0]} on {first.name}", f"{paths[1]} on {second.name}", edges)
-    for caution in cautions:
-        note(f"warning: {caution}")
-    if save_inputs and edges:
-        added = regressions.save(save_inputs, edges.kept)
-        note(f"New inputs saved in {save_inputs}: {added}.")
-    if outcome.decision == "undecided":
+        say_outcome(result, f"{before} on {result.old}", f"{after or before} on {result.new}")
+    for warning in result.warnings:
+        note(f"warning: {warning}")
+    if result.decision == "undecided":
         note(
-            f"error: {inputs} has no usable input: on each, {before} fails on {first.name} or is "
+            f"error: {inputs} has no usable input: on each, {before} fails on {result.old} or is "
             "not deterministic. If it is slow, raise --timeout. It runs in an empty folder: name "
             "data files with --file, and for installed packages give an interpreter's path"
         )
-    raise typer.Exit(_STATUS[outcome.decision])
-
-
-def _record(context: typer.Context, draft: "Draft") -> int | None:
-    """The decision stands whether or not the study takes it."""
-    try:
-        return open_study(context).writer.append(draft).seq if find(context) else None
-    except LedgerError as error:
-        note(f"Nothing was recorded for {draft.type}: {error}")
-        return None
+    raise typer.Exit(_STATUS[result.decision])

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ledger.api.cli.arguments import AsJson, DesignFile, input_path
+from ledger.api.cli.arguments import AsJson, DesignFile, input_path, study_of
 from ledger.api.cli.terminal import say, say_json
 
 app = typer.Typer()
@@ -22,15 +22,6 @@ def grow(
 
     Example: ledger grow large.toml
     """
-    from ledger.api.cli.progress import TerminalProgress
-    from ledger.runners.engine.runner import RunOptions
-    from ledger.runners.repair.grow import grow
-
-    options = RunOptions(progress=TerminalProgress())
-    path, menus = grow(input_path(context, design), large, hard, options)
-    added = sum(len(found) for task in menus.tasks.values() for found in task.large.values())
-    distractors = sum(len(found) for task in menus.tasks.values() for found in task.hard.values())
-    if as_json:
-        say_json({"tasks": len(menus.tasks), "large": added, "hard": distractors})
-    else:
-        say(f"{path} adds {added:,} fragments, and then {distractors:,} hard distractors.")
+    done = study_of(context).grow(input_path(context, design), large=large, hard=hard)
+    added = f"{done.large:,} fragments, and then {done.hard:,} hard distractors"
+    say_json(done) if as_json else say(f"{done.file} adds {added}.")

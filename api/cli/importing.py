@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from ledger.api.cli.arguments import AsJson, StageName, input_path, open_study
+from ledger.api.cli.arguments import AsJson, StageName, input_path, study_of
 from ledger.api.cli.terminal import note, one_line, say, say_account, say_json
+from ledger.audit.tables import count
 
 app = typer.Typer()
 
@@ -45,28 +46,22 @@ def import_(
 
     Example: ledger import pilot results.csv
     """
-    from ledger.audit.analysis.accounting import account
-    from ledger.audit.tables import count
-    from ledger.runners.importers.importer import import_results
-    from ledger.runners.importers.options import ImportOptions
-
-    options = ImportOptions(
-        levels=levels or [],
+    done = study_of(context).import_results(
+        stage,
+        input_path(context, file),
+        levels=levels or (),
         first_repeat=first_repeat,
         encoding=encoding,
         decimal=decimal,
         timezone=timezone,
         time_column=time_column,
     )
-    log = open_study(context)
-    done = import_results(log, stage, input_path(context, file), options)
-    trials = account(log.history().stage(stage))
     for text in done.notes:
         note(f"note: {one_line(text)}")
     if as_json:
-        say_json({**vars(done), "trials": trials})
+        say_json(done)
         return
     metrics = f" Metrics: {', '.join(done.metrics)}." if done.imported and done.metrics else ""
     skipped = f"; skipped {count(done.skipped, 'row')} already recorded" if done.skipped else ""
     say(one_line(f"Imported {count(done.imported, 'trial')} from {done.file}{skipped}.{metrics}"))
-    say_account(stage, trials)
+    say_account(stage, done.trials)

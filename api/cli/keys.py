@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ledger import InputError
-from ledger.api.cli.arguments import AsJson, open_study
+from ledger.api.cli.arguments import AsJson, study_of
 from ledger.api.cli.terminal import emit, note, say, say_json
 
 app = typer.Typer(
@@ -22,8 +21,8 @@ def show_key(context: typer.Context, as_json: AsJson = False) -> None:
 
     Example: ledger key show
     """
-    *earlier, key = map(str, open_study(context).verify().keys)
-    say_json({"key": key, "earlier": earlier}) if as_json else emit(f"{key}\n")
+    found = study_of(context).key()
+    say_json(found) if as_json else emit(f"{found.key}\n")
 
 
 @app.command("rotate")
@@ -32,9 +31,9 @@ def rotate_key(context: typer.Context, as_json: AsJson = False) -> None:
 
     Example: ledger key rotate
     """
-    key = str(open_study(context).writer.rotate_key())
+    found = study_of(context).rotate_key()
     note("Backups made before now lack the new key: run `ledger key backup FILE` again.")
-    say_json({"key": key}) if as_json else emit(f"{key}\n")
+    say_json(found) if as_json else emit(f"{found.key}\n")
 
 
 @app.command("backup")
@@ -43,12 +42,7 @@ def back_up_key(context: typer.Context, file: KeyFile) -> None:
 
     Example: ledger key backup ~/secrets/my-study.key
     """
-    log = open_study(context)
-    if log.folder and file.resolve().is_relative_to(log.folder.resolve()):
-        raise InputError(f"{file} is inside the study, which you may share; keep keys elsewhere")
-    if file.exists():
-        raise InputError(f"{file} exists; choose another name")
-    log.vault.back_up(file)
+    study_of(context).back_up_key(file)
     say(f"Saved to {file}. Whoever holds it can sign for this study and open what is sealed.")
 
 
@@ -58,8 +52,5 @@ def restore_key(context: typer.Context, file: KeyFile) -> None:
 
     Example: ledger key restore ~/secrets/my-study.key
     """
-    log = open_study(context)
-    log.vault.restore(file)
-    if not log.is_ours():
-        raise InputError(f"{file} is from before the last rotation, and lacks the present key")
+    study_of(context).restore_key(file)
     say("Restored. This machine can now write to the study.")

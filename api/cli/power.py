@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from ledger.api.cli.arguments import AsJson, DesignFile, find, input_path, open_study
-from ledger.api.cli.terminal import say_json, say_list, say_table
+from ledger.api.cli.arguments import AsJson, DesignFile, input_path, study_of
+from ledger.api.cli.terminal import say_json, say_parts
 
 app = typer.Typer()
 
@@ -43,19 +43,13 @@ def power(
 
     Example: ledger power design.toml --rate 0.6 --correlation 0.5 --effect 0.1
     """
-    from ledger.audit.analysis.power import PowerAssumptions, forecast
-    from ledger.audit.verify.study import verify
-    from ledger.runners.engine.dry_run import draft
-
-    asked = PowerAssumptions(effect, target, sd, rate, correlation, pilot)
-    log = open_study(context) if pilot is not None or find(context) else None
-    frozen = draft(input_path(context, design), log).frozen
-    study = verify(log) if log and (pilot is not None or frozen.design.baselines) else None
-    found = forecast(frozen, asked, study)
-    if as_json:
-        say_json(found)
-        return
-    say_table(found.table())
-    say_list("Assumed", found.assumptions)
-    say_list("Left out", found.left_out)
-    say_list("Warnings", found.warnings)
+    found = study_of(context).power(
+        input_path(context, design),
+        effect=effect,
+        power=target,
+        sd=sd,
+        rate=rate,
+        correlation=correlation,
+        pilot=pilot,
+    )
+    say_json(found) if as_json else say_parts(*found.sections())

@@ -1,19 +1,27 @@
 """Commands that prove things about the log."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from ledger import InputError, VerificationError
-from ledger.api.cli.arguments import AsJson, input_path, open_study
-from ledger.api.cli.terminal import emit, note, say, say_json, say_list
-from ledger.api.cli.trust import Checkpoints, Key, read_key, read_trust_anchors
-from ledger.notes import VerifierKey
-
-if TYPE_CHECKING:
-    from ledger import Log
-    from ledger.api.verification import Verification
+from ledger import InputError
+from ledger.api.cli.arguments import (
+    AsJson,
+    Checkpoints,
+    Key,
+    input_path,
+    input_paths,
+    study_of,
+)
+from ledger.api.cli.commit import say_stamp
+from ledger.api.cli.terminal import (
+    emit,
+    note,
+    say,
+    say_json,
+    say_list,
+)
 
 app = typer.Typer()
 
@@ -37,19 +45,14 @@ def verify(
 
     Example: ledger -C study.ledger verify --checkpoint published.txt --key VKEY
     """
-    from ledger.api.verification import Verification
-    from ledger.audit.verify import study
-
-    try:
-        if proof is None:
-            anchors = read_trust_anchors(context, key, checkpoints or [], roots or [])
-            result = Verification.passed(study.verify(open_study(context), anchors))
-        elif checkpoints or roots:
-            raise InputError("--proof goes with --key alone")
-        else:
-            result = _verify_proof(input_path(context, proof), read_key(key))
-    except VerificationError as error:
-        result = Verification.failed(error)
+    study = study_of(context)
+    if proof is None:
+        held, authorities = input_paths(context, checkpoints), input_paths(context, roots)
+        result = study.verify(key=key, checkpoints=held, tsa_roots=authorities)
+    elif checkpoints or roots:
+        raise InputError("--proof goes with --key alone")
+    else:
+        result = study.verify_proof(input_path(context, proof), key)
     if as_json:
         say_json(result)
     else:
@@ -66,7 +69,7 @@ def checkpoint(context: typer.Context, as_json: AsJson = False) -> None:
 
     Example: ledger checkpoint > checkpoint.txt
     """
-    head = open_study(context).verify().checkpoint
+    head = study_of(context).checkpoint()
     say_json(head) if as_json else emit(head.note)
 
 
@@ -80,10 +83,8 @@ def prove(
 
     Example: ledger prove 1 > freeze.proof
     """
-    from ledger.proofs import Proof
-
-    proof = Proof.of(open_study(context).verify(), seq)
-    say_json({"seq": seq, "proof": str(proof)}) if as_json else emit(str(proof))
+    found = study_of(context).prove(seq)
+    say_json(found) if as_json else emit(found.proof)
 
 
 @app.command()
@@ -98,8 +99,8 @@ def stamp(
 
     Example: ledger stamp --tsa https://tsa.example.org/
     """
-    facts, sentence = stamped(open_study(context), tsa)
-    say_json(facts) if as_json else say(sentence)
+    done = study_of(context).stamp(tsa)
+    say_json(done) if as_json else say_stamp(done)
 
 
 @app.command()
@@ -112,51 +113,10 @@ def export(
 
     Example: ledger export study.ledger
     """
-    from ledger import bundle
-    from ledger.audit.verify.leaks import exposures
-    from ledger.audit.verify.study import verify
-    from ledger.runners.private_values import private_values
-
-    if file.exists() and not bundle.looks_like_one(file):
-        raise InputError(f"{file} exists and is not a bundle; choose another name")
-    history = verify(open_study(context)).history
-    bundle.export(history.log, file)
-    warnings = exposures(history, private_values())
+    done = study_of(context).export(file)
     note("Warning: a bundle holds all recorded content that is not sealed. Read it before sharing.")
-    for warning in warnings:
-        note(f"Warning: {warning}; see `ledger redact --help`.")
-    sealed = [stage.name for stage in history.stages.values() if stage.sealed]
-    size, length = history.log.size, file.stat().st_size
-    if as_json:
-        say_json({"size": size, "bytes": length, "sealed": sealed, "warnings": warnings})
-    else:
-        still = f" Still sealed: {', '.join(sealed)}." if sealed else ""
-        say(f"Wrote {size:,} events to {file} ({length:,} bytes).{still}")
-
-
-def stamped(log: "Log", url: str) -> tuple[dict[str, object], str]:
-    """Stamp the log, and give the result as JSON and as a sentence."""
-    from ledger.runners.anchors.timestamp import stamp
-
-    size, found = stamp(log, url)
-    sentence = f"Stamped: events 0 to {size - 1} existed by {found.time:%Y-%m-%d %H:%M:%S} UTC."
-    return {"size": size, "time": found.time}, sentence
-
-
-def _verify_proof(path: Path, key: VerifierKey | None) -> "Verification":
-    from ledger.api.verification import Verification
-    from ledger.proofs import Proof
-    from ledger.stages.inputs.text import decode, read_bytes
-
-    if key is None:
-        raise InputError("a proof shows nothing without the key that signed it: pass --key")
-    text = decode(str(path), read_bytes(path))
-    try:
-        proof = Proof.parse(text.strip() + "\n")
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    event, head = proof.verify(key), proof.checkpoint
-    established = f"Event {proof.seq} ({event.type}) is among {head.size:,} that this key signed."
-    return Verification(
-        True, head.size, (), [established], ["Anything about the others."], head.note
-    )
+    for warning in *(f"{leak}; see `ledger redact --help`" for leak in done.warnings), *done.notes:
+        note(f"Warning: {warning}.")
+    sealed = f" Still sealed: {', '.join(done.sealed)}." if done.sealed else ""
+    wrote = f"Wrote {done.size:,} events to {file} ({done.bytes:,} bytes).{sealed}"
+    say_json(done) if as_json else say(wrote)

@@ -1,12 +1,28 @@
 """Commands that read a study. None of them runs anything that the log contains."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import typer
 
-from ledger.api.cli.arguments import AsJson, StageName, input_path, open_study
-from ledger.api.cli.terminal import say, say_analysis, say_json, say_table
+from ledger.api.cli.arguments import (
+    AsJson,
+    StageName,
+    input_path,
+    levels,
+    pairs,
+    study_of,
+)
+from ledger.api.cli.events import list_events, show_event
+from ledger.api.cli.terminal import (
+    note,
+    say,
+    say_json,
+    say_parts,
+)
+from ledger.api.text import render
+from ledger.audit.figures import shortened
+from ledger.audit.tables import Cell, Table, count
 
 app = typer.Typer()
 
@@ -30,32 +46,21 @@ def status(context: typer.Context, as_json: AsJson = False) -> None:
 
     Example: ledger status
     """
-    from ledger.audit.analysis.accounting import account
-    from ledger.audit.tables import Cell, Table, count
-
-    history = open_study(context).history()
-    stages, rows = [], list[list[Cell]]()
-    for stage in history.stages.values():
-        trials, design = account(stage), stage.frozen.design
-        state = "finished" if not trials.missing else "started" if stage.starts else "frozen"
-        amendments = len(stage.versions) - 1
-        stages.append(
-            {"stage": stage.name, "title": design.title, "protocol": design.protocol.kind}
-            | {"state": state, "trials": trials, "amendments": amendments, "sealed": stage.sealed}
-        )
-        state += ", amended" * bool(amendments) + ", sealed" * stage.sealed
-        counts = trials.planned, trials.completed, trials.failed, trials.missing
-        rows.append([stage.name, design.protocol.kind, state, *counts])
-    raised = [flag.raised.record for flag in history.flags.values() if flag.resolved is None]
-    flags, hits = len(raised), sum(flag.mode is not None for flag in raised)
+    found = study_of(context).status()
     if as_json:
-        say_json({"stages": stages, "size": history.log.size, "open_flags": flags})
+        say_json(found)
         return
-    of_hits = f" ({count(hits, 'hit')} of failure modes)" * bool(hits)
-    say(f"{count(history.log.size, 'event')}, {count(flags, 'open flag')}{of_hits}.")
+    of_hits = f" ({count(found.open_hits, 'hit')} of failure modes)" * bool(found.open_hits)
+    say(f"{count(found.size, 'event')}, {count(found.open_flags, 'open flag')}{of_hits}.")
+    rows: list[list[Cell]] = []
+    for stage in found.stages:
+        state = stage.state + ", amended" * bool(stage.amendments) + ", sealed" * stage.sealed
+        trials = stage.trials
+        counts = trials.planned, trials.completed, trials.failed, trials.missing
+        rows.append([stage.stage, stage.protocol, state, *counts])
     if rows:
         columns = ["Stage", "Protocol", "State", "Planned", "Completed", "Failed", "Missing"]
-        say_table(Table("stages", "Stages", columns, rows))
+        say_parts(Table("stages", "Stages", columns, rows))
     else:
         say("No stage yet: `ledger freeze DESIGN` makes one.")
 
@@ -80,12 +85,12 @@ def log(
 
     Example: ledger log --stage pilot --type trial.finished -n 20
     """
-    from ledger.api.cli import events
-
     if seq is None:
-        events.list_events(open_study(context), stage, kind, last, as_json)
+        events = study_of(context).events(stage=stage, type=kind, last=last)
+        say_json({"events": list(events)}) if as_json else list_events(events)
     else:
-        events.show_event(open_study(context), seq, as_json)
+        found = study_of(context).event(seq)
+        say_json(found) if as_json else show_event(found.event, found.contents)
 
 
 @app.command()
@@ -102,22 +107,15 @@ def diff(
     Example: ledger diff design.toml
     """
     from ledger.stages.design.changes import as_text
-    from ledger.stages.freeze.working_files import working_changes
 
-    path = design and input_path(context, design)
-    found = working_changes(open_study(context), path)
+    found = study_of(context).diff(design and input_path(context, design))
     if as_json:
-        say_json(
-            {"stages": [{"stage": name, "changes": changes} for name, changes in found.items()]}
-        )
+        say_json(found)
         return
-    for name, changes in found.items():
-        say(
-            f"Stage {name} differs:\n{as_text(changes)}"
-            if changes
-            else f"Stage {name} is as frozen."
-        )
-    if not found:
+    for each in found.stages:
+        how = f"differs:\n{as_text(each.changes)}" if each.changes else "is as frozen."
+        say(f"Stage {each.stage} {how}")
+    if not found.stages:
         say("No stage is frozen yet.")
 
 
@@ -136,10 +134,58 @@ def analyze(
 
     Example: ledger analyze pilot
     """
-    from ledger.audit.analysis.exploration import ContrastQuery
-    from ledger.audit.analysis.stage import analyze
-    from ledger.audit.verify.study import verify
+    analysis = study_of(context).analyze(stage, **contrast(metric, treatment, control, where))
+    say_json(analysis) if as_json else say(render(analysis.sections(detail=detail)).lstrip("\n"))
 
-    question = ContrastQuery.parse(metric, treatment, control, where)
-    analysis = analyze(verify(open_study(context)), stage, question)
-    say_json(analysis) if as_json else say_analysis(analysis, detail=detail)
+
+@app.command()
+def trials(
+    context: typer.Context,
+    stage: StageName,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="Ending in .csv, .tsv, .jsonl or .parquet."
+        ),
+    ] = None,
+    items: Annotated[bool, typer.Option("--items", help="Add the items' columns.")] = False,
+    replies: Annotated[
+        bool, typer.Option("--replies", help="Add the prompt and reply of each trial's last call.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Verify the log, then give a row for every planned trial, with its factors and metrics.
+
+    Example: ledger trials pilot --items --output trials.csv
+    """
+    study = study_of(context)
+    if output is not None:
+        done = study.save_trials(stage, output, items=items, replies=replies)
+        for text in done.notes:
+            note(text)
+        say_json(done) if as_json else say(f"Wrote {count(done.rows, 'trial')} to {done.file}.")
+    elif as_json:
+        say_json({"trials": study.trials(stage, items=items, replies=replies)})
+    else:
+        rows = study.trials(stage, items=items, replies=replies)
+        cells = [[_short_cell(value) for value in row.values()] for row in rows]
+        say_parts(
+            Table("trials", "", list(rows[0]), cells, "--output FILE writes the whole values.")
+        )
+
+
+def contrast(
+    metric: str | None,
+    treatment: list[str] | None,
+    control: list[str] | None,
+    where: list[str] | None,
+) -> dict[str, Any]:
+    """Return the options of an exploratory contrast, as `Study` takes them."""
+    arms = {"treatment": levels("--treatment", treatment), "control": levels("--control", control)}
+    return {"metric": metric, "where": pairs("--where", "COLUMN=VALUE", where), **arms}
+
+
+def _short_cell(value: object) -> Cell:
+    if value is None or type(value) in (int, float):
+        return cast(Cell, value)
+    return shortened(str(value), 32)

@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
-from ledger import CheckError, InputError
-from ledger.api.cli.arguments import AsJson, Reason, StageName, input_path, open_study
+from ledger import CheckError
+from ledger.api.cli.arguments import AsJson, Reason, StageName, input_path, study_of
 from ledger.api.cli.terminal import note, say, say_json, say_list
+from ledger.audit.tables import count
 
 app = typer.Typer()
 
@@ -33,10 +34,8 @@ def flag(
 
     Example: ledger flag --stage pilot --author auditor --reason "Two items are duplicates"
     """
-    from ledger.stages.freeze import review
-
-    seq = review.flag(open_study(context), author, reason, stage, trial, event).seq
-    say_json({"flag": seq}) if as_json else say(f"Raised flag {seq}.")
+    done = study_of(context).flag(author, reason, stage=stage, trial=trial, event=event)
+    say_json(done) if as_json else say(f"Raised flag {done.flag}.")
 
 
 @app.command()
@@ -51,10 +50,8 @@ def resolve(
 
     Example: ledger resolve 42 --author author --reason "They differ in their units"
     """
-    from ledger.stages.freeze import review
-
-    seq = review.resolve(open_study(context), flag, author, reason).seq
-    say_json({"flag": flag, "event": seq}) if as_json else say(f"Resolved flag {flag}.")
+    done = study_of(context).resolve(flag, author, reason)
+    say_json(done) if as_json else say(f"Resolved flag {flag}.")
 
 
 @app.command()
@@ -65,17 +62,11 @@ def reveal(context: typer.Context, stage: StageName, as_json: AsJson = False) ->
 
     Example: ledger reveal pilot
     """
-    from ledger.audit.tables import count
-    from ledger.audit.verify.study import verify
-    from ledger.stages.freeze import review
-
-    log = open_study(context)
-    seq, files = review.reveal(log, stage)
-    verify(log)
-    if as_json:
-        say_json({"stage": stage, "event": seq, "files": files})
-    else:
-        say(f"Event {seq} reveals {stage}: {count(len(files), 'file')}, exactly as frozen.")
+    done = study_of(context).reveal(stage)
+    files = count(len(done.files), "file")
+    say_json(done) if as_json else say(
+        f"Event {done.event} reveals {stage}: {files}, exactly as frozen."
+    )
 
 
 @app.command()
@@ -97,18 +88,11 @@ def redact(
 
     Example: printenv API_KEY | ledger redact --containing - --reason "A trial printed a key"
     """
-    from ledger.stages.freeze.redaction import redact
-
-    if (target is None) == (containing is None):
-        raise InputError("name one blob, or give --containing")
     text = None
     if containing is not None:
         piped = str(containing) == "-"
         text = sys.stdin.buffer.read() if piped else input_path(context, containing).read_bytes()
-        text = text.strip()
-        if len(text) < 4:
-            raise InputError("--containing needs a text of at least 4 bytes")
-    result = redact(open_study(context), reason, target, text)
+    result = study_of(context).redact(reason, blob=target, containing=text)
     if as_json:
         say_json(result)
     else:
@@ -127,7 +111,5 @@ def restore(context: typer.Context, reason: Reason, as_json: AsJson = False) -> 
 
     Example: ledger restore --reason "The disk failed; this is Monday's backup"
     """
-    from ledger.stages.freeze import review
-
-    seq = review.restore(open_study(context), reason).seq
-    say_json({"event": seq}) if as_json else say(f"Recorded the restore as event {seq}.")
+    done = study_of(context).restore(reason)
+    say_json(done) if as_json else say(f"Recorded the restore as event {done.event}.")

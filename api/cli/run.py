@@ -4,8 +4,22 @@ from typing import Annotated, Literal
 
 import typer
 
-from ledger.api.cli.arguments import AsJson, Image, SandboxName, StageName, open_study
-from ledger.api.cli.terminal import note, one_line, say, say_account, say_json
+from ledger import StoppedError
+from ledger.api.cli.arguments import (
+    AsJson,
+    Image,
+    SandboxName,
+    StageName,
+    study_of,
+)
+from ledger.api.cli.terminal import (
+    note,
+    one_line,
+    say,
+    say_account,
+    say_json,
+)
+from ledger.audit.tables import count
 
 app = typer.Typer()
 
@@ -44,49 +58,27 @@ def run(
 
     Example: ledger run pilot
     """
-    from ledger import InputError, UnreadableError
-    from ledger.api.cli.progress import TerminalProgress
-    from ledger.audit.analysis.accounting import account
-    from ledger.blobs import to_text
-    from ledger.runners.engine.journal import StopError
-    from ledger.runners.engine.run import run_stage
-    from ledger.runners.engine.runner import RunOptions
-
-    if scheduler and executor == "local":
-        raise InputError("--scheduler is Dask's; leave it out with --executor local")
-    log = open_study(context)
-    options = RunOptions(
-        workers,
-        TerminalProgress(),
-        keep_going=keep_going,
-        sandbox=sandbox,
-        image=image,
-        executor=executor or ("dask" if scheduler else "local"),
-        scheduler=scheduler,
-    )
+    study, result = study_of(context), None
     try:
-        run_stage(log, stage, options)
-    except StopError as stop:
-        note(f"Stopped: {stop}\nWhat finished is kept, and `ledger run {stage}` resumes.")
+        result = study.run(
+            stage,
+            workers=workers,
+            sandbox=sandbox,
+            image=image,
+            keep_going=keep_going,
+            executor=executor,
+            scheduler=scheduler,
+        )
+    except StoppedError as stop:
+        note(f"Stopped: {stop}")
     except KeyboardInterrupt:
         note(f"Interrupted. What finished is kept, and `ledger run {stage}` resumes.")
-    state = log.history().stage(stage)
-    trials = account(state)
-    failures = (
-        o for t, o in state.outcomes.items() if "error" in o.blobs and t in state.frozen.trials
-    )
-    if failure := next(failures, None):
-        try:
-            error = to_text(state.frozen.read(failure.blobs["error"]))
-        except UnreadableError as unreadable:
-            error = f"({unreadable})"
-        trial = state.frozen.trials[failure.record.trial]
-        note(f"The first failed trial was {trial}, at event {failure.seq}:\n{error.rstrip()}")
-    if as_json:
-        say_json({"stage": stage, "trials": trials})
-    else:
-        say_account(stage, trials)
-    raise typer.Exit(1 if trials.missing else 0)
+    result = result or study.run_so_far(stage)
+    if failure := result.first_failure:
+        note(f"The first failed trial was {failure.trial}, at event {failure.event}:")
+        note(failure.error)
+    say_json(result) if as_json else say_account(stage, result.trials)
+    raise typer.Exit(1 if result.trials.missing else 0)
 
 
 @app.command()
@@ -107,16 +99,12 @@ def replay(
 
     Example: ledger replay pilot
     """
-    from ledger.api.cli.progress import TerminalProgress
-    from ledger.audit.tables import count
-    from ledger.runners.engine.replay import replay
-    from ledger.runners.engine.runner import RunOptions
-
-    options = RunOptions(workers, TerminalProgress(), trust, sandbox=sandbox, image=image)
-    result = replay(open_study(context), stage, options)
+    result = study_of(context).replay(
+        stage, workers=workers, sandbox=sandbox, image=image, trust=trust
+    )
     found = result.divergences
     if as_json:
-        say_json({"ok": not found, **vars(result)})
+        say_json(result)
     else:
         for divergence in found[:_DIVERGENCES_SHOWN]:
             trial = f" of {divergence.trial}" if divergence.trial else ""

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from ledger.api.cli.arguments import AsJson
+from ledger.api.cli.arguments import AsJson, study_of
 from ledger.api.cli.terminal import say, say_json, say_list
 
 app = typer.Typer()
@@ -30,11 +30,12 @@ def demo(
 
     Example: ledger demo --study agents
     """
-    from ledger.api.cli.demo import conclude, run_demo
+    from ledger.api.cli.demo import conclude
 
     folder = folder or context.obj or Path("ledger-demo")
-    analysis, size = run_demo(folder, study)
-    say_json(analysis) if as_json else conclude(analysis, size, folder)
+    demo = study_of(context, folder)
+    analysis = demo.demo(study)
+    say_json(analysis) if as_json else conclude(analysis, demo.status().size, folder)
 
 
 @app.command()
@@ -55,26 +56,21 @@ def init(
 
     Example: ledger init my-study --template prompt
     """
-    import ledger
-    from ledger.stages import shipped
-    from ledger.writer import create
-
     folder = (context.obj or Path()) / (folder or "")
-    files = shipped.copy(shipped.template(template), folder) if template is not None else []
-    created = create(folder)
-    with ledger.open(folder) as log:
-        key, vault = log.verify().keys[-1], log.vault
+    study = study_of(context, folder)
+    done = study.init(template=template)
     if as_json:
-        say_json({"created": created, "key": str(key), "files": files})
+        say_json(done)
         return
-    if created:
-        say(f"Started a study in {folder.absolute()}.\nIts private key is in {vault.folder}.")
+    if done.created:
+        say(f"Started a study in {folder.absolute()}.")
+        say(f"Its private key is in {study.log.vault.folder}.")
     else:
         say(f"{folder.absolute()} is already a study.")
-    say_list("Files", files)
-    if files:
+    say_list("Files", done.files)
+    if done.files:
         say(
             "\nNext, in that folder: edit design.toml and plan.md, then `ledger check design.toml`."
         )
-    elif created:
+    elif done.created:
         say("Next: write a design, or get one with `ledger init --template NAME`.")

@@ -113,7 +113,7 @@ class Authoring(StudyBase):
         key: str | None = None,
         by: str | None = None,
     ) -> Event:
-        """As `flag`, for a server: with an idempotency key and a token's name. Returns the event."""
+        """Raise a flag for a server, with an idempotency key and a token's name."""
         from ledger.stages.freeze.review import flag
 
         return flag(self.log, author, reason, stage, trial, event, key=key, by=by)
@@ -164,7 +164,9 @@ class Authoring(StudyBase):
         try:
             stamp = None if authority is None else self.stamp(authority)
         except LedgerError as error:
-            raise LedgerError(f"{frozen.stage} is frozen as event {version.seq}, but {error}") from None
+            raise LedgerError(
+                f"{frozen.stage} is frozen as event {version.seq}, but {error}"
+            ) from None
         stage, amended = history.stage(frozen.stage), version.number > 1
         reported = confirmatory.reported_hypotheses(history, stage) if amended else []
         return FreezeResult.of(
@@ -176,7 +178,9 @@ class Authoring(StudyBase):
             folder=f"{commitments.FOLDER}/{commitments.folder_of(version)}",
             evidence=frozen.design.protocol.EVIDENCE,
             amendment=timeline.amendments(stage)[-1] if amended else None,
-            not_confirmatory={h.hypothesis.id: h.late for h in reported if h.late and not h.superseded},
+            not_confirmatory={
+                h.hypothesis.id: h.late for h in reported if h.late and not h.superseded
+            },
             notes=freeze.notes,
             stamp=stamp,
         )

@@ -37,6 +37,9 @@ class Initialized(Result, frozen=True):
 
 
 class StudyBase:
+    path: Path | None  # None where no study was found
+    _log: StudyLog | None = None
+
     def __init__(self, path: StrPath, *, progress: bool = False) -> None:
         """Open a study's folder or a bundle. With `progress`, long work reports on stderr."""
         self._locate(Path(path), progress)
@@ -56,7 +59,9 @@ class StudyBase:
         return study
 
     @classmethod
-    def create(cls, folder: StrPath, *, template: str | None = None, progress: bool = False) -> Self:
+    def create(
+        cls, folder: StrPath, *, template: str | None = None, progress: bool = False
+    ) -> Self:
         """Start a study in `folder`, unless it is one, and open it."""
         study = cls.nearest(folder, progress=progress)
         study.init(template=template)
@@ -96,7 +101,7 @@ class StudyBase:
             raise InputError(f"{why}, but {error}") from None
 
     def close(self) -> None:
-        """Close the log, as also happens when the study is no longer used. A later call reopens it."""
+        """Close the log now, and not when the study is collected. A later call opens it again."""
         if self._log is not None:
             self._log = None
             self._close()
@@ -112,7 +117,6 @@ class StudyBase:
 
     def _locate(self, path: Path | None, progress: bool) -> None:
         self.path, self.progress = path, Progress()
-        self._log: StudyLog | None = None
         if progress:
             from ledger.api.progress import TerminalProgress
 

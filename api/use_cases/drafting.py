@@ -52,7 +52,7 @@ class Drafting(StudyBase):
         from ledger.runners.engine.runner import RunOptions
 
         options = RunOptions(progress=self.progress, sandbox=sandbox, image=image)
-        dry = dry_run.check(Path(design), self.path and self.log, options)
+        dry = dry_run.check(Path(design), self.log if self.path else None, options)
         frozen = dry.proposal.frozen
         problems = dry.problems + (dry_run.ping(frozen.design) if ping else [])
         return CheckResult.of(

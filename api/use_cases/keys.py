@@ -26,7 +26,9 @@ class Keys(StudyBase):
         """Save the private keys to a new file outside the study, which only you can read."""
         path, folder = Path(file), self.log.folder
         if folder and path.resolve().is_relative_to(folder.resolve()):
-            raise InputError(f"{path} is inside the study, which you may share; keep keys elsewhere")
+            raise InputError(
+                f"{path} is inside the study, which you may share; keep keys elsewhere"
+            )
         if path.exists():
             raise InputError(f"{path} exists; choose another name")
         self.log.vault.back_up(path)

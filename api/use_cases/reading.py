@@ -68,10 +68,16 @@ class Reading(StudyBase):
 
         history, stages = self.log.history(), []
         for name, stage in history.stages.items():
-            trials, design, amendments = account(stage), stage.frozen.design, len(stage.versions) - 1
+            trials, design, amendments = (
+                account(stage),
+                stage.frozen.design,
+                len(stage.versions) - 1,
+            )
             state = "finished" if not trials.missing else "started" if stage.starts else "frozen"
             kind = design.protocol.kind
-            stages.append(StageStatus(name, design.title, kind, state, trials, amendments, stage.sealed))
+            stages.append(
+                StageStatus(name, design.title, kind, state, trials, amendments, stage.sealed)
+            )
         flags = [flag.raised.record for flag in history.flags.values() if flag.resolved is None]
         return StudyStatus(stages, history.log.size, len(flags), sum(bool(f.mode) for f in flags))
 
@@ -149,10 +155,12 @@ class Reading(StudyBase):
         from ledger.audit.report import contents, files
 
         path = None if output is None else Path(output)
-        format = files.choose_format(format, path and path.suffix)
+        format = files.choose_format(format, path.suffix if path else None)
         query = ContrastQuery.of(metric, treatment, control, where)
         report = contents.report(self._verified(), stage, query)
-        written = self._write(path, files.as_files(report.document, format, path.name)) if path else []
+        written = (
+            self._write(path, files.as_files(report.document, format, path.name)) if path else []
+        )
         return ReportResult(
             **asdict(report.analysis),
             timeline=report.timeline,
@@ -161,7 +169,9 @@ class Reading(StudyBase):
             text=None if path else files.as_text(report.document, format),
         )
 
-    def trials(self, stage: str, *, items: bool = False, replies: bool = False) -> list[dict[str, Any]]:
+    def trials(
+        self, stage: str, *, items: bool = False, replies: bool = False
+    ) -> list[dict[str, Any]]:
         """Verify the log, and return a flat row for every planned trial, ready for pandas.
 
         `items` adds the items' columns, and `replies` each trial's `prompt` and `reply`.

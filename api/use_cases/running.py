@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from ledger import InputError, StoppedError, UnreadableError
-from ledger.api.use_cases.base import Result, StrPath, StudyBase
+from ledger.api.use_cases.authoring import Authoring
+from ledger.api.use_cases.base import Result, StrPath
+from ledger.audit.analysis.accounting import StageAccount, account
 from ledger.blobs import to_text
 
 if TYPE_CHECKING:
-    from ledger.audit.analysis.accounting import StageAccount
     from ledger.runners.engine.replay import Divergence
     from ledger.runners.engine.runner import Runner, RunOptions
     from ledger.stages.design.frozen import FrozenDesign
@@ -50,7 +51,7 @@ class ImportResult(Result, frozen=True):
     trials: StageAccount
 
 
-class Running(StudyBase):
+class Running(Authoring):
     def run(
         self,
         stage: str,
@@ -83,13 +84,10 @@ class Running(StudyBase):
         except StopError as stop:
             resume = f"What finished is kept, and `ledger run {stage}` resumes."
             raise StoppedError(f"{stop}\n{resume}") from None
-        finally:
-            self.close()  # which saves the last checkpoint, in case a notebook's kernel is killed
         return self.run_so_far(stage)
 
     def run_so_far(self, stage: str) -> RunResult:
         """Return what `run` returns, as things stand, without running anything."""
-        from ledger.audit.analysis.accounting import account
 
         state, failure = self.log.history().stage(stage), None
         for name, outcome in state.outcomes.items():
@@ -124,7 +122,7 @@ class Running(StudyBase):
         stage: str,
         file: StrPath,
         *,
-        levels: Mapping[str, object] | None = None,
+        levels: Mapping[str, object] | Sequence[str] = (),
         first_repeat: int | None = None,
         encoding: str | None = None,
         decimal: Literal[".", ","] | None = None,
@@ -133,17 +131,19 @@ class Running(StudyBase):
         content: bytes | None = None,
         by: str | None = None,
     ) -> ImportResult:
-        """Record another harness's results. `levels` gives the factors that the file lacks.
+        """Record another harness's results.
 
+        `levels` has the factors that the file lacks, as a mapping or as texts FACTOR=LEVEL.
         With `content`, `file` is only a name for it. `by` names the token that sent it.
         """
-        from ledger.audit.analysis.accounting import account
         from ledger.runners.importers.importer import import_results
         from ledger.runners.importers.options import ImportOptions
         from ledger.stages.inputs.toml import text_of, validate
 
+        if isinstance(levels, Mapping):
+            levels = [f"{factor}={text_of(level)}" for factor, level in levels.items()]
         given = {
-            "levels": [f"{factor}={text_of(level)}" for factor, level in (levels or {}).items()],
+            "levels": list(levels),
             "first_repeat": first_repeat,
             "encoding": encoding,
             "decimal": decimal,

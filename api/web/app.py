@@ -6,16 +6,16 @@ from pathlib import Path
 
 from fastapi import FastAPI
 
+from ledger.api.use_cases.running import Running
 from ledger.api.web import site
 from ledger.api.web.following import Follower
 from ledger.api.web.http.access import Access
 from ledger.api.web.http.routes import add_api
 from ledger.audit.verify.trust import TrustAnchors
-from ledger.stages.events.log import StudyLog
 
 
 def create_app(
-    log: StudyLog,
+    study: Running,
     scratch: Path,
     access: Access | None = None,
     anchors: TrustAnchors | None = None,
@@ -23,7 +23,7 @@ def create_app(
     warm: bool = False,
 ) -> tuple[FastAPI, Follower]:
     """The site and the API of a study or bundle. Its projection goes in `scratch`."""
-    follower = Follower(log, database := scratch / "study.db", anchors)
+    follower = Follower(study.log, database := scratch / "study.db", anchors)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -37,7 +37,7 @@ def create_app(
         redoc_url=None,
         lifespan=lifespan,
     )
-    add_api(app, log, follower, access or Access())
+    add_api(app, study, follower, access or Access())
     # At the root and last: under a prefix, Datasette writes the prefix twice into its links.
     app.mount("/", site.create(follower, database, warm=warm))
     return app, follower

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import ledger
 from ledger import Checkpoint, LedgerError, Log, Problem, VerificationError, VerifiedLog
-from ledger.api.verification import Verification
+from ledger.api.use_cases.verification import Verification
 from ledger.api.web.views import StudyView
 from ledger.audit.projections import Projection
 from ledger.audit.verify.study import VerifiedStudy, Verifier

@@ -33,7 +33,9 @@ class ArmSample:
         missing = failed = excluded = 0
         for trial in trials:
             outcome = stage.outcomes.get(trial.id)
-            exclusion = exclusion_of(rules, labels[trial.item.id], outcome and outcome.record)
+            exclusion = exclusion_of(
+                rules, labels[trial.item.id], outcome.record if outcome else None
+            )
             if exclusion is None or exclusion.unless:  # else the whole item is left out
                 counted = by_item.setdefault(trial.item.id, [])
             if exclusion:

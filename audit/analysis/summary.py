@@ -1,23 +1,13 @@
 """An analysis as tables and sentences, which the terminal and the reports both show."""
 
-from dataclasses import dataclass
-
 from ledger.audit.analysis.decisions import HypothesisResult
 from ledger.audit.analysis.exploration import Contrast
 from ledger.audit.analysis.provenance import of_condition
 from ledger.audit.analysis.stage import Analysis
-from ledger.audit.tables import Row, Table, count, interval, number
+from ledger.audit.tables import Row, Section, Table, count, interval, number
 from ledger.stages.design.schema import describe
 
 _USUAL = ("stop", "tool_calls")
-
-
-@dataclass(frozen=True)
-class Section:
-    """A titled list of sentences."""
-
-    title: str
-    lines: list[str]
 
 
 def sections(analysis: Analysis, *, detail: bool = False) -> list[Table | Section]:

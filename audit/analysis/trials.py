@@ -57,7 +57,7 @@ def trial_rows(
             "metric": outcome.metrics if outcome else {},
             "item": fields[trial.item.id],
         }
-        row = dict(zip(_FIRST_KEYS, first, strict=True))
+        row: dict[str, Json] = dict(zip(_FIRST_KEYS, first, strict=True))
         row |= {key: values[source].get(original) for (source, original), key in keys.items()}
         if replies:
             call = _last_call(study.history, frozen, trial, outcome.uses if outcome else [])

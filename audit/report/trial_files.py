@@ -40,7 +40,7 @@ def encoder_for(path: Path) -> Encoder:
 def _delimited(delimiter: str, rows: Rows, notes: list[str]) -> bytes:
     output, formulas = io.StringIO(), 0
     writer = csv.writer(output, delimiter=delimiter)
-    for row in rows[0].keys(), *(row.values() for row in rows):
+    for row in [*rows[0]], *([*row.values()] for row in rows):
         cells = [_text(value) for value in row]
         formulas += sum(marks := [bool(_FORMULA.match(cell)) for cell in cells])
         writer.writerow("'" * mark + cell for mark, cell in zip(marks, cells, strict=True))
@@ -72,7 +72,9 @@ def _of_one_type(values: list[Json]) -> list[Json]:
     kinds = set(map(type, present))
     if kinds <= {bool} or (kinds == {int} and max(map(abs, present)) < 2**63):
         return values
-    exact = kinds <= {bool, int, float} and all(type(v) is float or abs(v) <= 2**53 for v in present)
+    exact = kinds <= {bool, int, float} and all(
+        type(v) is float or abs(v) <= 2**53 for v in present
+    )
     return [None if value is None else (float if exact else _text)(value) for value in values]
 
 

@@ -26,7 +26,7 @@ class DryRun:
 
 
 def draft(design: Path, log: StudyLog | None) -> Proposal:
-    """Return what a freeze would store. It needs no study, unless the design names earlier stages."""
+    """Return what a freeze would store. It needs a study only if it names earlier stages."""
     history = log.history() if log else None
     throwaway = partial(Seal.derive, secrets.token_bytes(32))
     return propose(

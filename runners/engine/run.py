@@ -164,4 +164,7 @@ def _stop_recorded(log: StudyLog, name: str) -> Iterator[None]:
         with suppress(LedgerError):
             log.writer.append(Draft.of(RunStopped(name, "interrupted" if interrupted else "error")))
         raise
-    log.writer.append(Draft.of(RunStopped(name, "finished")))
+    else:
+        log.writer.append(Draft.of(RunStopped(name, "finished")))
+    finally:
+        log.writer.remember()  # a notebook's kernel may be killed before it closes the log

@@ -29,33 +29,32 @@ class Imported:
     notes: list[str]
 
 
-def import_results(log: StudyLog, name: str, path: Path, options: ImportOptions) -> Imported:
-    _require_external(log, name)  # whatever is wrong with the file matters less
-    return import_content(log, name, path.name, read_bytes(path), options)
-
-
-def import_content(
+def import_results(
     log: StudyLog,
     name: str,
-    file: str,
-    content: bytes,
+    path: Path,
     options: ImportOptions,
+    content: bytes | None = None,
     by: str | None = None,
 ) -> Imported:
-    """Append every new result in the file, or raise and append nothing."""
-    _require_external(log, name)
-    with stage_lock(log, name), locked_history(log) as (history, transaction):
-        stage = history.stage(name)
+    """Append every new result in a file, or in its `content`, or raise and append nothing."""
+    _require_external(log, name)  # whatever is wrong with the file matters less
+    file, content = path.name, read_bytes(path) if content is None else content
+    # The stage's lock keeps its plan and outcomes as they are, so the log's is taken only to write.
+    with stage_lock(log, name):
+        stage = log.history().stage(name)
         unseal(log, stage)
         rows = rows_of(file, content, stage.frozen.design, options)
         interpreter = ResultReader(stage, rows, options)
         if results := interpreter.new_results():
             seal = stage.frozen.text_seal
             record = records.ResultsImported(name, file, len(rows.rows))
-            opening = Draft.of(record, {"file": Blob.of(content, seal)})
-            for draft in opening, *(d for r in results for d in _events(name, r, seal)):
-                refuse_redacted(history, file, draft.blobs)
-                transaction.add(replace(draft, by=by))
+            drafts = [Draft.of(record, {"file": Blob.of(content, seal)})]
+            drafts += (draft for result in results for draft in _events(name, result, seal))
+            with locked_history(log) as (history, transaction):
+                for draft in drafts:
+                    refuse_redacted(history, file, draft.blobs)
+                    transaction.add(replace(draft, by=by))
     counts = len(rows.rows), len(results), len(rows.rows) - len(results)
     return Imported(name, file, *counts, interpreter.columns.metrics, rows.notes)
 

@@ -20,7 +20,6 @@ from ledger.api.web.http import bodies, entries
 from ledger.api.web.http.access import Access
 from ledger.api.web.http.exports import Defuser
 from ledger.api.web.http.tokens import Token
-from ledger.stages.events.log import StudyLog
 from ledger.stages.freeze.authoring import stage_lock
 
 SECRETS = {s: f"{s}-0123456789-abcdefghijklmnopqrstuvwxyz" for s in ("runner", "auditor", "reader")}
@@ -40,7 +39,7 @@ ROWS = [
 @pytest.fixture
 def serve(tmp_path_factory):
     def start(place, access=None):
-        log = stack.enter_context(StudyLog.open(place))
+        log = stack.enter_context(ledger.Study(place))
         app, _ = create_app(log, tmp_path_factory.mktemp("site"), access or Access(TOKENS))
         client = stack.enter_context(TestClient(app, base_url="http://127.0.0.1"))
         client.log = log

@@ -110,7 +110,7 @@ def test_the_banner_says_when_results_trail_the_log(study, site, monkeypatch):
 def test_an_event_names_the_token_that_wrote_it(study, site, tmp_path):
     secret = study.ledger("token", "harness", "--scope", "runner", "--file", "tokens.toml").out
     (scratch := tmp_path / "writer").mkdir()
-    app, follower = create_app(site.log, scratch, Access(read_tokens(study / "tokens.toml")))
+    app, follower = create_app(site.study, scratch, Access(read_tokens(study / "tokens.toml")))
     with closing(follower):
         client = TestClient(app, ORIGIN, headers={"Authorization": f"Bearer {secret.strip()}"})
         client.post("/api/events", json={"type": "lab.note", "data": {}}).raise_for_status()

@@ -10,7 +10,7 @@ from msgspec import Struct
 from pydantic import BaseModel, Field
 
 from ledger import Checkpoint, InputError, VerifiedLog
-from ledger.api.verification import Verification
+from ledger.api.use_cases.verification import Verification
 from ledger.api.web.following import Follower, Snapshot
 from ledger.api.web.http.entries import ApiEvent, EventPage, first_page
 from ledger.api.web.http.openapi import Routes, as_json

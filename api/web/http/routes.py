@@ -3,6 +3,7 @@
 from fastapi import FastAPI, Response
 from msgspec import Struct
 
+from ledger.api.use_cases.running import Running
 from ledger.api.web.following import Follower
 from ledger.api.web.http import reading, writing
 from ledger.api.web.http.access import Access
@@ -10,7 +11,6 @@ from ledger.api.web.http.errors import add_refusals
 from ledger.api.web.http.exports import SafeExports
 from ledger.api.web.http.guard import Guard
 from ledger.api.web.http.openapi import Routes, as_json
-from ledger.stages.events.log import StudyLog
 
 
 class Index(Struct):
@@ -19,8 +19,8 @@ class Index(Struct):
     routes: dict[str, str]
 
 
-def add_api(app: FastAPI, log: StudyLog, follower: Follower, access: Access) -> None:
-    """The routes under /api, and the middleware for the whole app. Only writes use `log`."""
+def add_api(app: FastAPI, study: Running, follower: Follower, access: Access) -> None:
+    """The routes under /api, and the middleware for the whole app. Only writes use `study`."""
     routes = Routes(app, access)
 
     @routes.get("/api", Index)
@@ -36,8 +36,8 @@ def add_api(app: FastAPI, log: StudyLog, follower: Follower, access: Access) -> 
     reading.add_results(routes, follower)
     reading.add_events(routes, follower)
     reading.add_proofs(routes, follower)
-    writing.add_writes(routes, log, follower, access)
+    writing.add_writes(routes, study, follower, access)
     document = routes.describe()
-    add_refusals(app, log)
+    add_refusals(app, study.log)
     app.add_middleware(SafeExports)
     app.add_middleware(Guard, access=access)

@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 from pydantic import BaseModel, Field
 
 from ledger import Event, InputError
+from ledger.api.use_cases.running import ImportResult, Running
 from ledger.api.web.following import Follower
 from ledger.api.web.http import bodies
 from ledger.api.web.http.access import Access
@@ -18,12 +19,8 @@ from ledger.api.web.http.entries import ApiEvent
 from ledger.api.web.http.openapi import Routes, as_json
 from ledger.api.web.http.reading import or_not_found, verified
 from ledger.api.web.http.tokens import Scope
-from ledger.audit.analysis.accounting import StageAccount, account
 from ledger.events import Draft
-from ledger.runners.importers.importer import Imported, import_content
-from ledger.runners.importers.options import ImportOptions
 from ledger.stages.events.log import StudyLog
-from ledger.stages.freeze import review
 from ledger.strictjson import Json
 
 # None is a type that a page of another site can send without asking first.
@@ -77,20 +74,15 @@ class ImportQuery(BaseModel, extra="forbid"):
 
 
 @dataclass(frozen=True)
-class Submitted(Imported):
-    """As `ledger import --json`."""
-
-    trials: StageAccount
-
-
-@dataclass(frozen=True)
 class AuthorizedBody:
     by: str
     media: str
     body: bytes
 
 
-def add_writes(routes: Routes, log: StudyLog, follower: Follower, access: Access) -> None:
+def add_writes(routes: Routes, study: Running, follower: Follower, access: Access) -> None:
+    log = study.log
+
     def sent_by(
         scope: Scope, types: Collection[str] = (JSON,), limit: int = bodies.JSON_BYTES
     ) -> Callable[[Request], Awaitable[AuthorizedBody]]:
@@ -134,7 +126,7 @@ def add_writes(routes: Routes, log: StudyLog, follower: Follower, access: Access
 
     files = dict.fromkeys(_FILE_NAMES, bytes) | {JSON: list[dict[str, Json]] | dict[str, Json]}
 
-    @routes.post("/api/stages/{stage}/results", "runner", files, Submitted, 404)
+    @routes.post("/api/stages/{stage}/results", "runner", files, ImportResult, 404)
     def submit_results(
         stage: str,
         reading: Annotated[ImportQuery, Query()],
@@ -142,13 +134,15 @@ def add_writes(routes: Routes, log: StudyLog, follower: Follower, access: Access
     ) -> Response:
         """As `ledger import`. Rows that are already recorded are skipped."""
         verified(follower.current())
-        options = ImportOptions(levels=reading.set, **reading.model_dump(exclude={"name", "set"}))
+        options = reading.model_dump(exclude={"name", "set"})
         name = reading.name or _FILE_NAMES[sent.media]
         with log.store.lock:  # requests wait for each other, and do not find the stage busy
             with or_not_found():
                 log.history().stage(stage)
-            done = import_content(log, stage, name, sent.body, options, sent.by)
-            return as_json(Submitted(**vars(done), trials=account(log.history().stage(stage))))
+            done = study.import_results(
+                stage, name, levels=reading.set, content=sent.body, by=sent.by, **options
+            )
+        return as_json(done)
 
     @routes.post("/api/flags", "auditor", {JSON: NewFlag}, ApiEvent)
     def raise_flag(sent: Annotated[AuthorizedBody, Depends(sent_by("auditor"))]) -> Response:
@@ -159,7 +153,7 @@ def add_writes(routes: Routes, log: StudyLog, follower: Follower, access: Access
             raise InputError("say what to flag, with `stage`, `trial` or `event`")
         verified(follower.current())
         with _conflicts(log, new.key):
-            event = review.flag(log, sent.by, new.reason, *about, key=new.key, by=sent.by)
+            event = study.flag_event(sent.by, new.reason, *about, key=new.key, by=sent.by)
         return as_json(entry(event))
 
 

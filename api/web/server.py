@@ -1,0 +1,59 @@
+"""Serving the site and the API on a port."""
+
+import gc
+import socket
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import uvicorn
+
+from ledger import InputError
+from ledger.api.use_cases.running import Running
+from ledger.api.web.app import create_app
+from ledger.api.web.http.access import Access
+from ledger.audit.verify.trust import TrustAnchors
+
+
+def serve(
+    study: Running,
+    address: tuple[str, int],
+    access: Access,
+    anchors: TrustAnchors,
+    on_ready: Callable[[str], None],
+) -> None:
+    """Serve until interrupted."""
+    (host, port), note = address, study.progress.note
+    with _listen(host, port) as listener, tempfile.TemporaryDirectory(prefix="ledger-") as scratch:
+        site, follower = create_app(study, Path(scratch), access, anchors, warm=True)
+        gc.freeze()  # or a request would now and then wait while the whole history is walked
+        if not (verification := follower.current().verification).ok:
+            note(f"The log does not verify, so results are withheld: {verification.problems[0]}")
+        if access.private:
+            note("Reading needs a token. A browser asks for it as the password, with any name.")
+        on_ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
+        config = uvicorn.Config(site, log_level="warning", server_header=False, ws="none")
+        server = uvicorn.Server(config)
+        # In a thread, since the caller's own may have an event loop running, as a notebook's has.
+        with ThreadPoolExecutor(1) as thread:
+            serving = thread.submit(server.run, [listener])
+            try:
+                with suppress(KeyboardInterrupt):
+                    serving.result()
+            finally:
+                server.should_exit = True
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise InputError(
+            f"cannot listen on port {port} of {host}: {error.strerror}; try --port 0"
+        ) from None
+    # Connections inherit this. Without it each small reply waits for a delayed acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
