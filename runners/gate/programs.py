@@ -10,6 +10,7 @@ from ledger.runners.runtimes.inside.workspace import MOST_FILES, OUTPUT_LIMIT, S
 from ledger.stages.design.runtimes import language_of
 from ledger.stages.events.effects import Job
 from ledger.stages.gate.records import Program
+from ledger.stages.inputs.json_text import read_json
 from ledger.stages.inputs.text import decode, read_bytes
 
 _LANGUAGES = {".py": "python", ".js": "node", ".cjs": "node", ".mjs": "node", ".sql": "sqlite"}
@@ -23,10 +24,10 @@ _PYTHON_IMPORT = re.compile(
     re.MULTILINE | re.VERBOSE,
 )
 _NODE_IMPORT = re.compile(r"""\b(?:require|import|from)\s*\(?\s*["'`](\.\.?/[^"'`\n]*)["'`]""")
-_ES_PACKAGE = re.compile(r'"type"\s*:\s*"module"')
 
 
 def read_program(path: Path, runtime: str) -> Program:
+    """Return a program's source, with that of each local module that it imports."""
     language = language_of(runtime)
     if (written_in := _LANGUAGES.get(path.suffix.lower(), language)) != language:
         raise InputError(f"{path} is a program for {written_in}, and its runtime is {runtime}")
@@ -53,7 +54,7 @@ def read_program(path: Path, runtime: str) -> Program:
 
 
 def read_files(paths: Sequence[Path], study: Path | None) -> dict[str, str]:
-    """Data files, by their paths from the folder of -C or the current one, or else by name."""
+    """Return data files' text, by path from the study or the current folder, or else by name."""
     found: dict[str, str] = {}
     bases = [Path(os.path.abspath(folder)) for folder in (study, ".") if folder]
     for given in paths:
@@ -82,8 +83,9 @@ def read_files(paths: Sequence[Path], study: Path | None) -> dict[str, str]:
 def job(
     runtime: str, program: Program, files: Mapping[str, str], input: str, timeout: float
 ) -> Job:
-    """A job's folder lies in its program's, so `../` puts a file beside the program."""
+    """Return the job that runs a program on one input."""
     data = {name: text for name, text in files.items() if name.split("/")[0] not in _TAKEN}
+    # A job's folder lies in its program's, so `../` puts a file beside the program.
     beside = {f"../{name}": text for name, text in (data | program.beside).items()}
     return Job(runtime, program.source, input.encode(), {**files, **beside}, timeout)
 
@@ -113,4 +115,5 @@ def _is_es_module(path: Path) -> bool:
     if path.suffix in (".mjs", ".cjs"):
         return path.suffix == ".mjs"
     package = next(filter(Path.is_file, (up / "package.json" for up in path.parents)), None)
-    return bool(package and _ES_PACKAGE.search(_source(package)))
+    settings = read_json(str(package), read_bytes(package)) if package else {}
+    return isinstance(settings, dict) and settings.get("type") == "module"

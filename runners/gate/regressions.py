@@ -14,7 +14,7 @@ from ledger.strictjson import Json
 
 
 def check_file(path: Path) -> None:
-    """Raises unless lines can be added, so that no call is spent on inputs with nowhere to go."""
+    """Raise unless lines can be added, so that no call is spent on inputs with nowhere to go."""
     # Under another name, a file whose only input is an array would be read as many inputs.
     if path.suffix.lower() not in (".jsonl", ".ndjson"):
         raise InputError(f"--save-inputs {path}: expected a name that ends in .jsonl or .ndjson")
@@ -25,7 +25,7 @@ def check_file(path: Path) -> None:
 
 
 def save(path: Path, texts: Sequence[str]) -> int:
-    """How many of `texts`, which differ from each other, were new to the file."""
+    """Append those of the distinct `texts` that the file lacks, and return how many."""
     if not texts:
         return 0
     try:

@@ -1,11 +1,11 @@
-"""What one cell of a results file means. A ValueError says why it means nothing."""
+"""Parsers for single cells of a results file. Each raises ValueError for a bad cell."""
 
 import re
 from collections.abc import Sequence
 
 from ledger.stages.events.records import LARGEST_METRIC
 from ledger.stages.inputs.rows import UNDEFINED
-from ledger.stages.inputs.text import choices
+from ledger.stages.inputs.text import choices, with_newlines
 from ledger.stages.inputs.toml import Scalar, text_of
 from ledger.strictjson import Json
 
@@ -18,6 +18,7 @@ def is_undefined(cell: Json) -> bool:
 
 
 def metric(cell: Json, decimal: str | None = None) -> bool | int | float | None:
+    """Return the number or boolean in a cell, or None if it is undefined."""
     if is_undefined(cell):
         return None
     value = _number(cell, decimal) if isinstance(cell, str) else cell
@@ -48,10 +49,12 @@ def _number(cell: str, decimal: str | None) -> bool | int | float:
 
 
 def level(factor: str, levels: Sequence[Scalar], cell: Json) -> str:
-    """The design's spelling of a level. Text must match exactly, and 0.70 is the number 0.7."""
+    """Return the design's spelling of a level. Text must match exactly, and 0.70 matches 0.7."""
     spellings = [text_of(known) for known in levels]
-    if (text := text_of(cell)) in spellings:
-        return text
+    text = text_of(cell)
+    for spelling in text, with_newlines(text):
+        if spelling in spellings:
+            return spelling
     try:
         value = metric(cell)
     except ValueError:
@@ -68,7 +71,7 @@ def whole_number(cell: Json) -> int | None:
 
 
 def error_text(cell: Json) -> str | None:
-    """Harnesses also write "no error" as false, 0 or NaN."""
+    """Return the error in a cell, or None for "no error", which may be false, 0 or NaN."""
     if not cell or is_undefined(cell):
         return None
     text = text_of(cell)

@@ -1,4 +1,4 @@
-"""Which column of a results file says what."""
+"""The role of each column in a results file: factor, repeat, time, error or metric."""
 
 import re
 from collections.abc import Collection
@@ -25,12 +25,14 @@ class Repeats:
 
 
 class Columns:
-    """Gives each column one role. The design's names come first, so a metric can be `error`."""
+    """The columns of a file, by role. The design's names come first, so a metric can be `error`.
+
+    `known` has the metrics that are already recorded, whose spelling is kept.
+    """
 
     def __init__(
         self, rows: Rows, frozen: FrozenDesign, options: ImportOptions, known: Collection[str]
     ) -> None:
-        """`known` has the metrics that are already recorded, whose spelling is kept."""
         design = frozen.design
         self._rows, self._options = rows, options
         self._free = [column for column in rows.columns if column != design.items.id]
@@ -56,7 +58,7 @@ class Columns:
             rows.notes.append(f"{rows.name}: the status {_listed(odd)} counts as completed")
 
     def failure(self, row: Row) -> str | None:
-        """Why the row's trial failed, if it did."""
+        """Return why the row's trial failed, if it did."""
         if self._error and (text := cells.error_text(row.cells.get("error"))):
             return text
         status = text_of(row.cells.get("status")) if self._status else ""

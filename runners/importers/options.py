@@ -1,10 +1,13 @@
-"""What the user says about a file of results."""
+"""The options of an import."""
 
-from ledger.stages.inputs.rows import ReadOptions
+from ledger.stages.inputs.rows import ReadOptions, fold
 
 
 class ImportOptions(ReadOptions):
+    """What the user and the design say about a file of results."""
+
     HOW = ", with --{}"
+    KEEP = ""
 
     levels: list[str] = []
     """FACTOR=LEVEL, for each factor that the file lacks."""
@@ -14,3 +17,8 @@ class ImportOptions(ReadOptions):
     """The zone of times that name none."""
     time_column: str | None = None
     """The column that says when each result was produced."""
+    metrics: list[str] = []
+    """The columns that the design needs as numbers."""
+
+    def is_metric(self, column: str) -> bool:
+        return fold(column) in map(fold, self.metrics)

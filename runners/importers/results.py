@@ -1,4 +1,4 @@
-"""From rows to the results of planned trials."""
+"""Matching the rows of a results file to planned trials."""
 
 import re
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ class ResultReader:
         self._places: dict[str, str] = {}  # by trial
 
     def new_results(self) -> list[ImportedResult]:
-        """The results that the log lacks. Raises, listing the bad rows, if there are any."""
+        """Return the results that the log lacks, or raise an error that lists the bad rows."""
         results, problems = [], list[str]()
         for row in self._rows.rows:
             try:
@@ -119,7 +119,7 @@ class ResultReader:
         return metrics
 
     def _require_same(self, trial: Trial, metrics: Metrics, *, failed: bool) -> None:
-        """Other columns count only if both files had them, since a longer file may differ there."""
+        """Refuse a row that contradicts the log. An optional metric counts only if both have it."""
         outcome = self._stage.outcomes[trial.id]
         recorded = outcome.record.metrics
         changes = [

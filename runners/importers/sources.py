@@ -1,4 +1,4 @@
-"""A file of results as rows, whichever format it has."""
+"""Reading a file of results as rows, whichever format it has."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -13,17 +13,19 @@ from ledger.strictjson import Json
 
 
 def required_metrics(design: Design) -> list[str]:
+    """Return the metrics that every file of results must have."""
     tested = [metric for hypothesis in design.hypotheses for metric in hypothesis.metrics]
     bounded = [rule.unless.metric for rule in design.analysis.exclude if rule.unless]
     return list(dict.fromkeys(design.protocol.metrics(design.factors) or [*tested, *bounded]))
 
 
 def rows_of(name: str, content: bytes, design: Design, options: ImportOptions) -> Rows:
+    """Return the rows of a table, or a row for each sample of an Inspect log."""
     if log := read_inspect_log(name, content):
         return _inspect_rows(name, log, design, options)
     # A level that is text must not be tidied into a number or a boolean.
     worded = [f for f, levels in design.factors.items() if all(isinstance(v, str) for v in levels)]
-    reading = options.model_copy(update={"verbatim": worded})
+    reading = options.model_copy(update={"verbatim": worded, "metrics": required_metrics(design)})
     return read_rows(name, content, design.items.id, reading)
 
 

@@ -1,4 +1,4 @@
-"""When a file says that its results were produced."""
+"""Reading the times at which a file says that its results were produced."""
 
 import re
 from collections.abc import Sequence
@@ -42,7 +42,7 @@ def zone_named(name: str) -> tzinfo:
 
 
 class Times:
-    """Reads the time of each row, and refuses one that could fall on either side of a freeze."""
+    """A reader of rows' times, which refuses one that could fall on either side of a freeze."""
 
     def __init__(self, columns: Sequence[str], zone: tzinfo | None, freezes: Sequence[str]) -> None:
         self.columns, self._zone = columns, zone
@@ -51,7 +51,7 @@ class Times:
         self.assumed_utc = False
 
     def of(self, row: Row) -> str | None:
-        """The earliest time that the row gives, in RFC 3339."""
+        """Return the earliest time that the row gives, in RFC 3339."""
         times = []
         for column in self.columns:
             if not is_undefined(cell := row.cells.get(column)):
@@ -89,7 +89,7 @@ class Times:
 
 
 def _parse(text: str) -> tuple[datetime, timedelta]:
-    """A time, and how much later it may have been, given how coarsely it is written."""
+    """Return a time, and how much later it may have been, given how coarsely it is written."""
     with suppress(ValueError):
         if iso := _ISO.fullmatch(written := re.sub(r" ?(UTC|GMT)$", "Z", text.upper())):
             time = datetime.fromisoformat(re.sub(r" (?=[-+Z])", "", written))

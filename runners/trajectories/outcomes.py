@@ -1,4 +1,4 @@
-"""What came of a run: rewards, test reports and patches, in the log or in files beside it."""
+"""The outcome of a run: rewards, test reports and patches, in the log or in files beside it."""
 
 import codecs
 import os
@@ -27,7 +27,7 @@ def is_sidecar(name: str) -> bool:
 
 
 def passed(reward: Json) -> bool | None:
-    """Only a full reward is a solution. Of several, `reward` counts, or else all of them."""
+    """Say whether a reward is full. Of several, the one called `reward` counts, or else all."""
     if isinstance(reward, dict):
         parts = [reward["reward"]] if "reward" in reward else list(reward.values())
         numbers = [part for part in parts if isinstance(part, int | float)]
@@ -36,7 +36,7 @@ def passed(reward: Json) -> bool | None:
 
 
 def recorded(row: Json) -> bool | None:
-    """The outcome that a row of results holds beside its transcript."""
+    """Return the outcome that a row of results holds beside its transcript."""
     reports = row, at(row, "report"), at(row, "test_result", "report"), at(row, "info")
     for report in reports:
         if isinstance(resolved := at(report, "resolved"), bool):
@@ -45,13 +45,13 @@ def recorded(row: Json) -> bool | None:
 
 
 def stopped(cause: str) -> Ending:
-    """How a run ended that its harness stopped, giving this cause."""
+    """Return the ending of a run that its harness stopped with this cause."""
     cause = cause.partition("\n")[0].lower().replace("ratelimit", "").replace("rate limit", "")
     return "limit" if any(word in cause for word in _LIMITS) else "error"
 
 
 def patched(patch: Json) -> list[str] | None:
-    """The files that a git patch names, or None if it is no such patch."""
+    """Return the files that a git patch names, or None if it is no such patch."""
     files: dict[str, None] = {}
     for section in f"\n{text(patch)}".split("\ndiff --git ")[1:]:
         header = section.partition("\n")[0].rstrip("\r")
@@ -65,7 +65,10 @@ def patched(patch: Json) -> list[str] | None:
 
 
 def add_sidecars(run: Trajectory, path: str, instance: str, *, alone: bool) -> None:
-    """`alone`: the file holds no other run, so an outcome that names no run is this one's."""
+    """Give a run the outcome that files beside its log record.
+
+    `alone` means that the log holds no other run, so an outcome that names no run is this one's.
+    """
     folder, name = os.path.split(os.path.abspath(path))
     if alone:
         above, found, _ = f"{folder}{os.sep}".rpartition(f"{os.sep}agent{os.sep}")
@@ -84,7 +87,7 @@ def add_sidecars(run: Trajectory, path: str, instance: str, *, alone: bool) -> N
 
 
 def _add_trial(run: Trajectory, trial: str) -> None:
-    """Harbor keeps a trial's logs under `agent`, and its outcome beside that folder."""
+    """Add the outcome of a Harbor trial, which lies beside its folder of logs, `agent`."""
     result = _load(run, f"{trial}/result.json")
     for name in "reward.txt", "reward.json":
         if run.solved is None:
@@ -97,7 +100,7 @@ def _add_trial(run: Trajectory, trial: str) -> None:
 
 
 def _reported(report: Json, instance: str) -> bool | None:
-    """SWE-bench's report on one instance, or its lists for a whole evaluation."""
+    """Say whether SWE-bench's report, on one instance or on many, has this one resolved."""
     for key, solved in ("resolved", True), ("unresolved", False):
         listed = at(report, f"{key}_ids") or at(report, key)
         if isinstance(listed, list) and instance in listed:
@@ -132,7 +135,7 @@ def _parsed(path: str, _modified: int, _size: int) -> Json:
 
 
 def _unquoted(name: str) -> str:
-    """Git quotes an unusual name as C would, with its bytes in octal."""
+    """Return a file's name without the C-style quoting that git gives to unusual ones."""
     if not name.startswith('"'):
         return name
     try:

@@ -1,4 +1,4 @@
-"""Finds the runs in files and folders, one at a time."""
+"""Finding the agent runs in files and folders, one at a time."""
 
 import os
 import re
@@ -36,12 +36,14 @@ class FoundRun:
 
 @dataclass(frozen=True)
 class UnreadFile:
+    """A file, or a part of one, that could not be read as a run."""
+
     source: str
     cause: str
 
 
 def read_runs(paths: Iterable[Path]) -> Iterator[FoundRun | UnreadFile]:
-    """The runs under each path, in order of name. What cannot be read stops nothing else."""
+    """Yield the runs under each path, in order of name. What cannot be read stops nothing else."""
     for path in paths:
         name = str(path)
         if os.path.isdir(name):  # pathlib's raises when it may not look
@@ -78,7 +80,7 @@ def _folder(folder: str, walked: list[Path]) -> Iterator[FoundRun | UnreadFile]:
 
 
 def _is_new(folder: Path, walked: list[Path]) -> bool:
-    """A link is followed only out of what is walked anyway, so no run is counted twice."""
+    """Say whether to enter a folder. A link into what is walked anyway would repeat its runs."""
     if not folder.is_symlink():
         return True
     target = folder.resolve()
@@ -89,7 +91,7 @@ def _is_new(folder: Path, walked: list[Path]) -> bool:
 
 
 def _events(folder: str, names: list[str]) -> FoundRun | UnreadFile:
-    """OpenHands' SDK writes each event of a run to a file of its own."""
+    """Return the run in a folder with a file for each event, as OpenHands' SDK writes it."""
     events = []
     for name in names:
         try:
@@ -128,7 +130,7 @@ def _require_file(path: str) -> None:
 
 
 def _rows(path: str, rows: Iterator[JsonRow]) -> Iterator[FoundRun | UnreadFile]:
-    """JSON Lines holds either a run on each line, or the events of one session."""
+    """Yield the runs in a file. JSON Lines has a run on each line, or one session's events."""
     first: list[JsonRow] = []
     for row in islice(rows, _PROBE):
         if not row.line:
@@ -218,5 +220,5 @@ def _unread(source: str, cause: str) -> UnreadFile:
 
 
 def _printable(name: str) -> str:
-    """A file's name need not be UTF-8."""
+    """Return a file's name with escapes for the bytes that are not UTF-8."""
     return name.encode(errors="backslashreplace").decode()

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from ledger import InputError, limits
+from ledger.stages.inputs.json_text import parse_json
 from ledger.stages.inputs.text import decode
 from ledger.strictjson import Json
 
@@ -36,7 +37,7 @@ class InspectSample:
 
     @property
     def scores(self) -> dict[str, Json]:
-        """Each scorer's value, with grades as numbers, and None where it gave no score."""
+        """Return each scorer's value, with grades as numbers, and None where it gave no score."""
         scores = _object(self.data.get("scores") or {}, f"{self.place}: scores")
         return {
             name: _graded(_object(score, f"{self.place}: scores.{name}").get("value"))
@@ -56,7 +57,7 @@ class InspectSample:
 
     @property
     def started(self) -> Json:
-        """Older logs give a time only for each of a sample's events."""
+        """Return when the sample started. Older logs give times only for its events."""
         match self.data:
             case {"started_at": str(time)} | {"events": [{"timestamp": str(time)}, *_]}:
                 return time
@@ -65,6 +66,8 @@ class InspectSample:
 
 @dataclass(frozen=True)
 class InspectLog:
+    """One run of an Inspect task."""
+
     spec: dict[str, Json]  # Inspect's `eval`: model, task, created and so on
     task_args: dict[str, Json]
     status: str
@@ -73,18 +76,19 @@ class InspectLog:
 
 
 def read_inspect_log(name: str, content: bytes) -> InspectLog | None:
-    """The log that `content` is, whatever its name, or None if it is something else."""
+    """Return the log that `content` is, whatever its name, or None if it is something else."""
     if content.startswith(b"PK\x03\x04"):
         return zipped_inspect_log(name, content)
     try:
         text = decode(name, content)
-        whole = json.loads(text) if '"eval"' in text else {}
-    except (InputError, ValueError, RecursionError):
+        whole = parse_json(name, text) if '"eval"' in text else {}
+    except InputError:
         return None
     return parsed_inspect_log(name, whole)
 
 
 def parsed_inspect_log(name: str, whole: Json) -> InspectLog | None:
+    """Return the log that a JSON value is, or None if it is something else."""
     match whole:
         case {"version": int(), "eval": {"task": _}}:
             samples = whole.get("samples") or []
@@ -97,6 +101,7 @@ def parsed_inspect_log(name: str, whole: Json) -> InspectLog | None:
 def zipped_inspect_log(
     name: str, content: bytes, parse: Callable[[bytes], Json] = json.loads
 ) -> InspectLog | None:
+    """Return the log in a zip archive, or None if the archive holds something else."""
     with _unzipping(name):
         archive = zipfile.ZipFile(io.BytesIO(content))
     # A sample that was run again is appended under the same name, and the last one counts.
@@ -127,7 +132,7 @@ def _unzipping(place: str) -> Iterator[None]:
     damage = zipfile.BadZipFile, zlib.error, ZstdError, EOFError, OSError, OverflowError
     try:
         yield
-    except (*damage, ValueError, RuntimeError) as error:
+    except (*damage, InputError, ValueError, RuntimeError) as error:
         raise InputError(f"{place} cannot be unzipped and read: {error}; copy it again") from None
 
 

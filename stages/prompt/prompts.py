@@ -5,8 +5,8 @@ from collections.abc import Callable
 from importlib.resources import files
 
 from ledger import InputError, strictjson
+from ledger.stages.inputs.json_text import read_json
 from ledger.stages.inputs.templates import Templates
-from ledger.stages.inputs.text import decode
 from ledger.stages.inputs.toml import Scalar
 from ledger.stages.models.messages import Request
 from ledger.stages.models.structured import closed_object
@@ -51,7 +51,4 @@ class Prompts:
 
 
 def _json(name: str, read: Callable[[str], bytes]) -> Json:
-    try:
-        return strictjson.plain(json.loads(decode(name, read(name))), name)
-    except json.JSONDecodeError as error:
-        raise InputError(f"{name}, line {error.lineno}: not valid JSON: {error.msg}") from None
+    return strictjson.plain(read_json(name, read(name)), name)

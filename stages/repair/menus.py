@@ -6,8 +6,7 @@ from typing import Literal, TypeVar
 
 import msgspec
 
-from ledger import InputError
-from ledger.stages.inputs.text import decode
+from ledger.stages.inputs.json_text import read_json
 from ledger.stages.inputs.toml import TomlTable, validate
 from ledger.stages.repair.task import Menu, VisibleTask
 
@@ -37,10 +36,7 @@ class Menus(TomlTable):
 
     @classmethod
     def parse(cls, name: str, content: bytes) -> "Menus":
-        try:
-            return validate(cls, name, json.loads(decode(name, content)))
-        except json.JSONDecodeError as error:
-            raise InputError(f"{name}, line {error.lineno}: not valid JSON: {error.msg}") from None
+        return validate(cls, name, read_json(name, content))
 
     def text(self) -> str:
         return json.dumps(self.model_dump(), indent=1, ensure_ascii=False) + "\n"

@@ -216,10 +216,12 @@ def test_inputs_are_read_as_people_save_them(tmp_path, name, content, expected):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("1\n{'a': 1}\n", "line 2: Expecting property name"),
-        ('1\n{"a": 1\n2\n', "line 2: Expecting ',' delimiter at line 3"),
+        ("1\n{'a': 1}\n", r"line 2, column 2: not JSON \(Expecting property name"),
+        ('1\n{"a": 1\n2\n[3]', "line 3, column 1: .*',' delimiter.*value that starts at line 2"),
+        ('1\n{"a": 1\n2\n', "line 3, column 1: the JSON is cut off, in the value .* line 2"),
         ("1\n\n[NaN]\n", "line 3: NaN is not JSON"),
-        ("1,\n2\n", "line 1: More follows"),
+        ("1,\n2\n", "line 1, column 2: not JSON.*expected one JSON value on each line"),
+        ("1\n2024-10-11\n", "line 2: more follows the value"),
         ("[]", "holds no input"),
         ("\n", "holds no input"),
     ],

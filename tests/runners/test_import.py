@@ -68,10 +68,11 @@ def zipped(log, method=zipfile.ZIP_ZSTANDARD):
         ("r.tsv", CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16")),
         ("r.csv", "Results\n\n" + CLEAN.replace(HEADER, " ID, Arm, SCORE\n\n")),
         ("r.csv", CLEAN.replace(",", ";").replace(".", ",").encode("utf-8-sig")),
+        ("r.tsv", CLEAN.replace(",", "\t").replace(".", ",")),
         ("r.json", json.dumps({"results": OBJECTS})),
         ("r.jsonl", "\n".join(map(json.dumps, OBJECTS))),
     ],
-    ids=["csv", "utf-16", "title", "decimal-commas", "json", "lines"],
+    ids=["csv", "utf-16", "title", "decimal-commas", "decimal-commas-and-tabs", "json", "lines"],
 )
 def test_each_format_gives_the_same_decision_labelled_as_imported(external, name, content):
     load(external, content, name=name)
@@ -130,6 +131,9 @@ def test_every_bad_row_is_named_by_line_and_value(external):
         ("id,score\nq0,1", ["--set", "arms=example"], "did you mean 'arm'?"),
         (HEADER + "q0,control,1", ["--set", "arm=example"], "line 2: arm is 'control' here"),
         ("id;arm;score\nq0;control;1,234", [], "with --decimal"),
+        ("id\tarm\tscore\tpair\nq0\tcontrol\t1.414\t1,1", [], "line 2: '1.414' is grouped"),
+        ("id\tarm\tscore\nq0\tcontrol\t1,1\nq1\tcontrol\t1.414", [], "line 3: '1.414' is"),
+        ("id\tarm\tscore\tpair\nq0\tcontrol\t1\t1,1", [], "or separate two numbers"),
         (b"id,arm,score,note\nq0,control,1,\xe9", [], "with --encoding"),
         ("id,arm,score,error\nq0,control,1,0.13", [], "looks like a measurement"),
         ("id,arm,score,date\nq0,control,1,01/02/2020", [], "is not ISO 8601"),
@@ -140,10 +144,32 @@ def test_every_bad_row_is_named_by_line_and_value(external):
         (zipped(inspect_log([])), [], "no samples"),
         (zipped(inspect_log([FIRST]))[:-30], [], "cannot be unzipped"),
     ],
-    ids=range(15),
+    ids=range(18),
 )
 def test_what_is_in_doubt_is_refused_with_its_remedy(external, content, options, cause):
     assert cause in refused(external, content, *options)
+
+
+def test_a_pair_beside_a_score_changes_nothing_once_the_decimal_mark_is_given(external):
+    load(external, "id\tarm\tscore\tpair\nq0\tcontrol\t1.414\t1,1", "--decimal", ".")
+    assert recorded(external, "metrics") == [{"score": 1.414}]
+
+
+def test_a_failed_rows_nan_does_not_change_how_the_other_scores_are_read(external):
+    rows = "q0;control;1.414;\nq1;control;NaN;boom"
+    load(external, "id;arm;score;error\n" + rows, "--decimal", ",")
+    assert recorded(external, "metrics") == [{"score": 1414}, None]
+
+
+def test_a_carriage_return_in_an_error_is_recorded_as_it_is(external):
+    load(external, 'id,arm,score,error\r\nq0,control,,"10%\r20%"\r\n')
+    assert blob(external, "ledger.trial.finished", "error") == [b"10%\r20%"]
+
+
+def test_a_level_of_two_lines_matches_in_a_file_saved_on_windows(external):
+    external.edit("design.toml", "[conditions]", '[conditions]\nhint = ["a\\nb"]')
+    load(external, 'id,arm,hint,score\r\nq0,control,"a\r\nb",1\r\n')
+    assert recorded(external, "condition", "started") == [{"arm": "control", "hint": "a\nb"}]
 
 
 def test_only_an_external_stage_takes_imports(study):

@@ -1,7 +1,5 @@
 """Request bodies: bounded before they are parsed, and parsed strictly."""
 
-import json
-from collections import Counter
 from collections.abc import Collection
 from typing import TypeVar
 
@@ -10,7 +8,7 @@ from fastapi import HTTPException, Request
 from starlette.requests import ClientDisconnect
 
 from ledger import InputError, strictjson
-from ledger.strictjson import Json
+from ledger.stages.inputs.json_text import UNIQUE_KEYS, JsonSyntaxError, parse_json
 
 JSON = "application/json"
 JSON_BYTES = 4 << 20
@@ -25,6 +23,7 @@ def media_type(request: Request) -> str:
 
 
 async def receive(request: Request, types: Collection[str], limit: int) -> bytes:
+    """Return a request's body, if it has one of these media types and at most `limit` bytes."""
     if (found := media_type(request)) not in types:
         raise HTTPException(
             415, f"expected the Content-Type {' or '.join(types)}, found {found!r:.80}"
@@ -46,22 +45,13 @@ async def receive(request: Request, types: Collection[str], limit: int) -> bytes
 
 
 def parse(body: bytes, kind: type[T]) -> T:
+    """Return a JSON body as an instance of `kind`."""
     try:
-        value = json.loads(body.decode("utf-8-sig"), object_pairs_hook=_without_repeats)
-    except (json.JSONDecodeError, UnicodeDecodeError) as error:
-        raise HTTPException(400, f"the body is not JSON in UTF-8: {error}") from None
-    except RecursionError:
-        raise InputError("the body is nested too many levels deep") from None
-    except ValueError:
-        raise InputError("the body has an integer of over 4,000 digits; send it as text") from None
+        value = parse_json("the body", body.decode("utf-8-sig"), UNIQUE_KEYS)
+    except (JsonSyntaxError, UnicodeDecodeError) as error:
+        cause = str(error).removeprefix("the body, ")
+        raise HTTPException(400, f"the body is not JSON in UTF-8: {cause}") from None
     try:
         return msgspec.convert(strictjson.plain(value, "body", -_ENVELOPE), kind)
     except msgspec.ValidationError as error:
         raise InputError(f"the body: {error}") from None
-
-
-def _without_repeats(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
-    if len(unique := dict(pairs)) < len(pairs):
-        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
-        raise InputError(f"the body has the key {key!r:.80} twice in one object")
-    return unique

@@ -21,6 +21,8 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.@-]{0,63}")
 
 @dataclass(frozen=True)
 class Token:
+    """A named right to use the HTTP API, known by the hash of its secret."""
+
     name: str
     scope: Scope
     digest: bytes
@@ -30,15 +32,15 @@ class Token:
         return cls(name, scope, digest_of(secret))
 
 
-class _Entry(TomlTable):
+class _TokenEntry(TomlTable):
     name: str
     scope: Scope
     sha256: str | None = None
     env: str | None = None
 
 
-class _File(TomlTable):
-    tokens: list[_Entry] = []
+class _TokenFile(TomlTable):
+    tokens: list[_TokenEntry] = []
 
 
 def digest_of(secret: str) -> bytes:
@@ -50,6 +52,7 @@ def is_strong(secret: str) -> bool:
 
 
 def read_tokens(path: Path) -> list[Token]:
+    """Return the tokens in a file, which must have at least one."""
     tokens: dict[bytes, Token] = {}
     for entry in _entries(path, decode(str(path), read_bytes(path))):
         digest = _digest(f"{path}: {entry.name}", entry)
@@ -75,9 +78,9 @@ def add_token(path: Path, name: str, scope: Scope) -> str:
     return secret
 
 
-def _entries(path: Path, text: str) -> list[_Entry]:
+def _entries(path: Path, text: str) -> list[_TokenEntry]:
     try:
-        entries = validate(_File, str(path), tomllib.loads(text)).tokens
+        entries = validate(_TokenFile, str(path), tomllib.loads(text)).tokens
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
     names = [entry.name.casefold() for entry in entries]
@@ -95,7 +98,7 @@ def _require_name(path: Path, name: str) -> None:
         )
 
 
-def _digest(place: str, entry: _Entry) -> bytes:
+def _digest(place: str, entry: _TokenEntry) -> bytes:
     if (entry.sha256 is None) == (entry.env is None):
         raise InputError(f"{place}: give either sha256 or env")
     if entry.sha256 is not None:
