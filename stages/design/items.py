@@ -49,7 +49,7 @@ def read_items(table: Items, source: DesignFolder) -> list[Item]:
     if table.file is None:
         raise source.error("items.file", "this key is required")
     content = source.take(table.file, "items.file", shared=False)
-    rows = read_rows(table.file, content, table.id, table)
+    rows = read_rows(table.file, content, table.id, table, source.versions["rows"])
     if table.cluster:
         rows.name_column(table.cluster)
     source.notes += rows.notes

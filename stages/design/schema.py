@@ -14,6 +14,7 @@ from ledger.stages.components import parse_versions
 from ledger.stages.design.hypotheses import STAGE, AnalysisRules, Arm, Family, Hypothesis
 from ledger.stages.design.items import Items
 from ledger.stages.design.protocol import Protocol, crossed
+from ledger.stages.inputs import rows
 from ledger.stages.inputs.folder import DesignFolder
 from ledger.stages.inputs.text import choices, read_bytes
 from ledger.stages.inputs.toml import Scalar, Text, TomlTable, read_toml, text_of, validate
@@ -21,7 +22,6 @@ from ledger.stages.models.dialects import DIALECTS
 from ledger.stages.models.settings import Budget, Model
 from ledger.strictjson import Json
 
-ROWS_VERSION = 1
 MOST_TRIALS = 5_000_000
 
 Condition = dict[str, Scalar]
@@ -129,7 +129,7 @@ class Design(TomlTable):
     def newest_components(self) -> dict[str, int]:
         """Return the newest version of each component that this design needs."""
         dialects = DIALECTS.newest(model.api for model in self.models.values())
-        readers = {"text": 1} | ({"rows": ROWS_VERSION} if self.items.file else {})
+        readers = {"text": 1} | ({"rows": rows.VERSION} if self.items.file else {})
         return {"plan": 1, "statistics": 1} | readers | dialects | self.protocol.components()
 
     def overlap(self, one: Arm, other: Arm) -> bool:

@@ -39,10 +39,10 @@ ROWS = [
 @pytest.fixture
 def serve(tmp_path_factory):
     def start(place, access=None):
-        log = stack.enter_context(ledger.Study(place))
-        app, _ = create_app(log, tmp_path_factory.mktemp("site"), access or Access(TOKENS))
+        study = stack.enter_context(ledger.Study(place))
+        app, _ = create_app(study, tmp_path_factory.mktemp("site"), access or Access(TOKENS))
         client = stack.enter_context(TestClient(app, base_url="http://127.0.0.1"))
-        client.log = log
+        client.log = study.log
         return client
 
     with ExitStack() as stack:
