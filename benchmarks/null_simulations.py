@@ -1,4 +1,4 @@
-"""How often the statistics err when there is nothing to find. Prints docs/statistics.md's tables.
+"""How often the statistics err when there is nothing to find. See docs/explanation/statistics.md.
 
 Every p-value, correction and interval comes from the functions that `ledger analyze` calls.
 """

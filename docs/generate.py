@@ -31,7 +31,10 @@ def pages() -> dict[str, str]:
         *_table("A task of the repair protocol", "", RepairTask),
         *_table("A task of the agent protocol", "", AgentTask),
     ]
-    return {"commands.md": "\n\n".join(commands) + "\n", "design.md": "\n\n".join(design) + "\n"}
+    return {
+        "reference/commands.md": "\n\n".join(commands) + "\n",
+        "reference/design.md": "\n\n".join(design) + "\n",
+    }
 
 
 def _command(name: str, command: Any) -> Iterator[str]:
@@ -106,4 +109,4 @@ def _rows(columns: list[str], rows: list[list[str]]) -> str:
 
 if __name__ == "__main__":
     for name, text in pages().items():
-        Path(__file__).with_name(name).write_text(text, "utf-8")
+        (Path(__file__).parent / name).write_text(text, "utf-8")

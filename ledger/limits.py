@@ -1,4 +1,4 @@
-"""Sizes past which input is refused. docs/format.md lists them."""
+"""Sizes past which input is refused. docs/reference/format.md lists them."""
 
 EVENT_BYTES = 16 << 20
 NESTING = 100

@@ -52,7 +52,7 @@ def test_the_manuals_examples_work_on_a_real_server(external):
         return subprocess.check_output(command, cwd=external.folder, env=env, text=True)
 
     program("curl")
-    manual = (ROOT / "docs" / "http.md").read_text()
+    manual = (ROOT / "docs" / "reference" / "http.md").read_text()
     reading, tokens, writing = re.findall(r"```sh\n(.*?)```", manual, re.S)
     runner, auditor = shell(tokens + "echo $RUNNER $AUDITOR").split()
     external.write("held.txt", external.ledger("checkpoint").out)

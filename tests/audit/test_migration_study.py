@@ -61,7 +61,7 @@ def test_the_docs_give_its_figures(recorded):
     classes = [sum(task[2] == kind for task in tasks) for kind in "SEBC"]
     expected.append(["Ours", len(tasks), len(clusters), *classes, rows("base", "gates")[0][2]])
     assert len(expected) == 29
-    page = (ROOT / "docs" / "migration.md").read_text("utf-8")
+    page = (ROOT / "docs" / "studies" / "migration.md").read_text("utf-8")
     for row in expected:
         assert f"\n| {' | '.join(map(text_of_cell, row))} |" in page
     _, _, _, typical, edge, *_ = rows("hard", "menus")[0]
