@@ -2,7 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: bench bench-scale bench-executions bench-classify frozen-agents frozen-migration frozen-slice docs demo test crash-test lint real-model simulations
+QUICK := tests/stages $(addprefix tests/,audit/test_golden.py audit/test_confirmatory.py \
+	audit/test_decisions.py audit/test_protocol_rules.py api/test_trials.py runners/test_import.py \
+	ledger/test_library.py ledger/test_merkle.py ledger/test_notes.py ledger/test_tampering.py)
+
+.PHONY: quick bench bench-scale bench-executions bench-classify frozen-agents frozen-migration frozen-slice docs demo test crash-test lint real-model simulations
 
 demo: .venv/installed  ## Run the shipped migration study from design to audited result
 	$(BIN)/ledger demo
@@ -10,6 +14,9 @@ demo: .venv/installed  ## Run the shipped migration study from design to audited
 # Many images turn bytecode off. Each process that a test starts would then compile its imports.
 test: .venv/installed-dev  ## Run the tests
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto
+
+quick: .venv/installed-dev  ## Run the tests that need no runtime, sandbox or browser, within a minute
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto $(QUICK)
 
 crash-test: .venv/installed-dev  ## Kill a writer at 200 seeded points (needs strace)
 	CI=true LEDGER_KILL_POINTS=200 $(BIN)/pytest tests/ledger/test_crashes.py -k kill

@@ -90,7 +90,12 @@ def _last_call(
                 body = frozen.read(event.blobs["reply"])
                 reply = answer_of(frozen.dialect(record.model).decode(body))
             break
-    return prompt, reply
+    return _encodable(prompt), _encodable(reply)
+
+
+def _encodable(text: str | None) -> str | None:
+    """Escape the lone surrogates that models sometimes write, which no file format can hold."""
+    return text and text.encode(errors="backslashreplace").decode()
 
 
 def _conversation(request: Json) -> str:

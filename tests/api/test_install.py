@@ -1,5 +1,6 @@
 """The tool as a user gets it: installed, outside the checkout, among files of their own."""
 
+from ledger.stages.events.environment import tool_version
 import json
 import shutil
 import subprocess
@@ -24,6 +25,11 @@ def install(tmp_path):
 
     def install(requirement):
         run(uv, "venv", "--python", sys.executable, "env", cwd=tmp_path)
+        (packages,) = tmp_path.glob("env/lib/*/site-packages")
+        before = set(packages.iterdir())
+        run(uv, "pip", "install", "--python", "env", "--no-deps", requirement, cwd=tmp_path)
+        added = sorted(path.name for path in set(packages.iterdir()) - before)
+        assert added == ["ledger", f"prereg_ledger-{tool_version()}.dist-info"]
         run(uv, "pip", "install", "--python", "env", requirement, cwd=tmp_path)
         return tmp_path / "env" / "bin"
 
@@ -42,7 +48,7 @@ def crowded(tmp_path):
 
 
 def test_the_demo_checks_every_task_and_runs_from_a_wheel(install, crowded, tmp_path, runtimes):
-    run(install.uv, "build", "--wheel", "--out-dir", tmp_path, cwd=ROOT)
+    run(install.uv, "build", "--out-dir", tmp_path, cwd=ROOT)  # an sdist, and the wheel from that
     scripts = install(next(tmp_path.glob("prereg_ledger-*.whl")))
     demo = run(scripts / "ledger", "demo", cwd=crowded)
     shown, tasks = demo.stdout, len(list(MIGRATION.glob("tasks/*.toml")))
@@ -59,7 +65,7 @@ def test_it_installs_from_a_git_url(install, crowded):
     if not (ROOT / ".git").exists():
         missing("this is not a git checkout")
     scripts = install(f"git+{ROOT.as_uri()}")
-    run(scripts / "ledger", "init", cwd=crowded)
-    assert run(scripts / "ledger", "verify", cwd=crowded).stdout.startswith("Verified.")
-    loaded = "import sys, ledger; print({'api', 'audit', 'runners', 'stages'} & set(sys.modules))"
-    assert run(scripts / "python", "-c", loaded, cwd=crowded).stdout == "set()\n"
+    demo = run(scripts / "ledger", "demo", "--study", "agents", cwd=crowded)
+    assert "These agents are scripted" in " ".join(demo.stdout.split())
+    script = "import ledger; print(ledger.Study('ledger-demo').verify().ok)"
+    assert run(scripts / "python", "-c", script, cwd=crowded).stdout == "True\n"

@@ -1,5 +1,6 @@
 """Items files as people save them: read alike, or refused with the line and the cause."""
 
+from ledger.stages.inputs import rows
 import pytest
 
 from ledger.stages.design.items import Items, read_items
@@ -63,7 +64,9 @@ BAD = [
 
 def read(folder, name, content, **settings):
     (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    items = read_items(Items(file=name, **settings), DesignFolder(folder / "design.toml"))
+    source = DesignFolder(folder / "design.toml")
+    source.versions = {"rows": rows.VERSION}
+    items = read_items(Items(file=name, **settings), source)
     return [item.fields for item in items]
 
 

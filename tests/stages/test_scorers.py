@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from ledger.stages.components import FORMAT_1
 from ledger.stages.models.dialects import DIALECTS
 from ledger.stages.prompt import scoring
 from ledger.stages.prompt.protocol import PromptProtocol
@@ -62,7 +63,7 @@ def protocol(scorer, **settings):
     ],
 )
 def test_a_reply_gets_its_score(scorer, settings, text, target, expected):
-    metrics = scoring.scored(protocol(scorer, **settings), {"target": target}, reply(text))
+    metrics = scoring.scored(protocol(scorer, **settings), FORMAT_1, {"target": target}, reply(text))
     assert (metrics["score"], metrics["answered"]) == expected
 
 
@@ -78,7 +79,7 @@ def test_a_reply_gets_its_score(scorer, settings, text, target, expected):
 )
 def test_an_unusable_target_is_refused(scorer, fields, message):
     with pytest.raises(ValueError, match=message):
-        protocol(scorer).targets(fields)
+        protocol(scorer).targets(fields, FORMAT_1)
 
 
 def test_tool_calls_are_scored_as_sorted_json():

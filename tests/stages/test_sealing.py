@@ -57,8 +57,8 @@ def shown(study):
     commands += [["log", seq] for seq in by_blobs.values()]
     results = {str(words): study.ledger(*words, "--json", status=None) for words in commands}
     found = {words: (result.out + result.err).encode() for words, result in results.items()}
-    with ledger.open(study.folder) as log, tempfile.TemporaryDirectory() as scratch:
-        assert create_app(log, Path(scratch))[1].current().verification.ok
+    with ledger.Study(study.folder) as opened, tempfile.TemporaryDirectory() as scratch:
+        assert create_app(opened, Path(scratch))[1].current().verification.ok
         return found | {"served": (Path(scratch) / "study.db").read_bytes()}
 
 
