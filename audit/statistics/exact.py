@@ -1,4 +1,4 @@
-"""What makes the statistics repeatable: integer arithmetic, and a specified random stream."""
+"""Integer arithmetic and a specified random stream, which make the statistics repeatable."""
 
 import math
 import sys
@@ -8,6 +8,7 @@ from hashlib import shake_128
 import numpy as np
 from numpy.typing import NDArray
 
+Bytes = NDArray[np.uint8]
 Integers = NDArray[np.int64]
 
 # Of a double's 53 bits, so many are taken for signal and the rest for rounding noise. Inputs keep
@@ -19,14 +20,14 @@ _BLOCK_BYTES = 1 << 22
 
 
 def resolution(magnitude: float, bits: int) -> float:
-    """The power of two that lies `bits` bits below the first one above `magnitude`."""
+    """Return the power of two that lies `bits` bits below the first one above `magnitude`."""
     return math.ldexp(1.0, max(math.frexp(magnitude)[1] - bits, -1074) if magnitude else -1074)
 
 
 def quantise(
     values: Sequence[float], scale: float, bits: int = RESULT_BITS
 ) -> tuple[Integers, float]:
-    """`values` in whole units, and the unit. `scale` is the largest magnitude that went into them.
+    """Return `values` in whole units, and the unit. `scale` is their inputs' largest magnitude.
 
     Rounding noise lies below the unit, and sums of integers do not depend on the order in which a
     processor adds them.
@@ -38,17 +39,17 @@ def quantise(
 
 
 def denoise(value: float, scale: float, bits: int) -> float:
-    """Zero, if `value` is only what rounding left over from numbers as large as `scale`."""
+    """Return 0 if `value` is only rounding error from numbers as large as `scale`, else `value`."""
     return 0.0 if 2 * abs(value) <= resolution(scale, bits) else value
 
 
 def finite(value: float) -> float:
-    """An overflow becomes the largest double: JSON has no infinity."""
+    """Clamp an overflow to the largest double, since JSON has no infinity."""
     return max(-sys.float_info.max, min(sys.float_info.max, value))
 
 
-def random_rows(seed: str, rows: int, width: int) -> Iterator[NDArray[np.uint8]]:
-    """`rows` rows of `width` random bytes, in blocks. Block k is SHAKE128(seed ‖ " " ‖ k).
+def random_rows(seed: str, rows: int, width: int) -> Iterator[Bytes]:
+    """Yield `rows` rows of `width` random bytes. Block k is SHAKE128(seed ‖ " " ‖ k).
 
     NumPy's generators do not promise the same numbers from one version to the next.
     """
@@ -59,5 +60,5 @@ def random_rows(seed: str, rows: int, width: int) -> Iterator[NDArray[np.uint8]]
 
 
 def tidy(value: float) -> float:
-    """To 12 significant digits, past which mathematical libraries disagree."""
+    """Round to 12 significant digits, past which mathematical libraries disagree."""
     return float(f"{finite(value):.12g}") + 0.0

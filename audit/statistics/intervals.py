@@ -37,12 +37,12 @@ def mean(values: Sequence[float]) -> float:
 
 
 def estimate(values: Sequence[float], seed: str, method: str = "auto") -> Estimate:
-    """One value has no interval, and none has no mean."""
+    """Return the mean and its interval. One value gives no interval, and no value gives no mean."""
     return estimates([values], seed, method)[0]
 
 
 def estimates(series: Sequence[Sequence[float]], seed: str, method: str = "auto") -> list[Estimate]:
-    """The `estimate` of each. Those of one length have the same resamples, which are drawn once."""
+    """Return the `estimate` of each series. Those of one length share their resamples."""
     found, resampled = {}, defaultdict(list)
     for place, values in enumerate(series):
         if len(values) < 2:
@@ -75,7 +75,7 @@ def _student(values: Sequence[float]) -> tuple[float, float]:
 
 
 def _bootstrap(series: Sequence[Sequence[float]], seed: str) -> Iterator[tuple[float, float]]:
-    """Each 32 random bits u pick the cluster ⌊u·n / 2³²⌋."""
+    """Yield percentile intervals. Each 32 random bits u pick the cluster ⌊u·n / 2³²⌋."""
     quantised = [quantise(sorted(values), 0.0, bits=53) for values in series]  # no ties to keep
     count, totals = len(series[0]), []
     step = max(1, AT_ONCE // count)

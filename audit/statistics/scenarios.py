@@ -1,4 +1,4 @@
-"""Imagined studies: the cluster differences that an assumed effect would give.
+"""Scenarios for power: the cluster differences that an assumed effect would give.
 
 Effects and differences are signed so that the claimed direction is positive.
 """
@@ -25,14 +25,14 @@ class Scenario(Protocol):
     step: float  # of the lattice on which the differences lie, or 0
 
     def differences(self, effect: float, studies: int, random: RandomState) -> Floats:
-        """A row for each study."""
+        """Draw cluster differences, with a row for each study."""
 
     def sums(self, effect: float, studies: int, random: RandomState) -> tuple[Floats, Floats]:
-        """Each study's sum and sum of squares, without drawing every cluster."""
+        """Draw each study's sum and sum of squares, without drawing every cluster."""
 
 
 class ShiftScenario:
-    """Noise plus the effect. The noise is normal, or has the shape of `seen`."""
+    """Differences that are the effect plus noise, which is normal or has the shape of `seen`."""
 
     lowest, highest, step = -math.inf, math.inf, 0.0
 
@@ -59,7 +59,7 @@ class ShiftScenario:
             total = random.normal(0, self.sd * math.sqrt(n), studies)
             spread = self.sd**2 * random.chisquare(n - 1, studies)
             self._noise[studies] = total, spread + total**2 / n
-        return moved(*self._noise[studies], n, effect)
+        return shift_sums(*self._noise[studies], n, effect)
 
 
 class RateScenario:
@@ -87,7 +87,7 @@ class RateScenario:
         return total, squares
 
     def _kinds(self, effect: float) -> list[tuple[Floats, Floats, int]]:
-        """For each size of cluster: its possible differences, their chances, and how many."""
+        """Return each cluster size's possible differences, their chances, and its count."""
         item, kinds = self._item(effect), []
         for size, clusters in self._sizes.items():
             most = size * self._units
@@ -98,7 +98,7 @@ class RateScenario:
         return kinds
 
     def _item(self, effect: float) -> Floats:
-        """The chances of one item's difference, from -1 to 1 in steps of 1 / units."""
+        """Return the distribution of one item's difference, from -1 to 1 in steps of 1 / units."""
         rates = min(1.0, max(0.0, self._rate + self._sign * effect)), self._rate
         edges, chances = [0.0, *sorted(rates), 1.0], np.zeros(2 * self._units + 1)
         for low, high in pairwise(edges):  # where the shared draw falls
@@ -116,15 +116,15 @@ class RateScenario:
         return chances
 
 
-def moved(total: Floats, squares: Floats, count: int, by: float) -> tuple[Floats, Floats]:
-    """The sum and the sum of squares of `count` values, once `by` is added to each."""
+def shift_sums(total: Floats, squares: Floats, count: int, by: float) -> tuple[Floats, Floats]:
+    """Return the sum and the sum of squares of `count` values, once `by` is added to each."""
     return total + count * by, np.maximum(squares + 2 * by * total + count * by**2, 0)
 
 
 def _sums(
     values: Floats, chances: Floats, count: int, studies: int, random: RandomState
 ) -> tuple[Floats, Floats]:
-    """Of `count` draws: by counting each value, or by drawing each, whichever is less work."""
+    """Draw each study's sum and sum of squares of `count` values, by the cheaper of two ways."""
     if len(values) <= count:
         blocks = (min(_BLOCK, studies - start) for start in range(0, studies, _BLOCK))
         powers = np.stack([values, values**2], axis=1)

@@ -36,7 +36,7 @@ def test_the_simulated_test_decides_as_the_real_one(n, disagreements, decimals, 
     rows = random.normal(2.4 / math.sqrt(n), 1, (200, n)).round(decimals)
     real = [sign_flip(list(row), "").p < 0.05 and row.sum() > 0 for row in rows + margin]
     assert 0 < sum(real) < 200
-    assert (PlannedTest(0.05, margin, False, 0).passes(rows, random) != real).sum() <= disagreements
+    assert (PlannedTest(0.05, margin, False, 0).passes(rows) != real).sum() <= disagreements
 
 
 @pytest.mark.parametrize("n", [30, 10_000])
