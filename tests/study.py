@@ -67,10 +67,15 @@ def program(name):
 
 
 def public_data(name):
-    """Other people's files, which are kept beside the checkout and never in it."""
-    path = ROOT.parent / "shared" / "data" / name
-    if not path.exists():
+    """Return the path of other people's files, which are kept beside the checkout, never in it.
+
+    Only a checkout with no such folder at all skips: a gap in the folder would hide a check.
+    """
+    shared = ROOT.parent / "shared"
+    if not os.path.lexists(shared):
         pytest.skip(f"the public data {name} is not beside this checkout")
+    if not (path := shared / "data" / name).exists():
+        pytest.fail(f"the public data in {shared} lacks data/{name}")
     return path
 
 

@@ -1,6 +1,7 @@
 """Signed notes, checkpoints and portable proofs."""
 
-from base64 import b64encode
+import subprocess
+from base64 import b64decode, b64encode
 from contextlib import suppress
 from hashlib import sha256
 
@@ -13,10 +14,11 @@ import ledger
 from ledger import InputError, LedgerError, VerificationError, merkle
 from ledger.notes import Checkpoint, Note, Signer, VerifierKey
 from ledger.proofs import Proof
-from tests.study import public_data
+from tests.study import program, public_data
 
 SEED = sha256(b"a key for tests").digest()
 SIGNER, WITNESS = Signer("lab/log", SEED), Signer("witness", SEED[::-1])
+ED25519_IN_DER = bytes.fromhex("302a300506032b6570032100")  # what precedes the key, by RFC 8410
 ROOT = b64encode(bytes(32)).decode()
 NOTE = SIGNER.sign(f"lab/log\n12\n{ROOT}\n")
 
@@ -67,6 +69,27 @@ def test_a_checkpoint_and_a_key_have_the_documented_bytes():
     signature = b64encode(key_id + private.sign(text.encode())).decode()
     assert Checkpoint.sign(SIGNER, 12, bytes(32)).note == f"{text}\n— lab/log {signature}\n"
     assert str(SIGNER.key) == f"lab/log+{key_id.hex()}+{b64encode(public).decode()}"
+
+
+def test_openssl_verifies_a_logs_checkpoint_as_the_standards_say(tmp_path):
+    with ledger.init(tmp_path / "study") as log:
+        log.append_many([("lab.note", 1), ("lab.note", 2)])
+        verified = log.verify()
+        a, b, c = (sha256(b"\0" + body).digest() for body in verified.bodies())
+    root = sha256(b"\1" + sha256(b"\1" + a + b).digest() + c).digest()
+    name, key_id, public = str(verified.keys[0]).split("+", 2)
+    text = f"{name}\n3\n{b64encode(root).decode()}\n"
+    signed, _, line = verified.checkpoint.note.partition(f"\n— {name} ")
+    public, signature = b64decode(public), b64decode(line)
+    assert (signed, public[:1]) == (text, b"\1")
+    assert signature[:4].hex() == key_id == sha256(f"{name}\n".encode() + public).hexdigest()[:8]
+    (tmp_path / "key").write_bytes(ED25519_IN_DER + public[1:])
+    (tmp_path / "signature").write_bytes(signature[4:])
+    options = "pkeyutl -verify -rawin -in text -pubin -keyform DER -inkey key -sigfile signature"
+    for message, status in (text, 0), (text + "\n", 1):
+        (tmp_path / "text").write_bytes(message.encode())
+        done = subprocess.run([program("openssl"), *options.split()], cwd=tmp_path)
+        assert done.returncode == status
 
 
 def test_a_witness_may_add_its_signature_but_cannot_stand_in():

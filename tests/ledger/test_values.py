@@ -7,7 +7,7 @@ from datetime import date
 from decimal import Decimal
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import ledger
@@ -120,11 +120,42 @@ def test_a_blob_may_reach_its_limit_but_not_pass_it(log, monkeypatch):
     assert log.verify().size == 2
 
 
+def rfc_8785(value):
+    """Section 3.2 of the standard, written out: the product itself calls the `rfc8785` package."""
+    if isinstance(value, dict):
+        keys = sorted(value, key=lambda key: key.encode("utf-16-be"))
+        return "{" + ",".join(f"{rfc_8785(key)}:{rfc_8785(value[key])}" for key in keys) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(rfc_8785, value)) + "]"
+    if isinstance(value, float):  # as ECMAScript writes the shortest digits
+        plain = 1e-6 <= abs(value) < 1e21
+        return format(Decimal(repr(value)).normalize(), "f" if plain else "e") if value else "0"
+    return json.dumps(value, ensure_ascii=False)
+
+
+@given(
+    st.recursive(
+        st.none()
+        | st.booleans()
+        | st.integers(1 - 2**53, 2**53 - 1)
+        | st.floats(allow_nan=False, allow_infinity=False)
+        | st.text(),
+        lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner),
+        max_leaves=8,
+    )
+)
+@example([-0.0, 1.0, 1e-6, 9.9e-7, 1e20, 1e21, 5e-324, 1.7976931348623157e308])
+@example({"\uffff": "\x7f\u2028", "\U00010000": "\x1f\b/"})  # UTF-16 puts the second key first
+def test_content_addresses_follow_the_standard(value):
+    assert identity.canonical(value) == rfc_8785(value).encode()
+
+
 @pytest.mark.parametrize("name", ["arrays", "french", "structures", "unicode", "values", "weird"])
 def test_content_addresses_follow_the_public_vectors(name):
     folder = public_data("vectors") / "jcs"
     value = json.loads((folder / "input" / f"{name}.json").read_bytes())
-    assert identity.canonical(value) == (folder / "output" / f"{name}.json").read_bytes()
+    expected = (folder / "output" / f"{name}.json").read_bytes()
+    assert identity.canonical(value) == rfc_8785(value).encode() == expected
 
 
 @pytest.mark.parametrize("value", [math.nan, math.inf, 2**53 + 1, "\ud800"], ids=ascii)
