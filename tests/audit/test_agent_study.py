@@ -1,8 +1,11 @@
 """The shipped agents study, and what an auditor can catch in any agent stage."""
 
 import json
+import os
+import shutil
 from collections import defaultdict
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 
@@ -14,13 +17,10 @@ from ledger.notes import VerifierKey
 from ledger.runners.agent import runner
 from ledger.runners.runtimes.install import FetchError
 from ledger.stages import shipped
-from ledger.stages.agent import modes
-from ledger.stages.agent.findings import Finding
-from ledger.stages.agent.rules.settings import RuleSettings
-from ledger.stages.agent.trajectory import Trajectory
+from ledger.stages.agent.findings import Findings
 from ledger.stages.events.history import own_events
 from tests.agent_study import prepare
-from tests.study import ROOT, run_cli
+from tests.study import ROOT, Study, run_cli
 
 RECORDED = ROOT / "frozen" / "agents"
 MODES = {
@@ -130,17 +130,36 @@ def test_a_redaction_hides_no_lie_about_what_is_still_public(study, monkeypatch,
     assert "outcome does not follow" in str(study.ledger("verify", "--json", status=1).json)
 
 
-def test_a_new_or_changed_rule_leaves_earlier_runs_as_they_were(study, monkeypatch):
+LATER_RULES = """
+TABLE += [
+    Mode(name, "retry loop", "", lambda run: Finding.of([]), version=2) for name in ("F04", "F11")
+]
+"""
+
+
+def test_a_new_or_changed_rule_leaves_earlier_runs_as_they_were(study, tmp_path):
     prepare(study, ["stub:thrasher"]).ledger("freeze", "design.toml")
     study.ledger("run", "pilot")
     study.write(
         "a.json", '[{"role": "user", "content": "?"}, {"role": "assistant", "content": "!"}]'
     )
     study.ledger("classify", "a.json", "--record")
-    later = [modes.Mode(name, "x", "", lambda case: Finding.of([]), 2) for name in ("F04", "F11")]
-    monkeypatch.setattr(modes, "TABLE", [*modes.TABLE, *later])
-    found = modes.classify(Trajectory("scripted", []), RuleSettings(), 2)
+    # The newest version is worked out on import, so only an edited copy is a later release.
+    later = Study(shutil.copytree(ROOT / "ledger", tmp_path / "later" / "ledger"))
+    later.edit("stages/agent/modes.py", "\nMETHOD = ", f"{LATER_RULES}METHOD = ")
+
+    def later_ledger(*arguments):
+        process = study.start(*arguments, env=os.environ | {"PYTHONPATH": str(tmp_path / "later")})
+        out, err = process.communicate()
+        assert process.returncode == 0, out + err
+        return out
+
+    study.write("b.json", (study / "a.json").read_text().replace("?", "Why?"))
+    later_ledger("classify", "b.json", "--record")
+    with ledger.open(study.folder) as log:
+        blob = log.verify().blob(study.events("ledger.observed")[1].blobs["findings"])
+    found = msgspec.json.decode(blob, type=Findings)
     assert (found["F04"].version, found["F11"].version, found["F05"].version) == (2, 2, 1)
-    shown = study.ledger("verify").out
+    shown = later_ledger("verify")
     assert "1 outcome recomputed" in shown
-    assert "1 classification recomputed" in shown
+    assert "2 classifications recomputed" in shown
