@@ -21,7 +21,7 @@ _MOST_PROBLEMS = 20
 
 
 def verify(store: Store, since: VerifiedLog | None = None) -> VerifiedLog:
-    """With `since`, only what was appended after it is read."""
+    """Verify a log. With `since`, read only what was appended after it."""
     with store.snapshot():
         scan = _Scan(store, since)
         try:
@@ -53,14 +53,14 @@ class _Scan:
         self.redacted: dict[str, int] = dict(since.redacted) if since else {}
 
     def tables(self) -> None:
-        """Nothing is read through a schema that is not ours: a view could run for ever."""
+        """Check that the schema is ours, before any read through it: a view could run for ever."""
         with translated(self.store.name):
             differences = schema.differences(self.store.connection)
         if differences:
             raise VerificationError([Problem(None, text) for text in differences])
 
     def pages(self) -> VerificationError | None:
-        """An index that disagrees with its table would show a query other rows than we hashed."""
+        """Return any damage to the file: a bad index could show rows that were not hashed."""
         try:
             ((verdict,),) = self.store.query("PRAGMA integrity_check(1)")
         except VerificationError as error:

@@ -1,4 +1,4 @@
-"""The library's door: open a study, append to it, verify it."""
+"""The library's interface: open a study, append to it, verify it."""
 
 import os
 from collections.abc import Iterable, Iterator

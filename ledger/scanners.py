@@ -5,7 +5,8 @@ so it alone names a bad event. Nor do they need its snapshot, since events are n
 their hashes must still lead to the root that the snapshot's checkpoint signs.
 
 Each is a new interpreter. `multiprocessing` would either fork the caller's threads and open
-databases, or run its `__main__` again.
+databases, or run its `__main__` again. `loky` starts its workers with `python -m`, which imports
+from the current folder, and that may be a stranger's study.
 """
 
 import pickle
@@ -50,7 +51,7 @@ def scanning(store: Store, start: int, stop: int) -> Iterator[Iterator[Span]]:
 
 
 def serve(path: str, start: str, stop: str) -> None:
-    """The whole life of a scanner."""
+    """Scan a range of events, and write the sound spans to standard output. A scanner's `main`."""
     with closing(Store.open(Path(path))) as store:
         if schema.differences(store.connection):
             return

@@ -43,7 +43,7 @@ def divide(start: int, stop: int) -> Iterator[range]:
 
 
 def scan(store: Store, seqs: range, prev: bytes) -> Span:
-    """Stops at the first bad event, since nothing after it can be judged."""
+    """Check a run of events, and stop at the first bad one, after which nothing can be judged."""
     span = Span(seqs.start, prev, own=bytearray(len(seqs)))
     leaves: list[bytes] = []
     # The rows are not limited to `seqs`, so that one with a stray number shows.

@@ -45,7 +45,7 @@ class VerifiedLog:
         self._seen = seen
 
     def growing(self) -> Seen:
-        """For the verification that goes on from this one. The first to do so shares the hashes."""
+        """Return the state from which a later verification goes on. The first shares the hashes."""
         hashes, own = self._seen.hashes, self._seen.own
         if len(hashes) > 32 * self.size:
             hashes, own = hashes[: 32 * self.size], own[: self.size]
@@ -99,7 +99,7 @@ class VerifiedLog:
         return proof
 
     def consistency_proof(self, earlier: int) -> list[bytes]:
-        """That this log extends its own first `earlier` events."""
+        """Prove that this log extends its own first `earlier` events."""
         if not 0 < earlier <= self.size:
             raise InputError(f"the log has had sizes 1 to {self.size}, and never {earlier}")
         proof = merkle.prove_consistency(earlier, self.size, self._store.node)
@@ -109,7 +109,7 @@ class VerifiedLog:
         return proof
 
     def why_not_extending(self, earlier: Checkpoint) -> str | None:
-        """None if this log grew from `earlier`, a checkpoint that one of its own keys signed."""
+        """Return why this log did not grow from the checkpoint `earlier`, or None if it did."""
         if earlier.origin != self.checkpoint.origin:
             return f"it is a checkpoint of {earlier.origin}, and this is {self.checkpoint.origin}"
         if not earlier.signed_by(self.keys):

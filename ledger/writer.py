@@ -57,7 +57,7 @@ class Transaction:
 
 
 class Writer:
-    """The tool's own door into a log. Unlike `Log.append`, it takes reserved types."""
+    """The appender that the tool itself uses. Unlike `Log.append`, it takes reserved types."""
 
     def __init__(self, store: Store, folder: Path, vault: Vault) -> None:
         files.require_local(folder)

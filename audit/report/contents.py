@@ -1,4 +1,4 @@
-"""What a report says. It reads the verified log and nothing else: no clock, path or locale."""
+"""The contents of a report, from the verified log and nothing else: no clock, path or locale."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -97,7 +97,7 @@ def _exploratory(analysis: Analysis) -> Iterator[Block]:
 def _forests(
     results: Sequence[HypothesisResult], name: str, title: str, key: str
 ) -> Iterator[Forest]:
-    """One for each metric, since metrics share no scale."""
+    """Yield a forest plot for each metric, since metrics share no scale."""
     by_metric: dict[str, list[ForestRow]] = {}
     for r in results:
         if r.estimate is not None:
@@ -156,7 +156,7 @@ def _accounting(analysis: Analysis) -> Iterator[Block]:
 
 
 def _plan(stage: Stage) -> Iterator[Block]:
-    """As first frozen, since that is the commitment. Amendments follow as differences from it."""
+    """Yield the plan and design as first frozen, since that is the commitment."""
     first, last = stage.versions[0].frozen, stage.frozen
     if first.prose is None:
         yield Paragraph("No prose plan was frozen with the first design.")

@@ -42,11 +42,11 @@ class Document:
     blocks: list[Block]
 
 
-def flowing(text: str) -> str:
-    """Text for a sentence or a cell, where a line break could start a new block."""
+def one_line(text: str) -> str:
+    """Return the text on one line, since a line break could start a new block."""
     return " ".join(printable(text.replace("\r\n", "\n")).split())
 
 
 def is_prose(table: Table, column: int, longest: int = 44) -> bool:
-    """Whether a column's cells are long enough to need wrapping."""
+    """Say whether a column's cells are long enough to need wrapping."""
     return any(len(text_of_cell(row[column])) > longest for row in table.rows)

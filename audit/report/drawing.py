@@ -123,7 +123,7 @@ def _legend(axes: "Axes", entries: "list[tuple[Artist, str]]", columns: int) -> 
 
 
 def _folded(label: str, width: int = 24) -> str:
-    """On up to two lines. Long names of models often differ only at the end, so that is kept."""
+    """Fit a label on two lines, keeping its end, where long names of models often differ."""
     text = shortened(label, sys.maxsize)
     if len(text) > 2 * width:
         text = f"{text[: width - 1]}…{text[-width:]}"

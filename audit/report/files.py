@@ -1,4 +1,4 @@
-"""Which files make up a report in each format."""
+"""The formats of a report, and the files that make it up in each."""
 
 from ledger import InputError
 from ledger.audit.report import html, latex, markdown
@@ -16,7 +16,7 @@ _FORMATS = {
 
 
 def choose_format(asked: str | None, suffix: str | None) -> str:
-    """What was `asked` for, else what the output's `suffix` implies, else Markdown."""
+    """Return the format `asked` for, else the one that `suffix` implies, else Markdown."""
     if asked is not None:
         if asked.lower() not in _FORMATS:
             hint = choices(asked, ["markdown", "html", "latex"])
@@ -30,14 +30,14 @@ def choose_format(asked: str | None, suffix: str | None) -> str:
 
 
 def as_text(document: Document, format: str) -> str:
-    """The report alone, with no file beside it."""
+    """Return the report as one text that needs no file beside it."""
     if format == "markdown":
         return markdown.render(document)
     return html.render(document) if format == "html" else latex.render(document)
 
 
 def as_files(document: Document, format: str, name: str) -> dict[str, bytes]:
-    """By name. The report comes last, after the figures that it links to."""
+    """Return the report's files by name: first the figures that it links to, then itself."""
     if format != "markdown":
         return {name: as_text(document, format).encode()}
     return markdown.figure_files(document) | {name: markdown.render(document, linked=True).encode()}

@@ -6,7 +6,7 @@ from pathlib import Path
 import jinja2
 
 from ledger.audit.figures import Figure, in_words
-from ledger.audit.report.document import Document, flowing, is_prose
+from ledger.audit.report.document import Document, is_prose, one_line
 from ledger.audit.report.drawing import as_svg
 from ledger.audit.tables import text_of_cell
 
@@ -22,7 +22,7 @@ def render(document: Document) -> str:
     )
     environment.filters |= {
         "kind": lambda block: type(block).__name__,
-        "text": lambda cell: flowing(text_of_cell(cell)),
+        "text": lambda cell: one_line(text_of_cell(cell)),
         "in_words": in_words,
         "data_uri": _data_uri,
     }
@@ -30,5 +30,5 @@ def render(document: Document) -> str:
 
 
 def _data_uri(figure: Figure) -> str:
-    """As an image, an SVG can neither run nor fetch anything, nor clash with another's ids."""
+    """Return an SVG as an image, in which it can neither run, fetch, nor clash with other ids."""
     return f"data:image/svg+xml;base64,{b64encode(as_svg(figure)).decode()}"

@@ -11,8 +11,8 @@ from ledger.audit.report.document import (
     Heading,
     Paragraph,
     Verbatim,
-    flowing,
     is_prose,
+    one_line,
 )
 from ledger.audit.tables import Cell, Table, number, text_of_cell
 
@@ -49,7 +49,7 @@ class _Macros:
         self.taken: set[str] = set()
 
     def define(self, name: str, body: str) -> str:
-        """Names that come out alike, as those of `a-b` and `a_b` do, are numbered in order."""
+        """Define a macro and return its name. Clashing names (`a-b`, `a_b`) are numbered."""
         names = (name + _letters(f"alt {n}") * (n > 1) for n in count(1))
         self.taken.add(free := next(name for name in names if name not in self.taken))
         self.lines.append(f"\\newcommand{{\\{self.prefix}{free}}}{{{body}}}")
@@ -68,7 +68,7 @@ def _block(block: Block, macros: _Macros) -> str:
             return f"\\begin{{itemize}}\n{items}\\end{{itemize}}"
         case Verbatim():
             # The verbatim environment cannot be part of a macro.
-            lines = "".join(f"\\mbox{{}}{_typed(line)}\\par\n" for line in block.lines)
+            lines = "".join(f"\\mbox{{}}{_monospaced(line)}\\par\n" for line in block.lines)
             return f"\\begin{{flushleft}}\\ttfamily\\footnotesize\n{lines}\\end{{flushleft}}"
         case Table():
             note = f"\\par\\smallskip {_text(block.note)}" if block.note else ""
@@ -80,7 +80,7 @@ def _block(block: Block, macros: _Macros) -> str:
 
 
 def _table(table: Table, macros: _Macros) -> str:
-    macros.lines.append(f"\n% {flowing(table.title)}")
+    macros.lines.append(f"\n% {one_line(table.title)}")
     name, indices = _letters(table.name), range(len(table.columns))
     rows = [
         " & ".join(
@@ -115,7 +115,7 @@ def _cell(cell: Cell, row: str, column: str, macros: _Macros) -> str:
 
 
 def _row_names(table: Table) -> list[str]:
-    """From as few of the first columns as tell the rows apart."""
+    """Name each row by as few of the first columns as tell the rows apart."""
     rows = [tuple(map(text_of_cell, row)) for row in table.rows]
     widths = range(1, len(table.columns) + 1)
     width = next((w for w in widths if len({row[:w] for row in rows}) == len(rows)), 1)
@@ -135,10 +135,10 @@ def _number(text: str) -> str:
 
 
 def _text(text: str) -> str:
-    return _escaped(flowing(text))
+    return _escaped(one_line(text))
 
 
-def _typed(line: str) -> str:
+def _monospaced(line: str) -> str:
     # A key or a digest has no space at which to break.
     pieces = re.findall(r"\S{1,40}| ", line.expandtabs(4))
     return "".join(

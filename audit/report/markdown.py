@@ -11,7 +11,7 @@ from ledger.audit.report.document import (
     Heading,
     Paragraph,
     Verbatim,
-    flowing,
+    one_line,
 )
 from ledger.audit.report.drawing import as_svg
 from ledger.audit.tables import Table, text_of_cell
@@ -23,7 +23,7 @@ _BLOCK_START = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+>=\[]))")
 
 
 def render(document: Document, *, linked: bool = False) -> str:
-    """Figures are drawn in text, or else `linked` to the files that `figure_files` gives."""
+    """Return the Markdown. Figures are drawn in text, or `linked` to those of `figure_files`."""
     blocks = [Heading(document.title, 1), *document.blocks]
     return "\n\n".join(_block(block, document.stage, linked) for block in blocks) + "\n"
 
@@ -34,7 +34,7 @@ def figure_files(document: Document) -> dict[str, bytes]:
 
 
 def _file_name(stage: str, figure: Figure) -> str:
-    """By content, so that a later report in the same folder never changes an earlier one's."""
+    """Name a figure by its content, so that a later report never overwrites an earlier one's."""
     name = re.sub(r"[^A-Za-z0-9]+", "-", figure.name)
     return f"{stage}-{name}-{sha256(ascii(figure).encode()).hexdigest()[:8]}.svg"
 
@@ -83,7 +83,7 @@ def _fenced(block: Verbatim) -> str:
 
 
 def _inline(text: str) -> str:
-    return _INLINE.sub(r"\\\g<0>", flowing(text))
+    return _INLINE.sub(r"\\\g<0>", one_line(text))
 
 
 def _line(text: str) -> str:
