@@ -1,17 +1,37 @@
-"""FastAPI in front, and Datasette over the projection behind it."""
+"""The web app: FastAPI in front, and Datasette over the projection behind it."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from importlib.metadata import version
 from pathlib import Path
 
-from fastapi import FastAPI
+from fastapi import APIRouter, Depends, FastAPI, Response
+from fastapi.security.http import HTTPBase
+from msgspec import Struct
 
 from ledger.api.web import site
 from ledger.api.web.following import Follower
+from ledger.api.web.http import reading, writing
 from ledger.api.web.http.access import Access
-from ledger.api.web.http.routes import add_api
+from ledger.api.web.http.errors import add_error_handlers, error_responses
+from ledger.api.web.http.exports import CsvEscapeMiddleware
+from ledger.api.web.http.guard import SecurityMiddleware
+from ledger.api.web.http.openapi import MsgspecApp, returns
+from ledger.api.web.http.reading import as_json
 from ledger.audit.verify.trust import TrustAnchors
 from ledger.stages.events.log import StudyLog
+
+# These only name the schemes in the OpenAPI document. `Access` checks the token.
+_NEEDS_TOKEN = [
+    Depends(HTTPBase(scheme=name, scheme_name=name, description=how, auto_error=False))
+    for name, how in [("bearer", "From `ledger token`."), ("basic", "The token as the password.")]
+]
+
+
+class ApiIndex(Struct):
+    openapi: str | None
+    writable: bool
+    routes: dict[str, str]
 
 
 def create_app(
@@ -22,7 +42,7 @@ def create_app(
     *,
     warm: bool = False,
 ) -> tuple[FastAPI, Follower]:
-    """The site and the API of a study or bundle. Its projection goes in `scratch`."""
+    """Return the site and API of a study or bundle, with its projection in `scratch`."""
     follower = Follower(log, database := scratch / "study.db", anchors)
 
     @asynccontextmanager
@@ -30,14 +50,44 @@ def create_app(
         yield
         follower.close()
 
-    app = FastAPI(
+    app = MsgspecApp(
         title="ledger",
+        version=version("prereg-ledger"),
+        description="A write needs a token with the scope that its tag names.",
         openapi_url="/api/openapi.json",
         docs_url=None,
         redoc_url=None,
         lifespan=lifespan,
+        default_response_class=Response,
+        generate_unique_id_function=lambda route: route.name,
     )
-    add_api(app, log, follower, access or Access())
+    _add_api(app, log, follower, access or Access())
     # At the root and last: under a prefix, Datasette writes the prefix twice into its links.
     app.mount("/", site.create(follower, database, warm=warm))
     return app, follower
+
+
+def _add_api(app: FastAPI, log: StudyLog, follower: Follower, access: Access) -> None:
+    """Add the routes under /api, and the middleware for the whole app. Only writes use `log`."""
+    reads = APIRouter(responses=error_responses(400, *([401] if access.private else [])))
+    writes = APIRouter(responses=error_responses(400, 401, 403, 409, 413, 415, 422, 507))
+
+    @reads.get("/api", responses=returns(ApiIndex))
+    def get_index() -> Response:
+        """List the routes."""
+        listed = {
+            f"{method.upper()} {path}": operation["description"]
+            for path, methods in app.openapi()["paths"].items()
+            for method, operation in methods.items()
+        }
+        return as_json(ApiIndex(app.openapi_url, access.writable, listed))
+
+    reading.add_results(reads, follower)
+    reading.add_events(reads, follower)
+    reading.add_proofs(reads, follower)
+    writing.add_writes(writes, log, follower, access)
+    app.include_router(reads, dependencies=_NEEDS_TOKEN if access.private else [])
+    app.include_router(writes, dependencies=_NEEDS_TOKEN)
+    add_error_handlers(app, log, [*app.routes, *reads.routes, *writes.routes])
+    app.add_middleware(CsvEscapeMiddleware)
+    app.add_middleware(SecurityMiddleware, access=access)

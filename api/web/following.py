@@ -1,4 +1,4 @@
-"""Keeping the site abreast of a study that is still running.
+"""The follower, which keeps the site up to date with a study that is still running.
 
 One thread verifies what is new, and publishes a snapshot. Requests read snapshots and the
 projection, and never the history that this thread is changing.
@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import ledger
-from ledger import Checkpoint, LedgerError, Log, Problem, VerificationError, VerifiedLog
+from ledger import Checkpoint, InputError, LedgerError, Log, Problem, VerificationError, VerifiedLog
 from ledger.api.verification import Verification
 from ledger.api.web.views import StudyView
 from ledger.audit.projections import Projection
@@ -25,11 +25,12 @@ from ledger.store import FILE_NAME
 # Work that grows with the whole log waits this many times its own last duration, unless asked for.
 _REST = 20
 PATIENCE = 0.25  # seconds that a page waits for new events to be verified
+LAST_ROW = 2**63 - 1  # of SQLite
 
 
 @dataclass(frozen=True)
-class Marks:
-    """Cheap to get, and different after any write to the log or to frozen/."""
+class FileState:
+    """A fingerprint of the study's files that changes with any write to the log or to frozen/."""
 
     commits: object = None
     file: int | None = None  # the log's inode
@@ -39,17 +40,26 @@ class Marks:
 @dataclass(frozen=True)
 class Snapshot:
     verification: Verification
+    raw: Log  # for browsing events when there is no verified log
     log: VerifiedLog | None = None  # None, like `view`, unless it verifies
     view: StudyView | None = None  # it may be of fewer events
-    marks: Marks | None = None  # from just before it was made
+    state: FileState | None = None  # from just before it was made
 
     @property
     def analysed(self) -> bool:
         return self.view is None or self.view.size == self.verification.size
 
+    def body(self, seq: int) -> bytes:
+        """Return an event's bytes, unverified if the log does not verify. Raises InputError."""
+        if self.log:
+            return self.log.body(seq)
+        if not 0 <= seq <= LAST_ROW or (body := self.raw.store.body(seq)) is None:
+            raise InputError(f"there is no event {seq}")
+        return body
 
-class _Chore:
-    """Work that grows with the whole log."""
+
+class _ThrottledTask:
+    """The timing of work that grows with the whole log, and so is repeated only now and then."""
 
     def __init__(self) -> None:
         self.due = self._took = 0.0
@@ -57,7 +67,7 @@ class _Chore:
         self.outlasts_patience: Future[None] = Future()
 
     @contextmanager
-    def doing(self) -> Iterator[None]:
+    def timed(self) -> Iterator[None]:
         began = time.monotonic()
         if slow := self._took > PATIENCE:
             self.outlasts_patience.set_result(None)
@@ -66,12 +76,13 @@ class _Chore:
         finally:
             if slow:
                 self.outlasts_patience = Future()
-        self._took, self.due = time.monotonic() - began, _after_a_rest(began)
+        self._took = time.monotonic() - began
+        self.due = time.monotonic() + _REST * self._took
 
 
 class Follower:
     def __init__(self, log: Log, database: Path, anchors: TrustAnchors | None = None) -> None:
-        """A folder is opened again, so that nothing which `log` writes or unseals is shared."""
+        """Verify the log. A folder is reopened, so as to share nothing that `log` unseals."""
         self.folder, self._anchors = log.folder, anchors
         self._logs = [ledger.open(log.folder) if log.folder else log]
         self._probe = ledger.open(log.folder) if log.folder else None
@@ -80,39 +91,39 @@ class Follower:
         self._rewritten: list[str] = []
         self._seen: Checkpoint | None = None  # the last that verified, even if the log now fails
         self._partial = False  # whether the last read was of new events alone
-        self._whole, self._analysis = _Chore(), _Chore()
+        self._full_check, self._analysis = _ThrottledTask(), _ThrottledTask()
         self._lock = threading.Lock()
         self._worker = ThreadPoolExecutor(1, "follower")
         self._projection = self._worker.submit(Projection, database).result()
         self._waiting: dict[bool, Future[None]] = {}
-        self._snapshot = Snapshot(Verification(False, 0))
+        self._snapshot = Snapshot(Verification(False, 0), self.log)
         self._worker.submit(self._update, True).result()
 
     @property
     def log(self) -> Log:
-        """For raw events, when there is no verified log."""
+        """Return the log as it is stored, unverified."""
         return self._logs[-1]
 
     def current(self, patience: float | None = None, *, analysed: bool = False) -> Snapshot:
-        """It has all that was committed before this call, unless that takes over `patience`.
+        """Return a snapshot of all that is committed, or the last one after `patience` seconds.
 
         With `analysed`, its view has too. With `patience`, there is no waiting for a long check of
         the whole log, such as follows any change to its file that brings no event.
         """
         snapshot = self._snapshot
         due = analysed or time.monotonic() > self._analysis.due
-        if self.is_behind(snapshot) or self._owes_whole() or (due and not snapshot.analysed):
+        if self.is_behind(snapshot) or self._full_check_is_due() or (due and not snapshot.analysed):
             with self._lock:
                 update = self._waiting.get(analysed)
                 if update is None or update.running() or update.done():
                     update = self._waiting[analysed] = self._worker.submit(self._update, analysed)
-            hopeless = [] if patience is None else [self._whole.outlasts_patience]
-            if update in wait([update, *hopeless], patience, FIRST_COMPLETED).done:
+            too_slow = [] if patience is None else [self._full_check.outlasts_patience]
+            if update in wait([update, *too_slow], patience, FIRST_COMPLETED).done:
                 update.result()
         return self._snapshot
 
     def is_behind(self, snapshot: Snapshot) -> bool:
-        return self._marks() != snapshot.marks
+        return self._state() != snapshot.state
 
     def close(self) -> None:
         self._worker.submit(self._projection.close)
@@ -120,13 +131,13 @@ class Follower:
         for log in [*self._logs, self._probe] if self._probe else []:
             log.close()
 
-    def _owes_whole(self) -> bool:
-        """An edit to an old event may have come with the last append that there will ever be."""
-        return self._partial and time.monotonic() > self._whole.due
+    def _full_check_is_due(self) -> bool:
+        """Say whether to verify it all again: an old event may be edited along with an append."""
+        return self._partial and time.monotonic() > self._full_check.due
 
-    def _marks(self) -> Marks:
+    def _state(self) -> FileState:
         if self.folder is None or self._probe is None:
-            return Marks()
+            return FileState()
         commits, file, files = None, None, []
         with suppress(LedgerError):
             commits = self._probe.store.query("PRAGMA data_version")
@@ -136,22 +147,22 @@ class Follower:
                 status = path.stat()
                 files.append((path, status.st_size, status.st_mtime_ns))
                 file = status.st_ino if path.name == FILE_NAME else file
-        return Marks(commits, file, tuple(files))
+        return FileState(commits, file, tuple(files))
 
     def _update(self, analysed: bool) -> None:
         for _ in range(2):  # a freeze that lands in the middle can look like a rollback
-            if (marks := self._marks()) != self._snapshot.marks or self._owes_whole():
-                self._snapshot = self._verified(marks)
+            if (state := self._state()) != self._snapshot.state or self._full_check_is_due():
+                self._snapshot = self._verified(state)
             if self._snapshot.verification.ok:
                 break
         snapshot, due = self._snapshot, analysed or time.monotonic() > self._analysis.due
         if self._study and due and not snapshot.analysed:
             self._snapshot = replace(snapshot, view=self._analysed(self._study, snapshot.view))
 
-    def _verified(self, marks: Marks) -> Snapshot:
+    def _verified(self, state: FileState) -> Snapshot:
         readable, self._study = self._study and self._study.history.readable(), None
         try:
-            verified = self._read(marks)
+            verified = self._read(state)
             if self._verifier is None:
                 self._verifier, readable = Verifier(verified, self.folder, self._anchors), None
             study = self._verifier.check(verified)
@@ -166,36 +177,32 @@ class Follower:
             failure = error if isinstance(error, VerificationError) else whole
             self._verifier = None
             self._projection.withhold(self.log, failure)
-            return Snapshot(Verification.failed(failure), marks=marks)
+            return Snapshot(Verification.failed(failure), self.log, state=state)
         self._study = study
-        return Snapshot(Verification.passed(study), verified, view, marks)
+        return Snapshot(Verification.passed(study), self.log, verified, view, state)
 
     def _analysed(self, study: VerifiedStudy, earlier: StudyView | None) -> StudyView:
-        with self._analysis.doing():
+        with self._analysis.timed():
             view = StudyView.of(study, earlier)
-            self._projection.decide([stage.analysis for stage in view.stages.values()])
+            self._projection.write_hypotheses([stage.analysis for stage in view.stages.values()])
         return view
 
-    def _read(self, marks: Marks) -> VerifiedLog:
-        """The new events alone if there are any; and the whole log if not, or now and then."""
+    def _read(self, state: FileState) -> VerifiedLog:
+        """Verify only the new events, or the whole log if none is new or a full check is due."""
         earlier, began = self._snapshot.log, time.monotonic()
         self._partial = False
-        if self.folder and self._snapshot.marks and self._snapshot.marks.file != marks.file:
+        if self.folder and self._snapshot.state and self._snapshot.state.file != state.file:
             self._logs.append(ledger.open(self.folder))  # requests may still be reading the old one
-        elif earlier and began < self._whole.due and self.log.store.size() > earlier.size:
+        elif earlier and began < self._full_check.due and self.log.store.size() > earlier.size:
             with suppress(VerificationError):
                 verified = self.log.verify(since=earlier)
                 self._seen, self._partial = verified.checkpoint, True
                 return verified
         self.log.store.query("PRAGMA shrink_memory")  # cached pages hide an edit to the bytes
-        with self._whole.doing():
+        with self._full_check.timed():
             verified = self.log.verify()
         seen, self._seen = self._seen, verified.checkpoint
         if seen and (reason := verified.why_not_extending(seen)):
             self._verifier = None
             self._rewritten.append(f"What became of a checkpoint that this site saw: {reason}.")
         return verified
-
-
-def _after_a_rest(began: float) -> float:
-    return (now := time.monotonic()) + _REST * (now - began)

@@ -1,4 +1,4 @@
-"""What the pages show that is costly to work out, as plain values."""
+"""Views of a study: the values that its pages show and that are costly to compute."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ class FreezeView:
     statuses: list[str]  # of those trials
 
     def places(self, selection: TrialSelection) -> Iterable[int]:
-        """Where the selected trials are in `trials`."""
+        """Return the indices in `trials` of the selected trials."""
         width = len(self.trials) // len(self.items)
         offsets = [
             offset
@@ -57,7 +57,7 @@ class HypothesisView:
 
 
 @dataclass(frozen=True)
-class Modes:
+class ModesView:
     """The failure modes of some runs."""
 
     all: Group
@@ -68,7 +68,7 @@ class Modes:
     tables: dict[str, Table]
 
     @classmethod
-    def of(cls, runs: Iterable[ClassifiedRun], disputed: dict[str, int]) -> "Modes | None":
+    def of(cls, runs: Iterable[ClassifiedRun], disputed: dict[str, int]) -> "ModesView | None":
         tally = Tally(runs)
         if not tally.all.runs:
             return None
@@ -90,7 +90,7 @@ class StageView:
     tables: dict[str, Table]  # by a name that no other has
     figures: Sequence[Figure]
     timeline: list[timeline.TimelineEntry]
-    modes: Modes | None
+    modes: ModesView | None
     sealed: bool
     basis: object  # equal for as long as all of the above would be
 
@@ -99,7 +99,7 @@ class StageView:
         history, analysis = study.history, analyze(study, stage.name)
         figures, modes = auditor_of(stage).figures, None
         if analysis.protocol == "agent":  # its bars are drawn from `modes`, as links
-            figures, modes = None, Modes.of(runs_of(stage), disputes(history, stage))
+            figures, modes = None, ModesView.of(runs_of(stage), disputes(history, stage))
         hypotheses = {
             result.id: HypothesisView(
                 result,
@@ -125,13 +125,13 @@ class StageView:
 class StudyView:
     size: int  # of the log when this was worked out
     stages: dict[str, StageView]
-    observed: Modes | None
+    observed: ModesView | None
     seals: list[Seal]  # only those whose keys are in the log
     observed_basis: object
 
     @classmethod
     def of(cls, study: VerifiedStudy, earlier: "StudyView | None") -> "StudyView":
-        """`earlier` is a view of the same log, from which what has not changed is taken."""
+        """Compute the view, reusing what has not changed since the `earlier` view of this log."""
         history, stages = study.history, {}
         for name, stage in history.stages.items():
             basis, old = _basis(history, stage), earlier.stages.get(name) if earlier else None
@@ -141,7 +141,7 @@ class StudyView:
         if earlier and earlier.observed_basis == seen:
             observed = earlier.observed
         else:
-            observed = Modes.of(observed_runs(history), disputed)
+            observed = ModesView.of(observed_runs(history), disputed)
         revealed = (stage for stage in history.stages.values() if stage.revealed is not None)
         seals = [stage.frozen.seal for stage in revealed if stage.frozen.seal]
         return cls(history.log.size, stages, observed, seals, seen)
@@ -177,7 +177,10 @@ def _tables(analysis: Analysis) -> dict[str, Table]:
 
 
 def _basis(history: History, stage: Stage) -> object:
-    """A stage's view reads earlier stages, and any stage that may run one of its trials first."""
+    """Return a value that changes whenever the stage's view would.
+
+    That view reads earlier stages, and any stage that may run one of its trials first.
+    """
     unstarted = any(not v.frozen.trials.keys() <= stage.starts.keys() for v in stage.versions)
     read = [
         other
@@ -190,7 +193,7 @@ def _basis(history: History, stage: Stage) -> object:
 
 
 def _progress(stage: Stage) -> tuple[int, ...]:
-    """Counts that only grow, and of which one does with each event that an analysis reads."""
+    """Return counts of which one grows with each event that an analysis reads."""
     parts = stage.versions, stage.outcomes, stage.effects, stage.runs, stage.deviations
     calls = sum(use.requests + use.errors.total() for use in stage.calls.usage.values())
     return *map(len, parts), len(stage.imports), sum(map(len, stage.starts.values())), calls

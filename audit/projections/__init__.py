@@ -10,5 +10,5 @@ __all__ = ["Projection", "metadata"]
 
 
 def metadata() -> dict[str, Json]:
-    """Datasette's metadata for this database: `tables`, each with its columns, and `queries`."""
+    """Return Datasette's metadata for this database: `tables` with columns, and `queries`."""
     return tomllib.loads(files(__name__).joinpath("metadata.toml").read_text("utf-8"))

@@ -1,12 +1,12 @@
-"""Agents' runs, from trials and from observations, and what was found in each."""
+"""The tables of agents' runs, from trials and from observations, and of their findings."""
 
 from contextlib import suppress
 
 from ledger import UnreadableError
 from ledger.audit.agent.runs import UNUSABLE, ClassifiedRun, read_observed, run_of
 from ledger.audit.agent.views import label_of
-from ledger.audit.projections.batch import LONGEST_TEXT, Whole, as_json
-from ledger.audit.projections.intake import Intake
+from ledger.audit.projections.batch import LONGEST_TEXT, UncutText, as_json
+from ledger.audit.projections.writer import RowWriter
 from ledger.blobs import is_sealed, to_text
 from ledger.events import Record
 from ledger.stages.agent.modes import MODES
@@ -15,14 +15,14 @@ from ledger.stages.events.history import Logged, Stage
 from ledger.stages.events.records import OfStage, TrialFinished
 
 
-def finished(intake: Intake, event: Logged[TrialFinished]) -> None:
-    history, record = intake.history, event.record
+def finished(writer: RowWriter, event: Logged[TrialFinished]) -> None:
+    history, record = writer.history, event.record
     stage = history.stages[record.stage]
     if stage.frozen.design.protocol.kind != "agent" or record.cause:
         return
     used = (history.event(seq).record for seq in sorted(record.uses, reverse=True))
     _put(
-        intake,
+        writer,
         event,
         run_of(stage, event),
         stage=stage.name,
@@ -32,28 +32,28 @@ def finished(intake: Intake, event: Logged[TrialFinished]) -> None:
     )
 
 
-def observed(intake: Intake, event: Logged[Observed]) -> None:
+def observed(writer: RowWriter, event: Logged[Observed]) -> None:
     try:
-        trajectory, findings = read_observed(intake.history, event)
+        trajectory, findings = read_observed(writer.history, event)
     except UNUSABLE:
         return
     run = ClassifiedRun.of(event.record.source, trajectory, findings, event.seq)
-    _put(intake, event, run, ending=trajectory.ending, superseded=False)
+    _put(writer, event, run, ending=trajectory.ending, superseded=False)
 
 
-def supersede(intake: Intake, stage: Stage) -> None:
-    """Once the stage's trials have been put again."""
+def supersede(writer: RowWriter, stage: Stage) -> None:
+    """Copy `superseded` to a stage's runs from its trials, which must be written first."""
     now = "SELECT superseded FROM trials WHERE stage = runs.stage AND trial = runs.trial"
-    intake.update(f"UPDATE runs SET superseded = ({now}) WHERE stage = ?", stage.name)
+    writer.update(f"UPDATE runs SET superseded = ({now}) WHERE stage = ?", stage.name)
 
 
-def _put(intake: Intake, event: Logged[Record], run: ClassifiedRun, **more: object) -> None:
+def _put(writer: RowWriter, event: Logged[Record], run: ClassifiedRun, **more: object) -> None:
     model, tier = label_of(run, "model"), label_of(run, "tier")
-    intake.put(
+    writer.put(
         "runs", event=event.seq, name=run.name, model=model, tier=tier, solved=run.solved, **more
     )
     for mode, finding in run.findings.items():
-        intake.put(
+        writer.put(
             "findings",
             run=event.seq,
             mode=mode,
@@ -65,14 +65,14 @@ def _put(intake: Intake, event: Logged[Record], run: ClassifiedRun, **more: obje
             note=finding.note,
         )
     for role in "trajectory", "findings":
-        _keep_whole(intake, event, role)
+        _keep_uncut(writer, event, role)
 
 
-def _keep_whole(intake: Intake, event: Logged[Record], role: str) -> None:
-    """Not by `blobs.role`, since the same bytes may first have come under another name."""
+def _keep_uncut(writer: RowWriter, event: Logged[Record], role: str) -> None:
+    """Store a blob uncut. It is found by ref, as `blobs.role` has only its first role."""
     ref = event.blobs.get(role)
     if ref and (isinstance(event.record, OfStage) or not is_sealed(ref)):
         with suppress(UnreadableError):
-            if len(content := intake.history.read_blob(event, ref)) > LONGEST_TEXT:
+            if len(content := writer.history.read_blob(event, ref)) > LONGEST_TEXT:
                 sql = "UPDATE blobs SET content = ? WHERE ref = ?"
-                intake.update(sql, Whole(to_text(content)), ref)
+                writer.update(sql, UncutText(to_text(content)), ref)

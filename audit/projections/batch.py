@@ -1,4 +1,4 @@
-"""Writing rows in batches, with every value made fit for SQLite."""
+"""A batch of rows to write, with every value converted to one that SQLite takes."""
 
 import sqlite3
 from collections import defaultdict
@@ -16,14 +16,14 @@ _Rows = list[list[object]]
 
 
 @dataclass(frozen=True)
-class Whole:
+class UncutText:
     """Text that is never cut, so that SQL can read it as JSON."""
 
     text: str
 
 
 class RowBatch:
-    """Each flush runs the waiting inserts, and then the waiting updates.
+    """A buffer of writes. Each flush runs the waiting inserts, and then the waiting updates.
 
     So an update finds every row that was put before it. It may find later ones too, and only the
     updates that share a statement keep their order.
@@ -36,7 +36,7 @@ class RowBatch:
         self._rows = self._text = 0
 
     def put(self, table: str, /, **row: object) -> None:
-        """It replaces a row with the same key."""
+        """Queue a row, which replaces any row with the same key."""
         self._add(self._inserts[table, *row], row.values())
 
     def update(self, sql: str, *parameters: object) -> None:
@@ -70,7 +70,7 @@ class RowBatch:
     def _cell(self, value: object) -> object:
         if isinstance(value, int):
             return value if -(2**63) <= value < 2**63 else str(value)
-        if isinstance(value, Whole):
+        if isinstance(value, UncutText):
             text = value.text
         elif not isinstance(value, str):
             return value

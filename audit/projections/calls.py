@@ -1,13 +1,13 @@
-"""Model calls: a row for each request, completed by its answer."""
+"""The table of model calls: a row for each request, completed by its answer."""
 
-from ledger.audit.projections.intake import Intake
+from ledger.audit.projections.writer import RowWriter
 from ledger.stages.events.calls import ModelFailed, ModelReplied, ModelRequested
 from ledger.stages.events.history import Logged
 
 
-def requested(intake: Intake, event: Logged[ModelRequested]) -> None:
+def requested(writer: RowWriter, event: Logged[ModelRequested]) -> None:
     record = event.record
-    intake.put(
+    writer.put(
         "calls",
         request=event.seq,
         stage=record.stage,
@@ -20,10 +20,10 @@ def requested(intake: Intake, event: Logged[ModelRequested]) -> None:
     )
 
 
-def replied(intake: Intake, event: Logged[ModelReplied]) -> None:
+def replied(writer: RowWriter, event: Logged[ModelReplied]) -> None:
     record = event.record
     _answer(
-        intake,
+        writer,
         event,
         outcome="replied",
         finish=record.finish,
@@ -33,15 +33,15 @@ def replied(intake: Intake, event: Logged[ModelReplied]) -> None:
     )
 
 
-def failed(intake: Intake, event: Logged[ModelFailed]) -> None:
+def failed(writer: RowWriter, event: Logged[ModelFailed]) -> None:
     record, error = event.record, event.blobs.get("error")
-    _answer(intake, event, outcome="failed", cause=record.cause, status=record.status, reply=error)
+    _answer(writer, event, outcome="failed", cause=record.cause, status=record.status, reply=error)
 
 
-def _answer(intake: Intake, event: Logged[ModelReplied | ModelFailed], **values: object) -> None:
-    """It answers the last request with its key. One that a kill cut off stays in flight."""
+def _answer(writer: RowWriter, event: Logged[ModelReplied | ModelFailed], **values: object) -> None:
+    """Complete the last request with this key. One that a kill cut off stays in flight."""
     values |= {"answer": event.seq, "ms": event.record.ms}
     columns = ", ".join(f"{column} = ?" for column in values)
     last = "SELECT max(request) FROM calls WHERE effect = ? AND stage = ? AND request < ?"
     key = event.record.effect, event.record.stage, event.seq
-    intake.update(f"UPDATE calls SET {columns} WHERE request = ({last})", *values.values(), *key)
+    writer.update(f"UPDATE calls SET {columns} WHERE request = ({last})", *values.values(), *key)

@@ -12,7 +12,7 @@ from ledger import Log, VerificationError
 from ledger.audit.analysis.stage import Analysis
 from ledger.audit.projections import events, stages, unverified
 from ledger.audit.projections.batch import RowBatch
-from ledger.audit.projections.intake import Intake
+from ledger.audit.projections.writer import RowWriter
 from ledger.audit.verify.study import VerifiedStudy
 from ledger.stages.events.history import History
 
@@ -21,7 +21,7 @@ _LATE_INDEX = re.compile(r" ON (events|trials|metrics|uses) ")  # no update look
 
 
 class Projection:
-    """For one thread. Each call is one transaction, so a reader sees all of it or none."""
+    """A study as SQLite tables. One thread writes it, and each call is one transaction."""
 
     def __init__(self, path: Path) -> None:
         self._connection = sqlite3.connect(path, isolation_level=None, timeout=2)
@@ -34,33 +34,33 @@ class Projection:
         self._dropped = False  # whether the WAL may still hold what was dropped
 
     def update(self, study: VerifiedStudy) -> None:
-        """Take in the new events. If it has to start again, `hypotheses` waits for `decide`."""
+        """Add the new events. After a rebuild, `hypotheses` is empty until `write_hypotheses`."""
         history = study.history
         follows = history is self._history and history.readable() == self._readable
-        intake = Intake(self._connection, history, self._size if follows else 0)
-        with self._transaction(intake):
-            late = [] if follows else self._start_again()
+        writer = RowWriter(self._connection, history, self._size if follows else 0)
+        with self._transaction(writer):
+            late = [] if follows else self._recreate_tables()
             self._connection.execute("DELETE FROM verification")
             for detail in study.established:
-                intake.put("verification", finding="established", detail=detail)
+                writer.put("verification", finding="established", detail=detail)
             for detail in study.not_established:
-                intake.put("verification", finding="not established", detail=detail)
-            events.take_in(intake)
-            intake.flush()
+                writer.put("verification", finding="not established", detail=detail)
+            events.project(writer)
+            writer.flush()
             for statement in late:
                 self._connection.execute(statement)
         self._history, self._readable, self._size = history, history.readable(), history.log.size
 
-    def decide(self, analyses: Iterable[Analysis]) -> None:
+    def write_hypotheses(self, analyses: Iterable[Analysis]) -> None:
         """Replace the hypotheses with those of `analyses`, unless results are withheld."""
         if self._history is not None:
             with self._transaction(batch := RowBatch(self._connection)):
                 self._connection.execute("DELETE FROM hypotheses")
                 for analysis in analyses:
-                    stages.decided(batch, analysis)
+                    stages.put_hypotheses(batch, analysis)
 
     def withhold(self, log: Log, error: VerificationError) -> None:
-        """Only problems and raw events: no result comes from a log that does not verify."""
+        """Keep only problems and raw events: no result comes from a log that does not verify."""
         self._history = None
         for source in log, None:  # the results must go, even if there is no room for the events
             with suppress(sqlite3.Error):
@@ -72,13 +72,13 @@ class Projection:
 
     def _withhold(self, log: Log | None, error: VerificationError) -> None:
         with self._transaction(batch := RowBatch(self._connection)):
-            for statement in self._start_again():
+            for statement in self._recreate_tables():
                 self._connection.execute(statement)
             self._drop(but=_WHEN_WITHHELD)
             for found in error.problems:
                 batch.put("verification", finding="problem", event=found.seq, detail=found.message)
             if log:
-                unverified.take_in(batch, log)
+                unverified.project(batch, log)
 
     @contextmanager
     def _transaction(self, batch: RowBatch) -> Iterator[None]:
@@ -92,8 +92,8 @@ class Projection:
             checkpoint = self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
             self._dropped = bool(checkpoint.fetchone()[0])
 
-    def _start_again(self) -> list[str]:
-        """Empty tables. Gives the indexes that are quicker to make once those are full."""
+    def _recreate_tables(self) -> list[str]:
+        """Make empty tables, and return the indexes that are quicker to make once they are full."""
         self._drop()
         schema = files("ledger.audit.projections").joinpath("schema.sql").read_text("utf-8")
         statements = schema.split(";")  # `executescript` would commit

@@ -1,4 +1,4 @@
-"""The log itself: every event, its blobs, and what it rests on."""
+"""The tables of the log itself: every event, its blobs, and the events that it uses."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -7,7 +7,7 @@ from typing import Any
 from ledger import Event, UnreadableError
 from ledger.audit.projections import agent, calls, flags, repair, stages, trials
 from ledger.audit.projections.batch import as_json
-from ledger.audit.projections.intake import Intake
+from ledger.audit.projections.writer import RowWriter
 from ledger.blobs import Ref, digest_of, is_sealed, to_text
 from ledger.events import Record
 from ledger.stages.agent.records import Observed
@@ -17,7 +17,7 @@ from ledger.stages.events.history import RECORDS, Logged
 from ledger.stages.repair.verdicts import Verdict
 
 # A type that is not here still has its rows in `events`, `blobs` and `uses`.
-_WRITERS: dict[type[Record], list[Callable[[Intake, Logged[Any]], None]]] = {
+_WRITERS: dict[type[Record], list[Callable[[RowWriter, Logged[Any]], None]]] = {
     records.StageFrozen: [stages.frozen],
     records.StageAmended: [stages.amended],
     records.StageDeviated: [stages.deviated],
@@ -34,12 +34,12 @@ _WRITERS: dict[type[Record], list[Callable[[Intake, Logged[Any]], None]]] = {
 }
 
 
-def take_in(intake: Intake) -> None:
-    log, last_events = intake.history.log, {}
-    for event in log.events(intake.start):
+def project(writer: RowWriter) -> None:
+    log, last_events = writer.history.log, {}
+    for event in log.events(writer.start):
         record = event.record(RECORDS[event.type]) if event.type in RECORDS else None
         stage, trial = getattr(record, "stage", None), getattr(record, "trial", None)
-        intake.put(
+        writer.put(
             "events",
             seq=event.seq,
             time=event.time,
@@ -52,24 +52,24 @@ def take_in(intake: Intake) -> None:
             token=event.by,
         )
         for role, ref in event.blobs.items():
-            _blob(intake, event, record, role, ref)
+            _blob(writer, event, record, role, ref)
         if record is None:
             continue
         if stage is not None:
             last_events[stage] = event.seq
         for used in record.uses if isinstance(record, records.Derived) else ():
-            intake.put("uses", event=event.seq, used=used)
+            writer.put("uses", event=event.seq, used=used)
         for write in _WRITERS.get(type(record), ()):
-            write(intake, Logged(event.seq, event.time, record, event.blobs))
+            write(writer, Logged(event.seq, event.time, record, event.blobs))
     for stage, seq in last_events.items():
-        intake.update("UPDATE stages SET last_event = ? WHERE stage = ?", seq, stage)
+        writer.update("UPDATE stages SET last_event = ? WHERE stage = ?", seq, stage)
 
 
-def _blob(intake: Intake, event: Event, record: Record | None, role: str, ref: Ref) -> None:
+def _blob(writer: RowWriter, event: Event, record: Record | None, role: str, ref: Ref) -> None:
     known = "SELECT 1 FROM blobs WHERE ref = ?"
-    if ref in intake.new_blobs or intake.connection.execute(known, [ref]).fetchone():
+    if ref in writer.new_blobs or writer.connection.execute(known, [ref]).fetchone():
         return
-    history, content = intake.history, None
+    history, content = writer.history, None
     with suppress(UnreadableError):
         if isinstance(record, records.OfStage):
             content = history.stages[record.stage].frozen.read(ref)
@@ -79,8 +79,8 @@ def _blob(intake: Intake, event: Event, record: Record | None, role: str, ref: R
         state = "revealed" if is_sealed(ref) else "public"
     else:
         state = "redacted" if digest_of(ref) in history.log.redacted else "sealed"
-    intake.new_blobs.add(ref)
-    intake.put(
+    writer.new_blobs.add(ref)
+    writer.put(
         "blobs",
         ref=ref,
         first_used=event.seq,

@@ -1,14 +1,14 @@
-"""Flags, each with its resolution."""
+"""The table of flags, each with its resolution."""
 
 from ledger.audit.projections.batch import as_json
-from ledger.audit.projections.intake import Intake
+from ledger.audit.projections.writer import RowWriter
 from ledger.stages.events.history import Logged
 from ledger.stages.events.records import FlagRaised, FlagResolved
 
 
-def raised(intake: Intake, event: Logged[FlagRaised]) -> None:
+def raised(writer: RowWriter, event: Logged[FlagRaised]) -> None:
     record = event.record
-    intake.put(
+    writer.put(
         "flags",
         event=event.seq,
         stage=record.stage,
@@ -23,6 +23,6 @@ def raised(intake: Intake, event: Logged[FlagRaised]) -> None:
     )
 
 
-def resolved(intake: Intake, event: Logged[FlagResolved]) -> None:
+def resolved(writer: RowWriter, event: Logged[FlagResolved]) -> None:
     sql = "UPDATE flags SET resolved = ?, resolved_by = ?, resolution = ? WHERE event = ?"
-    intake.update(sql, event.seq, event.record.author, event.record.reason, event.record.flag)
+    writer.update(sql, event.seq, event.record.author, event.record.reason, event.record.flag)

@@ -6,26 +6,26 @@ import msgspec
 
 from ledger import UnreadableError
 from ledger.audit.projections.batch import as_json
-from ledger.audit.projections.intake import Intake
+from ledger.audit.projections.writer import RowWriter
 from ledger.stages.events.effects import Observation
 from ledger.stages.events.history import Logged
 from ledger.stages.events.records import Executed
 from ledger.stages.repair.verdicts import Verdict
 
 
-def executed(intake: Intake, event: Logged[Executed]) -> None:
+def executed(writer: RowWriter, event: Logged[Executed]) -> None:
     record, seen = event.record, None
     with suppress(UnreadableError, KeyError, ValueError, RecursionError, msgspec.MsgspecError):
-        content = intake.history.read_blob(event, event.blobs["observation"])
+        content = writer.history.read_blob(event, event.blobs["observation"])
         seen = msgspec.json.decode(content, type=Observation)
-    intake.put(
+    writer.put(
         "executions",
         event=event.seq,
         stage=record.stage,
         runtime=record.runtime,
         sandbox=record.sandbox,
         program=event.blobs.get("program"),
-        input=intake.text(record.stage, event.blobs.get("input")),
+        input=writer.text(record.stage, event.blobs.get("input")),
         exit=seen and seen.exit,
         stdout=seen and seen.stdout,
         error=seen and seen.failure(),
@@ -33,9 +33,9 @@ def executed(intake: Intake, event: Logged[Executed]) -> None:
     )
 
 
-def judged(intake: Intake, event: Logged[Verdict]) -> None:
+def judged(writer: RowWriter, event: Logged[Verdict]) -> None:
     record = event.record
-    intake.put(
+    writer.put(
         "verdicts",
         event=event.seq,
         stage=record.stage,
@@ -43,5 +43,5 @@ def judged(intake: Intake, event: Logged[Verdict]) -> None:
         procedure=as_json(record.procedure),
         inputs=record.inputs,
         failed=as_json(sorted({check for failed in record.failed for check in failed})),
-        reasons=intake.text(record.stage, event.blobs.get("reasons")),
+        reasons=writer.text(record.stage, event.blobs.get("reasons")),
     )

@@ -1,34 +1,34 @@
-"""Stages, the changes to them, and their hypotheses."""
+"""The tables of stages, the changes to them, and their hypotheses."""
 
 from ledger.audit.analysis import accounting, summary, timeline
 from ledger.audit.analysis.stage import Analysis
 from ledger.audit.projections import agent, trials
 from ledger.audit.projections.batch import RowBatch
-from ledger.audit.projections.intake import Intake
+from ledger.audit.projections.writer import RowWriter
 from ledger.stages.design.changes import changes
 from ledger.stages.design.schema import describe
 from ledger.stages.events.history import Logged, Stage
 from ledger.stages.events.records import OfStage, StageAmended, StageDeviated, StageFrozen
 
 
-def frozen(intake: Intake, event: Logged[StageFrozen]) -> None:
-    _change(intake, event, "freeze")
-    _plan(intake, intake.history.stages[event.record.stage], event.seq)
+def frozen(writer: RowWriter, event: Logged[StageFrozen]) -> None:
+    _change(writer, event, "freeze")
+    _plan(writer, writer.history.stages[event.record.stage], event.seq)
 
 
-def amended(intake: Intake, event: Logged[StageAmended]) -> None:
-    stage = intake.history.stages[event.record.stage]
+def amended(writer: RowWriter, event: Logged[StageAmended]) -> None:
+    stage = writer.history.stages[event.record.stage]
     old, new = (stage.version_at(seq).frozen for seq in (event.seq, event.seq + 1))
     changed = ", ".join(change.name for change in changes(old, new))
-    _change(intake, event, "amendment", event.record.reason, changed)
-    _plan(intake, stage, event.seq)
+    _change(writer, event, "amendment", event.record.reason, changed)
+    _plan(writer, stage, event.seq)
 
 
-def deviated(intake: Intake, event: Logged[StageDeviated]) -> None:
-    _change(intake, event, "deviation", event.record.reason)
+def deviated(writer: RowWriter, event: Logged[StageDeviated]) -> None:
+    _change(writer, event, "deviation", event.record.reason)
 
 
-def decided(batch: RowBatch, analysis: Analysis) -> None:
+def put_hypotheses(batch: RowBatch, analysis: Analysis) -> None:
     plain = "id decision confirmatory metric estimate p p_adjusted clusters family evidence"
     for result in analysis.hypotheses:
         batch.put(
@@ -44,14 +44,14 @@ def decided(batch: RowBatch, analysis: Analysis) -> None:
 
 
 def _change(
-    intake: Intake,
+    writer: RowWriter,
     event: Logged[OfStage],
     kind: str,
     reason: str | None = None,
     changed: str | None = None,
 ) -> None:
-    stage = intake.history.stages[event.record.stage]
-    intake.put(
+    stage = writer.history.stages[event.record.stage]
+    writer.put(
         "changes",
         event=event.seq,
         stage=stage.name,
@@ -64,11 +64,11 @@ def _change(
     )
 
 
-def _plan(intake: Intake, stage: Stage, seq: int) -> None:
+def _plan(writer: RowWriter, stage: Stage, seq: int) -> None:
     if seq != stage.versions[-1].seq:
         return  # a later version, in this same pass, writes it
     design, account = stage.frozen.design, accounting.account(stage)
-    intake.put(
+    writer.put(
         "stages",
         stage=stage.name,
         title=design.title,
@@ -81,5 +81,5 @@ def _plan(intake: Intake, stage: Stage, seq: int) -> None:
         missing=account.missing,
         sealed=stage.sealed,
     )
-    trials.plan(intake, stage)
-    agent.supersede(intake, stage)
+    trials.plan(writer, stage)
+    agent.supersede(writer, stage)

@@ -10,7 +10,7 @@ from ledger.blobs import to_text
 from ledger.events import RESERVED, parse
 
 
-def take_in(batch: RowBatch, log: Log) -> None:
+def project(batch: RowBatch, log: Log) -> None:
     for seq, body in _bodies(batch, log):
         row: dict[str, object] = {"data": to_text(body)}
         with suppress(VerificationError):

@@ -18,7 +18,7 @@ from ledger import merkle
 from ledger.api.web.app import create_app
 from ledger.api.web.http import bodies, entries
 from ledger.api.web.http.access import Access
-from ledger.api.web.http.exports import Defuser
+from ledger.api.web.http.exports import FormulaEscaper
 from ledger.api.web.http.tokens import Token
 from ledger.stages.events.log import StudyLog
 from ledger.stages.freeze.authoring import stage_lock
@@ -348,11 +348,11 @@ def test_csv_exports_hold_no_formulas(external, serve):
 
 
 @given(st.lists(st.lists(st.text('=-+@\t\r\n",aé', max_size=5), min_size=1)), st.integers(1, 9))
-def test_csv_is_defused_wherever_its_pieces_end(rows, step):
+def test_csv_is_escaped_wherever_its_pieces_end(rows, step):
     csv.writer(file := io.StringIO()).writerows(rows)
-    content, defuser = file.getvalue().encode(), Defuser()
-    pieces = [defuser.feed(content[n : n + step], last=False) for n in range(0, len(content), step)]
-    text = b"".join([*pieces, defuser.feed(b"", last=True)]).decode()
+    content, escaper = file.getvalue().encode(), FormulaEscaper()
+    pieces = [escaper.feed(content[n : n + step], last=False) for n in range(0, len(content), step)]
+    text = b"".join([*pieces, escaper.feed(b"", last=True)]).decode()
     expected = [["'" * cell.startswith(tuple("=-+@\t\r")) + cell for cell in row] for row in rows]
     assert list(csv.reader(io.StringIO(text, newline=""))) == expected
 

@@ -39,7 +39,7 @@ class Tables:
 
     def take(self, study):
         self.projection.update(study)
-        self.projection.decide([analyze(study, name) for name in study.history.stages])
+        self.projection.write_hypotheses([analyze(study, name) for name in study.history.stages])
         return self
 
     def rows(self, sql, *parameters):
@@ -333,7 +333,7 @@ def test_only_problems_and_raw_events_are_left_of_a_damaged_log(study, tables, d
         with pytest.raises(VerificationError) as caught:
             verify(log)
         seen.projection.withhold(log, caught.value)
-    seen.projection.decide([])
+    seen.projection.write_hypotheses([])
     assert seen.names() == {"verification", "events"}
     assert seen.rows("SELECT DISTINCT finding FROM verification") == [("problem",)]
     assert bool(seen.rows("SELECT 1 FROM events")) == DAMAGE[damage]

@@ -1,4 +1,4 @@
-"""Who may read and write, and under which names the server answers."""
+"""Access control: who may read and write, and under which host names the server answers."""
 
 import base64
 import hmac
@@ -19,7 +19,7 @@ _HOST = re.compile(rf"(?:\[([0-9a-f:.]+)\]|({_NAME}))(?::[0-9]{{1,5}})?")
 
 @dataclass(frozen=True)
 class Access:
-    """By default anyone on this machine reads, and nobody writes."""
+    """A server's access rules. By default anyone on this machine reads, and nobody writes."""
 
     tokens: Sequence[Token] = ()
     private: bool = False  # reading needs a token too
@@ -29,7 +29,7 @@ class Access:
     def at(
         cls, address: str, tokens: Sequence[Token], names: Sequence[str] = (), publish: bool = False
     ) -> Self:
-        """For a server on `address`. A further name reaches beyond loopback too, by a proxy."""
+        """Return the rules for a server on `address`, which a proxy may expose under `names`."""
         hosts = [host.lower() for host in (address, *names)]
         for host in hosts:
             # The resolver reads a name such as 0 as an address.
@@ -48,7 +48,7 @@ class Access:
         return any(token.scope != "reader" for token in self.tokens)
 
     def answers_to(self, header: str) -> bool:
-        """Another site's page could otherwise read this one, by pointing its own name here."""
+        """Say whether a Host header names this server, which guards against DNS rebinding."""
         if not (match := _HOST.fullmatch(header.lower())):
             return False
         host = match[1] or match[2]

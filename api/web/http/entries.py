@@ -41,7 +41,7 @@ class ApiEvent(Struct, omit_defaults=True):
 
 
 class EventPage(Struct):
-    """`next` is the following page's `start`. Once it reaches `size`, ask again later."""
+    """A page of events. `next` is the following page's `start`; at `size`, ask again later."""
 
     verified: bool
     size: int
@@ -50,7 +50,7 @@ class EventPage(Struct):
 
 
 def first_page(rows: Iterable[tuple[int, bytes | None]], limit: int, exact: bool) -> list[ApiEvent]:
-    """At least one entry if there is one, however large, so that a cursor always moves on."""
+    """Return the events that fit in a page: at least one, so that a cursor always moves on."""
     entries, total = list[ApiEvent](), 0
     for seq, body in rows:
         total += len(body or b"")

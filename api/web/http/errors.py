@@ -1,10 +1,12 @@
-"""Every refusal under /api, in one shape."""
+"""Error responses under /api, which all have one JSON shape."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
-import msgspec
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.routing import BaseRoute, Route
 from starlette.types import Receive, Scope, Send
@@ -12,7 +14,7 @@ from starlette.types import Receive, Scope, Send
 from ledger import InputError, LedgerError, Log, StorageError
 from ledger.store import FILE_NAME
 
-MEANINGS = {
+_MEANINGS = {
     400: "The Host is not this server's, or the body is not JSON",
     401: "The token is missing, weak or unknown",
     403: "Writing is off, the token has another scope, or the Origin is another site",
@@ -25,40 +27,45 @@ MEANINGS = {
 }
 
 
-class Refusal(msgspec.Struct):
+class ErrorBody(BaseModel):
     detail: str
 
 
-def refusal(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+def error_responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """Describe these statuses for the OpenAPI document."""
+    return {status: {"model": ErrorBody, "description": _MEANINGS[status]} for status in statuses}
+
+
+def error_response(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
     detail = detail[:5000].encode(errors="backslashreplace").decode()  # it may quote the request
-    return Response(msgspec.json.encode(Refusal(detail)), status, headers, "application/json")
+    return JSONResponse({"detail": detail}, status, headers)
 
 
-def add_refusals(app: FastAPI, log: Log) -> None:
-    """After the routes, since this takes all of /api that they leave."""
+def add_error_handlers(app: FastAPI, log: Log, routes: Sequence[BaseRoute]) -> None:
+    """Answer errors in JSON, and with 404 or 405 whatever under /api is not among `routes`."""
 
     async def refuse(request: Request, error: Exception) -> Response:
         match error:
             case HTTPException():
-                return refusal(error.status_code, error.detail, error.headers)
+                return error_response(error.status_code, error.detail, error.headers)
             case RequestValidationError():
                 causes = (f"{' '.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-                return refusal(422, "; ".join(causes))
+                return error_response(422, "; ".join(causes))
             case OSError():
-                return refusal(507, f"the server's disk refused: {error.strerror}")
+                return error_response(507, f"the server's disk refused: {error.strerror}")
             case InputError():
-                return refusal(422, str(error))
+                return error_response(422, str(error))
         status = 507 if isinstance(error, StorageError) else 409
-        return refusal(status, str(error).replace(log.store.name, FILE_NAME))
+        return error_response(status, str(error).replace(log.store.name, FILE_NAME))
 
     for kind in HTTPException, RequestValidationError, OSError, LedgerError:
         app.add_exception_handler(kind, refuse)
-    unknown = _Unknown(list(app.routes))
+    unknown = _UnknownRoute(routes)
     app.router.routes.extend(Route(path, unknown) for path in ("/api", "/api/{rest:path}"))
 
 
-class _Unknown:
-    """An ASGI app, since a route to a function would take only the methods that it lists."""
+class _UnknownRoute:
+    """The 404 or 405 answer. It is an ASGI app, since a function takes only listed methods."""
 
     def __init__(self, routes: Sequence[BaseRoute]) -> None:
         self._routes = [route for route in routes if isinstance(route, Route)]

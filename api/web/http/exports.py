@@ -1,4 +1,8 @@
-"""Keeping a spreadsheet from running the text in Datasette's CSV exports as formulas."""
+"""Escaping of Datasette's CSV exports, so that a spreadsheet runs no cell as a formula.
+
+The `csv` module cannot do this: it reads no stream in pieces, and its limit on the size of a cell
+is one setting for the whole process.
+"""
 
 import re
 
@@ -6,12 +10,12 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 _CELL = re.compile(rb'"(?:[^"]++|"")*+"|[^,\r\n]+')
-_FORMULA = re.compile(rb'("?)([-=+@\t\r].*)', re.DOTALL)
-_NEGATIVE = re.compile(rb"-(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?")
+_NEGATIVE = rb"-(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?"
+_FORMULA_START = re.compile(rb'\A(?!%s\Z)("?)(?=[-=+@\t\r])' % _NEGATIVE)
 
 
-class Defuser:
-    """Takes CSV in pieces that may end anywhere, and gives it back in whole rows."""
+class FormulaEscaper:
+    """A CSV filter that puts an apostrophe before each formula. Pieces may end anywhere."""
 
     def __init__(self) -> None:
         self._held = b""
@@ -22,17 +26,10 @@ class Defuser:
         if not last and text.count(b'"', 0, end) % 2:  # that newline is inside a cell
             end = 0
         self._held = text[end:]
-        return _CELL.sub(_as_text, text[:end])
+        return _CELL.sub(lambda cell: _FORMULA_START.sub(rb"\1'", cell[0]), text[:end])
 
 
-def _as_text(cell: re.Match[bytes]) -> bytes:
-    formula = _FORMULA.fullmatch(cell[0])
-    return (
-        formula[1] + b"'" + formula[2] if formula and not _NEGATIVE.fullmatch(cell[0]) else cell[0]
-    )
-
-
-class SafeExports:
+class CsvEscapeMiddleware:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
@@ -40,19 +37,19 @@ class SafeExports:
         # By suffix alone, since Datasette takes many spellings of a database's name.
         if not scope.get("path", "").endswith(".csv"):
             return await self._app(scope, receive, send)
-        defuser: Defuser | None = None
+        escaper: FormulaEscaper | None = None
 
-        async def send_defused(message: Message) -> None:
-            nonlocal defuser
+        async def send_escaped(message: Message) -> None:
+            nonlocal escaper
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 plain = headers.get("content-type", "").startswith(("text/csv", "text/plain"))
                 if plain or ".csv" in headers.get("content-disposition", ""):
-                    defuser = Defuser()
+                    escaper = FormulaEscaper()
                     del headers["content-length"]
-            elif defuser:
+            elif escaper:
                 last = not message.get("more_body")
-                message["body"] = defuser.feed(message.get("body", b""), last=last)
+                message["body"] = escaper.feed(message.get("body", b""), last=last)
             await send(message)
 
-        return await self._app(scope, receive, send_defused)
+        return await self._app(scope, receive, send_escaped)

@@ -1,4 +1,4 @@
-"""The checks before every route, and the headers after it."""
+"""Middleware that checks each request's host, origin and token, and adds security headers."""
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
@@ -6,7 +6,7 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ledger.api.web.http.access import Access
-from ledger.api.web.http.errors import refusal
+from ledger.api.web.http.errors import error_response
 
 _POLICY = (
     "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; "
@@ -26,7 +26,7 @@ def is_api(path: str) -> bool:
     return path == "/api" or path.startswith("/api/")
 
 
-class Guard:
+class SecurityMiddleware:
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app, self._access = app, access
 
@@ -51,7 +51,7 @@ class Guard:
             self._check(scope["method"], path, Headers(scope=scope))
         except HTTPException as error:
             respond = (
-                refusal(error.status_code, error.detail, error.headers)
+                error_response(error.status_code, error.detail, error.headers)
                 if is_api(path)
                 else PlainTextResponse(error.detail, error.status_code, error.headers)
             )

@@ -1,99 +1,40 @@
-"""Describing routes whose bodies are msgspec's types, of which FastAPI knows nothing."""
+"""The JSON Schemas of msgspec's types, which FastAPI needs to write the OpenAPI document."""
 
-from collections.abc import Callable, Mapping, Sequence
-from importlib.metadata import version
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from typing import Any
 
 import msgspec
-from fastapi import FastAPI, Response
+from fastapi import FastAPI
 
-from ledger.api.web.http.access import Access
 from ledger.api.web.http.bodies import JSON
-from ledger.api.web.http.errors import MEANINGS, Refusal
-from ledger.api.web.http.tokens import Scope
-
-Endpoint = TypeVar("Endpoint", bound=Callable[..., Response])
-
-_SCHEMES = {
-    "bearer": {"type": "http", "scheme": "bearer", "description": "From `ledger token`."},
-    "basic": {"type": "http", "scheme": "basic", "description": "The token as the password."},
-}
+from ledger.api.web.http.errors import error_responses
 
 
-def as_json(value: object) -> Response:
-    return Response(msgspec.json.encode(value), media_type=JSON)
+class MsgspecApp(FastAPI):
+    """An app whose routes are described by `returns` and `accepts`."""
 
-
-class Routes:
-    """Adds routes to an app, and their types to its OpenAPI document."""
-
-    def __init__(self, app: FastAPI, access: Access) -> None:
-        self._app, self._access = app, access
-        self._operations: list[tuple[str, str, dict[str, Any]]] = []
-        self._schemas: list[tuple[object, dict[str, Any]]] = []  # `describe` fills each in
-
-    def get(
-        self, path: str, gives: object, *refusals: int, media: str = JSON
-    ) -> Callable[[Endpoint], Endpoint]:
-        statuses = 400, *refusals, *[401] * self._access.private
-        return self._add("get", path, {"responses": self._responses(gives, media, statuses)})
-
-    def post(
-        self, path: str, scope: Scope, takes: Mapping[str, object], gives: object, *refusals: int
-    ) -> Callable[[Endpoint], Endpoint]:
-        statuses = 400, 401, 403, 409, 413, 415, 422, 507, *refusals
-        operation = {
-            "requestBody": {"required": True, "content": self._content(takes)},
-            "responses": self._responses(gives, JSON, statuses),
-            "tags": [scope],
-        }
-        return self._add("post", path, operation)
-
-    def describe(self) -> dict[str, Any]:
-        """Complete the document, once every route is there."""
-        kinds = [kind for kind, _ in self._schemas]
-        schemas, components = msgspec.json.schema_components(
-            kinds, ref_template="#/components/schemas/{name}"
-        )
-        for (_, place), schema in zip(self._schemas, schemas, strict=True):
-            place.update(schema)
-        document = self._app.openapi()  # which the app keeps, and serves
-        document["info"] |= {
-            "version": version("prereg-ledger"),
-            "description": "A write needs a token with the scope that its tag names.",
-        }
-        document["components"] = {"schemas": components, "securitySchemes": _SCHEMES}
-        for method, path, operation in self._operations:
-            if method == "post" or self._access.private:
-                operation["security"] = [{scheme: []} for scheme in _SCHEMES]
-            document["paths"][path][method] |= operation
-        self._app.openapi = lambda: document  # type: ignore[method-assign]
+    def openapi(self) -> dict[str, Any]:
+        """Return FastAPI's document, with each schema's definitions moved to its components."""
+        document = super().openapi()
+        for operation in (each for path in document["paths"].values() for each in path.values()):
+            for body in operation.get("requestBody", {}), operation["responses"]["200"]:
+                for content in body.get("content", {}).values():
+                    document["components"]["schemas"] |= content["schema"].pop("$defs", {})
         return document
 
-    def _add(
-        self, method: str, path: str, operation: dict[str, Any]
-    ) -> Callable[[Endpoint], Endpoint]:
-        def add(endpoint: Endpoint) -> Endpoint:
-            name = endpoint.__name__
-            self._app.add_api_route(path, endpoint, methods=[method.upper()], operation_id=name)
-            self._operations.append((method, path, operation))
-            return endpoint
 
-        return add
+def returns(kind: object, *errors: int, media: str = JSON) -> dict[int | str, dict[str, Any]]:
+    """Return a route's `responses`: a body of this type, or one of these error statuses."""
+    return {200: {"content": {media: {"schema": _schema(kind)}}}, **error_responses(*errors)}
 
-    def _responses(self, gives: object, media: str, statuses: Sequence[int]) -> dict[str, Any]:
-        refused = self._content({JSON: Refusal})
-        return {"200": {"description": "Done", "content": self._content({media: gives})}} | {
-            str(status): {"description": MEANINGS[status], "content": refused}
-            for status in sorted(statuses)
-        }
 
-    def _content(self, kinds: Mapping[str, object]) -> dict[str, Any]:
-        """`bytes` stands for a file."""
-        content: dict[str, Any] = {}
-        for media, kind in kinds.items():
-            schema = {"type": "string", "format": "binary"} if kind is bytes else {}
-            content[media] = {"schema": schema}
-            if kind is not bytes:
-                self._schemas.append((kind, schema))
-        return content
+def accepts(kinds: Mapping[str, object]) -> dict[str, Any]:
+    """Return the `openapi_extra` of a route that parses its own body, given by media type."""
+    content = {media: {"schema": _schema(kind)} for media, kind in kinds.items()}
+    return {"requestBody": {"required": True, "content": content}}
+
+
+def _schema(kind: object) -> dict[str, Any]:
+    if kind is bytes:  # a file, where msgspec would describe base64 in JSON
+        return {"type": "string", "format": "binary"}
+    return msgspec.json.schema(kind, ref_template="#/components/schemas/{name}")

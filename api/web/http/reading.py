@@ -4,16 +4,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated
 
-from fastapi import HTTPException, Query, Response
+import msgspec
+from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.responses import PlainTextResponse
 from msgspec import Struct
 from pydantic import BaseModel, Field
 
 from ledger import Checkpoint, InputError, VerifiedLog
 from ledger.api.verification import Verification
-from ledger.api.web.following import Follower, Snapshot
+from ledger.api.web.following import LAST_ROW, Follower, Snapshot
+from ledger.api.web.http.bodies import JSON
 from ledger.api.web.http.entries import ApiEvent, EventPage, first_page
-from ledger.api.web.http.openapi import Routes, as_json
+from ledger.api.web.http.openapi import returns
 from ledger.audit.analysis.accounting import StageAccount
 from ledger.audit.analysis.stage import Analysis
 from ledger.proofs import Proof
@@ -21,7 +23,6 @@ from ledger.stages.inputs.text import choices
 
 _TEXT = "text/plain"
 _BYTES = "application/octet-stream"
-_LAST_ROW = 2**63 - 1  # of SQLite
 
 
 class Cursor(BaseModel, extra="forbid"):
@@ -30,7 +31,7 @@ class Cursor(BaseModel, extra="forbid"):
     exact: bool = Field(False, description="Add `body`: the hashed bytes, in base64.")
 
 
-class OneEvent(Struct):
+class EventResponse(Struct):
     verified: bool
     event: ApiEvent
 
@@ -49,22 +50,26 @@ class StageSummary(Struct):
         return cls(of.stage, of.title, of.protocol, of.trials, len(of.amendments), decisions)
 
 
-class Stages(Struct):
+class StageList(Struct):
     stages: list[StageSummary]
 
 
-class Inclusion(Struct):
+class InclusionProof(Struct):
     seq: int
     proof: str
 
 
-class Consistency(Struct):
+class ConsistencyProof(Struct):
     """RFC 6962's proof that the log of `checkpoint` grew from its first `earlier` events."""
 
     earlier: int
     size: int
     proof: list[bytes]
     checkpoint: str
+
+
+def as_json(value: object) -> Response:
+    return Response(msgspec.json.encode(value), media_type=JSON)
 
 
 def verified(snapshot: Snapshot) -> VerifiedLog:
@@ -82,7 +87,7 @@ def or_not_found() -> Iterator[None]:
         raise HTTPException(404, str(error)) from None
 
 
-def add_results(routes: Routes, follower: Follower) -> None:
+def add_results(router: APIRouter, follower: Follower) -> None:
     def analyses() -> dict[str, Analysis]:
         verified(snapshot := follower.current(analysed=True))
         assert snapshot.view is not None
@@ -93,41 +98,39 @@ def add_results(routes: Routes, follower: Follower) -> None:
             raise HTTPException(404, f"no stage {stage!r:.80} is frozen{choices(stage, known)}")
         return known[stage]
 
-    @routes.get("/api/verify", Verification)
+    @router.get("/api/verify", responses=returns(Verification))
     def get_verification() -> Response:
-        """As `ledger verify --json`."""
+        """Verify the log, as `ledger verify --json` does."""
         return as_json(follower.current().verification)
 
-    @routes.get("/api/stages", Stages, 409)
+    @router.get("/api/stages", responses=returns(StageList, 409))
     def get_stages() -> Response:
-        """Each stage, how far it has come, and its decisions."""
-        return as_json(Stages([StageSummary.of(each) for each in analyses().values()]))
+        """List each stage with its progress and decisions."""
+        return as_json(StageList([StageSummary.of(each) for each in analyses().values()]))
 
-    @routes.get("/api/stages/{stage}", StageSummary, 404, 409)
+    @router.get("/api/stages/{stage}", responses=returns(StageSummary, 404, 409, 422))
     def get_stage(stage: str) -> Response:
-        """One stage."""
+        """Return one stage's progress and decisions."""
         return as_json(StageSummary.of(analysis_of(stage)))
 
-    @routes.get("/api/stages/{stage}/analysis", Analysis, 404, 409)
+    @router.get("/api/stages/{stage}/analysis", responses=returns(Analysis, 404, 409, 422))
     def get_analysis(stage: str) -> Response:
-        """As `ledger analyze STAGE --json`."""
+        """Analyse a stage, as `ledger analyze STAGE --json` does."""
         return as_json(analysis_of(stage))
 
 
-def add_events(routes: Routes, follower: Follower) -> None:
+def add_events(router: APIRouter, follower: Follower) -> None:
     def stored(seq: int) -> tuple[bool, bytes]:
-        if log := follower.current().log:
-            with or_not_found():
-                return True, log.body(seq)
-        if not 0 <= seq <= _LAST_ROW or (body := follower.log.store.body(seq)) is None:
-            raise HTTPException(404, f"there is no event {seq}")
-        return False, body
+        snapshot = follower.current()
+        with or_not_found():
+            return snapshot.log is not None, snapshot.body(seq)
 
-    @routes.get("/api/events", EventPage, 409, 422)
+    @router.get("/api/events", responses=returns(EventPage, 409, 422))
     def get_events(cursor: Annotated[Cursor, Query()]) -> Response:
-        """Events in order, even when the log does not verify."""
-        log, store = follower.current().log, follower.log.store
-        size = log.size if log else min(store.size(), _LAST_ROW)
+        """List events in order, even when the log does not verify."""
+        snapshot = follower.current()
+        log, store = snapshot.log, snapshot.raw.store
+        size = log.size if log else min(store.size(), LAST_ROW)
         rows = (
             ((seq, log.body(seq)) for seq in range(cursor.start, size))
             if log
@@ -137,48 +140,48 @@ def add_events(routes: Routes, follower: Follower) -> None:
         following = entries[-1].seq + 1 if entries else cursor.start
         return as_json(EventPage(log is not None, size, following, entries))
 
-    @routes.get("/api/events/{seq}", OneEvent, 404, 409, 422)
+    @router.get("/api/events/{seq}", responses=returns(EventResponse, 404, 409, 422))
     def get_event(seq: int) -> Response:
-        """One event."""
+        """Return one event."""
         ok, body = stored(seq)
-        return as_json(OneEvent(ok, ApiEvent.of(seq, body)))
+        return as_json(EventResponse(ok, ApiEvent.of(seq, body)))
 
-    @routes.get("/api/events/{seq}/body", bytes, 404, 409, 422, media=_BYTES)
+    @router.get("/api/events/{seq}/body", responses=returns(bytes, 404, 409, 422, media=_BYTES))
     def get_event_body(seq: int) -> Response:
-        """The bytes that were hashed. The header Ledger-Verified is true or false."""
+        """Return the bytes that were hashed. The header Ledger-Verified is true or false."""
         ok, body = stored(seq)
         return Response(body, headers={"Ledger-Verified": str(ok).lower()}, media_type=_BYTES)
 
 
-def add_proofs(routes: Routes, follower: Follower) -> None:
+def add_proofs(router: APIRouter, follower: Follower) -> None:
     def inclusion(seq: int) -> str:
         with or_not_found():
             return str(Proof.of(verified(follower.current()), seq))
 
-    @routes.get("/api/checkpoint", Checkpoint, 409)
+    @router.get("/api/checkpoint", responses=returns(Checkpoint, 409))
     def get_checkpoint() -> Response:
-        """As `ledger checkpoint --json`."""
+        """Return the latest checkpoint, as `ledger checkpoint --json` does."""
         return as_json(verified(follower.current()).checkpoint)
 
-    @routes.get("/api/checkpoint.txt", str, 409, media=_TEXT)
+    @router.get("/api/checkpoint.txt", responses=returns(str, 409, media=_TEXT))
     def get_checkpoint_note() -> Response:
-        """The signed note, for `ledger verify --checkpoint`."""
+        """Return the signed note, for `ledger verify --checkpoint`."""
         return PlainTextResponse(verified(follower.current()).checkpoint.note)
 
-    @routes.get("/api/events/{seq}/proof", Inclusion, 404, 409, 422)
+    @router.get("/api/events/{seq}/proof", responses=returns(InclusionProof, 404, 409, 422))
     def get_inclusion_proof(seq: int) -> Response:
-        """As `ledger prove SEQ --json`."""
-        return as_json(Inclusion(seq, inclusion(seq)))
+        """Prove that an event is in the log, as `ledger prove SEQ --json` does."""
+        return as_json(InclusionProof(seq, inclusion(seq)))
 
-    @routes.get("/api/events/{seq}/proof.txt", str, 404, 409, 422, media=_TEXT)
+    @router.get("/api/events/{seq}/proof.txt", responses=returns(str, 404, 409, 422, media=_TEXT))
     def get_inclusion_proof_text(seq: int) -> Response:
-        """The proof alone, for `ledger verify --proof`."""
+        """Return the proof alone, for `ledger verify --proof`."""
         return PlainTextResponse(inclusion(seq))
 
-    @routes.get("/api/consistency/{earlier}", Consistency, 404, 409, 422)
+    @router.get("/api/consistency/{earlier}", responses=returns(ConsistencyProof, 404, 409, 422))
     def get_consistency_proof(earlier: int) -> Response:
-        """That the log extends its checkpoint of the size `earlier`."""
+        """Prove that the log extends its checkpoint of the size `earlier`."""
         log = verified(follower.current())
         with or_not_found():
             proof = log.consistency_proof(earlier)
-        return as_json(Consistency(earlier, log.size, proof, log.checkpoint.note))
+        return as_json(ConsistencyProof(earlier, log.size, proof, log.checkpoint.note))

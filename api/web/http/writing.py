@@ -1,11 +1,11 @@
 """The routes that write. Each checks the token before it takes the body."""
 
-from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
-from fastapi import Depends, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from msgspec import Meta, Struct
 from pydantic import BaseModel, Field
 
@@ -15,8 +15,8 @@ from ledger.api.web.http import bodies
 from ledger.api.web.http.access import Access
 from ledger.api.web.http.bodies import JSON
 from ledger.api.web.http.entries import ApiEvent
-from ledger.api.web.http.openapi import Routes, as_json
-from ledger.api.web.http.reading import or_not_found, verified
+from ledger.api.web.http.openapi import accepts, returns
+from ledger.api.web.http.reading import as_json, or_not_found, verified
 from ledger.api.web.http.tokens import Scope
 from ledger.audit.analysis.accounting import StageAccount, account
 from ledger.events import Draft
@@ -50,12 +50,12 @@ class EventBatch(Struct, forbid_unknown_fields=True):
     events: Annotated[list[NewEvent], Meta(min_length=1, max_length=10_000)]
 
 
-class Appended(Struct):
+class AppendedEvents(Struct):
     events: list[ApiEvent]
 
 
 class NewFlag(Struct, forbid_unknown_fields=True):
-    """It names a stage, a trial (by the start of its id) or an event."""
+    """A flag to raise on a stage, a trial (by the start of its id) or an event."""
 
     reason: Annotated[str, Meta(pattern=r"\S", max_length=10_000)]
     stage: str | None = None
@@ -77,8 +77,8 @@ class ImportQuery(BaseModel, extra="forbid"):
 
 
 @dataclass(frozen=True)
-class Submitted(Imported):
-    """As `ledger import --json`."""
+class ImportResponse(Imported):
+    """The result of an import, as `ledger import --json` gives it."""
 
     trials: StageAccount
 
@@ -90,7 +90,13 @@ class AuthorizedBody:
     body: bytes
 
 
-def add_writes(routes: Routes, log: StudyLog, follower: Follower, access: Access) -> None:
+def add_writes(router: APIRouter, log: StudyLog, follower: Follower, access: Access) -> None:
+    def post(
+        path: str, scope: Scope, takes: Mapping[str, object], gives: object, *errors: int
+    ) -> Callable[[Callable[..., Response]], object]:
+        body, responses = accepts(takes), returns(gives, *errors)
+        return router.post(path, tags=[scope], openapi_extra=body, responses=responses)
+
     def sent_by(
         scope: Scope, types: Collection[str] = (JSON,), limit: int = bodies.JSON_BYTES
     ) -> Callable[[Request], Awaitable[AuthorizedBody]]:
@@ -121,26 +127,26 @@ def add_writes(routes: Routes, log: StudyLog, follower: Follower, access: Access
     def entry(event: Event) -> ApiEvent:
         return ApiEvent.of(event.seq, log.store.body(event.seq))
 
-    @routes.post("/api/events", "runner", {JSON: NewEvent}, ApiEvent)
+    @post("/api/events", "runner", {JSON: NewEvent}, ApiEvent)
     def append_event(sent: Annotated[AuthorizedBody, Depends(sent_by("runner"))]) -> Response:
         """Append one event, durably."""
         return as_json(append([bodies.parse(sent.body, NewEvent)], sent.by, "body")[0])
 
-    @routes.post("/api/batches", "runner", {JSON: EventBatch}, Appended)
+    @post("/api/batches", "runner", {JSON: EventBatch}, AppendedEvents)
     def append_events(sent: Annotated[AuthorizedBody, Depends(sent_by("runner"))]) -> Response:
         """Append several events: all or none."""
         batch = bodies.parse(sent.body, EventBatch)
-        return as_json(Appended(append(batch.events, sent.by, "body.events[{}]")))
+        return as_json(AppendedEvents(append(batch.events, sent.by, "body.events[{}]")))
 
     files = dict.fromkeys(_FILE_NAMES, bytes) | {JSON: list[dict[str, Json]] | dict[str, Json]}
 
-    @routes.post("/api/stages/{stage}/results", "runner", files, Submitted, 404)
+    @post("/api/stages/{stage}/results", "runner", files, ImportResponse, 404)
     def submit_results(
         stage: str,
         reading: Annotated[ImportQuery, Query()],
         sent: Annotated[AuthorizedBody, Depends(sent_by("runner", _FILE_NAMES, bodies.FILE_BYTES))],
     ) -> Response:
-        """As `ledger import`. Rows that are already recorded are skipped."""
+        """Import results, as `ledger import` does. Rows already recorded are skipped."""
         verified(follower.current())
         options = ImportOptions(levels=reading.set, **reading.model_dump(exclude={"name", "set"}))
         name = reading.name or _FILE_NAMES[sent.media]
@@ -148,11 +154,13 @@ def add_writes(routes: Routes, log: StudyLog, follower: Follower, access: Access
             with or_not_found():
                 log.history().stage(stage)
             done = import_content(log, stage, name, sent.body, options, sent.by)
-            return as_json(Submitted(**vars(done), trials=account(log.history().stage(stage))))
+            return as_json(ImportResponse(**vars(done), trials=account(log.history().stage(stage))))
 
-    @routes.post("/api/flags", "auditor", {JSON: NewFlag}, ApiEvent)
+    flag = Annotated[NewFlag, Meta(examples=[{"event": 0, "reason": "Whose key is this?"}])]
+
+    @post("/api/flags", "auditor", {JSON: flag}, ApiEvent)
     def raise_flag(sent: Annotated[AuthorizedBody, Depends(sent_by("auditor"))]) -> Response:
-        """As `ledger flag`, with the token's name as the author."""
+        """Raise a flag, as `ledger flag` does, with the token's name as the author."""
         new = bodies.parse(sent.body, NewFlag)
         about = new.stage, new.trial, new.event
         if about == (None, None, None):
@@ -165,7 +173,7 @@ def add_writes(routes: Routes, log: StudyLog, follower: Follower, access: Access
 
 @contextmanager
 def _conflicts(log: StudyLog, key: str | None) -> Iterator[None]:
-    """What is refused under a key that is taken cannot be the content that took it."""
+    """Turn an InputError into a 409 if the idempotency key is taken, and so by other content."""
     try:
         yield
     except InputError as error:

@@ -9,7 +9,7 @@ from datasette.plugins import pm
 from starlette.types import ASGIApp
 
 from ledger.api.web.following import Follower
-from ledger.api.web.site import plugin, wording
+from ledger.api.web.site import plugin, templating
 from ledger.api.web.site.pages import stage
 from ledger.audit import projections
 
@@ -26,7 +26,7 @@ _SETTINGS = {
 
 
 def create(follower: Follower, database: Path, *, warm: bool = False) -> ASGIApp:
-    """With `warm`, what would slow the first requests is done now."""
+    """Return the site. With `warm`, do now what would slow the first requests."""
     if not pm.is_registered(plugin):
         pm.register(plugin, "ledger")
     datasette = Datasette(
@@ -37,7 +37,7 @@ def create(follower: Follower, database: Path, *, warm: bool = False) -> ASGIApp
         settings=_SETTINGS,
     )
     plugin.FOLLOWERS[datasette] = follower
-    wording.teach(datasette.jinja_env)
+    templating.configure(datasette.jinja_env)
     app: ASGIApp = datasette.app()
     if warm:
         asyncio.run(_warm(app, follower))

@@ -1,4 +1,4 @@
-"""Where the marks of a chart go. The templates draw them as HTML, so that each can be a link."""
+"""The axes of charts. The templates draw the marks as HTML, so that each can be a link."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -15,7 +15,7 @@ class Axis:
 
     @classmethod
     def over(cls, values: Iterable[float | None]) -> "Axis":
-        """From a round number to a round number, and always through 0."""
+        """Return an axis with round ends that covers the values and 0."""
         found = [0.0, *(value for value in values if value is not None)]
         low, high = min(found), max(found)
         if high - low < 1e-300:
@@ -25,12 +25,12 @@ class Axis:
         return cls([n * step for n in range(math.floor(low / step), math.ceil(high / step) + 1)])
 
     def at(self, value: float) -> float:
-        """In percent of its length."""
+        """Return the position of a value, in percent of the axis's length."""
         return round(100 * (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]), 2)
 
 
 def forests(results: Sequence[HypothesisResult]) -> list[tuple[str, Axis, list[HypothesisResult]]]:
-    """One for each metric, since metrics share no scale."""
+    """Group results into a forest plot for each metric, since metrics share no scale."""
     by_metric: dict[str, list[HypothesisResult]] = {}
     for result in results:
         by_metric.setdefault(result.metric, []).append(result)
@@ -41,6 +41,6 @@ def forests(results: Sequence[HypothesisResult]) -> list[tuple[str, Axis, list[H
 
 
 def stacked(groups: Iterable[Group]) -> Axis:
-    """For bars of each mode's share of a group's runs, end to end."""
+    """Return the axis for stacked bars of each mode's share of a group's runs."""
     lengths = (sum(group.hits(mode) or 0 for mode in MODES) / group.runs for group in groups)
     return Axis.over([1.0, *lengths])

@@ -9,7 +9,7 @@ from itertools import islice
 import msgspec
 
 from ledger import Event, UnreadableError
-from ledger.api.web.site.visit import Visit
+from ledger.api.web.site.context import PageContext
 from ledger.blobs import Ref, to_text
 from ledger.events import RESERVED
 from ledger.stages.events.effects import Observation
@@ -37,14 +37,14 @@ _TITLES = {
     "agent.ended": "Agent stopped",
     "observed": "Run observed",
 }
-_UNSAID = {"stage", "trial", "effect", "uses", "environment"}
+_OMITTED = {"stage", "trial", "effect", "uses", "environment"}
 _FOLDED = {"program", "files", "listing", "changes", "trajectory", "findings", "rules", "file"}
 # What a stranger's blob can raise, when it is not what its name says.
-_MISSHAPEN = ValueError, KeyError, TypeError, AttributeError, RecursionError, msgspec.MsgspecError
+_MALFORMED = ValueError, KeyError, TypeError, AttributeError, RecursionError, msgspec.MsgspecError
 
 
 @dataclass(frozen=True)
-class Text:
+class BlobText:
     label: str
     ref: Ref
     text: str
@@ -59,7 +59,7 @@ class EventSummary:
     stage: str | None
     trial: str | None
     facts: dict[str, str]
-    texts: list[Text]
+    texts: list[BlobText]
     failed: bool
 
 
@@ -70,48 +70,52 @@ def title_of(type: str) -> str:
     return _TITLES.get(kind) or kind.replace(".", " ").capitalize()
 
 
-def entry(visit: Visit, seq: int, *, in_story: bool = False) -> EventSummary:
-    """In a trial's story a reply leaves out its prompt, which has an entry of its own."""
-    event = visit.log.event(seq)
+def entry(context: PageContext, seq: int, *, in_story: bool = False) -> EventSummary:
+    """Summarise an event. With `in_story`, a reply omits its prompt, which has its own entry."""
+    event = context.log.event(seq)
     data = event.data if event.type.startswith(RESERVED) else {}
     roles = {} if "manifest" in event.blobs else dict(event.blobs)
     if in_story and "reply" in roles:
         roles.pop("request", None)
-    texts = (t for role, ref in islice(roles.items(), _MOST_TEXTS) for t in read(visit, role, ref))
-    facts = {key: value for key, value in data.items() if key not in _UNSAID}
+    texts = (
+        t for role, ref in islice(roles.items(), _MOST_TEXTS) for t in read(context, role, ref)
+    )
+    facts = {key: value for key, value in data.items() if key not in _OMITTED}
     failed = event.type == "ledger.model.failed" or data.get("status") == "failed"
     if event.type == "ledger.verdict":
         failing = [checks for checks in facts.pop("failed") if checks]
         names = ", ".join(sorted({check for checks in failing for check in checks}))
         result = f"{len(failing)} of {len(data['failed'])} inputs failed: {names}"
         facts, failed = {"result": result if failing else "passed"} | facts, bool(failing)
-    said = {key: _said(value) for key, value in islice(facts.items(), _MOST_FACTS)}
+    said = {key: _fact_text(value) for key, value in islice(facts.items(), _MOST_FACTS)}
     place = data.get("stage"), data.get("trial")
     said = {key: value for key, value in said.items() if value}
     return EventSummary(event, title_of(event.type), *place, said, list(texts), failed)
 
 
-def read(visit: Visit, role: str, ref: Ref) -> list[Text]:
+def read(context: PageContext, role: str, ref: Ref) -> list[BlobText]:
     try:
-        content = visit.blob(ref, LARGEST_READ)
+        content = context.blob(ref, LARGEST_READ)
     except UnreadableError as error:
-        return [Text(role, ref, str(error), readable=False)]
+        return [BlobText(role, ref, str(error), readable=False)]
     if role in _READERS:
-        with suppress(*_MISSHAPEN):
-            if found := [Text(label, ref, text) for label, text in _READERS[role](content) if text]:
+        with suppress(*_MALFORMED):
+            if found := [
+                BlobText(label, ref, text) for label, text in _READERS[role](content) if text
+            ]:
                 return found
-    return [Text(role, ref, to_text(content), folded=role in _FOLDED)]
+    return [BlobText(role, ref, to_text(content), folded=role in _FOLDED)]
 
 
 def arguments(text: str) -> str:
-    """A call's arguments, with strings as they are, so that a file has its lines."""
-    with suppress(*_MISSHAPEN):
+    """Format a tool call's arguments, with strings unescaped so that a file keeps its lines."""
+    with suppress(*_MALFORMED):
         found = {key: _plain(value) for key, value in json.loads(text).items()}
         return "\n".join(f"{key}:{chr(10) if chr(10) in v else ' '}{v}" for key, v in found.items())
     return text
 
 
-def _said(value: Json) -> str:
+def _fact_text(value: Json) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{key}={_plain(part)}" for key, part in value.items())
     return "" if value is None or value == [] else _plain(value)

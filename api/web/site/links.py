@@ -20,7 +20,7 @@ def blob(ref: str) -> str:
 
 
 def runs(stage: str | None, /, **query: object) -> str:
-    """Without a stage, the observed runs."""
+    """Return the address of a stage's runs, or with no stage, of the observed runs."""
     return with_query("/runs", stage=stage, **query)
 
 

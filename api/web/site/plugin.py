@@ -14,30 +14,31 @@ from datasette.utils import tilde_decode
 from datasette.utils.asgi import Base400, Request
 from datasette.views.base import DatasetteError
 from markupsafe import Markup
+from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ledger import VerificationError
 from ledger.api.web.following import PATIENCE, Follower
 from ledger.api.web.site import cells
+from ledger.api.web.site.context import Download, LogStatus, Page, PageContext
 from ledger.api.web.site.pages import events, flags, modes, overview, stage, trials
-from ledger.api.web.site.visit import Download, Page, RefusedError, Standing, Visit
 
 DATABASE = "study"
 FOLLOWERS: WeakKeyDictionary[Datasette, Follower] = WeakKeyDictionary()
 
 # What Datasette raises on parameters that it uses without checking them.
 _UNCHECKED = ValueError, LookupError, TypeError, OverflowError, AssertionError, sqlite3.Error
-_STANDING = "ledger.standing"
+_LOG_STATUS = "ledger.log_status"
 _STAGE, _SEQ = "/stages/(?P<name>[^/]+)", "(?P<seq>[0-9]{1,18})"
 
 
-def _private(visit: Visit) -> Page:
-    raise RefusedError(404, "That page of Datasette's would show this machine's paths.")
+def _private(context: PageContext) -> Page:
+    raise HTTPException(404, "That page of Datasette's would show this machine's paths.")
 
 
 _PAGES: dict[str, Callable[..., Page | Download]] = {
     "/": overview.overview,
-    "/-/mark": overview.mark,
+    "/-/mark": overview.revision,
     r"/-/(databases|threads)(\.json)?": _private,
     "/checkpoint": overview.checkpoint,
     _STAGE: stage.stage,
@@ -62,7 +63,7 @@ hookimpl = pluggy.HookimplMarker("datasette")
 
 @hookimpl
 def asgi_wrapper(datasette: Datasette) -> Callable[[ASGIApp], ASGIApp]:
-    """One snapshot serves a whole request, so that its banner and its content agree."""
+    """Take one snapshot for each request, so that its banner and its content agree."""
 
     def wrap(app: ASGIApp) -> ASGIApp:
         if (follower := FOLLOWERS.get(datasette)) is None:
@@ -71,8 +72,8 @@ def asgi_wrapper(datasette: Datasette) -> Callable[[ASGIApp], ASGIApp]:
         async def following(scope: Scope, receive: Receive, send: Send) -> None:
             if scope["type"] == "http":
                 patience = 0 if scope["path"].startswith("/static/") else PATIENCE
-                standing = await asyncio.to_thread(Standing.of, follower, patience)
-                scope = {**scope, _STANDING: standing}
+                log_status = await asyncio.to_thread(LogStatus.of, follower, patience)
+                scope = {**scope, _LOG_STATUS: log_status}
             await app(scope, receive, send)
 
         return following
@@ -93,7 +94,7 @@ def extra_template_vars(datasette: Datasette, request: Request | None) -> dict[s
     if datasette not in FOLLOWERS or request is None:
         return {}
     return {
-        "standing": request.scope[_STANDING],
+        "log_status": request.scope[_LOG_STATUS],
         "about": datasette.metadata("databases")[DATABASE],
     }
 
@@ -109,7 +110,7 @@ def render_cell(
 def handle_exception(
     datasette: Datasette, request: Request, exception: Exception
 ) -> Generator[None, list[object], list[object]]:
-    """In place of Datasette's, whose page has no banner and which prints a traceback for a 404."""
+    """Replace Datasette's error page, which has no banner and prints a traceback for a 404."""
     others = yield
     return [_error(datasette, request, exception)] if datasette in FOLLOWERS else others
 
@@ -121,7 +122,7 @@ def _view(page: Callable[..., Page | Download], templates: jinja2.Environment) -
         headers = {"Cache-Control": "no-store"}
 
         def answer(db: sqlite3.Connection) -> Response:
-            found = page(Visit(request.scope[_STANDING], db, request.path, query), **parts)
+            found = page(PageContext(request.scope[_LOG_STATUS], db, request.path, query), **parts)
             if isinstance(found, Page):
                 values = extra_template_vars(datasette, request) | found.values
                 html = templates.get_template(found.template).render(values, request=request)
@@ -137,7 +138,9 @@ def _view(page: Callable[..., Page | Download], templates: jinja2.Environment) -
 
 async def _error(datasette: Datasette, request: Request, error: Exception) -> Response:
     status, message = 400, str(error)
-    if isinstance(error, RefusedError | Base400):
+    if isinstance(error, HTTPException):
+        status, message = error.status_code, error.detail
+    elif isinstance(error, Base400):
         status = error.status
     elif isinstance(error, DatasetteError):
         status, message = 400 if error.status == 500 else error.status, error.message

@@ -1,1 +1,1 @@
-"""A function for each page. Each takes a Visit, and reads a bounded part of the study."""
+"""A function for each page. Each takes a PageContext, and reads a bounded part of the study."""

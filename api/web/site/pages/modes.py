@@ -1,15 +1,16 @@
-"""Failure modes: the bars, the runs behind a bar, and the replay of a run."""
+"""The pages of failure modes: the bars, the runs behind a bar, and the replay of a run."""
 
 import json
 import sqlite3
 from collections import defaultdict
 
 import msgspec
+from starlette.exceptions import HTTPException
 
 from ledger import UnreadableError
 from ledger.api.web.site import entries
-from ledger.api.web.site.visit import Page, RefusedError, Visit, pick
-from ledger.api.web.views import Modes, StudyView
+from ledger.api.web.site.context import Page, PageContext, pick
+from ledger.api.web.views import ModesView, StudyView
 from ledger.stages.agent.findings import Findings, Hit
 from ledger.stages.agent.modes import MODES
 from ledger.stages.agent.trajectory import Trajectory
@@ -24,50 +25,50 @@ WHERE event = ? AND type = 'ledger.agent.step'
 """
 
 
-def sources(view: StudyView) -> dict[str | None, Modes]:
-    """By stage. The observed runs belong to none."""
-    found: dict[str | None, Modes | None] = {name: s.modes for name, s in view.stages.items()}
+def sources(view: StudyView) -> dict[str | None, ModesView]:
+    """Return the failure modes by stage, with the observed runs under None."""
+    found: dict[str | None, ModesView | None] = {name: s.modes for name, s in view.stages.items()}
     return {name: modes for name, modes in (found | {None: view.observed}).items() if modes}
 
 
-def modes(visit: Visit) -> Page:
-    found, name = sources(visit.view), visit.query.get("stage")
+def modes(context: PageContext) -> Page:
+    found, name = sources(context.view), context.query.get("stage")
     if name is not None:
-        visit.stage(name)
+        context.stage(name)
     elif None not in found:
         name = next(iter(found), None)
-    tables = visit.stage(name).tables if name else {}  # these know their trials
+    tables = context.stage(name).tables if name else {}  # these know their trials
     return Page("modes.html", sources=found, name=name, modes=found.get(name), stage_tables=tables)
 
 
-def runs(visit: Visit) -> Page:
-    view, name = visit.view, visit.query.get("stage")
+def runs(context: PageContext) -> Page:
+    view, name = context.view, context.query.get("stage")
     if name is not None:
         pick(view.stages, name, "stage")
-    mode, outcome = visit.choice("mode", list(MODES)), visit.choice("outcome", list(_OUTCOMES))
+    mode, outcome = context.choice("mode", list(MODES)), context.choice("outcome", list(_OUTCOMES))
     wanted: dict[str, object] = {"+stage IS ?": name, "superseded = ?": 0}
-    wanted |= {f"{by} = ?": visit.query[by] for by in ("model", "tier") if by in visit.query}
+    wanted |= {f"{by} = ?": context.query[by] for by in ("model", "tier") if by in context.query}
     if outcome:
         wanted["solved IS ?"] = _OUTCOMES[outcome]
     if mode:
-        found = "'hit', 'clear'" if visit.choice("found", ["assessed"]) else "'hit'"
+        found = "'hit', 'clear'" if context.choice("found", ["assessed"]) else "'hit'"
         wanted[f"(SELECT status FROM findings WHERE run = event AND mode = ?) IN ({found})"] = mode
-    part = visit.keyed(
+    part = context.paginate_query(
         f"SELECT * FROM runs WHERE {' AND '.join(wanted)}", list(wanted.values()), _RUNS
     )
     sql = "SELECT mode, steps, evidence FROM findings WHERE run = ? AND +status = 'hit' ORDER BY 1"
-    hits = {run["event"]: visit.rows(sql, run["event"]) for run in part.rows}
-    return Page("runs.html", name=name, mode=mode, query=visit.query, part=part, hits=hits)
+    hits = {run["event"]: context.rows(sql, run["event"]) for run in part.rows}
+    return Page("runs.html", name=name, mode=mode, query=context.query, part=part, hits=hits)
 
 
-def replay(visit: Visit, seq: str) -> Page:
-    size = visit.log.size
-    if not (found := visit.rows("SELECT * FROM runs WHERE event = ? AND event < ?", seq, size)):
-        raise RefusedError(404, f"Event {seq} is no agent's run.")
-    run, mode = found[0], visit.choice("mode", list(MODES))
-    refs = visit.log.event(run["event"]).blobs
+def replay(context: PageContext, seq: str) -> Page:
+    size = context.log.size
+    if not (found := context.rows("SELECT * FROM runs WHERE event = ? AND event < ?", seq, size)):
+        raise HTTPException(404, f"Event {seq} is no agent's run.")
+    run, mode = found[0], context.choice("mode", list(MODES))
+    refs = context.log.event(run["event"]).blobs
     try:
-        content = [visit.blob(refs[n], _LARGEST_TRAJECTORY) for n in ("trajectory", "findings")]
+        content = [context.blob(refs[n], _LARGEST_TRAJECTORY) for n in ("trajectory", "findings")]
         trajectory = msgspec.json.decode(content[0], type=Trajectory)
         findings = msgspec.json.decode(content[1], type=Findings)
     except (UnreadableError, KeyError, msgspec.MsgspecError) as error:
@@ -80,7 +81,7 @@ def replay(visit: Visit, seq: str) -> Page:
                 flagged[step].append((name, hit))
 
     def step_url(number: int) -> str:
-        return f"{visit.here(start=(number - 1) // _STEPS * _STEPS or None)}#step-{number}"
+        return f"{context.here(start=(number - 1) // _STEPS * _STEPS or None)}#step-{number}"
 
     return Page(
         "replay.html",
@@ -90,18 +91,18 @@ def replay(visit: Visit, seq: str) -> Page:
         trajectory=trajectory,
         findings=findings,
         flagged=dict(flagged),
-        disputes=_disputes(visit, run),
-        part=visit.part(trajectory.steps, _STEPS),
+        disputes=_disputes(context, run),
+        part=context.paginate(trajectory.steps, _STEPS),
         step_url=step_url,
-        step_events=dict(map(tuple, visit.rows(_STEP_EVENTS, run["event"]))),
+        step_events=dict(map(tuple, context.rows(_STEP_EVENTS, run["event"]))),
         arguments=entries.arguments,
     )
 
 
-def _disputes(visit: Visit, run: sqlite3.Row) -> dict[tuple[str, str], sqlite3.Row]:
-    """The resolved flags of its hits, by mode and steps."""
+def _disputes(context: PageContext, run: sqlite3.Row) -> dict[tuple[str, str], sqlite3.Row]:
+    """Return the resolved flags of a run's hits, by mode and steps."""
     where, values = "about = ?", [run["event"]]
     if run["stage"] is not None:
         where, values = "trial = ? AND stage = ?", [run["trial"], run["stage"]]
-    rows = visit.rows(f"SELECT * FROM flags WHERE {where} AND +resolved IS NOT NULL", *values)
+    rows = context.rows(f"SELECT * FROM flags WHERE {where} AND +resolved IS NOT NULL", *values)
     return {(row["mode"], str(json.loads(row["steps"] or "[]"))): row for row in rows}

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from ledger.api.web.site import links
+from ledger.api.web.site.context import Download, Page, PageContext
 from ledger.api.web.site.pages.flags import open_by_people, tally
 from ledger.api.web.site.pages.modes import sources
-from ledger.api.web.site.visit import Download, Page, Visit
 from ledger.api.web.views import StageView, StudyView
 from ledger.audit.analysis.decisions import HypothesisResult
 from ledger.audit.tables import count
@@ -14,39 +14,39 @@ from ledger.stages.agent.policies import POLICIES
 _MOST_STAGES = 30
 
 
-def overview(visit: Visit) -> Page:
-    snapshot = visit.standing.snapshot
+def overview(context: PageContext) -> Page:
+    snapshot = context.log_status.snapshot
     if not snapshot.verification.ok:
         named = {problem.seq for problem in snapshot.verification.problems}
         sql = "SELECT 1 FROM events WHERE seq = ?"
-        present = [seq for seq in named if visit.rows(sql, seq)]
+        present = [seq for seq in named if context.rows(sql, seq)]
         return Page("withheld.html", verification=snapshot.verification, present=present)
-    flags, flagged = open_by_people(visit)
+    flags, flagged = open_by_people(context)
     # What bears on the whole log comes before what bears on one stage.
     unestablished = sorted(
         snapshot.verification.not_established,
-        key=lambda line: line.partition(": ")[0] in visit.view.stages,
+        key=lambda line: line.partition(": ")[0] in context.view.stages,
     )
     return Page(
         "overview.html",
         verification=snapshot.verification,
         unestablished=unestablished,
-        key=str(visit.log.keys[-1]),
-        stages=visit.part(list(visit.view.stages.items()), _MOST_STAGES),
-        checks=list(_checks(visit.view, flagged, tally(visit)["resolved"])),
-        imported=any(map(_is_imported, visit.view.stages.values())),
+        key=str(context.log.keys[-1]),
+        stages=context.paginate(list(context.view.stages.items()), _MOST_STAGES),
+        checks=list(_checks(context.view, flagged, tally(context)["resolved"])),
+        imported=any(map(_is_imported, context.view.stages.values())),
         flags=flags,
         flagged=flagged,
-        sources=sources(visit.view),
+        sources=sources(context.view),
     )
 
 
-def mark(visit: Visit) -> Download:
-    return Download(visit.standing.mark.encode())
+def revision(context: PageContext) -> Download:
+    return Download(context.log_status.revision.encode())
 
 
-def checkpoint(visit: Visit) -> Download:
-    return Download(visit.log.checkpoint.note.encode(), name="checkpoint.txt")
+def checkpoint(context: PageContext) -> Download:
+    return Download(context.log.checkpoint.note.encode(), name="checkpoint.txt")
 
 
 def _is_imported(stage: StageView) -> bool:
@@ -54,7 +54,7 @@ def _is_imported(stage: StageView) -> bool:
 
 
 def _checks(view: StudyView, flagged: int, resolved: int) -> Iterator[tuple[str, str, bool, str]]:
-    """Each has a question, its answer, whether that needs a closer look, and where to look."""
+    """Yield a reviewer's questions, each with its answer, whether to look closer, and where."""
     analyses = [stage.analysis for stage in view.stages.values()]
     planned = sum(analysis.trials.planned for analysis in analyses)
     failed = sum(analysis.trials.failed for analysis in analyses)

@@ -1,12 +1,12 @@
-"""A stage, and the parts of it that have pages of their own."""
+"""The pages of a stage, and of its versions, tables, hypotheses and figures."""
 
 import threading
 from collections.abc import Iterator
 from functools import lru_cache
 
 from ledger.api.web.site import entries
+from ledger.api.web.site.context import Download, Page, PageContext, nth, pick
 from ledger.api.web.site.pages.flags import open_by_people
-from ledger.api.web.site.visit import Download, Page, Visit, nth, pick
 from ledger.api.web.views import FreezeView, StageView
 from ledger.audit.analysis.timeline import TimelineEntry
 from ledger.audit.figures import Figure
@@ -21,25 +21,25 @@ _FIRSTS = {"First model call": ModelRequested.TYPE, "First execution": Executed.
 _DRAWING = threading.Lock()  # matplotlib's settings are process-wide
 
 
-def stage(visit: Visit, name: str) -> Page:
-    view = visit.stage(name)
-    moments = sorted([*_firsts(visit, name, view), *view.timeline], key=lambda m: m.event)
-    flags, flagged = open_by_people(visit, name)
+def stage(context: PageContext, name: str) -> Page:
+    view = context.stage(name)
+    moments = sorted([*_firsts(context, name, view), *view.timeline], key=lambda m: m.event)
+    flags, flagged = open_by_people(context, name)
     return Page(
         "stage.html",
         name=name,
         view=view,
-        results=visit.part(view.analysis.hypotheses, _ROWS),
+        results=context.paginate(view.analysis.hypotheses, _ROWS),
         moments=moments[:_MOST_MOMENTS],
         later_moments=len(moments[_MOST_MOMENTS:]),
-        texts=_texts(visit, view.freezes[0]),
+        texts=_texts(context, view.freezes[0]),
         flags=flags,
         flagged=flagged,
     )
 
 
-def version(visit: Visit, name: str, number: str) -> Page:
-    view = visit.stage(name)
+def version(context: PageContext, name: str, number: str) -> Page:
+    view = context.stage(name)
     freeze = nth(view.freezes, int(number), "version")
     return Page(
         "version.html",
@@ -47,18 +47,20 @@ def version(visit: Visit, name: str, number: str) -> Page:
         view=view,
         number=int(number),
         freeze=freeze,
-        texts=_texts(visit, freeze),
-        files=visit.part(freeze.files, _ROWS),
+        texts=_texts(context, freeze),
+        files=context.paginate(freeze.files, _ROWS),
     )
 
 
-def table(visit: Visit, name: str, table: str) -> Page:
-    found = pick(visit.stage(name).tables, table, "table")
-    return Page("rows.html", name=name, key=table, shown=found, part=visit.part(found.rows, _ROWS))
+def table(context: PageContext, name: str, table: str) -> Page:
+    found = pick(context.stage(name).tables, table, "table")
+    return Page(
+        "rows.html", name=name, key=table, shown=found, part=context.paginate(found.rows, _ROWS)
+    )
 
 
-def hypothesis(visit: Visit, name: str, id: str) -> Page:
-    view = visit.stage(name)
+def hypothesis(context: PageContext, name: str, id: str) -> Page:
+    view = context.stage(name)
     found = pick(view.hypotheses, id, "hypothesis")
     return Page(
         "hypothesis.html",
@@ -66,12 +68,12 @@ def hypothesis(visit: Visit, name: str, id: str) -> Page:
         result=found.result,
         freeze=view.freezes[found.result.version - 1],
         clusters=found.clusters,
-        part=visit.part(found.clusters.rows, _ROWS),
+        part=context.paginate(found.clusters.rows, _ROWS),
     )
 
 
-def figure(visit: Visit, name: str, number: str) -> Download:
-    return Download(drawn(nth(visit.stage(name).figures, int(number), "figure")), "image/svg+xml")
+def figure(context: PageContext, name: str, number: str) -> Download:
+    return Download(drawn(nth(context.stage(name).figures, int(number), "figure")), "image/svg+xml")
 
 
 @lru_cache(maxsize=MOST_DRAWN)
@@ -80,19 +82,21 @@ def drawn(figure: Figure) -> bytes:
         return as_svg(figure)
 
 
-def _texts(visit: Visit, freeze: FreezeView) -> list[entries.Text]:
+def _texts(context: PageContext, freeze: FreezeView) -> list[entries.BlobText]:
     refs = {"The plan": freeze.plan, "The design": freeze.design}
-    return [text for label, ref in refs.items() if ref for text in entries.read(visit, label, ref)]
+    return [
+        text for label, ref in refs.items() if ref for text in entries.read(context, label, ref)
+    ]
 
 
-def _firsts(visit: Visit, name: str, view: StageView) -> Iterator[TimelineEntry]:
-    """What first happened under each version, before the next one."""
-    ends = [*(freeze.event for freeze in view.freezes[1:]), visit.log.size]
+def _firsts(context: PageContext, name: str, view: StageView) -> Iterator[TimelineEntry]:
+    """Yield the first trial, model call and execution under each version of the stage."""
+    ends = [*(freeze.event for freeze in view.freezes[1:]), context.log.size]
     for freeze, end in list(zip(view.freezes, ends, strict=True))[:_MOST_MOMENTS]:
         found = {"First trial started": freeze.first_start}
         for what, type in _FIRSTS.items():
             sql = "SELECT min(seq) FROM events WHERE stage = ? AND type = ? AND seq > ?"
-            found[what] = visit.rows(sql, name, type, freeze.event)[0][0]
+            found[what] = context.rows(sql, name, type, freeze.event)[0][0]
         for what, seq in found.items():
             if seq is not None and seq < end:
-                yield TimelineEntry(seq, visit.log.event(seq).time, what, "")
+                yield TimelineEntry(seq, context.log.event(seq).time, what, "")

@@ -1,4 +1,4 @@
-"""From a number to its trials, and from a trial to its events."""
+"""The pages that list the trials behind a number, and the events of one trial."""
 
 import json
 import sqlite3
@@ -6,8 +6,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from starlette.exceptions import HTTPException
+
 from ledger.api.web.site import entries
-from ledger.api.web.site.visit import Page, RefusedError, Visit, nth, pick
+from ledger.api.web.site.context import Page, PageContext, nth, pick
 from ledger.api.web.views import FreezeView
 from ledger.audit.tables import Cell, Table, TrialSelection
 from ledger.stages.design.frozen import Trial
@@ -40,28 +42,28 @@ class TrialListing:
     metrics: dict[str, object]
 
 
-def selected(visit: Visit, name: str) -> Page:
-    """Of a table's row, of a hypothesis, an arm or a cluster of it, or else of the whole stage."""
-    view, query = visit.stage(name), visit.query
+def selected(context: PageContext, name: str) -> Page:
+    """List the trials of a table's row, a hypothesis, its arm or cluster, or the whole stage."""
+    view, query = context.stage(name), context.query
     selections, table, result = [TrialSelection()], None, None
     if "hypothesis" in query:
         found = pick(view.hypotheses, query["hypothesis"], "hypothesis")
-        arm, result = visit.choice("arm", list(found.arms)), found.result
+        arm, result = context.choice("arm", list(found.arms)), found.result
         selections = [one for key, some in found.arms.items() if arm in (None, key) for one in some]
         table = found.clusters if "row" in query else None
     elif "table" in query:
         table = pick(view.tables, query["table"], "table")
     row: list[Cell] = []
     if table:
-        row, selections = _row(table, visit.number("row"))
-    plans = _places(visit, name, selections)
+        row, selections = _row(table, context.number("row"))
+    plans = _places(context, name, selections)
     counts = Counter[str]()
     for _, freeze, places in plans:
         counts.update(map(freeze.statuses.__getitem__, places))
-    if status := visit.choice("status", _STATUSES):
+    if status := context.choice("status", _STATUSES):
         plans = [(n, f, [p for p in ps if f.statuses[p] == status]) for n, f, ps in plans]
-    part = visit.part(range(sum(len(places) for _, _, places in plans)), _TRIALS)
-    listed = [_listed(visit, plans, index) for index in part.rows]
+    part = context.paginate(range(sum(len(places) for _, _, places in plans)), _TRIALS)
+    listed = [_listed(context, plans, index) for index in part.rows]
     # Only a few metrics fit, so those come first that the hypothesis or the row speaks of.
     spoken = [result.metric] if result else [*row, *(table.columns if table else ())]
     named = {str(word).partition(" ")[0].lower() for word in spoken}
@@ -73,7 +75,7 @@ def selected(visit: Visit, name: str) -> Page:
         shown=table,
         row=row,
         result=result,
-        visit=visit,
+        context=context,
         status=status,
         counts={key: counts[key] for key in _STATUSES},
         part=part,
@@ -82,28 +84,28 @@ def selected(visit: Visit, name: str) -> Page:
     )
 
 
-def trial(visit: Visit, name: str, id: str) -> Page:
-    freezes = visit.stage(name).freezes
-    if (row := _trial_row(visit, name, id)) is None:
+def trial(context: PageContext, name: str, id: str) -> Page:
+    freezes = context.stage(name).freezes
+    if (row := _trial_row(context, name, id)) is None:
         if dropped := next((t for freeze in freezes for t in freeze.trials if t.id == id), None):
             return Page("dropped.html", name=name, trial=dropped)
-        raise RefusedError(404, f"Stage {name} has no trial {id!r}.")
-    story = visit.rows(_STORY, name, id, visit.log.size)
-    kind = visit.query.get("type")
-    part = visit.part([seq for seq, type in story if kind in (None, type)], _EVENTS)
+        raise HTTPException(404, f"Stage {name} has no trial {id!r}.")
+    story = context.rows(_STORY, name, id, context.log.size)
+    kind = context.query.get("type")
+    part = context.paginate([seq for seq, type in story if kind in (None, type)], _EVENTS)
     kinds = Counter(type for _, type in story)
     return Page(
         "trial.html",
         name=name,
         trial=row,
         metrics=json.loads(row["metrics"] or "{}"),
-        replay=bool(visit.rows("SELECT 1 FROM runs WHERE event = ?", row["finished"])),
-        flags=visit.rows("SELECT * FROM flags WHERE trial = ? AND stage = ? LIMIT 20", id, name),
-        visit=visit,
+        replay=bool(context.rows("SELECT 1 FROM runs WHERE event = ?", row["finished"])),
+        flags=context.rows("SELECT * FROM flags WHERE trial = ? AND stage = ? LIMIT 20", id, name),
+        context=context,
         kinds=[(type, entries.title_of(type), amount) for type, amount in kinds.items()],
         total=len(story),
         part=part,
-        entries=[entries.entry(visit, seq, in_story=True) for seq in part.rows],
+        entries=[entries.entry(context, seq, in_story=True) for seq in part.rows],
     )
 
 
@@ -112,17 +114,17 @@ def _row(table: Table, number: int) -> tuple[list[Cell], list[TrialSelection]]:
 
 
 def _places(
-    visit: Visit, name: str, selections: Sequence[TrialSelection]
+    context: PageContext, name: str, selections: Sequence[TrialSelection]
 ) -> list[tuple[str, FreezeView, list[int]]]:
-    """Each trial once, even if two versions of a stage plan it."""
+    """Return the selected trials' indices by stage and version, with no trial twice."""
     chosen: dict[tuple[str, int], set[int]] = {}
     for selection in selections:
-        freezes = visit.stage(stage := selection.stage or name).freezes
+        freezes = context.stage(stage := selection.stage or name).freezes
         version = max(n for n, f in enumerate(freezes) if selection.manifest in (None, f.manifest))
         chosen.setdefault((stage, version), set()).update(freezes[version].places(selection))
     plans: list[tuple[str, FreezeView, list[int]]] = []
     for (stage, version), places in chosen.items():
-        freeze = visit.stage(stage).freezes[version]
+        freeze = context.stage(stage).freezes[version]
         if seen := {f.trials[p].id for other, f, ps in plans if other == stage for p in ps}:
             places = {place for place in places if freeze.trials[place].id not in seen}
         plans.append((stage, freeze, sorted(places)))
@@ -130,17 +132,17 @@ def _places(
 
 
 def _listed(
-    visit: Visit, plans: list[tuple[str, FreezeView, list[int]]], index: int
+    context: PageContext, plans: list[tuple[str, FreezeView, list[int]]], index: int
 ) -> TrialListing:
     stage, freeze, places = plans[0]
     if index >= len(places):
-        return _listed(visit, plans[1:], index - len(places))
+        return _listed(context, plans[1:], index - len(places))
     trial, status = freeze.trials[places[index]], freeze.statuses[places[index]]
-    row = _trial_row(visit, stage, trial.id)
+    row = _trial_row(context, stage, trial.id)
     metrics = json.loads(row["metrics"] or "{}") if row and status != "missing" else {}
     return TrialListing(stage, trial, status, row, metrics)
 
 
-def _trial_row(visit: Visit, stage: str, id: str) -> sqlite3.Row | None:
-    found = visit.rows("SELECT * FROM trials WHERE stage = ? AND trial = ?", stage, id)
+def _trial_row(context: PageContext, stage: str, id: str) -> sqlite3.Row | None:
+    found = context.rows("SELECT * FROM trials WHERE stage = ? AND trial = ?", stage, id)
     return found[0] if found else None

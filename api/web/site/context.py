@@ -1,4 +1,4 @@
-"""What one request may read, and what it may answer."""
+"""The context that a page's function is given, and the responses that it may return."""
 
 import sqlite3
 from collections.abc import Mapping, Sequence
@@ -6,19 +6,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from ledger import Log, UnreadableError, VerifiedLog
+from starlette.exceptions import HTTPException
+
+from ledger import UnreadableError, VerifiedLog
 from ledger.api.web.following import Follower, Snapshot
 from ledger.api.web.site import links
 from ledger.api.web.views import StageView, StudyView
 from ledger.blobs import Ref, is_sealed
 
 T = TypeVar("T")
-
-
-class RefusedError(Exception):
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 class Page:
@@ -34,21 +30,20 @@ class Download:
 
 
 @dataclass(frozen=True)
-class Standing:
-    """What the banner on every page says."""
+class LogStatus:
+    """The state of the log's verification, which the banner on every page shows."""
 
     snapshot: Snapshot
     behind: bool
-    raw: Log
 
     @classmethod
-    def of(cls, follower: Follower, patience: float) -> "Standing":
+    def of(cls, follower: Follower, patience: float) -> "LogStatus":
         snapshot = follower.current(patience)
-        return cls(snapshot, follower.is_behind(snapshot), follower.log)
+        return cls(snapshot, follower.is_behind(snapshot))
 
     @property
-    def mark(self) -> str:
-        """It differs when a reload would show something new."""
+    def revision(self) -> str:
+        """Return a string that changes when a reload would show something new."""
         verification, view = self.snapshot.verification, self.snapshot.view
         return (
             f"{'ok' if verification.ok else 'bad'} {verification.size} {view.size if view else 0}"
@@ -67,19 +62,19 @@ class Pagination(Generic[T]):
 
 
 @dataclass(frozen=True)
-class Visit:
-    standing: Standing
+class PageContext:
+    log_status: LogStatus
     db: sqlite3.Connection
     path: str
     query: Mapping[str, str]
 
     @property
     def log(self) -> VerifiedLog:
-        return _unless_withheld(self.standing.snapshot.log)
+        return _unless_withheld(self.log_status.snapshot.log)
 
     @property
     def view(self) -> StudyView:
-        return _unless_withheld(self.standing.snapshot.view)
+        return _unless_withheld(self.log_status.snapshot.view)
 
     def stage(self, name: str) -> StageView:
         return pick(self.view.stages, name, "stage")
@@ -90,27 +85,30 @@ class Visit:
     def number(self, key: str, default: int = 0) -> int:
         text = self.query.get(key, "")
         if text and not (text.isascii() and text.isdigit() and len(text) <= 18):
-            raise RefusedError(400, f"{key} must be a whole number from 0, and is {text!r}.")
+            raise HTTPException(400, f"{key} must be a whole number from 0, and is {text!r}.")
         return int(text) if text else default
 
     def choice(self, key: str, choices: Sequence[str]) -> str | None:
         if (value := self.query.get(key)) and value not in choices:
-            raise RefusedError(400, f"{key} must be one of {', '.join(choices)}, and is {value!r}.")
+            listed = ", ".join(choices)
+            raise HTTPException(400, f"{key} must be one of {listed}, and is {value!r}.")
         return value or None
 
     def here(self, **changed: object) -> str:
-        """This page with other parameters, from its start unless they say otherwise."""
+        """Return this page's address with other parameters, and no `start` unless one is given."""
         return links.with_query(self.path, **{**self.query, "start": None, **changed})
 
-    def part(self, rows: Sequence[T], size: int) -> Pagination[T]:
+    def paginate(self, rows: Sequence[T], size: int) -> Pagination[T]:
         if (start := self.number("start")) and start >= len(rows):
-            raise RefusedError(404, f"This list has only {len(rows):,} entries.")
+            raise HTTPException(404, f"This list has only {len(rows):,} entries.")
         earlier = self.here(start=max(start - size, 0) or None) if start else None
         later = self.here(start=start + size) if start + size < len(rows) else None
         return Pagination(rows[start : start + size], earlier, later, start, len(rows))
 
-    def keyed(self, sql: str, values: Sequence[object], size: int) -> Pagination[sqlite3.Row]:
-        """`sql` selects an `event`, and ends in a WHERE clause."""
+    def paginate_query(
+        self, sql: str, values: Sequence[object], size: int
+    ) -> Pagination[sqlite3.Row]:
+        """Return a page of the rows of `sql`, which selects `event` and ends in a WHERE clause."""
         start = self.number("start")
         rows = self.rows(
             f"{sql} AND event >= ? AND event < ? ORDER BY event LIMIT ?",
@@ -121,7 +119,7 @@ class Visit:
         return Pagination(rows[:size], self.here() if start else None, later)
 
     def blob(self, ref: Ref, most: int | None = None) -> bytes:
-        """Raises UnreadableError if it is sealed, redacted, or of more than `most` bytes."""
+        """Return a blob. Raises UnreadableError if it is sealed, redacted, or over `most` bytes."""
         found = self.rows("SELECT bytes FROM blobs WHERE ref = ?", ref)
         if most and found and (found[0]["bytes"] or 0) > most:
             raise UnreadableError(f"it has {found[0]['bytes']:,} bytes, too many for a page")
@@ -136,18 +134,18 @@ class Visit:
 
 def pick(among: Mapping[str, T], name: str, what: str) -> T:
     if name not in among:
-        raise RefusedError(404, f"There is no {what} {name!r}.")
+        raise HTTPException(404, f"There is no {what} {name!r}.")
     return among[name]
 
 
 def nth(among: Sequence[T], number: int, what: str) -> T:
-    """From 1."""
+    """Return the entry with this number, counting from 1, or answer 404."""
     if not 1 <= number <= len(among):
-        raise RefusedError(404, f"There is no {what} {number}.")
+        raise HTTPException(404, f"There is no {what} {number}.")
     return among[number - 1]
 
 
 def _unless_withheld(value: T | None) -> T:
     if value is None:
-        raise RefusedError(409, "Nothing is computed from a log that does not verify.")
+        raise HTTPException(409, "Nothing is computed from a log that does not verify.")
     return value

@@ -1,4 +1,4 @@
-"""What the functions that project events have to work with."""
+"""The writer through which events become rows."""
 
 import sqlite3
 
@@ -8,8 +8,8 @@ from ledger.blobs import Ref, to_text
 from ledger.stages.events.history import History, Stage
 
 
-class Intake(RowBatch):
-    """One pass over the events from `start`. The history has already taken in all of them."""
+class RowWriter(RowBatch):
+    """A batch of rows for the events from `start`, all of which `history` already holds."""
 
     def __init__(self, connection: sqlite3.Connection, history: History, start: int) -> None:
         super().__init__(connection)
@@ -21,11 +21,11 @@ class Intake(RowBatch):
         self.new_blobs.clear()
 
     def replans(self, stage: Stage) -> bool:
-        """Whether this pass writes the stage's whole plan, each trial as it stands at the end."""
+        """Say whether this pass writes the stage's whole plan, each trial in its final state."""
         return stage.versions[-1].seq >= self.start
 
     def text(self, stage: str, ref: Ref | None) -> str | None:
-        """Sealed content stays sealed: a verified history has only the keys that were revealed."""
+        """Return a blob's text, or why it cannot be read. Only revealed keys open sealed blobs."""
         try:
             return ref and to_text(self.history.stages[stage].frozen.read(ref))
         except UnreadableError as error:

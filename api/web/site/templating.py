@@ -1,4 +1,4 @@
-"""What the templates may call, and the one place where text is made safe to look at."""
+"""The templates' filters and globals, and the escaping of control characters in all output."""
 
 import re
 import shlex
@@ -16,7 +16,7 @@ from ledger.stages.design.schema import describe
 _CODE = re.compile(r"`([^`]+)`|(?<!\S)(--[a-z-]+)|(?<!\S)(\S+\+[0-9a-f]{8}\+[\w+/]{44})\.?")
 
 
-def teach(environment: jinja2.Environment) -> None:
+def configure(environment: jinja2.Environment) -> None:
     environment.finalize = _visible
     environment.trim_blocks = environment.lstrip_blocks = True
     environment.filters |= {
@@ -43,7 +43,7 @@ def teach(environment: jinja2.Environment) -> None:
 
 
 def _sentence(text: str) -> Markup:
-    """One that was written for a terminal, with its commands, options and keys set as code."""
+    """Return a terminal message as HTML, with its commands, options and keys set as code."""
     return Markup(
         _CODE.sub(lambda match: f"<code>{match[1] or match[2] or match[3]}</code>", escape(text))
     )
@@ -60,7 +60,7 @@ def _clipped(text: str, most: int = 600) -> str:
 
 
 def _visible(value: object) -> object:
-    """Controls and overrides of direction become escapes, on Datasette's pages too."""
+    """Escape control characters and overrides of direction, on Datasette's pages too."""
     if not isinstance(value, str):
         return value
     text = tables.printable(str(value).replace("\r\n", "\n"))
