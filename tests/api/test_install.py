@@ -1,6 +1,5 @@
 """The tool as a user gets it: installed, outside the checkout, among files of their own."""
 
-from ledger.stages.events.environment import tool_version
 import json
 import shutil
 import subprocess
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from ledger.stages.events.environment import tool_version
 from tests.study import MIGRATION, ROOT, missing, program
 
 

@@ -168,7 +168,9 @@ def test_the_same_steps_run_as_a_script(crowded):
     cells = [cell.source for cell in nbformat.read(NOTEBOOK, 4).cells if cell.cell_type == "code"]
     ending = "print(len(frame), ledger.Study('study.ledger').verify().ok)"
     (crowded / "script.py").write_text("\n".join([*cells, ending]))
-    done = subprocess.run([sys.executable, "script.py"], cwd=crowded, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "script.py"], cwd=crowded, capture_output=True, text=True
+    )
     assert (done.stderr, done.stdout) == ("", "72 True\n")
 
 

@@ -58,7 +58,10 @@ def test_each_format_gives_pandas_the_same_table(prompted, ending):
     prompted.ledger("run", "pilot")
     options = "--items", "--replies"
     prompted.ledger("trials", "pilot", *options, "--output", f"out/trials.{ending}")
-    path, expected = prompted / f"out/trials.{ending}", pandas.DataFrame(rows_of(prompted, *options))
+    path, expected = (
+        prompted / f"out/trials.{ending}",
+        pandas.DataFrame(rows_of(prompted, *options)),
+    )
     texts = dict.fromkeys(["n", "target", "reply"], str)
     read = {
         "csv": lambda: pandas.read_csv(path, dtype=texts),

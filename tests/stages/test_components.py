@@ -1,7 +1,7 @@
 """A later release may change rules, defaults and wording, and a log of today keeps its meaning."""
 
-from contextlib import closing
 import json
+from contextlib import closing
 from unittest import mock
 
 import msgspec
@@ -175,7 +175,9 @@ def test_a_version_that_this_release_lacks_is_unavailable_and_confirms_nothing(p
         prompted.ledger("run", "pilot")
     verified = prompted.ledger("verify", "--json").json
     assert verified["unavailable"] == ["exact@2"]
-    assert "pilot: 32 outcomes need exact@2, which this release lacks." in verified["not_established"]
+    assert (
+        "pilot: 32 outcomes need exact@2, which this release lacks." in verified["not_established"]
+    )
     assert not any("recomputed" in line for line in verified["established"])
     (result,) = prompted.analysis()["hypotheses"]
     assert (result["decision"], result["confirmatory"]) == ("supported", False)
@@ -188,7 +190,9 @@ def test_an_unknown_event_is_kept_shown_and_reported_as_not_checked(finished, tm
         seq = log.writer.append(draft).seq
     finished.ledger("export", bundle := tmp_path / "study.ledger")
     verified = run_cli("-C", bundle, "verify", "--json", cwd=tmp_path).json
-    assert any("'ledger.look'" in line and "not checked" in line for line in verified["not_established"])
+    assert any(
+        "'ledger.look'" in line and "not checked" in line for line in verified["not_established"]
+    )
     assert "at=0.5" in run_cli("-C", bundle, "log", cwd=tmp_path).out
     assert any("does not know" in caveat for caveat in finished.analysis()["caveats"])
     with closing(Site(bundle, tmp_path / "site")) as site:
@@ -199,8 +203,8 @@ def test_a_stage_of_format_1_is_unchanged_by_its_own_design_and_can_be_amended(s
     """Its manifest has no components and no defaults, as that release wrote it."""
     study.write("items.csv", (study / "items.csv").read_text().replace("q0,t0", 'q0,"t\r0"'))
     with (
-        mock.patch.object(proposal, "resolve_defaults", lambda *_: {}),
-        mock.patch.object(proposal, "stored_labels", lambda *_: []),
+        mock.patch.object(proposal, "resolve_defaults", return_value={}),
+        mock.patch.object(proposal, "stored_labels", return_value=[]),
         mock.patch("ledger.stages.inputs.rows.VERSION", 1),
     ):
         study.ledger("freeze", "design.toml")

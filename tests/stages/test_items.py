@@ -1,9 +1,9 @@
 """Items files as people save them: read alike, or refused with the line and the cause."""
 
-from ledger.stages.inputs import rows
 import pytest
 
 from ledger.stages.design.items import Items, read_items
+from ledger.stages.inputs import rows
 from ledger.stages.inputs.folder import DesignFolder
 
 PLAIN = "id,topic,x\n007,café,0.5\nb,tea,1.10\n"

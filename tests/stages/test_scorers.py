@@ -63,7 +63,9 @@ def protocol(scorer, **settings):
     ],
 )
 def test_a_reply_gets_its_score(scorer, settings, text, target, expected):
-    metrics = scoring.scored(protocol(scorer, **settings), FORMAT_1, {"target": target}, reply(text))
+    metrics = scoring.scored(
+        protocol(scorer, **settings), FORMAT_1, {"target": target}, reply(text)
+    )
     assert (metrics["score"], metrics["answered"]) == expected
 
 

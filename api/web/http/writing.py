@@ -1,11 +1,11 @@
 """The routes that write. Each checks the token before it takes the body."""
 
-from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
-from fastapi import Depends, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from msgspec import Meta, Struct
 from pydantic import BaseModel, Field
 
@@ -16,8 +16,8 @@ from ledger.api.web.http import bodies
 from ledger.api.web.http.access import Access
 from ledger.api.web.http.bodies import JSON
 from ledger.api.web.http.entries import ApiEvent
-from ledger.api.web.http.openapi import Routes, as_json
-from ledger.api.web.http.reading import or_not_found, verified
+from ledger.api.web.http.openapi import accepts, returns
+from ledger.api.web.http.reading import as_json, or_not_found, verified
 from ledger.api.web.http.tokens import Scope
 from ledger.events import Draft
 from ledger.stages.events.log import StudyLog
@@ -47,12 +47,12 @@ class EventBatch(Struct, forbid_unknown_fields=True):
     events: Annotated[list[NewEvent], Meta(min_length=1, max_length=10_000)]
 
 
-class Appended(Struct):
+class AppendedEvents(Struct):
     events: list[ApiEvent]
 
 
 class NewFlag(Struct, forbid_unknown_fields=True):
-    """It names a stage, a trial (by the start of its id) or an event."""
+    """A flag to raise on a stage, a trial (by the start of its id) or an event."""
 
     reason: Annotated[str, Meta(pattern=r"\S", max_length=10_000)]
     stage: str | None = None
@@ -80,8 +80,14 @@ class AuthorizedBody:
     body: bytes
 
 
-def add_writes(routes: Routes, study: Running, follower: Follower, access: Access) -> None:
+def add_writes(router: APIRouter, study: Running, follower: Follower, access: Access) -> None:
     log = study.log
+
+    def post(
+        path: str, scope: Scope, takes: Mapping[str, object], gives: object, *errors: int
+    ) -> Callable[[Callable[..., Response]], object]:
+        body, responses = accepts(takes), returns(gives, *errors)
+        return router.post(path, tags=[scope], openapi_extra=body, responses=responses)
 
     def sent_by(
         scope: Scope, types: Collection[str] = (JSON,), limit: int = bodies.JSON_BYTES
@@ -113,26 +119,26 @@ def add_writes(routes: Routes, study: Running, follower: Follower, access: Acces
     def entry(event: Event) -> ApiEvent:
         return ApiEvent.of(event.seq, log.store.body(event.seq))
 
-    @routes.post("/api/events", "runner", {JSON: NewEvent}, ApiEvent)
+    @post("/api/events", "runner", {JSON: NewEvent}, ApiEvent)
     def append_event(sent: Annotated[AuthorizedBody, Depends(sent_by("runner"))]) -> Response:
         """Append one event, durably."""
         return as_json(append([bodies.parse(sent.body, NewEvent)], sent.by, "body")[0])
 
-    @routes.post("/api/batches", "runner", {JSON: EventBatch}, Appended)
+    @post("/api/batches", "runner", {JSON: EventBatch}, AppendedEvents)
     def append_events(sent: Annotated[AuthorizedBody, Depends(sent_by("runner"))]) -> Response:
         """Append several events: all or none."""
         batch = bodies.parse(sent.body, EventBatch)
-        return as_json(Appended(append(batch.events, sent.by, "body.events[{}]")))
+        return as_json(AppendedEvents(append(batch.events, sent.by, "body.events[{}]")))
 
     files = dict.fromkeys(_FILE_NAMES, bytes) | {JSON: list[dict[str, Json]] | dict[str, Json]}
 
-    @routes.post("/api/stages/{stage}/results", "runner", files, ImportResult, 404)
+    @post("/api/stages/{stage}/results", "runner", files, ImportResult, 404)
     def submit_results(
         stage: str,
         reading: Annotated[ImportQuery, Query()],
         sent: Annotated[AuthorizedBody, Depends(sent_by("runner", _FILE_NAMES, bodies.FILE_BYTES))],
     ) -> Response:
-        """As `ledger import`. Rows that are already recorded are skipped."""
+        """Import results, as `ledger import` does. Rows already recorded are skipped."""
         verified(follower.current())
         options = reading.model_dump(exclude={"name", "set"})
         name = reading.name or _FILE_NAMES[sent.media]
@@ -144,9 +150,11 @@ def add_writes(routes: Routes, study: Running, follower: Follower, access: Acces
             )
         return as_json(done)
 
-    @routes.post("/api/flags", "auditor", {JSON: NewFlag}, ApiEvent)
+    flag = Annotated[NewFlag, Meta(examples=[{"event": 0, "reason": "Whose key is this?"}])]
+
+    @post("/api/flags", "auditor", {JSON: flag}, ApiEvent)
     def raise_flag(sent: Annotated[AuthorizedBody, Depends(sent_by("auditor"))]) -> Response:
-        """As `ledger flag`, with the token's name as the author."""
+        """Raise a flag, as `ledger flag` does, with the token's name as the author."""
         new = bodies.parse(sent.body, NewFlag)
         about = new.stage, new.trial, new.event
         if about == (None, None, None):
@@ -159,7 +167,7 @@ def add_writes(routes: Routes, study: Running, follower: Follower, access: Acces
 
 @contextmanager
 def _conflicts(log: StudyLog, key: str | None) -> Iterator[None]:
-    """What is refused under a key that is taken cannot be the content that took it."""
+    """Turn an InputError into a 409 if the idempotency key is taken, and so by other content."""
     try:
         yield
     except InputError as error:
