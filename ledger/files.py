@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -79,6 +80,8 @@ class FolderLock:
 
         self._fcntl = fcntl
         self._descriptor = os.open(folder, os.O_RDONLY)
+        self.close = weakref.finalize(self, os.close, self._descriptor)
+        self.close.atexit = False  # other work at exit may still need the lock
 
     def try_acquire(self) -> bool:
         try:
@@ -92,9 +95,6 @@ class FolderLock:
 
     def __exit__(self, *_: object) -> None:
         self._fcntl.flock(self._descriptor, self._fcntl.LOCK_UN)
-
-    def close(self) -> None:
-        os.close(self._descriptor)
 
 
 @contextmanager

@@ -82,6 +82,11 @@ class Log:
                 self._writer = Writer(self.store, self.folder, self.vault)
             return self._writer
 
+    def remember(self) -> None:
+        """Save the latest checkpoint on this machine now. Appends do so only once a second."""
+        if self._writer:
+            self._writer.remember()
+
     def close(self) -> None:
         writer, self._writer = self._writer, None
         try:

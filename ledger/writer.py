@@ -157,7 +157,6 @@ class Writer:
                 )
 
     def remember(self) -> None:
-        """Save the latest checkpoint on this machine now. Appends do so only once a second."""
         # As in `_remember`: a failure here must not make the appends look failed.
         with self._store.lock, self._lock, suppress(StorageError), translated(self._store.name):
             if self._unremembered and self._abandoned(self._store.size()) is None:

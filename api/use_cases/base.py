@@ -89,7 +89,7 @@ class StudyBase:
                 )
             self._log = StudyLog.open(self.path)
             self.path = self.path.absolute()
-            self._close = weakref.finalize(self, self._log.close)
+            weakref.finalize(self, self._log.remember)  # also at exit, if it is never closed
         return self._log
 
     def require_writable(self, why: str) -> None:
@@ -101,10 +101,10 @@ class StudyBase:
             raise InputError(f"{why}, but {error}") from None
 
     def close(self) -> None:
-        """Close the log now, and not when the study is collected. A later call opens it again."""
+        """Close the log. A later call opens it again."""
         if self._log is not None:
-            self._log = None
-            self._close()
+            log, self._log = self._log, None
+            log.close()
 
     def __enter__(self) -> Self:
         return self

@@ -26,24 +26,27 @@ def serve(
 ) -> None:
     """Serve until interrupted."""
     (host, port), note = address, study.progress.note
-    with _listen(host, port) as listener, tempfile.TemporaryDirectory(prefix="ledger-") as scratch:
-        site, follower = create_app(study, Path(scratch), access, anchors, warm=True)
+    with (
+        _listen(host, port) as listener,
+        tempfile.TemporaryDirectory(prefix="ledger-") as scratch,
+        ThreadPoolExecutor(1) as thread,  # the caller's may have an event loop, as a notebook's has
+    ):
+        starting = thread.submit(create_app, study, Path(scratch), access, anchors, warm=True)
+        site, follower = starting.result()
         gc.freeze()  # or a request would now and then wait while the whole history is walked
         if not (verification := follower.current().verification).ok:
             note(f"The log does not verify, so results are withheld: {verification.problems[0]}")
         if access.private:
             note("Reading needs a token. A browser asks for it as the password, with any name.")
-        on_ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
         config = uvicorn.Config(site, log_level="warning", server_header=False, ws="none")
-        server = uvicorn.Server(config)
-        # In a thread, since the caller's own may have an event loop running, as a notebook's has.
-        with ThreadPoolExecutor(1) as thread:
-            serving = thread.submit(server.run, [listener])
-            try:
-                with suppress(KeyboardInterrupt):
-                    serving.result()
-            finally:
-                server.should_exit = True
+        server, shown = uvicorn.Server(config), f"[{host}]" if ":" in host else host
+        try:
+            with suppress(KeyboardInterrupt):
+                serving = thread.submit(server.run, [listener])
+                on_ready(f"http://{shown}:{listener.getsockname()[1]}/")
+                serving.result()
+        finally:
+            server.should_exit = True
 
 
 def _listen(host: str, port: int) -> socket.socket:

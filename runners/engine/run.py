@@ -167,4 +167,4 @@ def _stop_recorded(log: StudyLog, name: str) -> Iterator[None]:
     else:
         log.writer.append(Draft.of(RunStopped(name, "finished")))
     finally:
-        log.writer.remember()  # a notebook's kernel may be killed before it closes the log
+        log.remember()  # a notebook's kernel may be killed before it closes the log
