@@ -34,7 +34,8 @@ def doubts(
     if version == 1:
         return
     for column, cells in numeric.items():
-        grouped = [cell for cell in cells if re.search(r"[.\s]", cell)]
+        # A no-break space is not in doubt, since it has no other use between digits.
+        grouped = [cell for cell in cells if "." in cell or " " in cell]
         # Only a value like 1.234,5 in the same column shows that 1.414 is a whole number.
         if grouped and not any("," in cell for cell in grouped):
             yield column, grouped[0], "{!r} is grouped in thousands only if commas mark decimals"

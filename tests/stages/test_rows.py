@@ -42,6 +42,7 @@ def test_a_number_in_doubt_is_refused_with_its_fixes(content, message, released)
         ("id;x\na;0,5\nb;1,414\nc;NA\n", ["0.5", "1.414", "NA"]),
         ("id;x;y\na;1,414;0,5\n", ["1.414"]),
         ("id;x\na;1.234,5\nb;1.414\n", ["1234.5", "1414"]),
+        ("id;x;y\na;1\u00a0200;0,5\n", ["1200"]),
         ("id;x;day\na;0,5;01.02.2024\n", ["0.5"]),
         ("id\tx\na\t1.414\n", ["1.414"]),
         ('id,x\na,"1,1"\nb,1.414\n', ["1,1", "1.414"]),
