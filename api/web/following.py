@@ -76,8 +76,7 @@ class _ThrottledTask:
         finally:
             if slow:
                 self.outlasts_patience = Future()
-        self._took = time.monotonic() - began
-        self.due = time.monotonic() + _REST * self._took
+        self._took, self.due = time.monotonic() - began, _after_a_rest(began)
 
 
 class Follower:
@@ -206,3 +205,7 @@ class Follower:
             self._verifier = None
             self._rewritten.append(f"What became of a checkpoint that this site saw: {reason}.")
         return verified
+
+
+def _after_a_rest(began: float) -> float:
+    return (now := time.monotonic()) + _REST * (now - began)

@@ -247,7 +247,7 @@ def test_tampering_while_served_shows_on_every_page(finished, open_site):
     for url, status in (pages | {"/study/hypotheses": 404, "/nowhere": 404}).items():
         page = site.page(url, status)
         assert "This log DOES NOT VERIFY" in page
-        assert "2.500" not in page
+        assert not re.search(r"(?<!\d)2\.500", page)  # a time may have the seconds 52.500408
 
 
 def test_a_stages_view_is_kept_until_something_that_it_reads_changes(finished):

@@ -77,9 +77,8 @@ def entry(context: PageContext, seq: int, *, in_story: bool = False) -> EventSum
     roles = {} if "manifest" in event.blobs else dict(event.blobs)
     if in_story and "reply" in roles:
         roles.pop("request", None)
-    texts = (
-        t for role, ref in islice(roles.items(), _MOST_TEXTS) for t in read(context, role, ref)
-    )
+    shown = islice(roles.items(), _MOST_TEXTS)
+    texts = [text for role, ref in shown for text in read(context, role, ref)]
     facts = {key: value for key, value in data.items() if key not in _OMITTED}
     failed = event.type == "ledger.model.failed" or data.get("status") == "failed"
     if event.type == "ledger.verdict":
@@ -90,7 +89,7 @@ def entry(context: PageContext, seq: int, *, in_story: bool = False) -> EventSum
     said = {key: _fact_text(value) for key, value in islice(facts.items(), _MOST_FACTS)}
     place = data.get("stage"), data.get("trial")
     said = {key: value for key, value in said.items() if value}
-    return EventSummary(event, title_of(event.type), *place, said, list(texts), failed)
+    return EventSummary(event, title_of(event.type), *place, said, texts, failed)
 
 
 def read(context: PageContext, role: str, ref: Ref) -> list[BlobText]:
@@ -100,9 +99,8 @@ def read(context: PageContext, role: str, ref: Ref) -> list[BlobText]:
         return [BlobText(role, ref, str(error), readable=False)]
     if role in _READERS:
         with suppress(*_MALFORMED):
-            if found := [
-                BlobText(label, ref, text) for label, text in _READERS[role](content) if text
-            ]:
+            parts = _READERS[role](content)
+            if found := [BlobText(label, ref, text) for label, text in parts if text]:
                 return found
     return [BlobText(role, ref, to_text(content), folded=role in _FOLDED)]
 

@@ -54,9 +54,8 @@ def version(context: PageContext, name: str, number: str) -> Page:
 
 def table(context: PageContext, name: str, table: str) -> Page:
     found = pick(context.stage(name).tables, table, "table")
-    return Page(
-        "rows.html", name=name, key=table, shown=found, part=context.paginate(found.rows, _ROWS)
-    )
+    part = context.paginate(found.rows, _ROWS)
+    return Page("rows.html", name=name, key=table, shown=found, part=part)
 
 
 def hypothesis(context: PageContext, name: str, id: str) -> Page:
@@ -84,9 +83,7 @@ def drawn(figure: Figure) -> bytes:
 
 def _texts(context: PageContext, freeze: FreezeView) -> list[entries.BlobText]:
     refs = {"The plan": freeze.plan, "The design": freeze.design}
-    return [
-        text for label, ref in refs.items() if ref for text in entries.read(context, label, ref)
-    ]
+    return [t for label, ref in refs.items() if ref for t in entries.read(context, label, ref)]
 
 
 def _firsts(context: PageContext, name: str, view: StageView) -> Iterator[TimelineEntry]:
