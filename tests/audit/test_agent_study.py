@@ -131,9 +131,9 @@ def test_a_redaction_hides_no_lie_about_what_is_still_public(study, monkeypatch,
 
 
 LATER_RULES = """
-TABLE += [
-    Mode(name, "retry loop", "", lambda run: Finding.of([]), version=2) for name in ("F04", "F11")
-]
+RULES._implementations["F04"].append(lambda run: Finding.of([]))
+RULES._implementations["F11"] = [lambda run: Finding.of([])]
+_TABLE += [Mode(name, "in other words", "") for name in ("F04", "F11")]
 """
 
 
@@ -144,9 +144,9 @@ def test_a_new_or_changed_rule_leaves_earlier_runs_as_they_were(study, tmp_path)
         "a.json", '[{"role": "user", "content": "?"}, {"role": "assistant", "content": "!"}]'
     )
     study.ledger("classify", "a.json", "--record")
-    # The newest version is worked out on import, so only an edited copy is a later release.
+    # The modes are listed on import, so only an edited copy is a later release.
     later = Study(shutil.copytree(ROOT / "ledger", tmp_path / "later" / "ledger"))
-    later.edit("stages/agent/modes.py", "\nMETHOD = ", f"{LATER_RULES}METHOD = ")
+    later.edit("stages/agent/modes.py", "\nMODES = ", f"{LATER_RULES}MODES = ")
 
     def later_ledger(*arguments):
         process = study.start(*arguments, env=os.environ | {"PYTHONPATH": str(tmp_path / "later")})
@@ -159,7 +159,7 @@ def test_a_new_or_changed_rule_leaves_earlier_runs_as_they_were(study, tmp_path)
     with ledger.open(study.folder) as log:
         blob = log.verify().blob(study.events("ledger.observed")[1].blobs["findings"])
     found = msgspec.json.decode(blob, type=Findings)
-    assert (found["F04"].version, found["F11"].version, found["F05"].version) == (2, 2, 1)
+    assert (found["F04"].version, found["F11"].version, found["F05"].version) == (2, 1, 1)
     shown = later_ledger("verify")
     assert "1 outcome recomputed" in shown
     assert "2 classifications recomputed" in shown
