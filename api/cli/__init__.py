@@ -9,27 +9,22 @@ import os
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated
 
 import typer
+from typer import Context, Option
 
 from ledger import CheckError, LedgerError
 from ledger.api.cli import (
+    authoring,
     classify,
-    commit,
+    drafting,
     gate,
-    grow,
-    importing,
     keys,
-    power,
-    prepare,
-    prove,
-    read,
-    report,
-    review,
-    run,
+    reading,
+    running,
     serve,
     start,
+    verifying,
 )
 from ledger.api.cli.terminal import printable
 
@@ -41,10 +36,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for group in (
-    *(start, prepare, commit, grow, power, run, importing, read, serve, report, prove, review),
-    *(classify, gate, keys),
-):
+for group in start, drafting, authoring, running, reading, verifying, serve, classify, gate, keys:
     app.add_typer(group.app)
 
 
@@ -58,21 +50,18 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def options(
-    context: typer.Context,
-    place: Annotated[
-        Path | None,
-        typer.Option("-C", metavar="PATH", help="The study's folder, or an exported bundle."),
-    ] = None,
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
-    ] = False,
+    context: Context,
+    path: Path | None = Option(
+        None, "-C", metavar="PATH", help="The study's folder, or an exported bundle."
+    ),
+    version: bool = Option(False, "--version", callback=_show_version, help="Show the version."),
 ) -> None:
     """Freeze an experiment's design, run it, and let anyone check the result.
 
     Commands work on the study in the current folder or above it. Exit status: 0 done; 1 a check
     said no, or work remains; 2 bad input or usage.
     """
-    context.obj = place
+    context.obj = path
 
 
 def main() -> None:

@@ -3,35 +3,32 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-import typer
+from typer import Argument, Context, Option
 
 from ledger import InputError
 
 if TYPE_CHECKING:
     from ledger.api.study import Study
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-DesignFile = Annotated[Path, typer.Argument(metavar="DESIGN", help="A design file, in TOML.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+DesignFile = Annotated[Path, Argument(metavar="DESIGN", help="A design file, in TOML.")]
 Image = Annotated[
-    str | None,
-    typer.Option("--image", metavar="IMAGE", help="For Docker, unless the design pins one."),
+    str | None, Option("--image", metavar="IMAGE", help="For Docker, unless the design pins one.")
 ]
 SandboxName = Annotated[
     Literal["process", "bubblewrap", "docker"] | None,
-    typer.Option("--sandbox", help="Where programs run; by default a plain process."),
+    Option("--sandbox", help="Where programs run; by default a plain process."),
 ]
-Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. It is recorded for good.")]
-StageName = Annotated[str, typer.Argument(metavar="STAGE", help="The name of a frozen stage.")]
+Reason = Annotated[str, Option(metavar="TEXT", help="Why. It is recorded for good.")]
+StageName = Annotated[str, Argument(metavar="STAGE", help="The name of a frozen stage.")]
 Checkpoints = Annotated[
     list[Path] | None,
-    typer.Option("--checkpoint", metavar="FILE", help="One kept elsewhere. Repeatable."),
+    Option("--checkpoint", metavar="FILE", help="One kept elsewhere. Repeatable."),
 ]
-Key = Annotated[
-    str | None, typer.Option(metavar="VKEY", help="The author's verifier key, or its file.")
-]
+Key = Annotated[str | None, Option(metavar="VKEY", help="The author's verifier key, or its file.")]
 
 
-def study_of(context: typer.Context, folder: Path | None = None) -> "Study":
+def study_of(context: Context, folder: Path | None = None) -> "Study":
     """Return the study that a command is about, which is closed when the command ends."""
     from ledger.api.study import Study
 
@@ -59,11 +56,11 @@ def levels(option: str, texts: list[str] | None) -> dict[str, str | bool | int |
     return {factor: values[0] for factor, values in given.items()}
 
 
-def input_paths(context: typer.Context, paths: list[Path] | None) -> list[Path]:
+def input_paths(context: Context, paths: list[Path] | None) -> list[Path]:
     return [input_path(context, path) for path in paths or ()]
 
 
-def input_path(context: typer.Context, path: Path) -> Path:
+def input_path(context: Context, path: Path) -> Path:
     """Return a file that the user names, from the current folder or from the one given with -C."""
     inside = context.obj / path if context.obj is not None else path
     if path.exists() and inside.exists() and not path.samefile(inside):

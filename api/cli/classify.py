@@ -5,21 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from typer import Argument, Context, Option
 
-from ledger.api.cli.arguments import (
-    AsJson,
-    input_path,
-    input_paths,
-    study_of,
-)
-from ledger.api.cli.terminal import (
-    as_json,
-    emit,
-    note,
-    one_line,
-    say,
-    say_parts,
-)
+from ledger.api.cli.arguments import AsJson, input_path, input_paths, study_of
+from ledger.api.cli.terminal import as_json, emit, note, one_line, say, say_parts
 from ledger.audit.tables import count
 
 if TYPE_CHECKING:
@@ -32,20 +21,15 @@ _OUTCOMES = {True: "solved", False: "unsolved", None: "no outcome"}
 
 @app.command()
 def classify(
-    context: typer.Context,
+    context: Context,
     paths: Annotated[
-        list[Path], typer.Argument(metavar="PATH...", help="Agents' logs, or folders of them.")
+        list[Path], Argument(metavar="PATH...", help="Agents' logs, or folders of them.")
     ],
-    rules: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="A TOML file with the keys of `[protocol.rules]`."),
-    ] = None,
-    record: Annotated[
-        bool, typer.Option("--record", help="Add the runs to the study, as observations.")
-    ] = False,
-    summary: Annotated[
-        bool, typer.Option("--summary", help="Print the tables alone, without each run.")
-    ] = False,
+    rules: Path | None = Option(
+        None, metavar="FILE", help="A TOML file with the keys of `[protocol.rules]`."
+    ),
+    record: bool = Option(False, "--record", help="Add the runs to the study, as observations."),
+    summary: bool = Option(False, "--summary", help="Print the tables alone, without each run."),
     json: AsJson = False,
 ) -> None:
     """Say how the runs in other harnesses' logs went wrong. It needs no study, and runs nothing.

@@ -5,9 +5,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from ledger.api.cli.terminal import (
-    say,
-)
+from ledger.api.cli.terminal import say
 from ledger.api.text import wrap
 from ledger.audit.analysis.stage import Analysis
 from ledger.audit.tables import Cell, number

@@ -6,11 +6,7 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from itertools import islice, zip_longest
 
-from ledger.api.cli.terminal import (
-    one_line,
-    say,
-    say_parts,
-)
+from ledger.api.cli.terminal import one_line, say, say_parts
 from ledger.api.use_cases.gating import GateResult
 from ledger.audit.tables import Cell, Table, count
 from ledger.stages.gate.comparison import Comparison, EdgeInputs

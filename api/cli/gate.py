@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
+from typer import Context, Option
 
 from ledger.api.cli.arguments import AsJson, Image, SandboxName, input_path, input_paths, study_of
 from ledger.api.cli.terminal import note, say_json
@@ -16,54 +17,44 @@ _STATUS = {"release": 0, "block": 1, "undecided": 2}
 
 @app.command()
 def gate(
-    context: typer.Context,
-    old: Annotated[str, typer.Option(metavar="RUNTIME", help=f"The runtime in use: {_RUNTIME}")],
-    new: Annotated[str, typer.Option(metavar="RUNTIME", help="The runtime to move to, likewise.")],
-    before: Annotated[Path, typer.Option(metavar="FILE", help="The program as it runs today.")],
+    context: Context,
+    old: Annotated[str, Option(metavar="RUNTIME", help=f"The runtime in use: {_RUNTIME}")],
+    new: Annotated[str, Option(metavar="RUNTIME", help="The runtime to move to, likewise.")],
+    before: Annotated[Path, Option(metavar="FILE", help="The program as it runs today.")],
     inputs: Annotated[
-        Path, typer.Option(metavar="FILE", help="JSON Lines, or one JSON array of inputs.")
+        Path, Option(metavar="FILE", help="JSON Lines, or one JSON array of inputs.")
     ],
-    after: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="The migrated program; by default --before, unchanged."),
-    ] = None,
-    file: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="PATH", help="A text file or folder that it reads. Repeat for more."),
-    ] = None,
-    timeout: Annotated[
-        int, typer.Option(metavar="SECONDS", min=1, max=86400, help="For each execution.")
-    ] = 10,
-    workers: Annotated[
-        int | None,
-        typer.Option(min=1, max=1024, help="Executions at once; by default one for each core."),
-    ] = None,
+    after: Path | None = Option(
+        None, metavar="FILE", help="The migrated program; by default --before, unchanged."
+    ),
+    file: list[Path] | None = Option(
+        None, metavar="PATH", help="A text file or folder that it reads. Repeat for more."
+    ),
+    timeout: int = Option(10, metavar="SECONDS", min=1, max=86400, help="For each execution."),
+    workers: int | None = Option(
+        None, min=1, max=1024, help="Executions at once; by default one for each core."
+    ),
     sandbox: SandboxName = None,
     image: Image = None,
-    notes: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="A release note, from which --writer adds edge inputs."),
-    ] = None,
-    writer: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The model, as its server names it.")
-    ] = None,
-    writer_url: Annotated[
-        str | None, typer.Option(metavar="URL", help="Its server; by default the API's own.")
-    ] = None,
-    writer_api: Annotated[
-        Literal["openai", "anthropic"] | None, typer.Option(help="Its API; by default openai.")
-    ] = None,
-    writer_key_env: Annotated[
-        str | None, typer.Option(metavar="VARIABLE", help="The variable that holds its key.")
-    ] = None,
-    edge_inputs: Annotated[
-        int | None,
-        typer.Option("--edge-inputs", "-k", min=1, max=3, help="The most to add; by default 3."),
-    ] = None,
-    save_inputs: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="JSON Lines, to which the kept edge inputs are added."),
-    ] = None,
+    notes: Path | None = Option(
+        None, metavar="FILE", help="A release note, from which --writer adds edge inputs."
+    ),
+    writer: str | None = Option(None, metavar="NAME", help="The model, as its server names it."),
+    writer_url: str | None = Option(
+        None, metavar="URL", help="Its server; by default the API's own."
+    ),
+    writer_api: Literal["openai", "anthropic"] | None = Option(
+        None, help="Its API; by default openai."
+    ),
+    writer_key_env: str | None = Option(
+        None, metavar="VARIABLE", help="The variable that holds its key."
+    ),
+    edge_inputs: int | None = Option(
+        None, "--edge-inputs", "-k", min=1, max=3, help="The most to add; by default 3."
+    ),
+    save_inputs: Path | None = Option(
+        None, metavar="FILE", help="JSON Lines, to which the kept edge inputs are added."
+    ),
     as_json: AsJson = False,
 ) -> None:
     """Check that a program migrated to a new runtime behaves as it did on the old one.

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer import Argument, Context
 
 from ledger.api.cli.arguments import AsJson, study_of
 from ledger.api.cli.terminal import emit, note, say, say_json
@@ -12,11 +13,11 @@ app = typer.Typer(
     name="key", no_args_is_help=True, help="Show, rotate, back up or restore the key."
 )
 
-KeyFile = Annotated[Path, typer.Argument(metavar="FILE", help="The backup, which is secret.")]
+KeyFile = Annotated[Path, Argument(metavar="FILE", help="The backup, which is secret.")]
 
 
 @app.command("show")
-def show_key(context: typer.Context, as_json: AsJson = False) -> None:
+def show_key(context: Context, as_json: AsJson = False) -> None:
     """Print the verifier key, which is public.
 
     Example: ledger key show
@@ -26,7 +27,7 @@ def show_key(context: typer.Context, as_json: AsJson = False) -> None:
 
 
 @app.command("rotate")
-def rotate_key(context: typer.Context, as_json: AsJson = False) -> None:
+def rotate_key(context: Context, as_json: AsJson = False) -> None:
     """Change to a new signing key, by an event that the old one signs.
 
     Example: ledger key rotate
@@ -37,7 +38,7 @@ def rotate_key(context: typer.Context, as_json: AsJson = False) -> None:
 
 
 @app.command("backup")
-def back_up_key(context: typer.Context, file: KeyFile) -> None:
+def back_up_key(context: Context, file: KeyFile) -> None:
     """Save the private keys to a file that only you can read.
 
     Example: ledger key backup ~/secrets/my-study.key
@@ -47,7 +48,7 @@ def back_up_key(context: typer.Context, file: KeyFile) -> None:
 
 
 @app.command("restore")
-def restore_key(context: typer.Context, file: KeyFile) -> None:
+def restore_key(context: Context, file: KeyFile) -> None:
     """Put the keys from a backup on this machine.
 
     Example: ledger key restore ~/secrets/my-study.key

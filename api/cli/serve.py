@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
+from typer import Argument, Context, Option
 
 from ledger.api.cli.arguments import Checkpoints, Key, input_path, input_paths, study_of
 from ledger.api.cli.terminal import emit, note
@@ -13,21 +14,20 @@ app = typer.Typer()
 
 @app.command()
 def serve(
-    context: typer.Context,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8001,
-    host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="Beyond loopback, needs --tokens or --publish.")
-    ] = "127.0.0.1",
-    tokens: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Who may write; `ledger token` makes it.")
-    ] = None,
-    publish: Annotated[
-        bool, typer.Option("--publish", help="Let whoever can connect read without a token.")
-    ] = False,
-    names: Annotated[
-        list[str] | None,
-        typer.Option("--allow-host", metavar="NAME", help="A name of this server. Repeatable."),
-    ] = None,
+    context: Context,
+    port: int = Option(8001, min=0, max=65535, help="0 takes any free port."),
+    host: str = Option(
+        "127.0.0.1", metavar="ADDRESS", help="Beyond loopback, needs --tokens or --publish."
+    ),
+    tokens: Path | None = Option(
+        None, metavar="FILE", help="Who may write; `ledger token` makes it."
+    ),
+    publish: bool = Option(
+        False, "--publish", help="Let whoever can connect read without a token."
+    ),
+    names: list[str] | None = Option(
+        None, "--allow-host", metavar="NAME", help="A name of this server. Repeatable."
+    ),
     checkpoints: Checkpoints = None,
     key: Key = None,
 ) -> None:
@@ -49,13 +49,13 @@ def serve(
 
 @app.command()
 def token(
-    context: typer.Context,
-    name: Annotated[str, typer.Argument(metavar="NAME", help="Recorded with all that it writes.")],
+    context: Context,
+    name: Annotated[str, Argument(metavar="NAME", help="Recorded with all that it writes.")],
     scope: Annotated[
         Literal["runner", "auditor", "reader"],
-        typer.Option(help="A runner appends events and results; an auditor raises flags."),
+        Option(help="A runner appends events and results; an auditor raises flags."),
     ],
-    file: Annotated[Path, typer.Option("--file", metavar="FILE", help="It gains the hash.")],
+    file: Annotated[Path, Option("--file", metavar="FILE", help="It gains the hash.")],
 ) -> None:
     """Make a token for `serve --tokens FILE`, and print its secret, which is kept nowhere.
 

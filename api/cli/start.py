@@ -1,9 +1,10 @@
 """Commands that start a study."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
 import typer
+from typer import Argument, Context, Option
 
 from ledger.api.cli.arguments import AsJson, study_of
 from ledger.api.cli.terminal import say, say_json, say_list
@@ -13,14 +14,11 @@ app = typer.Typer()
 
 @app.command()
 def demo(
-    context: typer.Context,
-    folder: Annotated[
-        Path | None, typer.Argument(metavar="[DIR]", help="Where; by default ./ledger-demo.")
-    ] = None,
-    study: Annotated[
-        Literal["migration", "agents"] | None,
-        typer.Option(help="By default migration, or agents if its runtimes cannot be fetched."),
-    ] = None,
+    context: Context,
+    folder: Path | None = Argument(None, metavar="[DIR]", help="Where; by default ./ledger-demo."),
+    study: Literal["migration", "agents"] | None = Option(
+        None, help="By default migration, or agents if its runtimes cannot be fetched."
+    ),
     as_json: AsJson = False,
 ) -> None:
     """Take a shipped study from design to audited result.
@@ -40,16 +38,11 @@ def demo(
 
 @app.command()
 def init(
-    context: typer.Context,
-    folder: Annotated[
-        Path | None, typer.Argument(metavar="[DIR]", help="Where; by default here.")
-    ] = None,
-    template: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME", help="Add a runnable design: prompt, python, external, repair, agent."
-        ),
-    ] = None,
+    context: Context,
+    folder: Path | None = Argument(None, metavar="[DIR]", help="Where; by default here."),
+    template: str | None = Option(
+        None, metavar="NAME", help="Add a runnable design: prompt, python, external, repair, agent."
+    ),
     as_json: AsJson = False,
 ) -> None:
     """Start a study: an empty log here, and its private key in your data directory.

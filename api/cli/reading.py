@@ -4,22 +4,12 @@ from pathlib import Path
 from typing import Annotated, Any, cast
 
 import typer
+from typer import Argument, Context, Option
 
-from ledger.api.cli.arguments import (
-    AsJson,
-    StageName,
-    input_path,
-    levels,
-    pairs,
-    study_of,
-)
+from ledger import InputError
+from ledger.api.cli.arguments import AsJson, StageName, input_path, levels, pairs, study_of
 from ledger.api.cli.events import list_events, show_event
-from ledger.api.cli.terminal import (
-    note,
-    say,
-    say_json,
-    say_parts,
-)
+from ledger.api.cli.terminal import emit, note, say, say_json, say_parts
 from ledger.api.text import render
 from ledger.audit.figures import shortened
 from ledger.audit.tables import Cell, Table, count
@@ -27,21 +17,19 @@ from ledger.audit.tables import Cell, Table, count
 app = typer.Typer()
 
 Metric = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Add an exploratory contrast of this metric.")
+    str | None, Option(metavar="NAME", help="Add an exploratory contrast of this metric.")
 ]
 Treatment = Annotated[
-    list[str] | None, typer.Option(metavar="FACTOR=LEVEL", help="Its treatment arm. Repeatable.")
+    list[str] | None, Option(metavar="FACTOR=LEVEL", help="Its treatment arm. Repeatable.")
 ]
 Control = Annotated[
-    list[str] | None, typer.Option(metavar="FACTOR=LEVEL", help="Its control arm. Repeatable.")
+    list[str] | None, Option(metavar="FACTOR=LEVEL", help="Its control arm. Repeatable.")
 ]
-Where = Annotated[
-    list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="Its items. Repeatable.")
-]
+Where = Annotated[list[str] | None, Option(metavar="COLUMN=VALUE", help="Its items. Repeatable.")]
 
 
 @app.command()
-def status(context: typer.Context, as_json: AsJson = False) -> None:
+def status(context: Context, as_json: AsJson = False) -> None:
     """Show each stage and how far it has come.
 
     Example: ledger status
@@ -67,18 +55,15 @@ def status(context: typer.Context, as_json: AsJson = False) -> None:
 
 @app.command()
 def log(
-    context: typer.Context,
-    seq: Annotated[
-        int | None,
-        typer.Argument(metavar="[SEQ]", min=0, max=2**62, help="Show one event, with its blobs."),
-    ] = None,
-    stage: Annotated[str | None, typer.Option(help="Only the events of this stage.")] = None,
-    kind: Annotated[
-        str | None, typer.Option("--type", help="Only types that contain this, such as 'trial'.")
-    ] = None,
-    last: Annotated[
-        int | None, typer.Option("--last", "-n", min=1, help="Only the last N.")
-    ] = None,
+    context: Context,
+    seq: int | None = Argument(
+        None, metavar="[SEQ]", min=0, max=2**62, help="Show one event, with its blobs."
+    ),
+    stage: str | None = Option(None, help="Only the events of this stage."),
+    kind: str | None = Option(
+        None, "--type", help="Only types that contain this, such as 'trial'."
+    ),
+    last: int | None = Option(None, "--last", "-n", min=1, help="Only the last N."),
     as_json: AsJson = False,
 ) -> None:
     """List the events as they are stored, without verifying them.
@@ -95,11 +80,10 @@ def log(
 
 @app.command()
 def diff(
-    context: typer.Context,
-    design: Annotated[
-        Path | None,
-        typer.Argument(metavar="[DESIGN]", help="A design file or a stage; by default all stages."),
-    ] = None,
+    context: Context,
+    design: Path | None = Argument(
+        None, metavar="[DESIGN]", help="A design file or a stage; by default all stages."
+    ),
     as_json: AsJson = False,
 ) -> None:
     """Show how the working files differ from what is frozen.
@@ -121,9 +105,9 @@ def diff(
 
 @app.command()
 def analyze(
-    context: typer.Context,
+    context: Context,
     stage: StageName,
-    detail: Annotated[bool, typer.Option("--all", help="Show the long tables too.")] = False,
+    detail: bool = Option(False, "--all", help="Show the long tables too."),
     metric: Metric = None,
     treatment: Treatment = None,
     control: Control = None,
@@ -134,24 +118,21 @@ def analyze(
 
     Example: ledger analyze pilot
     """
-    analysis = study_of(context).analyze(stage, **contrast(metric, treatment, control, where))
+    analysis = study_of(context).analyze(stage, **_contrast(metric, treatment, control, where))
     say_json(analysis) if as_json else say(render(analysis.sections(detail=detail)).lstrip("\n"))
 
 
 @app.command()
 def trials(
-    context: typer.Context,
+    context: Context,
     stage: StageName,
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "--output", "-o", metavar="FILE", help="Ending in .csv, .tsv, .jsonl or .parquet."
-        ),
-    ] = None,
-    items: Annotated[bool, typer.Option("--items", help="Add the items' columns.")] = False,
-    replies: Annotated[
-        bool, typer.Option("--replies", help="Add the prompt and reply of each trial's last call.")
-    ] = False,
+    output: Path | None = Option(
+        None, "--output", "-o", metavar="FILE", help="Ending in .csv, .tsv, .jsonl or .parquet."
+    ),
+    items: bool = Option(False, "--items", help="Add the items' columns."),
+    replies: bool = Option(
+        False, "--replies", help="Add the prompt and reply of each trial's last call."
+    ),
     as_json: AsJson = False,
 ) -> None:
     """Verify the log, then give a row for every planned trial, with its factors and metrics.
@@ -174,7 +155,37 @@ def trials(
         )
 
 
-def contrast(
+@app.command()
+def report(
+    context: Context,
+    stage: StageName,
+    format: str | None = Option(
+        None, "--format", metavar="FORMAT", help="markdown (md), html or latex (tex)."
+    ),
+    output: Path | None = Option(
+        None, "--output", "-o", metavar="FILE", help="Its suffix implies the format."
+    ),
+    metric: Metric = None,
+    treatment: Treatment = None,
+    control: Control = None,
+    where: Where = None,
+    as_json: AsJson = False,
+) -> None:
+    """Verify the log, then write a stage's report: by default as Markdown, on standard output.
+
+    Example: ledger report pilot -o pilot.html
+    """
+    if as_json and format and output is None:
+        raise InputError("--json and --format both claim standard output; add --output FILE")
+    options = _contrast(metric, treatment, control, where)
+    done = study_of(context).report(stage, output, format=format, **options)
+    if as_json:
+        say_json(done)
+    else:
+        say(f"Wrote {', '.join(reversed(done.files))}.") if done.text is None else emit(done.text)
+
+
+def _contrast(
     metric: str | None,
     treatment: list[str] | None,
     control: list[str] | None,

@@ -4,41 +4,27 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer import Argument, Context, Option
 
 from ledger import InputError
-from ledger.api.cli.arguments import (
-    AsJson,
-    Checkpoints,
-    Key,
-    input_path,
-    input_paths,
-    study_of,
-)
-from ledger.api.cli.commit import say_stamp
-from ledger.api.cli.terminal import (
-    emit,
-    note,
-    say,
-    say_json,
-    say_list,
-)
+from ledger.api.cli.arguments import AsJson, Checkpoints, Key, input_path, input_paths, study_of
+from ledger.api.cli.authoring import say_stamp
+from ledger.api.cli.terminal import emit, note, say, say_json, say_list
 
 app = typer.Typer()
 
 
 @app.command()
 def verify(
-    context: typer.Context,
+    context: Context,
     checkpoints: Checkpoints = None,
     key: Key = None,
-    roots: Annotated[
-        list[Path] | None,
-        typer.Option("--tsa-root", metavar="FILE", help="A time-stamping authority's root."),
-    ] = None,
-    proof: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Check this inclusion proof, with --key and no study."),
-    ] = None,
+    roots: list[Path] | None = Option(
+        None, "--tsa-root", metavar="FILE", help="A time-stamping authority's root."
+    ),
+    proof: Path | None = Option(
+        None, metavar="FILE", help="Check this inclusion proof, with --key and no study."
+    ),
     as_json: AsJson = False,
 ) -> None:
     """Check the log and the protocol, and say what that does and does not establish.
@@ -64,7 +50,7 @@ def verify(
 
 
 @app.command()
-def checkpoint(context: typer.Context, as_json: AsJson = False) -> None:
+def checkpoint(context: Context, as_json: AsJson = False) -> None:
     """Print the signed checkpoint. Whoever keeps it can later detect a rewrite.
 
     Example: ledger checkpoint > checkpoint.txt
@@ -75,8 +61,8 @@ def checkpoint(context: typer.Context, as_json: AsJson = False) -> None:
 
 @app.command()
 def prove(
-    context: typer.Context,
-    seq: Annotated[int, typer.Argument(metavar="SEQ", help="The event's number.")],
+    context: Context,
+    seq: Annotated[int, Argument(metavar="SEQ", help="The event's number.")],
     as_json: AsJson = False,
 ) -> None:
     """Print a proof that an event is in the log, which `verify --proof` checks without it.
@@ -89,10 +75,8 @@ def prove(
 
 @app.command()
 def stamp(
-    context: typer.Context,
-    tsa: Annotated[
-        str, typer.Option(metavar="URL", envvar="LEDGER_TSA", help="An RFC 3161 authority.")
-    ],
+    context: Context,
+    tsa: Annotated[str, Option(metavar="URL", envvar="LEDGER_TSA", help="An RFC 3161 authority.")],
     as_json: AsJson = False,
 ) -> None:
     """Record an authority's time stamp of the current checkpoint. It is sent only a hash.
@@ -105,8 +89,8 @@ def stamp(
 
 @app.command()
 def export(
-    context: typer.Context,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="Such as study.ledger.")],
+    context: Context,
+    file: Annotated[Path, Argument(metavar="FILE", help="Such as study.ledger.")],
     as_json: AsJson = False,
 ) -> None:
     """Write the whole study as one file, which a reviewer opens with `ledger -C FILE`.

@@ -1,0 +1,124 @@
+"""Commands that get a design ready for its freeze."""
+
+import textwrap
+
+import typer
+from typer import Context, Option
+
+from ledger.api.cli.arguments import AsJson, DesignFile, Image, SandboxName, input_path, study_of
+from ledger.api.cli.terminal import one_line, say, say_json, say_list, say_parts, say_plan
+
+app = typer.Typer()
+
+_PROMPTS_SHOWN = 4
+
+
+@app.command()
+def check(
+    context: Context,
+    design: DesignFile,
+    ping: bool = Option(
+        False, "--ping", help="Also send each model one trivial, unrecorded message."
+    ),
+    sandbox: SandboxName = None,
+    image: Image = None,
+    as_json: AsJson = False,
+) -> None:
+    """Try a design out, without freezing it or starting a trial.
+
+    It reads every file, makes every prompt, imports your code, and runs a repair design's task
+    checks.
+
+    Example: ledger check design.toml
+    """
+    path = input_path(context, design)
+    found = study_of(context).check(path, ping=ping, sandbox=sandbox, image=image)
+    if as_json:
+        say_json(found)
+    else:
+        say_plan(found)
+        if found.models:
+            calls = "as many as your code makes" if found.calls is None else f"{found.calls:,}"
+            more = f", and up to {found.revisions:,} revisions" if found.revisions else ""
+            say(f"\nModel calls, before retries: {calls}{more}.")
+        for trial, prompt in list(found.prompts.items())[:_PROMPTS_SHOWN]:
+            say(f"\nThe prompt of {one_line(trial)}\n{textwrap.indent(prompt, '  | ', bool)}")
+        say_list("Warnings", found.warnings)
+        say_list("Problems", found.problems)
+        if found.ok:
+            say(f"\nNo problem found. Next: ledger freeze {design}")
+    raise typer.Exit(0 if found.ok else 1)
+
+
+@app.command()
+def lock(
+    context: Context,
+    design: DesignFile,
+    platforms: list[str] | None = Option(
+        None, "--platform", help="Such as osx-arm64; by default this one. Repeatable."
+    ),
+    as_json: AsJson = False,
+) -> None:
+    """Pin the runtimes that a design's tasks name to exact conda-forge packages, and its image.
+
+    Example: ledger lock base.toml --platform linux-64 --platform osx-arm64
+    """
+    done = study_of(context).lock(input_path(context, design), platforms=platforms or ())
+    runtimes = [f"{name} on {', '.join(on)}" for name, on in done.runtimes.items()]
+    images = [f"{name} as {digest}" for name, digest in sorted(done.images.items())]
+    say_json(done) if as_json else say_list(f"{done.file} pins", runtimes + images)
+
+
+@app.command()
+def grow(
+    context: Context,
+    design: DesignFile,
+    large: int = Option(19, min=0, help="The most fragments to add to a task."),
+    hard: int = Option(7, min=0, help="The most hard distractors for a task."),
+    as_json: AsJson = False,
+) -> None:
+    """Grow the large and hard menus of a repair design, from its typical inputs alone.
+
+    Example: ledger grow large.toml
+    """
+    done = study_of(context).grow(input_path(context, design), large=large, hard=hard)
+    added = f"{done.large:,} fragments, and then {done.hard:,} hard distractors"
+    say_json(done) if as_json else say(f"{done.file} adds {added}.")
+
+
+@app.command()
+def power(
+    context: Context,
+    design: DesignFile,
+    effect: float | None = Option(
+        None, help="The true effect, in the claimed direction. 0 means equal arms."
+    ),
+    target: float = Option(0.8, "--power", help="Find the smallest effect that has this power."),
+    sd: float | None = Option(
+        None, help="The standard deviation of the cluster differences; by default 1."
+    ),
+    rate: float | None = Option(None, help="For a metric that is 0 or 1: the control's rate."),
+    correlation: float | None = Option(
+        None, help="With --rate: between the arms, within an item; by default 0."
+    ),
+    pilot: str | None = Option(
+        None, metavar="STAGE", help="Take the noise from this stage's results."
+    ),
+    as_json: AsJson = False,
+) -> None:
+    """Simulate each hypothesis's planned test: its power, and the smallest effect it can find.
+
+    Nothing is frozen, run or recorded.
+
+    Example: ledger power design.toml --rate 0.6 --correlation 0.5 --effect 0.1
+    """
+    found = study_of(context).power(
+        input_path(context, design),
+        effect=effect,
+        power=target,
+        sd=sd,
+        rate=rate,
+        correlation=correlation,
+        pilot=pilot,
+    )
+    say_json(found) if as_json else say_parts(*found.sections())

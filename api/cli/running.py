@@ -1,0 +1,161 @@
+"""Commands that get a stage's results."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Context, Option
+
+from ledger import StoppedError
+from ledger.api.cli.arguments import AsJson, Image, SandboxName, StageName, input_path, study_of
+from ledger.api.cli.terminal import note, one_line, say, say_account, say_json
+from ledger.audit.tables import count
+
+app = typer.Typer()
+
+Workers = Annotated[
+    int | None,
+    Option(min=1, max=1024, help="Trials at once; by default one for each core or call."),
+]
+_DIVERGENCES_SHOWN = 20
+
+
+@app.command()
+def run(
+    context: Context,
+    stage: StageName,
+    workers: Workers = None,
+    sandbox: SandboxName = None,
+    image: Image = None,
+    keep_going: bool = Option(
+        False, "--keep-going", help="Fail trials even if a model answers none of them."
+    ),
+    executor: Literal["local", "dask"] | None = Option(
+        None, help="Where trials run; by default here, or on Dask with --scheduler."
+    ),
+    scheduler: str | None = Option(
+        None, metavar="ADDRESS", help="Dask's; by default a cluster starts on this machine."
+    ),
+    as_json: AsJson = False,
+) -> None:
+    """Run the trials of a stage that have not finished, from the frozen bytes alone.
+
+    After Ctrl-C or a kill, the same command resumes. A finished trial is never run again.
+
+    Example: ledger run pilot
+    """
+    study, result = study_of(context), None
+    try:
+        result = study.run(
+            stage,
+            workers=workers,
+            sandbox=sandbox,
+            image=image,
+            keep_going=keep_going,
+            executor=executor,
+            scheduler=scheduler,
+        )
+    except StoppedError as stop:
+        note(f"Stopped: {stop}")
+    except KeyboardInterrupt:
+        note(f"Interrupted. What finished is kept, and `ledger run {stage}` resumes.")
+    result = result or study.run_so_far(stage)
+    if failure := result.first_failure:
+        note(f"The first failed trial was {failure.trial}, at event {failure.event}:")
+        note(failure.error)
+    say_json(result) if as_json else say_account(stage, result.trials)
+    raise typer.Exit(1 if result.trials.missing else 0)
+
+
+@app.command()
+def replay(
+    context: Context,
+    stage: StageName,
+    workers: Workers = None,
+    sandbox: SandboxName = None,
+    image: Image = None,
+    trust: bool = Option(False, "--trust", help="Run someone else's code with no isolation."),
+    as_json: AsJson = False,
+) -> None:
+    """Run a stage's finished trials again, and report any divergence. Nothing is appended.
+
+    Someone else's code runs in an isolating sandbox, or with --trust.
+
+    Example: ledger replay pilot
+    """
+    result = study_of(context).replay(
+        stage, workers=workers, sandbox=sandbox, image=image, trust=trust
+    )
+    found = result.divergences
+    if as_json:
+        say_json(result)
+    else:
+        for divergence in found[:_DIVERGENCES_SHOWN]:
+            trial = f" of {divergence.trial}" if divergence.trial else ""
+            say(one_line(f"event {divergence.seq}: {divergence.what}{trial}"))
+            say(f"    recorded: {one_line(divergence.recorded)}")
+            say(f"    replayed: {one_line(divergence.replayed)}")
+        executions = f" and {count(result.executions, 'execution')}" if result.executions else ""
+        say(
+            f"Replayed {count(result.trials, 'trial')}{executions}: "
+            f"{count(len(found), 'divergence') if found else 'no divergence'}."
+            + (f" {count(result.missing, 'trial')} never finished." if result.missing else "")
+            + (
+                f" {count(result.redacted, 'trial')} rest on redacted content."
+                * bool(result.redacted)
+            )
+        )
+    raise typer.Exit(1 if found else 0)
+
+
+@app.command("import")
+def import_(
+    context: Context,
+    stage: StageName,
+    file: Annotated[
+        Path, Argument(metavar="FILE", help="CSV, TSV, JSON, JSON Lines or an Inspect log.")
+    ],
+    levels: list[str] | None = Option(
+        None, "--set", metavar="FACTOR=LEVEL", help="A factor that the file lacks."
+    ),
+    first_repeat: int | None = Option(
+        None, min=0, max=1, help="The number from which `repeat` counts."
+    ),
+    encoding: str | None = Option(
+        None, metavar="NAME", help="Such as cp1252, if not UTF-8 or UTF-16."
+    ),
+    decimal: Literal[".", ","] | None = Option(None, help="The decimal mark."),
+    timezone: str | None = Option(
+        None, metavar="ZONE", help="For times with no zone: UTC, +02:00, Europe/Paris."
+    ),
+    time_column: str | None = Option(
+        None, metavar="NAME", help="It says when each result was produced."
+    ),
+    as_json: AsJson = False,
+) -> None:
+    """Bring results from another harness into an external stage, labelled as imported.
+
+    Each row is a trial: the item's id, a column per factor and a column per metric. One bad row
+    refuses the whole file, and rows that are already recorded are skipped.
+
+    Example: ledger import pilot results.csv
+    """
+    done = study_of(context).import_results(
+        stage,
+        input_path(context, file),
+        levels=levels or (),
+        first_repeat=first_repeat,
+        encoding=encoding,
+        decimal=decimal,
+        timezone=timezone,
+        time_column=time_column,
+    )
+    for text in done.notes:
+        note(f"note: {one_line(text)}")
+    if as_json:
+        say_json(done)
+        return
+    metrics = f" Metrics: {', '.join(done.metrics)}." if done.imported and done.metrics else ""
+    skipped = f"; skipped {count(done.skipped, 'row')} already recorded" if done.skipped else ""
+    say(one_line(f"Imported {count(done.imported, 'trial')} from {done.file}{skipped}.{metrics}"))
+    say_account(stage, done.trials)
