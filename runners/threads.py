@@ -1,4 +1,4 @@
-"""Doing many things at once, and stopping at once."""
+"""A parallel map whose threads do not delay Ctrl-C."""
 
 import queue
 import threading
@@ -11,7 +11,7 @@ R = TypeVar("R")
 
 
 def in_threads(function: Callable[[T], R], inputs: Sequence[T], workers: int) -> Iterator[R]:
-    """Results as they come. The first exception is raised here, and no new call starts after it.
+    """Yield results as they come. The first exception is raised here, and no call starts after it.
 
     Unlike an executor's, these threads never hold up Ctrl-C by finishing what they are doing.
     """

@@ -1,7 +1,9 @@
+"""The runner of the `agent` protocol, in which a trial is an agent's attempt at a task."""
+
 from collections.abc import Iterator
 
 from ledger.machine import cores
-from ledger.runners.agent.steps import Steps
+from ledger.runners.agent.steps import StepExecutor
 from ledger.runners.engine.handle import Handle
 from ledger.runners.engine.runner import Outcome, Preview, Runner, RunOptions
 from ledger.runners.engine.task_checks import check_each
@@ -22,7 +24,7 @@ class AgentRunner(Runner):
         protocol = AgentTrial(frozen, next(iter(frozen.trials.values()))).protocol
         if any(agent not in POLICIES for agent in frozen.design.factors[MODEL]):
             options = options.for_a_models_code("a model's commands")
-        self._steps = Steps(options.choose_sandbox(protocol.image))
+        self._steps = StepExecutor(options.choose_sandbox(protocol.image))
         self.workers = options.workers or max(self.workers, cores())
 
     def run(self, trial: Trial, handle: Handle) -> Outcome:
@@ -57,6 +59,9 @@ class AgentRunner(Runner):
         }
         solved = overlaid(untouched, fixes)
         visible = ToolRequest(solved, "shell", {"command": task.test}, setting.protocol.timeout)
-        for which, order in ("visible", visible), ("hidden", harness.hidden_tests(setting, solved)):
-            if (result := self._steps.perform(order)).exit != 0:
+        for which, request in (
+            ("visible", visible),
+            ("hidden", harness.hidden_tests(setting, solved)),
+        ):
+            if (result := self._steps.perform(request)).exit != 0:
                 yield f"the {which} tests fail on its solution: {result.text.strip()[-300:]}"

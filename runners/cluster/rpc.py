@@ -1,15 +1,15 @@
-"""A conversation between the writer and one worker, through two queues on the scheduler.
+"""Calls in both directions between the writer and a worker, through two queues on the scheduler.
 
-Each side in turn asks and then listens. While it waits for its answer it serves the other's
-questions, so a trial on a worker can ask for an effect, whose making asks for further ones.
+Dask's actors and `Client.run` call one way only, whereas a trial on a worker asks the writer for
+an effect, which the writer may tell it to perform, which may ask for further ones.
 """
 
 import pickle
 import threading
 import time
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, NoReturn
+from typing import Any
 
 from distributed import Client, Queue
 
@@ -20,84 +20,70 @@ _WATCH_SECONDS = 0.5
 
 @contextmanager
 def through_scheduler() -> Iterator[None]:
-    """Around calls to Dask alone. Without its scheduler a client raises errors of any kind."""
+    """Turn any error into WorkerLostError: without its scheduler, a client raises all kinds."""
     try:
         yield
     except Exception as error:
         raise WorkerLostError("the scheduler does not answer") from error
 
 
-class Listing:
-    """A question to the scheduler, whose answer serves every line that watches it."""
+class Peer:
+    """The other end of a connection. Its methods raise WorkerLostError once that is gone."""
 
-    def __init__(self, ask: Callable[[], Container[str]]) -> None:
-        self._ask, self._lock = ask, threading.Lock()
-        self._names: Container[str] = ()
-        self._asked = float("-inf")
-
-    def since(self, moment: float) -> Container[str]:
-        with self._lock:
-            if self._asked < moment:
-                now = time.monotonic()
-                self._names, self._asked = self._ask(), now
-            return self._names
-
-
-class Line:
     def __init__(self, client: Client, inbox: str, outbox: str) -> None:
         self._inbox, self._outbox = Queue(inbox, client), Queue(outbox, client)
         self._closed = threading.Event()
 
-    def ask(self, server: object, method: str, *arguments: object) -> Any:
-        """Call a method on the other side. Meanwhile it may call the public ones of `server`."""
-        self._send("ask", (method, arguments))
-        return self.listen(server)
+    def call(self, name: str, *arguments: object, **handlers: Callable[..., object]) -> Any:
+        """Call the peer's handler `name`. Until that returns, the peer may call `handlers`."""
+        self._send("call", (name, arguments))
+        return self.serve(**handlers)
 
-    def listen(self, server: object) -> Any:
-        """Until the other side answers. Raises what that raised, or LostError."""
+    def serve(self, **handlers: Callable[..., object]) -> Any:
+        """Answer the peer's calls until it answers ours. Return or raise what it did."""
         while True:
-            kind, content = self._receive()
-            if kind == "answer":
-                return content
-            if kind == "error":
-                _raise(*content)
-            method, arguments = content
-            try:
-                answer = getattr(server, method)(*arguments)
-            except WorkerLostError:
-                raise
-            except BaseException as error:
-                self._send("error", (type(error), error.args, vars(error)))
-            else:
-                self._send("answer", answer)
+            match self._receive():
+                case "return", value:
+                    return value
+                case "raise", (kind, arguments, attributes):
+                    # Pickle would call the constructor, which often takes other arguments.
+                    raised = kind.__new__(kind)
+                    raised.args, raised.__dict__ = arguments, attributes
+                    raise raised
+                case "call", (name, arguments):
+                    try:
+                        value = handlers[name](*arguments)
+                    except WorkerLostError:
+                        raise
+                    except BaseException as error:
+                        self._send("raise", (type(error), error.args, vars(error)))
+                    else:
+                        self._send("return", value)
 
-    def watch(
-        self, is_there: Callable[[float], bool], on_loss: Callable[[], None] = lambda: None
-    ) -> None:
-        """A queue cannot tell that nobody is at its other end, so a thread looks.
+    def watch(self, is_there: Callable[[int], bool], on_end: Callable[[], None]) -> None:
+        """Poll `is_there` from a thread, since a queue cannot tell that its other end is gone.
 
-        `is_there` is given the moment after which its knowledge must date.
+        It is given the number of the current interval, which began after this call. So all
+        connections can share one question to the scheduler, by caching on that number.
+        `on_end` is called once the peer is gone or the connection is closed.
         """
 
-        def look() -> None:
+        def poll() -> None:
             with suppress(WorkerLostError), through_scheduler():
-                while True:
-                    moment = time.monotonic()
-                    if self._closed.wait(_WATCH_SECONDS):
-                        return
-                    if not is_there(moment):
+                while not self._closed.wait(_WATCH_SECONDS):
+                    if not is_there(int(time.monotonic() / _WATCH_SECONDS)):
+                        self._inbox.put(b"")
                         break
-                self._inbox.put(b"")
-            on_loss()
+            on_end()
 
-        threading.Thread(target=look, daemon=True).start()
+        threading.Thread(target=poll, daemon=True).start()
 
     def close(self) -> None:
         if not self._closed.is_set():
             self._closed.set()
             for queue in self._outbox, self._inbox:
                 with suppress(WorkerLostError), through_scheduler():
-                    queue.put(b"")
+                    queue.put(b"")  # wakes whoever waits on it
                     queue.close()
 
     def _send(self, kind: str, content: object) -> None:
@@ -105,19 +91,9 @@ class Line:
         with through_scheduler():
             self._outbox.put(message)
 
-    def _receive(self) -> tuple[str, Any]:
+    def _receive(self) -> Any:
         with through_scheduler():
             message = b"" if self._closed.is_set() else self._inbox.get()
         if not message:
             raise WorkerLostError("its worker is gone")
-        return pickle.loads(message)  # type: ignore[no-any-return]
-
-
-def _raise(
-    kind: type[BaseException], arguments: tuple[object, ...], state: dict[str, Any]
-) -> NoReturn:
-    """Pickle would call the constructor, which for many errors takes other arguments."""
-    error = kind.__new__(kind)
-    error.args = arguments
-    vars(error).update(state)
-    raise error
+        return pickle.loads(message)

@@ -1,4 +1,4 @@
-"""The writer's side: a runner that hands each trial to a worker, and records what that does."""
+"""The writer's side of a cluster: it hands each trial to a worker, and records the effects."""
 
 import logging
 import secrets
@@ -6,20 +6,21 @@ import sys
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import lru_cache
 
 from distributed import Client, LocalCluster
 
 from ledger import InputError
-from ledger.blobs import Ref
 from ledger.machine import cores
 from ledger.runners.cluster import worker
-from ledger.runners.cluster.rpc import Line, Listing, through_scheduler
-from ledger.runners.engine.caller import ModelCall
+from ledger.runners.cluster.rpc import Peer, through_scheduler
 from ledger.runners.engine.handle import Handle
-from ledger.runners.engine.journal import Closed, JournalEntry, StopError
+from ledger.runners.engine.journal import JournalEntry, StopError
 from ledger.runners.engine.runner import Outcome, Runner, RunOptions, WorkerLostError
+from ledger.runners.pool import WorkerPool
 from ledger.runners.progress import Progress
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.events import environment
@@ -32,79 +33,62 @@ class ClusterRunner(Runner):
     def __init__(self, frozen: FrozenDesign, options: RunOptions) -> None:
         super().__init__(frozen, options)
         self._lock = threading.Lock()
-        self._sessions: list[_Session] | None = []  # None once closed
-        self._idle: list[_Session] = []
+        self._pool = WorkerPool(self._start, self._prepare)
+        self._sessions: list[_Session] = []
         self._waiting = False  # for a worker
         self._software = [environment.current()]  # all that the log has
         with ExitStack() as opened:
             self._client = _connect(options, opened)
-            self._addresses = Listing(self._client.nthreads)
+            self._addresses = lru_cache(maxsize=1)(lambda _interval: self._client.nthreads())
             opened.callback(self._end_sessions)
             try:
-                self._idle.append(self._open())
-                threads = sum(self._threads().values())
+                with self._pool.borrow() as session:
+                    self._pool.keep(session)
             except WorkerLostError as error:
                 raise StopError(f"no trial can start on the cluster: {error}") from None
+            self.workers = options.workers or max(self.calls_at_once, sum(self._threads().values()))
             self._opened = opened.pop_all()
-        self.workers = options.workers or max(self.calls_at_once, threads)
 
     def run(self, trial: Trial, handle: Handle) -> Outcome:
-        try:
-            return self._run_on(self._take(), trial, handle)
-        except WorkerLostError:
-            if self._sessions is None:
-                raise Closed from None  # we hung up, and no worker is lost
-            raise
+        self._pool.close_idle(lambda session: session.lost.is_set())
+        with self._pool.borrow() as session:
+            self._record_software(session.software, handle)
+            try:
+                return session.run(trial, handle)
+            except WorkerLostError:
+                session.lost.set()
+                # Idle ones may have gone with it unnoticed, and each would cost a trial an attempt.
+                self._pool.close_idle()
+                raise
+            finally:
+                if not session.lost.is_set():
+                    self._pool.keep(session)
 
     def close(self) -> None:
         self._opened.close()
         super().close()
 
-    def _run_on(self, session: "_Session", trial: Trial, handle: Handle) -> Outcome:
-        try:
-            self._record_software(session.software, handle)
-            outcome: Outcome = session.line.ask(_Server(session, handle), "run", trial)
-        except WorkerLostError:
-            # Idle ones may have gone with it unnoticed, and each would cost a trial an attempt.
-            with self._lock:
-                idle, self._idle = self._idle, []
-            for doubtful in session, *idle:
-                self._drop(doubtful)
-            raise
-        finally:
-            with self._lock:
-                if session in (self._sessions or ()):
-                    self._idle.append(session)
-        return outcome
-
-    def _take(self) -> "_Session":
-        while True:
-            with self._lock:
-                session = self._idle.pop() if self._idle else None
-            if session is None:
-                return self._open()
-            if session.is_there():
-                return session
-            self._drop(session)
-
-    def _open(self) -> "_Session":
+    def _start(self) -> "_Session":
+        """Start a session on the worker that has the fewest for its threads."""
         threads = self._threads()
         with self._lock:
-            if self._sessions is None:
-                raise Closed
+            self._pool.require_open()
+            self._sessions = [session for session in self._sessions if not session.lost.is_set()]
             busy = Counter(session.address for session in self._sessions)
             address = min(threads, key=lambda address: (busy[address] + 1) / threads[address])
-            session = _Session(self._client, address, self._addresses, self.frozen)
-            self._sessions.append(session)
-        try:
-            session.prepare(replace(self.options, progress=Progress(), workers=1))
-        except BaseException:
-            self._drop(session)
-            raise
+            self._sessions.append(session := _Session(self._client, address, self.frozen))
         return session
 
+    def _end_sessions(self) -> None:
+        with self._lock:  # so that none is being started while the client closes
+            self._pool.close()
+
+    def _prepare(self, session: "_Session") -> None:
+        session.watch(lambda interval: session.address in self._addresses(interval))
+        session.prepare(replace(self.options, progress=Progress(), workers=1))
+
     def _threads(self) -> dict[str, int]:
-        """Of each worker, once there is one."""
+        """Return each worker's number of threads, once there is a worker."""
         for _ in range(_PATIENCE_SECONDS):
             try:
                 with through_scheduler():
@@ -126,40 +110,25 @@ class ClusterRunner(Runner):
                 self._software.append(software)
                 handle.note(WorkerJoined(self.frozen.stage, 1, software))
 
-    def _drop(self, session: "_Session") -> None:
-        with self._lock:
-            if self._sessions and session in self._sessions:
-                self._sessions.remove(session)
-        session.close()
-
-    def _end_sessions(self) -> None:
-        with self._lock:
-            sessions, self._sessions = self._sessions, None
-        for session in sessions or ():
-            session.close()
-
 
 class _Session:
-    """One task on one worker. It never moves, so that only we start a trial again."""
+    """One Dask task on one worker. It never moves, so that only we start a trial again."""
 
-    def __init__(
-        self, client: Client, address: str, addresses: Listing, frozen: FrozenDesign
-    ) -> None:
+    def __init__(self, client: Client, address: str, frozen: FrozenDesign) -> None:
         name = f"ledger-{secrets.token_hex(8)}"
-        self.address, self.frozen = address, frozen
+        self.address, self._frozen = address, frozen
         self.software: Environment
+        self.lost = threading.Event()
         with through_scheduler():
-            self.line = Line(client, f"{name}-to-writer", f"{name}-to-worker")
+            self._peer = Peer(client, f"{name}-to-writer", f"{name}-to-worker")
             self._task = client.submit(worker.serve, name, key=name, workers=[address])
-        self._lost = threading.Event()
-        self.line.watch(
-            lambda moment: not self._task.done() and address in addresses.since(moment),
-            self._lost.set,
-        )
+
+    def watch(self, is_listed: Callable[[int], bool]) -> None:
+        self._peer.watch(lambda now: not self._task.done() and is_listed(now), self.lost.set)
 
     def prepare(self, options: RunOptions) -> None:
         try:
-            self.software = self.line.ask(None, "software")
+            self.software = self._peer.call("software")
         except WorkerLostError:
             if self._task.status == "error":
                 raise InputError(
@@ -172,33 +141,22 @@ class _Session:
                 f"the worker at {self.address} has another build of prereg-ledger "
                 f"({self.software.tool}); install the same one everywhere"
             )
-        self.line.ask(_Server(self), "prepare", self.frozen.ref, self.frozen.seal, options)
+        frozen = self._frozen
+        self._peer.call("prepare", frozen.ref, frozen.seal, options, blob=frozen.stored)
 
-    def is_there(self) -> bool:
-        return not self._lost.is_set()
+    def run(self, trial: Trial, handle: Handle) -> Outcome:
+        def effect(key: str) -> JournalEntry:
+            return handle.recall_or_perform(key, lambda: self._peer.call("perform", **handlers))
+
+        handlers: dict[str, Callable[..., object]]  # all that a worker may ask of the writer
+        handlers = {"blob": self._frozen.stored, "effect": effect, "model": handle.recall_or_send}
+        outcome: Outcome = self._peer.call("run", trial, **handlers)
+        return outcome
 
     def close(self) -> None:
-        self.line.close()
+        self._peer.close()
         with suppress(WorkerLostError), through_scheduler():
             self._task.release()
-
-
-class _Server:
-    """All that a worker may ask of the writer."""
-
-    def __init__(self, session: _Session, handle: Handle | None = None) -> None:
-        self._line, self._frozen, self._handle = session.line, session.frozen, handle
-
-    def blob(self, ref: Ref) -> bytes:
-        return self._frozen.stored(ref)
-
-    def settle(self, key: str) -> JournalEntry:
-        assert self._handle is not None
-        return self._handle.settle(key, lambda: self._line.ask(self, "make"))
-
-    def answer(self, call: ModelCall) -> JournalEntry:
-        assert self._handle is not None
-        return self._handle.answer(call)
 
 
 def _connect(options: RunOptions, opened: ExitStack) -> Client:

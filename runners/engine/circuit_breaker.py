@@ -1,4 +1,4 @@
-"""Telling a trial's own failure from an outage.
+"""A circuit breaker, which tells a trial's own failure from an outage.
 
 A call that gets no reply may be at fault itself (its prompt is too long), or the server may be. A
 finished trial is never run again, so an outage must not be written down as many failed trials. Such
@@ -22,21 +22,22 @@ class CircuitBreaker:
         self._held: defaultdict[str, list[tuple[JournalEntry, NoReplyError]]] = defaultdict(list)
         self._lock = threading.Lock()
 
-    def hold(self, outcome: JournalEntry, error: NoReplyError) -> None:
+    def defer_failure(self, outcome: JournalEntry, error: NoReplyError) -> None:
+        """Hold a failed trial back. Raises StopError if its model has failed too many."""
         with self._lock:
             self._held[error.model].append((outcome, error))
             if len(self._held[error.model]) >= _MOST_IN_A_ROW:
                 raise self._outage(error.model)
 
-    def clear(self, models: Iterable[str]) -> None:
-        """These models have just replied, so what is held against them stands."""
+    def confirm_failures(self, models: Iterable[str]) -> None:
+        """Record the failures held for these models, whose replies show there is no outage."""
         with self._lock:
             self._answered.update(models)
             for outcome, _ in (held for model in models for held in self._held.pop(model, ())):
                 self._journal.record(outcome, durable=True)
 
-    def settle(self) -> None:
-        """At the end of a run, when no further reply will come to decide it.
+    def finish(self) -> None:
+        """Record the failures still held when a run ends, or raise StopError for an outage.
 
         Rejections stand, and so does one other failure. Several are more likely an outage.
         """
@@ -44,7 +45,7 @@ class CircuitBreaker:
             model: sum(not error.rejected for _, error in held)
             for model, held in self._held.items()
         }
-        self.clear([model for model in self._answered if unexplained.get(model, 0) <= 1])
+        self.confirm_failures([name for name in self._answered if unexplained.get(name, 0) <= 1])
         for model in self._held:
             raise self._outage(model)
 

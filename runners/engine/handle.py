@@ -33,7 +33,7 @@ class Resources:
 
 
 class Handle:
-    """Takes an effect from the journal if it is there, and else performs and records it.
+    """A trial's access to effects: each is taken from the journal, or performed and recorded.
 
     That one rule makes running, resuming and replaying the same code.
     """
@@ -55,7 +55,7 @@ class Handle:
         return self.effect(key, make).record
 
     def effect(self, key: str, make: Callable[[], EffectResult]) -> EffectResult:
-        entry = self.settle(key, make)
+        entry = self.recall_or_perform(key, make)
         assert isinstance(entry.record, Effect)
         return EffectResult(entry.record, entry.blobs)
 
@@ -71,11 +71,11 @@ class Handle:
             record = Executed(self.frozen.stage, key, job.runtime, pool.sandbox.name, ms)
             return EffectResult(record, blobs | {"observation": observation})
 
-        observed = self.settle(key, perform).blobs["observation"].content(seal)
+        observed = self.recall_or_perform(key, perform).blobs["observation"].content(seal)
         return msgspec.json.decode(observed, type=Observation)
 
     def call(self, trial: Trial, request: Request, name: str | None = None) -> Reply:
-        """Ask the trial's own model, or the helper `name`. Raises ModelError if it cannot reply."""
+        """Ask the trial's own model, or the helper `name`. Raises NoReplyError if it cannot."""
         allowed = self.frozen.design.models_for(trial.condition)
         name = name or str(trial.condition.get(MODEL, next(iter(allowed), "")))
         if name not in allowed:
@@ -94,7 +94,7 @@ class Handle:
         return self._reply(ModelCall(key, trial.id, name, self._encode(name, request())))
 
     def note(self, record: Record) -> None:
-        """Record something that is no effect."""
+        """Record an event that is not an effect."""
         self._journal.record(JournalEntry(record), durable=True)
 
     def _encode(self, name: str, request: Request) -> Blob:
@@ -107,7 +107,7 @@ class Handle:
         return Blob.of(self._resources.caller.without_keys(body), self.frozen.text_seal)
 
     def _reply(self, call: ModelCall) -> Reply:
-        entry = self.answer(call)
+        entry = self.recall_or_send(call)
         assert isinstance(entry.record, ModelReplied)
         blobs, seconds = entry.blobs, entry.record.ms / 1000
         if blobs["request"].ref != call.request.ref:
@@ -119,17 +119,20 @@ class Handle:
 
     # Every effect comes down to the next two, which a worker on another machine forwards.
 
-    def answer(self, call: ModelCall) -> JournalEntry:
+    def recall_or_send(self, call: ModelCall) -> JournalEntry:
+        """Return the recorded reply to `call`, asking the model first if there is none."""
+
         def perform() -> EffectResult:
             made = self._resources.caller.call(call, self._journal)
             self.answered.add(call.model)
             return made
 
-        return self.settle(call.key, perform, durable=True)
+        return self.recall_or_perform(call.key, perform, durable=True)
 
-    def settle(
+    def recall_or_perform(
         self, key: str, make: Callable[[], EffectResult], *, durable: bool = False
     ) -> JournalEntry:
+        """Return the recorded effect `key`, making and recording it first if there is none."""
         entry = self._journal.claim(key)
         if entry is None:
             self._uses.append({})

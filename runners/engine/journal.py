@@ -1,11 +1,10 @@
-"""Where trials' effects and outcomes go. Every argument and result here can be serialised."""
+"""The journals in which trials record their effects and outcomes."""
 
 import threading
 import time
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -21,7 +20,7 @@ _LONGEST_UNSAVED = 0.5  # seconds for which finished executions may wait to shar
 
 @dataclass(frozen=True)
 class JournalEntry:
-    """An event to be. `uses` holds the keys of effects, which the journal turns into events."""
+    """An event before it is appended. `uses` holds effects' keys, which become event numbers."""
 
     record: Record
     blobs: Mapping[str, Blob] = field(default_factory=dict)
@@ -37,33 +36,8 @@ class StopError(CheckError):
     """Something outside any one trial ends the run. Calls under way finish, and it can resume."""
 
 
-class Journal(Protocol):
-    def claim(self, key: str) -> JournalEntry | None:
-        """The effect `key`, or None if it now falls to the caller to perform and record it.
-
-        Waits while another trial is performing it.
-        """
-
-    def release(self, key: str) -> None:
-        """Give up a claim without a result."""
-
-    def record(self, entry: JournalEntry, *, durable: bool) -> JournalEntry | None:
-        """Add an entry. If `durable`, it and all before it are on disk when this returns.
-
-        A replay may give the entry that was first recorded, with which the trial then goes on.
-
-        A request to a model raises StopError once the run is stopping, or the budget is spent.
-        """
-
-    def pause(self, seconds: float) -> None:
-        """Wait, unless the run stops meanwhile."""
-
-    def stop(self, error: StopError) -> None:
-        """Let no further trial start, and no further request be sent."""
-
-
-class MemoryJournal:
-    """Shares effects between trials and keeps nothing: for dry runs."""
+class Journal:
+    """Shares effects between trials. This base stores nothing, which is what a dry run needs."""
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
@@ -73,6 +47,10 @@ class MemoryJournal:
         self.stopped: StopError | None = None
 
     def claim(self, key: str) -> JournalEntry | None:
+        """Return the effect `key`, or None if the caller must now perform and record it.
+
+        Waits while another trial is performing it.
+        """
         with self._changed:
             self._changed.wait_for(lambda: self._closed or key not in self._claimed)
             if self._closed:
@@ -83,11 +61,17 @@ class MemoryJournal:
             return entry
 
     def release(self, key: str) -> None:
+        """Give up a claim."""
         with self._changed:
             self._claimed.discard(key)
             self._changed.notify_all()
 
     def record(self, entry: JournalEntry, *, durable: bool) -> JournalEntry | None:
+        """Add an entry. If `durable`, it and all before it are on disk when this returns.
+
+        A replay may return the entry that was first recorded, with which the trial then goes on.
+        A request to a model raises StopError once the run is stopping, or the budget is spent.
+        """
         with self._changed:
             if self._closed:
                 raise Closed
@@ -99,11 +83,13 @@ class MemoryJournal:
             return self._keep(entry, durable)
 
     def pause(self, seconds: float) -> None:
+        """Wait, unless the run stops meanwhile."""
         with self._changed:
             if self._changed.wait_for(lambda: self._closed or self.stopped, seconds):
                 raise self.stopped or Closed
 
     def stop(self, error: StopError) -> None:
+        """Let no further trial start, and no further request be sent."""
         with self._changed:
             self.stopped = self.stopped or error
             self._changed.notify_all()
@@ -120,8 +106,8 @@ class MemoryJournal:
         return None
 
 
-class LogJournal(MemoryJournal):
-    """Appends to the log, and recalls what earlier runs left there."""
+class LogJournal(Journal):
+    """A journal that appends to the log, and recalls what earlier runs left there."""
 
     def __init__(self, log: Log, history: History, stage: Stage) -> None:
         super().__init__()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from ledger import CheckError, UnreadableError
 from ledger.blobs import to_text
-from ledger.runners.engine.journal import JournalEntry, MemoryJournal, logged_entry
+from ledger.runners.engine.journal import Journal, JournalEntry, logged_entry
 from ledger.runners.engine.run import report_changed_software, require_runnable, run_trials
 from ledger.runners.engine.runner import RunOptions
 from ledger.runners.protocols import runner_for
@@ -61,7 +61,7 @@ def replay(log: StudyLog, name: str, options: RunOptions) -> Replay:
     return Replay(name, replayed, missing, journal.redacted, journal.executions, found)
 
 
-class _Comparing(MemoryJournal):
+class _Comparing(Journal):
     def __init__(self, history: History, stage: Stage) -> None:
         super().__init__()
         self._history, self._stage = history, stage

@@ -53,7 +53,7 @@ def run_stage(log: StudyLog, name: str, options: RunOptions) -> None:
                 if journal.stopped:
                     raise journal.stopped
                 if breaker:
-                    breaker.settle()
+                    breaker.finish()
 
 
 def _runner(frozen: FrozenDesign, options: RunOptions) -> Runner:
@@ -129,9 +129,9 @@ def _attempt(
         record, blobs, handle.uses, [JournalEntry(flag) for flag in outcome.flags]
     )
     if breaker:
-        breaker.clear(handle.answered)
+        breaker.confirm_failures(handle.answered)
     if breaker and unanswered:
-        breaker.hold(finished, unanswered)
+        breaker.defer_failure(finished, unanswered)
     else:
         journal.record(finished, durable=True)
 

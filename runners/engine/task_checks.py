@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 def check_each(runner: Runner, tasks: Sequence[T], check: Callable[[T], list[str]]) -> list[str]:
-    """The problems of all, in an order that does not depend on the threads."""
+    """Return the problems of all tasks, in an order that does not depend on the threads."""
     found = []
     with runner.options.progress.task("Checking tasks", len(tasks)) as step:
         for problems in in_threads(check, tasks, runner.workers):

@@ -20,6 +20,8 @@ _SHORT_INPUT = 4000  # characters; a longer one is the example only if all are
 
 @dataclass(frozen=True)
 class EdgeWriter:
+    """A model that reads release notes and writes up to `most` inputs."""
+
     client: Client
     notes: str
     most: int
@@ -31,7 +33,7 @@ class EdgeWriter:
         record: writer.Recorder,
         progress: Progress,
     ) -> tuple[Edges, list[tuple[Input, Runs]]]:
-        """What was written, and each input that is kept. One of `cases` must be usable."""
+        """Return what the model wrote, and the inputs kept. One of `cases` must be usable."""
         name = self.client.model.name
         usable = (case for case in cases if case.status in ("same", "differs"))
         example = min(usable, key=lambda case: max(len(case.input), _SHORT_INPUT))

@@ -1,4 +1,4 @@
-"""What `--old` and `--new` name: a version from conda-forge, or the user's own interpreter."""
+"""Finding the interpreter that `--old` or `--new` names: conda-forge's, or the user's own."""
 
 import os
 import re
@@ -50,12 +50,12 @@ def locate(option: str, text: str, progress: Progress) -> Interpreter:
     found = shutil.which(os.path.expanduser(text))
     if found is None:
         raise InputError(f"{option} {text}: there is no such executable file; {_EXPECTED}")
-    answer = _ask(option, found, ["--version"])
+    answer = _output_of(option, found, ["--version"])
     for language, (pattern, where) in _ANSWERS.items():
         if match := re.match(pattern, answer):
             _require_supported(f"{option} {text}", language, match[1])
             # Links stay unresolved: a virtual environment's interpreter is one.
-            real = shutil.which(_ask(option, found, where).rpartition("\n")[2]) or found
+            real = shutil.which(_output_of(option, found, where).rpartition("\n")[2]) or found
             return Interpreter(Runtime(f"{language}={match[1]}", None), Path(real).absolute())
     raise InputError(f"{option} {text} answers --version with {answer[:80]!r}; {_EXPECTED}")
 
@@ -66,7 +66,7 @@ def _require_supported(place: str, language: str, version: str) -> None:
         raise InputError(f"{place}: gate needs Python 3.7 or later, and this is {version}")
 
 
-def _ask(option: str, file: str, arguments: list[str]) -> str:
+def _output_of(option: str, file: str, arguments: list[str]) -> str:
     try:
         done = subprocess.run(
             [file, *arguments],

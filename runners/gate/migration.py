@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import msgspec
 
@@ -11,7 +11,7 @@ from ledger.runners.gate.interpreters import Interpreter
 from ledger.runners.gate.programs import job
 from ledger.runners.progress import Progress
 from ledger.runners.runtimes.pool import Pool
-from ledger.runners.sandboxes.sandbox import Channel, Command, Sandbox
+from ledger.runners.sandboxes.sandbox import Sandbox
 from ledger.runners.threads import in_threads
 from ledger.stages.design.runtimes import language_of
 from ledger.stages.events.effects import Observation
@@ -42,8 +42,9 @@ class Migration:
     workers: int
 
     def execute(self, inputs: Sequence[Input], progress: Progress) -> list[Runs]:
-        """The runs of each input. Every round has new workers, with its own hash seed.
+        """Return the runs of each input.
 
+        Each round has its own hash seed: a fixed one would hide output that follows a set's order.
         The old program runs first and last, so that a clock which ticks in between is seen in it,
         and is not blamed on the new one.
         """
@@ -92,7 +93,7 @@ class Migration:
         self, side: Side, seed: int, texts: Sequence[str]
     ) -> Iterator[tuple[str, Observation]]:
         places = {side.name: side.interpreter.place}
-        with closing(Pool(places, _Seeded(self.sandbox, seed), guard=False)) as pool:
+        with closing(Pool(places, self.sandbox, guard=False, hash_seed=seed)) as pool:
 
             def execute(text: str) -> tuple[str, Observation]:
                 seen = pool.execute(job(side.name, side.program, self.files, text, self.timeout))
@@ -101,18 +102,7 @@ class Migration:
             yield from in_threads(execute, texts, self.workers)
 
     def _changes_only(self, seen: Observation) -> Observation:
-        """Without the data files that the program left as they were."""
+        """Return the observation without the data files that the program left as they were."""
         left = dict.fromkeys(self.files, DELETED) | seen.files
         changed = {name: text for name, text in left.items() if text != self.files.get(name)}
         return msgspec.structs.replace(seen, files=changed)
-
-
-class _Seeded(Sandbox):
-    """Another hash seed: a fixed one would hide output that follows the order of a set."""
-
-    def __init__(self, sandbox: Sandbox, seed: int) -> None:
-        self._sandbox, self._seed = sandbox, seed
-
-    def start(self, command: Command) -> Channel:
-        environment = {**command.environment, "PYTHONHASHSEED": str(self._seed)}
-        return self._sandbox.start(replace(command, environment=environment))

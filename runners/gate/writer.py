@@ -4,7 +4,6 @@ import re
 import time
 from collections.abc import Callable
 from importlib.resources import files
-from itertools import count
 from urllib.parse import urlsplit
 
 import jinja2
@@ -14,6 +13,7 @@ from ledger import InputError
 from ledger.blobs import Blob
 from ledger.events import Draft
 from ledger.runners.models.client import Client, Failure
+from ledger.runners.models.retries import Endpoint, GaveUp
 from ledger.runners.progress import Progress
 from ledger.stages.gate.records import WriterFailed, WriterReplied, WriterRequested
 from ledger.stages.models.dialects import DIALECTS
@@ -22,7 +22,7 @@ from ledger.stages.models.settings import Model
 from ledger.strictjson import Json
 
 _RETRIES = 3
-_FIRST_BACKOFF, _LONGEST_WAIT = 0.5, 120.0  # seconds
+_LONGEST_WAIT = 120  # seconds
 _LONGEST_OUTPUT = 4000  # characters of the example's
 _OPTIONS = {"api": "--writer-api", "base_url": "--writer-url", "api_key_env": "--writer-key-env"}
 
@@ -30,10 +30,10 @@ Recorder = Callable[[Draft], int | None]  # gives the event's number, if a study
 
 
 def connect(name: str, url: str | None, api: str, key_env: str | None) -> Client:
-    """Raises if a setting is wrong or the key is missing, and sends nothing."""
+    """Return the writer's client, sending nothing. Raises for a bad setting or a missing key."""
     try:
         settings = {"api": api, "name": name, "base_url": url, "api_key_env": key_env}
-        return Client(name, Model.model_validate(settings))
+        return Client(name, Model.model_validate({**settings, "retries": _RETRIES}))
     except ValidationError as error:
         first = error.errors()[0]  # its text as a whole would echo the value, which may be a key
         option = _OPTIONS.get(str(first["loc"][0]), "--writer")
@@ -53,10 +53,13 @@ def prompt(*, notes: str, old: str, new: str, input: str, output: str, most: int
 def ask(
     client: Client, text: str, schema: dict[str, Json] | None, record: Recorder, progress: Progress
 ) -> Reply:
+    """Return the reply to `text`. Each attempt is recorded before it is sent."""
     model = client.model
     body = DIALECTS[model.api].encode(model, Request.asking(text, schema=schema))
-    for attempt in count(1):
-        requested = WriterRequested(model.name, model.api, attempt)
+    causes = []
+
+    def attempt(number: int) -> Reply | Failure:
+        requested = WriterRequested(model.name, model.api, number)
         seq = record(Draft.of(requested, {"request": Blob.of(body)}))
         result = client.send(body)
         if not isinstance(result, Failure):
@@ -67,21 +70,24 @@ def ask(
             return reply
         error = Blob.of(_without_host(result.detail, client.url))
         record(Draft.of(WriterFailed(seq, result.cause, result.status), {"error": error}))
-        asked = result.retry_after
-        wait = _FIRST_BACKOFF * 2 ** (attempt - 1) if asked is None else asked
-        if result.remedy in ("stop", "reject") or attempt > _RETRIES or wait > _LONGEST_WAIT:
-            break
-        progress.note(f"The writer's call failed ({result.cause}); again in {wait:.1f} seconds.")
-        time.sleep(wait)
-    later = f" It asks to wait {asked:,.0f} seconds." if asked else ""
-    raise InputError(
-        f"the writer {model.name} at {client.url}, attempt {attempt}: {result}.{later} No edge "
-        "input was tried, and there is no decision; try again, or leave out --notes and its "
-        "options to decide on your own inputs"
-    )
+        causes.append(result.cause)
+        return result
+
+    def pause(seconds: float) -> None:
+        progress.note(f"The writer's call failed ({causes[-1]}); again in {seconds:.1f} seconds.")
+        time.sleep(seconds)
+
+    result = Endpoint(client, longest_wait=_LONGEST_WAIT, jitter=0).retry(attempt, pause)
+    if isinstance(result, GaveUp):
+        raise InputError(
+            f"the writer {model.name} at {client.url}, attempt {result.attempts}: "
+            f"{result.failure}.{result.advice} No edge input was tried, and there is no decision; "
+            "try again, or leave out --notes and its options to decide on your own inputs"
+        )
+    return result
 
 
 def _without_host(detail: bytes, url: str) -> bytes:
-    """A proxy's error page often names the server."""
+    """Mask the server's name, which a proxy's error page often gives."""
     host = re.escape((urlsplit(url).hostname or "").encode())
     return re.sub(rb"(?i)(?<!\w)%b(?::\d+)?(?!\w)" % host, b"[host]", detail)

@@ -1,4 +1,4 @@
-"""One attempt at one call, and what kind of failure it was if it failed.
+"""The HTTP client that sends one request to a model, and classifies a failure.
 
 Plain HTTP instead of the vendors' SDKs: those retry, read keys and addresses from the environment
 unasked, and hand back their own objects, where the log needs the very bytes of each attempt.
@@ -35,6 +35,8 @@ Remedy = Literal["stop", "wait", "retry", "reject"]
 
 @dataclass(frozen=True)
 class Failure:
+    """Why one attempt got no reply, and what can be done about it."""
+
     cause: str
     remedy: Remedy
     detail: bytes
@@ -96,7 +98,7 @@ class Client:
 
 
 def without_keys(content: bytes, keys: Iterable[str | None], shortest: int = 12) -> bytes:
-    """Short keys, such as a local server's "EMPTY", are no secrets, and may be ordinary words."""
+    """Mask the keys in `content`, except short ones such as "EMPTY", which may be plain words."""
     for key in keys:
         if key and len(key) >= shortest:
             quoted = json.dumps(key)[1:-1]
@@ -106,7 +108,7 @@ def without_keys(content: bytes, keys: Iterable[str | None], shortest: int = 12)
 
 
 def _without_ends(content: bytes, key: bytes) -> bytes:
-    """Output and messages are cut to length, and the cut may fall inside a key."""
+    """Mask either end of a key, since output is cut to length and the cut may fall inside one."""
     if key[:_SHORTEST_PIECE] in content or key[-_SHORTEST_PIECE:] in content:
         for length in range(len(key) - 1, _SHORTEST_PIECE - 1, -1):
             content = content.replace(key[:length], b"[key]").replace(key[-length:], b"[key]")
@@ -132,7 +134,7 @@ def _failure(response: httpx2.Response, body: bytes) -> Failure:
 
 
 def _retry_after(headers: httpx2.Headers) -> float | None:
-    """In seconds or as a date. OpenAI also sends the finer `retry-after-ms`."""
+    """Return the seconds to wait, from `retry-after` or from OpenAI's finer `retry-after-ms`."""
     for name, unit in ("retry-after-ms", 0.001), ("retry-after", 1.0):
         try:
             if math.isfinite(seconds := float(headers.get(name, "")) * unit):
@@ -168,6 +170,6 @@ def _is_loopback(url: str) -> bool:
 
 
 def _errno(error: Exception) -> bytes:
-    """The system's reason, without the host name that some messages go on to give."""
+    """Return the system's reason, without the host name that some messages go on to give."""
     reason = re.match(r"\[[^\]]+\][^:']*", str(error))
     return b" " + reason[0].encode() if reason else b""

@@ -3,9 +3,9 @@ from dataclasses import replace
 from ledger.blobs import to_bytes
 from ledger.runners.engine.handle import Handle
 from ledger.runners.engine.runner import Outcome, Preview, Runner, RunOptions
-from ledger.runners.python.functions import Functions
+from ledger.runners.python.functions import UserFunction
 from ledger.runners.python.process import FunctionCall
-from ledger.runners.python.runner import call_function, outcome_of
+from ledger.runners.python.runner import outcome_of
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.models.messages import Reply, Request
 from ledger.stages.prompt import scoring
@@ -20,7 +20,7 @@ class PromptRunner(Runner):
         self._protocol, self._prompts = protocol, protocol.prompts(frozen.file)
         self._question(next(iter(frozen.trials.values())))  # unreadable files would fail all alike
         call = FunctionCall(protocol.scorer, protocol.timeout, leading=["reply"])
-        self._scorer = Functions(frozen, call, options) if protocol.own_scorer else None
+        self._scorer = UserFunction(frozen, call, options) if protocol.own_scorer else None
 
     def run(self, trial: Trial, handle: Handle) -> Outcome:
         protocol, fields = self._protocol, self.frozen.fields(trial.item)
@@ -72,8 +72,10 @@ class PromptRunner(Runner):
                 return True
         return False
 
-    def _own_score(self, scorer: Functions, trial: Trial, handle: Handle, reply: Reply) -> Outcome:
-        ending = call_function(scorer, trial, handle, scoring.answer_of(reply))
+    def _own_score(
+        self, scorer: UserFunction, trial: Trial, handle: Handle, reply: Reply
+    ) -> Outcome:
+        ending = scorer.call(trial, handle, scoring.answer_of(reply))
         if ending.cause is None and isinstance(ending.value, int | float | None):
             ending = replace(ending, value={"score": ending.value})
         outcome = outcome_of(self.frozen, ending)

@@ -1,4 +1,4 @@
-"""One process that has loaded a user's function, seen from outside. `worker.py` runs in it."""
+"""Starting and talking to the process, `worker.py`, in which a user's function runs."""
 
 import json
 import os
@@ -20,7 +20,7 @@ from ledger import InputError
 from ledger.blobs import to_text
 from ledger.runners.sandboxes.bubblewrap import BubblewrapSandbox, launch
 from ledger.runners.sandboxes.sandbox import Command
-from ledger.stages.design.frozen import FrozenDesign
+from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.python.code import Function
 from ledger.strictjson import Json
 
@@ -31,11 +31,14 @@ _LONGEST_MESSAGE = 64 << 20
 _IMPORT_SECONDS = 600
 _REPEATABLE = {"PYTHONHASHSEED": "0", "PYTHONUTF8": "1"}
 
-Server = Callable[[dict[str, Json]], dict[str, Json]]  # answers what the function asks of its trial
+# Answers what the function asks of its `trial` argument.
+RequestHandler = Callable[[dict[str, Json]], dict[str, Json]]
 
 
 @dataclass(frozen=True)
-class Ending:
+class CallResult:
+    """What a call returned or why it failed, and what it printed."""
+
     value: Json = None
     cause: str | None = None  # raised, timeout, crashed or invalid
     error: str = ""
@@ -44,7 +47,7 @@ class Ending:
 
 @dataclass(frozen=True)
 class FunctionCall:
-    """Which function, and how it is called."""
+    """A function's name, and the settings with which it is called."""
 
     function: str
     timeout: float
@@ -52,7 +55,9 @@ class FunctionCall:
     reuse_process: bool = False
 
 
-class Process:
+class FunctionProcess:
+    """A process with its own copy of the frozen files, which calls the function on request."""
+
     def __init__(
         self, frozen: FrozenDesign, call: FunctionCall, jail: BubblewrapSandbox | None
     ) -> None:
@@ -90,6 +95,7 @@ class Process:
             self._process = launch(start) if jail else start()
 
     def load(self) -> None:
+        """Import the function. Raises InputError if that fails."""
         function = Function.locate(self._call.function, lambda name: (self._folder / name).exists())
         roots = [(self._folder / root).resolve() for root in function.roots]
         setup = {
@@ -102,12 +108,12 @@ class Process:
             "seed": self._frozen.design.seed,
             "reuse_process": self._call.reuse_process,
         }
-        ending = self._converse(setup, _IMPORT_SECONDS, lambda request: {}, forked=False)
-        if ending.cause:
+        result = self._exchange(setup, _IMPORT_SECONDS, lambda request: {}, forked=False)
+        if result.cause:
             raise InputError(
                 f"{self._call.function} cannot be loaded from the frozen files. "
                 f"If it needs a file that the freeze did not take, name that in `files`.\n"
-                f"{ending.error}".rstrip()
+                f"{result.error}".rstrip()
             )
         # Files that the import made are there for every trial. Trials that share a process may
         # also change them, as when they append to a log.
@@ -116,11 +122,14 @@ class Process:
         watched = self._pristine if self._call.reuse_process else loaded
         self._pristine = {path: state for path, state in loaded.items() if path in watched}
 
-    def call(self, job: dict[str, Json], serve: Server) -> Ending:
-        return self._converse(job, self._call.timeout, serve, forked=not self._call.reuse_process)
+    def call(self, trial: Trial, leading: Sequence[Json], serve: RequestHandler) -> CallResult:
+        facts = {"id": trial.id, "repeat": trial.repeat, "seed": self._frozen.seed(trial)}
+        item = self._frozen.fields(trial.item)
+        job = {"item": item, "condition": trial.condition, "trial": facts, "before": leading}
+        return self._exchange(job, self._call.timeout, serve, forked=not self._call.reuse_process)
 
-    def tidy(self) -> bool:
-        """Remove the files that a trial made. False if it changed frozen ones."""
+    def restore_files(self) -> bool:
+        """Remove the files that a trial made. Return False if that cannot undo all it did."""
         now = self._listing()
         if not self._pristine.items() <= now.items():
             return False
@@ -146,9 +155,9 @@ class Process:
         self._lifeline.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
-    def _converse(
-        self, message: dict[str, Json], timeout: float, serve: Server, *, forked: bool
-    ) -> Ending:
+    def _exchange(
+        self, message: dict[str, Json], timeout: float, serve: RequestHandler, *, forked: bool
+    ) -> CallResult:
         self._output.truncate(0)
         heard: dict[str, Json] = {}
         left = timeout
@@ -160,32 +169,32 @@ class Process:
                 line = self._reader.readline(_LONGEST_MESSAGE)
                 left -= time.monotonic() - began  # serving a request is not the function's time
                 if len(line) == _LONGEST_MESSAGE:
-                    return self._ending("crashed", "its result is larger than 64 MiB")
+                    return self._failure("crashed", "its result is larger than 64 MiB")
                 said: Json = json.loads(line) if line else {"exited": self._process.wait()}
                 if "request" in said:
                     self._send(serve(said["request"]))
                 else:
                     heard |= said
         except TimeoutError:
-            return self._ending("timeout", f"it did not finish within {timeout:g} seconds")
+            return self._failure("timeout", f"it did not finish within {timeout:g} seconds")
         except RecursionError:
-            return self._ending("crashed", "its result is nested too deeply")
+            return self._failure("crashed", "its result is nested too deeply")
         except (ConnectionError, json.JSONDecodeError):
             heard = {"exited": self._process.poll() or 0}
         if os.fstat(self._output.fileno()).st_size > _MOST_OUTPUT:
-            return self._ending("crashed", "it printed more than 1 GiB")
+            return self._failure("crashed", "it printed more than 1 GiB")
         if "returned" in heard:
-            return Ending(heard["returned"], output=self._printed())
+            return CallResult(heard["returned"], output=self._printed())
         for cause in heard.keys() & {"raised", "invalid"}:
-            return self._ending(cause, heard[cause])
-        return self._ending("crashed", f"its process {_ended_by(heard['exited'])}")
+            return self._failure(cause, heard[cause])
+        return self._failure("crashed", f"its process {_ended_by(heard['exited'])}")
 
     def _send(self, message: dict[str, Json]) -> None:
         self._socket.settimeout(None)
         self._socket.sendall(json.dumps(message).encode() + b"\n")
 
-    def _ending(self, cause: str, error: str) -> Ending:
-        return Ending(None, cause, self._without_paths(error), self._printed())
+    def _failure(self, cause: str, error: str) -> CallResult:
+        return CallResult(None, cause, self._without_paths(error), self._printed())
 
     def _printed(self) -> str:
         skipped = max(0, os.fstat(self._output.fileno()).st_size - _KEPT_OUTPUT)
@@ -193,7 +202,7 @@ class Process:
         return self._without_paths(f"[{skipped:,} bytes left out]\n{tail}" if skipped else tail)
 
     def _without_paths(self, text: str) -> str:
-        """Tracebacks name files by absolute paths, which would give away the machine."""
+        """Return `text` without the absolute paths by which a traceback gives away the machine."""
         folders = {str(self._folder), str(self._root), site.getusersitepackages(), *sys.path}
         for folder in sorted(filter(None, folders | {str(_WORKER.parent)}), key=len, reverse=True):
             if folder.count("/") > 1:
@@ -210,13 +219,13 @@ class Process:
 
 
 def _environment(folder: Path) -> dict[str, str]:
-    """The caller's, so that keys and GPUs are there, but with no way back to the working folder."""
+    """Return our environment, for its keys and GPUs, with no way back to the working folder."""
     inherited = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     return inherited | _REPEATABLE | {"PWD": str(folder)}
 
 
 def _confined(argv: list[str], scratch: Path) -> Command:
-    """With this Python and its installed packages, and nothing else of the caller's."""
+    """Return a command that sees this Python and its packages, and nothing else of ours."""
     folders = [
         *map(Path, [sys.prefix, sys.base_prefix, site.getusersitepackages()]),
         _WORKER.parent,

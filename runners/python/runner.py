@@ -1,18 +1,16 @@
+"""The runner of the `python` protocol, in which a trial is a call of the user's function."""
+
 import json
 import math
-from dataclasses import asdict
-
-import msgspec
 
 from ledger import InputError, strictjson
 from ledger.blobs import to_bytes
 from ledger.runners.engine.handle import Handle
 from ledger.runners.engine.runner import Outcome, Runner, RunOptions
-from ledger.runners.python.functions import Functions
-from ledger.runners.python.process import Ending, FunctionCall
+from ledger.runners.python.functions import UserFunction
+from ledger.runners.python.process import CallResult, FunctionCall
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.events.records import LARGEST_METRIC
-from ledger.stages.models.messages import NoReplyError, Request
 from ledger.stages.python.protocol import PythonProtocol
 from ledger.strictjson import Json
 
@@ -28,50 +26,22 @@ class PythonRunner(Runner):
         call = FunctionCall(
             protocol.function, protocol.timeout, reuse_process=protocol.reuse_process
         )
-        self._functions = Functions(frozen, call, options)
+        self._function = UserFunction(frozen, call, options)
 
     def run(self, trial: Trial, handle: Handle) -> Outcome:
-        return outcome_of(self.frozen, call_function(self._functions, trial, handle))
+        return outcome_of(self.frozen, self._function.call(trial, handle))
 
     def close(self) -> None:
         super().close()
-        self._functions.close()
+        self._function.close()
 
 
-def call_function(functions: Functions, trial: Trial, handle: Handle, *leading: Json) -> Ending:
-    """Call the user's function, and serve the methods of its `trial` argument."""
-    unanswered: list[NoReplyError] = []
-
-    def serve(request: dict[str, Json]) -> dict[str, Json]:
-        try:
-            return {"value": _answer(trial, handle, request)}
-        except InputError as error:
-            return {"refused": str(error)}
-        except NoReplyError as error:
-            unanswered.append(error)
-            return {"unanswered": str(error)}
-
-    ending = functions.call(trial, serve, *leading)
-    if unanswered and ending.cause == "raised":
-        raise unanswered[-1]  # it may be an outage, and no fault of the function's
-    return ending
-
-
-def _answer(trial: Trial, handle: Handle, request: dict[str, Json]) -> Json:
-    frozen = handle.frozen
-    if "ask" in request:
-        return asdict(handle.call(trial, Request(**request["ask"]), request["model"]))
-    if (stage := request["results"]) not in frozen.design.builds_on:
-        raise InputError(f"the design's `builds_on` does not name {stage!r}")
-    return msgspec.json.decode(frozen.read(frozen.manifest.builds_on[stage]))
-
-
-def outcome_of(frozen: FrozenDesign, ending: Ending) -> Outcome:
-    """Numbers, booleans and None in the returned dict are metrics. The rest is kept as details."""
-    content = {"output": to_bytes(ending.output)}
-    if ending.cause:
-        return Outcome({}, ending.cause, content | {"error": to_bytes(ending.error)})
-    value = ending.value
+def outcome_of(frozen: FrozenDesign, result: CallResult) -> Outcome:
+    """Return a call's outcome. Its numbers, booleans and None are metrics, and the rest details."""
+    content = {"output": to_bytes(result.output)}
+    if result.cause:
+        return Outcome({}, result.cause, content | {"error": to_bytes(result.error)})
+    value = result.value
     try:
         if not isinstance(value, dict):
             raise InputError(f'expected a dict such as {{"score": 1.0}}, found {value!r:.200}')
@@ -100,7 +70,7 @@ def _require_usable(
 
 
 def _details(details: dict[str, Json]) -> bytes:
-    """With escapes, so that text with lone surrogates is recorded too."""
+    """Encode the details with escapes, so that text with lone surrogates is recorded too."""
     try:
         return json.dumps(details, allow_nan=False).encode() if details else b""
     except ValueError:

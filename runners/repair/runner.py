@@ -3,7 +3,7 @@ from pathlib import Path
 
 from ledger.machine import cores
 from ledger.runners.engine.handle import Handle
-from ledger.runners.engine.journal import MemoryJournal
+from ledger.runners.engine.journal import Journal
 from ledger.runners.engine.runner import Outcome, Preview, Runner, RunOptions
 from ledger.runners.engine.task_checks import check_each
 from ledger.runners.repair.checks import problems_of
@@ -53,7 +53,7 @@ class RepairRunner(Runner):
     def preview(self) -> Preview:
         frozen, design, role = self.frozen, self.frozen.design, settings_of(self.frozen).role
         authors, trial = written_parts(design.factors), next(iter(frozen.trials.values()))
-        evaluator = TaskEvaluator(frozen, trial.item, self.handle(MemoryJournal()))
+        evaluator = TaskEvaluator(frozen, trial.item, self.handle(Journal()))
         requests: dict[str, Request] = {name: request_for(evaluator, name) for name in authors}
         models = [str(name) for name in design.factors.get(MODEL, ())]
         called = sum(may_be_called(frozen, name) for name in models)
@@ -74,7 +74,7 @@ class RepairRunner(Runner):
             return []
 
         def check_task(item: RosterEntry) -> list[str]:
-            journal = MemoryJournal()
+            journal = Journal()
             first, second = (
                 TaskEvaluator(self.frozen, item, self.handle(journal, repeat), repeat)
                 for repeat in (0, 1)

@@ -1,14 +1,15 @@
 """Runtimes from conda-forge: solving for a lock, and installing exactly what a lock pins."""
 
-import asyncio
 import re
 import shutil
 import subprocess
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 import rattler
+from anyio.from_thread import start_blocking_portal
 from rattler.install import InstallerReporter
 
 from ledger import InputError, LedgerError, files
@@ -16,6 +17,8 @@ from ledger.runners.progress import Progress
 from ledger.stages.design.identity import address
 from ledger.stages.design.runtimes import PACKAGES, Lock, Pins, language_of, runtime_name
 from ledger.stages.shipped import STUDIES
+
+T = TypeVar("T")
 
 _CHANNEL = "conda-forge"
 # Locks are solved for old systems, so that they install on every newer one.
@@ -34,7 +37,7 @@ def this_platform() -> str:
 
 
 def extend(lock: Lock, runtimes: Iterable[str], platform: str, progress: Progress) -> Lock:
-    """`lock`, with pins for those runtimes that it lacks on `platform`. Existing pins stay."""
+    """Return `lock` with pins for the runtimes that it lacks on `platform`. Existing pins stay."""
     pinned = {name: dict(platforms) for name, platforms in lock.runtimes.items()}
     for runtime in sorted(set(runtimes)):
         if platform not in pinned.setdefault(runtime, {}):
@@ -44,7 +47,7 @@ def extend(lock: Lock, runtimes: Iterable[str], platform: str, progress: Progres
 
 
 def resolve(request: str, progress: Progress) -> tuple[str, Lock]:
-    """The full name and a lock for a runtime outside any study. Its version may be partial.
+    """Return the full name and a lock for a runtime outside any study, given part of its version.
 
     The newest match that is shipped or was solved here before is taken, with no network.
     """
@@ -75,21 +78,20 @@ def resolve(request: str, progress: Progress) -> tuple[str, Lock]:
 
 
 def install(runtime: str, lock: Lock, progress: Progress) -> Path:
-    """The folder of a runtime, which is downloaded on first use."""
+    """Return the folder of a runtime, which is downloaded on first use."""
     pins = lock.runtimes[runtime].get(this_platform())
     if pins is None:
         raise InputError(
             f"{runtime} is locked for {', '.join(lock.runtimes[runtime])}, and this machine is "
             f"{this_platform()}; `ledger lock DESIGN` adds it, before the freeze"
         )
-    prefix = (
-        files.home() / "runtimes"
-    ).resolve() / f"{runtime.replace('=', '-')}-{address(pins)[:12]}"
+    folder = (files.home() / "runtimes").resolve()
+    prefix = folder / f"{runtime.replace('=', '-')}-{address(pins)[:12]}"
     complete = prefix / ".complete"
     if complete.exists():
         return prefix
-    prefix.parent.mkdir(parents=True, exist_ok=True)
-    with files.locked(prefix.parent):
+    folder.mkdir(parents=True, exist_ok=True)
+    with files.locked(folder):
         if not complete.exists():
             shutil.rmtree(prefix, ignore_errors=True)  # what an interrupted install left
             with progress.task(f"Installing {runtime}", len(pins)) as step:
@@ -110,7 +112,7 @@ def _solve(runtime: str, platform: str) -> Pins:
         for name, oldest in system.items()
     ]
     try:
-        records = asyncio.run(
+        records = _wait_for(
             rattler.solve(
                 [_CHANNEL],
                 [f"{PACKAGES[language]} {version if version.endswith('*') else '==' + version}"],
@@ -130,7 +132,7 @@ def _install(runtime: str, pins: Pins, prefix: Path, step: Callable[[], None]) -
             step()
 
     try:
-        asyncio.run(
+        _wait_for(
             rattler.install(
                 [_record(package, digest) for package, digest in pins.items()],
                 target_prefix=prefix,
@@ -152,9 +154,17 @@ def _install(runtime: str, pins: Pins, prefix: Path, step: Callable[[], None]) -
         ) from None
 
 
+def _wait_for(work: Awaitable[T]) -> T:
+    """Await `work` on a thread of its own, since ours may be running a loop, as in Jupyter."""
+    with start_blocking_portal() as portal:
+        return portal.call(lambda: work)
+
+
 def _compile(prefix: Path) -> None:
-    """The bytecode in a Python package can be stale once installed, and programs may not write
-    their own, so each import would compile its module again."""
+    """Compile Python's standard library, which each import would otherwise do again.
+
+    A package's bytecode can be stale once installed, and programs may not write their own.
+    """
     unused = "/(tests?|idlelib|tkinter|turtledemo|site-packages|ensurepip|pydoc_data)/"
     for library in prefix.glob("lib/python3.*/os.py"):
         command = [str(prefix / "bin/python"), "-I", "-m", "compileall", "-qq", "-j0", "-x"]

@@ -4,17 +4,19 @@ import ast
 import json
 import signal
 import sys
-import threading
-from collections import defaultdict
 from collections.abc import Mapping
-from functools import lru_cache
+from contextlib import suppress
+from functools import lru_cache, partial
 from pathlib import Path
 
 import msgspec
 
+from ledger.runners.pool import WorkerPool
+from ledger.runners.runtimes.supervisor import supervisor_python
 from ledger.runners.runtimes.tidy import tidy
+from ledger.runners.sandboxes.channel import Channel, WorkerError
 from ledger.runners.sandboxes.process import ProcessSandbox
-from ledger.runners.sandboxes.sandbox import Channel, Command, Sandbox, WorkerError
+from ledger.runners.sandboxes.sandbox import Command, Sandbox
 from ledger.stages.design.runtimes import language_of
 from ledger.stages.events.effects import Job, Observation
 
@@ -35,100 +37,79 @@ ENVIRONMENT = {
 
 
 class Pool:
-    def __init__(
-        self, prefixes: Mapping[str, Path], sandbox: Sandbox | None = None, *, guard: bool = True
-    ) -> None:
-        """`prefixes` gives, for each `LANGUAGE=...`, a runtime's folder or an interpreter's file.
+    """Workers for the runtimes in `prefixes`, each given as a folder or an interpreter's file.
 
-        Without `guard`, forbidden effects are neither refused nor reported. The programs may then
-        do anything, so each Python or Node.js program gets a new process.
-        """
-        self.sandbox = sandbox or ProcessSandbox()
-        self._prefixes, self._guard = prefixes, guard
-        self._idle: dict[str, list[_Worker]] = defaultdict(list)
-        self._all: set[_Worker] = set()
-        self._lock = threading.Lock()
+    Without `guard`, forbidden effects are neither refused nor reported. The programs may then
+    do anything, so each Python or Node.js program gets a new process.
+    """
+
+    def __init__(
+        self,
+        prefixes: Mapping[str, Path],
+        sandbox: Sandbox | None = None,
+        *,
+        guard: bool = True,
+        hash_seed: int = 0,
+    ) -> None:
+        self.sandbox, self._guard = sandbox or ProcessSandbox(), guard
+        self._environment = ENVIRONMENT | {"PYTHONHASHSEED": str(hash_seed)}
+        self._pools = {
+            runtime: WorkerPool(partial(self._start, runtime, place), _RuntimeWorker.require_ready)
+            for runtime, place in prefixes.items()
+        }
 
     def execute(self, job: Job) -> Observation:
-        """Raises WorkerError if no worker can start, or if the pool is closed meanwhile."""
-        language = language_of(job.runtime)
+        """Run a job. Raises WorkerError if no worker can start, or the pool is closed meanwhile."""
+        language, pool = language_of(job.runtime), self._pools[job.runtime]
         imports = _leading_imports(job.program) if language == "python" and self._guard else ""
-        worker = self._take(job.runtime, imports)
-        while True:
-            is_new = worker is None
-            worker = worker or self._start(job.runtime)
-            try:
-                observation = worker.execute(job, imports)
+        for new in False, True:  # a used worker may have died of something else
+            with pool.borrow(lambda worker: worker.imports == imports, new=new) as worker:
+                unused = worker.imports is None
+                with suppress(WorkerError, msgspec.DecodeError):
+                    observation = worker.execute(job, imports)
+                    pool.keep(worker)
+                    return tidy(language, observation)
+            if unused:
                 break
-            except (WorkerError, msgspec.DecodeError):
-                if not self._discard(worker):
-                    raise
-                if is_new:
-                    return Observation(-signal.SIGKILL.value)
-                worker = None  # an older one may have died of something else
-        with self._lock:
-            self._idle[job.runtime].append(worker)
-        return tidy(language, observation)
+        return Observation(-signal.SIGKILL.value)
 
     def close(self) -> None:
-        with self._lock:
-            workers, self._all = self._all, set()
-            self._idle.clear()
-        for worker in workers:
-            worker.close()
+        for pool in self._pools.values():
+            pool.close()
 
-    def _take(self, runtime: str, imports: str) -> "_Worker | None":
-        with self._lock:
-            if not (idle := self._idle[runtime]):
-                return None
-            worker = next((worker for worker in idle if worker.imports == imports), idle[0])
-            idle.remove(worker)
-            return worker
-
-    def _start(self, runtime: str) -> "_Worker":
-        command = _command(language_of(runtime), self._prefixes[runtime], self._guard)
-        worker = _Worker(self.sandbox.start(command))
-        with self._lock:
-            self._all.add(worker)
-        try:
-            worker.ask({})
-        except WorkerError as error:
-            self._discard(worker)
-            raise WorkerError(f"cannot start a worker for {runtime}: {error}") from None
-        return worker
-
-    def _discard(self, worker: "_Worker") -> bool:
-        """False if closing the pool has done so already."""
-        with self._lock:
-            if worker not in self._all:
-                return False
-            self._all.remove(worker)
-        worker.close()
-        return True
+    def _start(self, runtime: str, place: Path) -> "_RuntimeWorker":
+        language = language_of(runtime)
+        # Not resolved: a virtual environment's interpreter is a link, and must be called as that.
+        target = interpreter_in(language, place).absolute()
+        homes = [place] if place.is_dir() else [t.parent.parent for t in (target, target.resolve())]
+        if language == "python" and self._guard:
+            python = [str(target)]
+        else:
+            supervisor, home = supervisor_python(self.sandbox)
+            python, homes = [str(supervisor), "-S"], [*homes, home]
+        readable = [home for home in dict.fromkeys([*homes, _WORKER.parent]) if home != home.parent]
+        mode = "guarded" if self._guard else "unguarded"
+        argv = [*python, str(_WORKER), language, str(target), mode]
+        channel = self.sandbox.start(Command(argv, self._environment, readable))
+        return _RuntimeWorker(runtime, channel)
 
 
 def interpreter_in(language: str, place: Path) -> Path:
     return place / _TARGETS[language] if place.is_dir() else place
 
 
-def _command(language: str, place: Path, guard: bool) -> Command:
-    # Not resolved: a virtual environment's interpreter is a link, and must be called as that.
-    target = interpreter_in(language, place).absolute()
-    homes = [place] if place.is_dir() else [target.parent.parent, target.resolve().parent.parent]
-    if language == "python" and guard:
-        python = [str(target)]
-    else:
-        python = [str(Path(sys.executable).resolve()), "-S"]
-        homes.append(Path(sys.base_prefix))
-    readable = [home for home in dict.fromkeys([*homes, _WORKER.parent]) if home != home.parent]
-    mode = "guarded" if guard else "unguarded"
-    return Command([*python, str(_WORKER), language, str(target), mode], ENVIRONMENT, readable)
+class _RuntimeWorker:
+    """Our end of a process that runs `worker.py`, which describes the messages."""
 
-
-class _Worker:
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, runtime: str, channel: Channel) -> None:
         self.imports: str | None = None
-        self._channel = channel
+        self._runtime, self._channel = runtime, channel
+
+    def require_ready(self) -> None:
+        try:
+            self.ask({})
+        except WorkerError as error:
+            raise WorkerError(f"cannot start a worker for {self._runtime}: {error}") from None
 
     def execute(self, job: Job, imports: str) -> Observation:
         if imports != self.imports:
@@ -152,7 +133,7 @@ class _Worker:
 
 @lru_cache(maxsize=256)
 def _leading_imports(program: str) -> str:
-    """The import statements with which a program starts, which a worker may make ahead of time."""
+    """Return the imports with which a program starts, which a worker may make ahead of time."""
     found = []
     for line in program.split("\n"):
         if line.strip() and not line.startswith("#"):

@@ -1,4 +1,4 @@
-"""Which sandbox to use, from what the user asked for and whose code it is."""
+"""Choosing a sandbox, from what the user asked for and whose code it is."""
 
 from ledger import InputError
 from ledger.runners.sandboxes.bubblewrap import BubblewrapSandbox
@@ -14,7 +14,7 @@ _WAYS_OUT = (
 def choose(
     name: str | None, image: str | None = None, *, untrusted: bool = False, trust: bool = False
 ) -> Sandbox:
-    """The named sandbox, once it is seen to work. An image makes Docker the default."""
+    """Return the named sandbox, once it is seen to work. An image makes Docker the default."""
     if image and name not in (None, "docker"):
         raise InputError(f"--image is for Docker; leave it out with --sandbox {name}")
     isolate = untrusted and not trust

@@ -1,4 +1,4 @@
-"""A container for each worker, on this machine's Docker engine."""
+"""The sandbox that gives each worker a container, on this machine's Docker engine."""
 
 import os
 import socket
@@ -7,32 +7,20 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 import docker
 from docker.errors import DockerException, ImageNotFound
 from docker.types import LogConfig, Mount, Ulimit
 
-from ledger.runners.progress import Progress
-from ledger.runners.runtimes.install import install, this_platform
-from ledger.runners.sandboxes.layout import (
-    CONTAINED,
-    HOSTNAME,
-    NOBODY,
-    SCRATCH,
-    SCRATCH_BYTES,
-    covers,
-)
-from ledger.runners.sandboxes.lines import CHUNK, Lines, seconds_until
-from ledger.runners.sandboxes.sandbox import Channel, Command, Sandbox, SandboxError
-from ledger.stages.design.runtimes import Lock
+from ledger.runners.sandboxes import layout
+from ledger.runners.sandboxes.channel import CHUNK, Channel, seconds_until
+from ledger.runners.sandboxes.sandbox import Command, Sandbox, SandboxError
 
 LABEL = "prereg-ledger"
 MEMORY_BYTES = 3 << 30  # above a program's own limit, which it then meets as in any sandbox
 MOST_PROCESSES = 256  # threads count too
 _ABANDONED_SECONDS = 600
-_SUPERVISOR = Path(__file__).with_name("supervisor.lock")
 _FRAME = struct.Struct(">B3xI")  # Docker's header on attached output: the stream, and a length
 _STDOUT = 1
 
@@ -52,7 +40,6 @@ class DockerSandbox(Sandbox):
         self._remove_abandoned()
 
     def start(self, command: Command) -> Channel:
-        command = _with_portable_python(command)
         user = _user_for(command)
         with _explained("start a container"):
             container = self._create(command, user)
@@ -64,13 +51,14 @@ class DockerSandbox(Sandbox):
             except BaseException:
                 _remove(self._api, container)
                 raise
-        return _Attached(self._api, container, attached)
+        return _ContainerChannel(self._api, container, attached)
 
     def _create(self, command: Command, user: str) -> str:
-        environment = {**command.environment, **CONTAINED}
+        environment = {**command.environment, **layout.CONTAINED}
         # A name without a value unsets what the image sets. Its volumes would be writable.
         unset = {entry.partition("=")[0] for entry in self._defaults.get("Env") or []}
-        closed = [*covers(command.readable), "/dev/mqueue", *(self._defaults.get("Volumes") or [])]
+        volumes = self._defaults.get("Volumes") or []
+        closed = [*layout.folders_to_protect(command.readable), "/dev/mqueue", *volumes]
         host = self._api.create_host_config(
             auto_remove=True,
             init=True,
@@ -85,7 +73,7 @@ class DockerSandbox(Sandbox):
             ulimits=[Ulimit(name="core", soft=0, hard=0)],
             log_config=LogConfig(type="none"),
             tmpfs={str(path): "mode=755,size=64k" for path in closed}
-            | {str(SCRATCH): f"exec,mode=1777,size={SCRATCH_BYTES}"},
+            | {str(layout.SCRATCH): f"exec,mode=1777,size={layout.SCRATCH_BYTES}"},
             mounts=[Mount(str(p), str(p), "bind", read_only=True) for p in set(command.readable)],
         )
         created = self._api.create_container(
@@ -93,7 +81,7 @@ class DockerSandbox(Sandbox):
             entrypoint=list(command.argv),
             environment=[*(unset - environment.keys()), *map("=".join, environment.items())],
             user=user,
-            hostname=HOSTNAME,
+            hostname=layout.HOSTNAME,
             working_dir="/",
             stdin_open=True,  # without `detach`, the SDK also sets StdinOnce
             healthcheck={"test": ["NONE"]},
@@ -104,7 +92,7 @@ class DockerSandbox(Sandbox):
         return str(created["Id"])
 
     def _remove_abandoned(self) -> None:
-        """A kill between creating a container and starting it leaves one that never ran."""
+        """Remove the containers of runs that were killed between creating and starting one."""
         with _explained("list containers"):
             for found in self._api.containers(
                 all=True, filters={"label": LABEL, "status": "created"}
@@ -114,14 +102,14 @@ class DockerSandbox(Sandbox):
 
 
 def pin(image: str) -> str:
-    """The image by digest: a registry's if it has one, so that others can pull it."""
+    """Return the image's digest: a registry's if it has one, so that others can pull it."""
     with closing(_connect()) as api:
         found = _inspect(api, image)
     digests = found.get("RepoDigests") or [found["Id"]]
     return str(min(digests, key=lambda name: not image.startswith(name.partition("@")[0])))
 
 
-class _Attached(Lines):
+class _ContainerChannel(Channel):
     def __init__(self, api: docker.APIClient, container: str, attached: Any) -> None:
         super().__init__(socket.socket(fileno=os.dup(attached.fileno())))
         attached._response.close()  # the SDK's own hold on the connection
@@ -151,26 +139,8 @@ class _Attached(Lines):
         _remove(self._api, self._container)
 
 
-def _with_portable_python(command: Command) -> Command:
-    """Our own Python needs libraries that an image may lack. conda-forge's needs only glibc."""
-    if command.argv[0] != str(Path(sys.executable).resolve()):
-        return command
-    lock = Lock.parse(_SUPERVISOR.name, _SUPERVISOR.read_bytes())
-    (runtime,) = lock.runtimes
-    if this_platform() not in lock.runtimes[runtime]:
-        raise SandboxError(
-            f"Docker has no supervisor for Node.js and SQLite on {this_platform()}; "
-            "use --sandbox bubblewrap"
-        )
-    prefix = install(runtime, lock, Progress())
-    readable = [prefix, *(path for path in command.readable if path != Path(sys.base_prefix))]
-    return Command(
-        [str(prefix / "bin" / "python"), *command.argv[1:]], command.environment, readable
-    )
-
-
 def _user_for(command: Command) -> str:
-    """Ourselves, since we can read what is mounted. Root becomes nobody."""
+    """Return our own user and group, which can read what is mounted. Root becomes nobody."""
     if os.getuid():
         return f"{os.getuid()}:{os.getgid()}"
     for path in command.readable:
@@ -179,7 +149,7 @@ def _user_for(command: Command) -> str:
                 f"containers do not run as root, and no other user can read {path}; "
                 f"run `chmod -R o+rX {path}`"
             )
-    return f"{NOBODY}:{NOBODY}"
+    return f"{layout.NOBODY}:{layout.NOBODY}"
 
 
 def _connect() -> docker.APIClient:

@@ -11,8 +11,10 @@ NOBODY = 65534
 CONTAINED = {"LEDGER_CONTAINED": "1"}
 
 
-def covers(mounted: Iterable[Path]) -> list[Path]:
-    """The folders of SCRATCH that lead to these mounts. Each must be a read-only mount too, or a
-    program could rename it, and put its own runtime in the place of the real one."""
+def folders_to_protect(mounted: Iterable[Path]) -> list[Path]:
+    """Return the folders of SCRATCH that lead to these mounts, which must be read-only mounts too.
+
+    Otherwise a program could rename one, and put its own runtime in the place of the real one.
+    """
     inside = {path.relative_to(SCRATCH).parts for path in mounted if SCRATCH in path.parents}
     return sorted({SCRATCH / parts[0] for parts in inside if parts[:1] not in inside})

@@ -1,4 +1,4 @@
-"""A plain process: it works anywhere, and isolates nothing."""
+"""The sandbox that is a plain process: it works anywhere, and isolates nothing."""
 
 import os
 import select
@@ -8,8 +8,8 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from ledger.runners.sandboxes.lines import CHUNK, Lines, seconds_until
-from ledger.runners.sandboxes.sandbox import Channel, Command, Sandbox, WorkerError
+from ledger.runners.sandboxes.channel import CHUNK, Channel, WorkerError, seconds_until
+from ledger.runners.sandboxes.sandbox import Command, Sandbox
 
 _SECONDS_TO_CLEAN_UP = 1
 
@@ -19,11 +19,11 @@ class ProcessSandbox(Sandbox):
     isolates = False
 
     def start(self, command: Command) -> Channel:
-        return Pipes(command.argv, command.environment)
+        return ProcessChannel(command.argv, command.environment)
 
 
-class Pipes(Lines):
-    """A child process, on its standard input and output."""
+class ProcessChannel(Channel):
+    """A channel to the standard input and output of a child process."""
 
     def __init__(self, argv: Sequence[str], environment: Mapping[str, str]) -> None:
         ours, theirs = socket.socketpair()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ledger.runners.agent.steps import Steps
+from ledger.runners.agent.steps import StepExecutor
 from ledger.runners.sandboxes.process import ProcessSandbox
 from ledger.stages.agent.tools import ToolRequest
 from ledger.stages.agent.workspace import Node
@@ -266,7 +266,7 @@ def test_check_finds_hidden_tests_that_decide_nothing(study):
 
 @pytest.fixture
 def steps():
-    with closing(Steps(ProcessSandbox())) as steps:
+    with closing(StepExecutor(ProcessSandbox())) as steps:
         yield steps
 
 

@@ -1,5 +1,6 @@
 """Runs on a real Dask scheduler, whose worker processes have neither the study nor its key."""
 
+import asyncio
 import contextlib
 import json
 import os
@@ -209,6 +210,17 @@ def test_a_local_cluster_runs_agents(cluster, study):
         _, said = run.communicate(timeout=120)
     assert (run.returncode, said.splitlines()) == (0, [f"Running pilot: {n}/2" for n in (0, 2)])
     assert "2 outcomes recomputed" in study.ledger("verify").out
+
+
+@pytest.mark.parametrize("where", ["here", "local cluster", "scheduler"])
+def test_a_stage_runs_while_an_event_loop_does(cluster, study, where):
+    dask = {"local cluster": ["--executor", "dask"], "scheduler": cluster.options}
+    study.ledger("freeze", "design.toml")
+
+    async def notebook_cell():
+        return study.ledger("run", "pilot", "--workers", "1", *dask.get(where, []))
+
+    assert "32 of 32 trials completed" in asyncio.run(notebook_cell()).out
 
 
 def test_what_would_fail_every_trial_is_said_before_any_starts(cluster, study):

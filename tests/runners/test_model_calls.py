@@ -8,8 +8,8 @@ import time
 import pytest
 
 import ledger
-from ledger.runners.engine import caller
-from ledger.runners.engine.journal import MemoryJournal
+from ledger.runners.engine.journal import Journal
+from ledger.runners.models import retries
 from tests.model_server import Raw, in_turn, openai_reply
 
 KEY = "sk-test/0123456789abcdefghijklmnopqrstuvwxyz"
@@ -17,7 +17,7 @@ KEY = "sk-test/0123456789abcdefghijklmnopqrstuvwxyz"
 
 @pytest.fixture(autouse=True)
 def short_backoff(monkeypatch):
-    monkeypatch.setattr(caller, "_FIRST_BACKOFF", 0.001)
+    monkeypatch.setattr(retries, "_FIRST_BACKOFF", 0.001)
 
 
 def freeze(study, *settings, items=16, budget=None):
@@ -85,7 +85,6 @@ def test_a_silent_server_times_out(prompted, server):
 def test_retry_after_is_honoured(prompted, server, monkeypatch, headers, seconds):
     class Clock:
         waits = []
-        perf_counter = time.perf_counter
 
         def monotonic():
             return sum(Clock.waits)
@@ -93,9 +92,9 @@ def test_retry_after_is_honoured(prompted, server, monkeypatch, headers, seconds
         def time():
             return 1_000_000_000
 
-    monkeypatch.setattr(caller, "time", Clock)
+    monkeypatch.setattr(retries, "time", Clock)
     monkeypatch.setattr("ledger.runners.models.client.time", Clock)
-    monkeypatch.setattr(MemoryJournal, "pause", lambda self, wait: Clock.waits.append(wait))
+    monkeypatch.setattr(Journal, "pause", lambda self, wait: Clock.waits.append(wait))
     server.script = in_turn(Raw(429, b"", headers), then=server.script)
     freeze(prompted, "concurrency = 1", items=2)
     prompted.ledger("run", "pilot")

@@ -1,5 +1,6 @@
 """Programs on real runtimes: what is seen of them, their limits, and their installation."""
 
+import asyncio
 import os
 import socket
 import threading
@@ -8,12 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from ledger import InputError
+from ledger import InputError, files
 from ledger.runners.progress import Progress
 from ledger.runners.runtimes import install
 from ledger.runners.runtimes.pool import Pool, interpreter_in
-from ledger.runners.sandboxes.process import Pipes, ProcessSandbox
-from ledger.runners.sandboxes.sandbox import WorkerError
+from ledger.runners.sandboxes.channel import WorkerError
+from ledger.runners.sandboxes.process import ProcessChannel, ProcessSandbox
 from ledger.stages.design.runtimes import Lock
 from ledger.stages.events.effects import Job, Observation
 from tests.runners.test_resume import is_free, wait_until
@@ -133,7 +134,9 @@ class Contained(ProcessSandbox):
         argv = [installed("bwrap"), *options.split(), "--tmpfs", "/tmp", "--cap-drop", "ALL"]
         for folder in command.readable:
             argv += ["--ro-bind", str(folder), str(folder)]
-        return Pipes([*argv, *command.argv], {**command.environment, "LEDGER_CONTAINED": "1"})
+        return ProcessChannel(
+            [*argv, *command.argv], {**command.environment, "LEDGER_CONTAINED": "1"}
+        )
 
 
 def test_a_contained_program_leaves_no_process_or_file_for_the_next(runtimes):
@@ -197,6 +200,20 @@ def test_a_wrong_hash_is_refused_whether_or_not_the_package_is_cached(tmp_path, 
         with pytest.raises(install.FetchError, match="does not have the SHA-256 that the lock"):
             attempt("0" * 64)
     assert list(tmp_path.glob("**/.complete")) == [good / ".complete"]
+
+
+def test_a_runtime_is_solved_and_installed_while_an_event_loop_runs(
+    runtimes, tmp_path, monkeypatch
+):
+    (tmp_path / "cache").symlink_to(files.home() / "cache")
+    monkeypatch.setenv("LEDGER_HOME", str(tmp_path))
+
+    async def notebook_cell():
+        lock = install.extend(Lock(), [SQLITE], install.this_platform(), Progress())
+        return install.install(SQLITE, lock, Progress())
+
+    with closing(Pool({SQLITE: asyncio.run(notebook_cell())})) as pool:
+        assert pool.execute(Job(SQLITE, "SELECT sqlite_version()", b"")).stdout == "3.40.0\n"
 
 
 def test_a_lock_for_another_platform_says_what_to_do():

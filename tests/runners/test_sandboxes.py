@@ -16,9 +16,9 @@ import pytest
 from ledger import LedgerError
 from ledger.runners.engine.runner import RunOptions
 from ledger.runners.runtimes.pool import Pool
-from ledger.runners.sandboxes import lines
+from ledger.runners.sandboxes.channel import WorkerError
 from ledger.runners.sandboxes.choose import choose
-from ledger.runners.sandboxes.sandbox import Command, WorkerError
+from ledger.runners.sandboxes.sandbox import Command
 from ledger.stages.design.runtimes import Lock
 from ledger.stages.events.effects import Job, Observation
 from tests.docker_engine import IMAGE
@@ -129,7 +129,7 @@ def test_a_silent_worker_is_ended_with_all_that_it_started(worker):
 
 @every
 def test_an_endless_line_is_cut_off(worker, monkeypatch):
-    monkeypatch.setattr(lines, "LONGEST_LINE", 100_000)
+    monkeypatch.setattr("ledger.runners.sandboxes.channel.LONGEST_LINE", 100_000)
     assert len(ask(worker, "'x' * 99_997")) == 99_997  # with its quotes and newline, the limit
     with pytest.raises(WorkerError, match="more than 100,000 bytes"):
         ask(worker, "any(os.write(1, b'x' * 4096) < 0 for _ in iter(int, 1))")

@@ -3,19 +3,26 @@
 import socket
 import threading
 import time
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from contextlib import suppress
 
-from ledger.runners.sandboxes.sandbox import Channel, WorkerError
+from ledger import LedgerError
 
 LONGEST_LINE = 256 << 20
 CHUNK = 1 << 16
 _KEPT_ERRORS = 500
 
 
-class Lines(Channel):
-    """A socket, unlike a pipe, cannot be reopened through /proc by a program that the worker runs,
-    and one thread may shut it down while another waits on it."""
+class WorkerError(LedgerError):
+    """A worker ended, or had to be ended."""
+
+
+class Channel(ABC):
+    """The connection to a worker that answers each line of its input with a line of output.
+
+    It is a socket, which unlike a pipe cannot be reopened through /proc by a program that the
+    worker runs, and which one thread may shut down while another waits on it.
+    """
 
     def __init__(self, connection: socket.socket) -> None:
         self._socket = connection
@@ -25,6 +32,7 @@ class Lines(Channel):
         self._closed = False
 
     def ask(self, line: bytes, timeout: float) -> bytes:
+        """Send a line and return the answer. Raises WorkerError if none comes in time."""
         deadline = time.monotonic() + timeout
         try:
             self._socket.settimeout(seconds_until(deadline))
@@ -50,7 +58,7 @@ class Lines(Channel):
         raise WorkerError(f"a worker {problem}. {self._errors.decode(errors='replace')}".strip())
 
     def close(self) -> None:
-        """A worker ends, and cleans up, when its input does: so also when we are killed."""
+        """End the worker and all that it started, by ending its input, as our death also would."""
         with self._closing:
             if not self._closed:
                 self._closed = True
@@ -66,11 +74,11 @@ class Lines(Channel):
 
     @abstractmethod
     def _receive(self, deadline: float) -> bytes:
-        """More of its output, perhaps none. Raises EOFError or TimeoutError."""
+        """Return more of the worker's output, perhaps none. Raises EOFError or TimeoutError."""
 
     @abstractmethod
     def _end(self) -> None:
-        """Make sure that it has ended, now that its input has."""
+        """Make sure that the worker has ended, now that its input has."""
 
 
 def seconds_until(deadline: float) -> float:

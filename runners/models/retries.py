@@ -1,0 +1,68 @@
+"""The retry loop for calls to a model, with backoff and a limit on calls at once."""
+
+import random
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+from typing import TypeVar
+
+from ledger.runners.models.client import Client, Failure
+
+T = TypeVar("T")
+
+_FIRST_BACKOFF, _LONGEST_BACKOFF = 0.5, 30.0  # seconds
+
+
+@dataclass(frozen=True)
+class GaveUp:
+    """The end of a call that got no reply."""
+
+    failure: Failure  # of the last attempt
+    attempts: int
+    affects_all: bool  # any other call to this model would fail too
+
+    @property
+    def advice(self) -> str:
+        wait = self.failure.retry_after
+        return f" It asks to wait {wait:,.0f} seconds." if wait else ""
+
+
+class Endpoint:
+    """A model's server. When it tells one call to wait, the calls of every thread wait."""
+
+    def __init__(self, client: Client, *, longest_wait: float = 600, jitter: float = 0.25) -> None:
+        self.client, self._longest_wait, self._jitter = client, longest_wait, jitter
+        self._slots = threading.Semaphore(client.model.concurrency)
+        self._not_before = 0.0
+
+    def retry(
+        self, attempt: Callable[[int], T | Failure], pause: Callable[[float], None]
+    ) -> T | GaveUp:
+        """Call `attempt` with 1, 2, and so on, until it succeeds or trying again is useless."""
+        paused_until = 0.0
+        with self._slots:
+            for number in count(1):
+                while self._not_before > max(paused_until, now := time.monotonic()):
+                    paused_until = self._not_before
+                    pause(paused_until - now)
+                if not isinstance(result := attempt(number), Failure):
+                    return result
+                wait = self._backoff(number) if result.retry_after is None else result.retry_after
+                if result.remedy in ("stop", "reject") or wait > self._longest_wait:
+                    break
+                paused_until = time.monotonic() + wait
+                if result.remedy == "wait" or result.retry_after is not None:
+                    self._not_before = max(self._not_before, paused_until)
+                if number > self.client.model.retries:
+                    break
+                pause(wait)
+        assert isinstance(result, Failure)
+        return GaveUp(
+            result, number, result.remedy in ("stop", "wait") or wait > self._longest_wait
+        )
+
+    def _backoff(self, attempt: int) -> float:
+        longest = min(_FIRST_BACKOFF * 2.0 ** (attempt - 1), _LONGEST_BACKOFF)
+        return longest * random.uniform(1 - self._jitter, 1)
