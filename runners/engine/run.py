@@ -57,7 +57,7 @@ def run_stage(
                 if journal.stopped:
                     raise journal.stopped
                 if breaker:
-                    breaker.settle()
+                    breaker.finish()
 
 
 def run_trials(
@@ -123,9 +123,9 @@ def _attempt(
         record, blobs, handle.uses, [JournalEntry(flag) for flag in outcome.flags]
     )
     if breaker:
-        breaker.clear(handle.answered)
+        breaker.confirm_failures(handle.answered)
     if breaker and unanswered:
-        breaker.hold(finished, unanswered)
+        breaker.defer_failure(finished, unanswered)
     else:
         journal.record(finished, durable=True)
 
