@@ -96,15 +96,10 @@ def replay(
             say(f"    recorded: {one_line(divergence.recorded)}")
             say(f"    replayed: {one_line(divergence.replayed)}")
         executions = f" and {count(result.executions, 'execution')}" if result.executions else ""
-        say(
-            f"Replayed {count(result.trials, 'trial')}{executions}: "
-            f"{count(len(found), 'divergence') if found else 'no divergence'}."
-            + (f" {count(result.missing, 'trial')} never finished." if result.missing else "")
-            + (
-                f" {count(result.redacted, 'trial')} rest on redacted content."
-                * bool(result.redacted)
-            )
-        )
+        outcome = count(len(found), "divergence") if found else "no divergence"
+        skipped = {"never finished": result.missing, "rest on redacted content": result.redacted}
+        notes = "".join(f" {count(n, 'trial')} {why}." for why, n in skipped.items() if n)
+        say(f"Replayed {count(result.trials, 'trial')}{executions}: {outcome}.{notes}")
     raise typer.Exit(1 if found else 0)
 
 

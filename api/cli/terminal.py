@@ -13,7 +13,7 @@ from ledger.audit.tables import one_line as one_line
 from ledger.audit.tables import printable as printable
 
 if TYPE_CHECKING:
-    from ledger.api.use_cases.plan import Plan
+    from ledger.api.use_cases.drafting import Plan
     from ledger.audit.analysis.accounting import Account
 
 _FILES_LISTED = 12

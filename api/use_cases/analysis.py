@@ -1,10 +1,8 @@
 """The results of analyses, which show themselves as tables in a notebook and as text elsewhere."""
 
 from pathlib import Path
-from typing import Any
 
 from ledger.api import text
-from ledger.api.use_cases.base import as_dict
 from ledger.audit.analysis import summary
 from ledger.audit.analysis.power import PowerForecast
 from ledger.audit.analysis.stage import Analysis
@@ -17,10 +15,6 @@ class _Displayed:
 
     def sections(self) -> list[Table | Section]:
         raise NotImplementedError
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return what the command prints with `--json`."""
-        return as_dict(self)
 
     def __repr__(self) -> str:
         return text.render(self.sections()).strip("\n")

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 
 from ledger import Event, InputError, LedgerError
 from ledger.api.use_cases.base import Result, StrPath, StudyBase
-from ledger.api.use_cases.plan import Plan
+from ledger.api.use_cases.drafting import Plan
 
 if TYPE_CHECKING:
     from ledger.audit.analysis.timeline import Amendment
     from ledger.stages.freeze.authoring import Freeze
+    from ledger.stages.freeze.redaction import RedactionResult
 
 
 class StampResult(Result, frozen=True):
@@ -53,13 +54,6 @@ class ResolutionResult(FlagResult, frozen=True):
 class RevealResult(Recorded, frozen=True):
     stage: str
     files: list[str]
-
-
-class RedactionResult(Result, frozen=True):
-    event: int | None  # None if it had all been redacted before
-    places: list[str]
-    removed_files: list[str]  # copies in frozen/
-    bodies: list[int]  # events whose own bytes hold the text, which nothing can remove
 
 
 class Authoring(StudyBase):
@@ -143,7 +137,7 @@ class Authoring(StudyBase):
         text = containing.encode() if isinstance(containing, str) else containing
         if text is not None and len(text := text.strip()) < 4:
             raise InputError("--containing needs a text of at least 4 bytes")
-        return RedactionResult(**vars(redact(self.log, reason, blob, text)))
+        return redact(self.log, reason, blob, text)
 
     def restore(self, reason: str) -> Recorded:
         """Record that the study goes on from an older copy of its log."""

@@ -1,16 +1,15 @@
-"""Opening and starting a study, and what all results have in common."""
+"""Opening and starting a study."""
 
 from __future__ import annotations
 
 import os
 import weakref
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
-
-import msgspec
+from typing import TYPE_CHECKING, Self
 
 from ledger import InputError
 from ledger.runners.progress import Progress
+from ledger.stages.result import Result as Result
 from ledger.store import FILE_NAME
 
 if TYPE_CHECKING:
@@ -18,16 +17,6 @@ if TYPE_CHECKING:
     from ledger.stages.events.log import StudyLog
 
 StrPath = str | os.PathLike[str]
-
-
-class Result(msgspec.Struct, frozen=True):
-    def to_dict(self) -> dict[str, Any]:
-        """Return what the command prints with `--json`."""
-        return as_dict(self)
-
-
-def as_dict(result: object) -> dict[str, Any]:
-    return msgspec.json.decode(msgspec.json.encode(result), type=dict[str, Any])
 
 
 class Initialized(Result, frozen=True):

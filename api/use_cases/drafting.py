@@ -4,15 +4,52 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 
 from msgspec.structs import asdict
 
 from ledger.api.use_cases.base import Result, StrPath, StudyBase
-from ledger.api.use_cases.plan import Plan
 
 if TYPE_CHECKING:
     from ledger.api.use_cases.analysis import PowerResult
+    from ledger.stages.design.frozen import FrozenDesign
+
+
+class Plan(Result, frozen=True):
+    """What a design plans, as `check`, `freeze` and `amend` all report it."""
+
+    stage: str
+    trials: int
+    items: int
+    clusters: int
+    conditions: int
+    repeats: int
+    hypotheses: int
+    models: list[str]
+    files: list[str]
+    sealed_files: list[str]
+    components: list[str]
+
+    @classmethod
+    def of(cls, frozen: FrozenDesign, **rest: Any) -> Self:
+        """`rest` has the fields that a subclass adds."""
+        from ledger.stages.components import labels_of
+
+        design, files = frozen.design, frozen.manifest.files
+        return cls(
+            stage=frozen.stage,
+            trials=frozen.planned,
+            items=len(frozen.roster),
+            clusters=len({item.cluster for item in frozen.roster}),
+            conditions=len(frozen.conditions),
+            repeats=design.repeats,
+            hypotheses=len(design.hypotheses),
+            models=list(design.models),
+            files=sorted(map(frozen.name, files)),
+            sealed_files=sorted(frozen.name(path) for path in files if files[path].fingerprint),
+            components=labels_of(frozen.versions),
+            **rest,
+        )
 
 
 class CheckResult(Plan, frozen=True):
@@ -52,18 +89,12 @@ class Drafting(StudyBase):
         from ledger.runners.engine.runner import RunOptions
 
         options = RunOptions(progress=self.progress, sandbox=sandbox, image=image)
-        dry = dry_run.check(Path(design), self.log if self.path else None, options)
-        frozen = dry.proposal.frozen
-        problems = dry.problems + (dry_run.ping(frozen.design) if ping else [])
-        return CheckResult.of(
-            frozen,
-            ok=not problems,
-            calls=dry.preview.calls,
-            revisions=dry.preview.revisions,
-            prompts=dry.preview.prompts,
-            warnings=dry.warnings + too_few_clusters(frozen),
-            problems=problems,
-        )
+        proposal = dry_run.draft(Path(design), self.log if self.path else None)
+        preview, problems = dry_run.check(proposal, options)
+        problems += dry_run.ping(proposal.frozen.design) if ping else []
+        warnings = [*preview.warnings, *too_few_clusters(proposal.frozen)]
+        found = vars(preview) | {"warnings": warnings, "problems": problems}
+        return CheckResult.of(proposal.frozen, ok=not problems, **found)
 
     def power(
         self,

@@ -68,16 +68,10 @@ class Reading(StudyBase):
 
         history, stages = self.log.history(), []
         for name, stage in history.stages.items():
-            trials, design, amendments = (
-                account(stage),
-                stage.frozen.design,
-                len(stage.versions) - 1,
-            )
+            trials, design, amended = account(stage), stage.frozen.design, len(stage.versions) - 1
             state = "finished" if not trials.missing else "started" if stage.starts else "frozen"
-            kind = design.protocol.kind
-            stages.append(
-                StageStatus(name, design.title, kind, state, trials, amendments, stage.sealed)
-            )
+            about = name, design.title, design.protocol.kind
+            stages.append(StageStatus(*about, state, trials, amended, stage.sealed))
         flags = [flag.raised.record for flag in history.flags.values() if flag.resolved is None]
         return StudyStatus(stages, history.log.size, len(flags), sum(bool(f.mode) for f in flags))
 

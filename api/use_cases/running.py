@@ -13,7 +13,7 @@ from ledger.audit.analysis.accounting import StageAccount, account
 from ledger.blobs import to_text
 
 if TYPE_CHECKING:
-    from ledger.runners.engine.replay import Divergence
+    from ledger.runners.engine.replay import ReplayResult
     from ledger.runners.engine.runner import Runner, RunOptions
     from ledger.stages.design.frozen import FrozenDesign
 
@@ -28,16 +28,6 @@ class RunResult(Result, frozen=True):
     stage: str
     trials: StageAccount
     first_failure: FailedTrial | None
-
-
-class ReplayResult(Result, frozen=True):
-    ok: bool
-    stage: str
-    trials: int
-    missing: int
-    redacted: int  # trials that could not be replayed for that reason
-    executions: int
-    divergences: list[Divergence]
 
 
 class ImportResult(Result, frozen=True):
@@ -70,14 +60,7 @@ class Running(Authoring):
 
         if scheduler and executor == "local":
             raise InputError("--scheduler is Dask's; leave it out with --executor local")
-        options = RunOptions(
-            workers,
-            self.progress,
-            keep_going=keep_going,
-            sandbox=sandbox,
-            image=image,
-            scheduler=scheduler,
-        )
+        options = RunOptions(workers, self.progress, sandbox, image, scheduler, keep_going)
         on_cluster = scheduler or executor == "dask"
         try:
             run_stage(self.log, stage, options, _cluster_runner() if on_cluster else runner_for)
@@ -88,7 +71,6 @@ class Running(Authoring):
 
     def run_so_far(self, stage: str) -> RunResult:
         """Return what `run` returns, as things stand, without running anything."""
-
         state, failure = self.log.history().stage(stage), None
         for name, outcome in state.outcomes.items():
             if "error" in outcome.blobs and name in state.frozen.trials:
@@ -113,9 +95,8 @@ class Running(Authoring):
         from ledger.runners.engine.replay import replay
         from ledger.runners.engine.runner import RunOptions
 
-        options = RunOptions(workers, self.progress, trust, sandbox=sandbox, image=image)
-        found = replay(self.log, stage, options)
-        return ReplayResult(not found.divergences, **vars(found))
+        options = RunOptions(workers, self.progress, sandbox, image, trust=trust)
+        return replay(self.log, stage, options)
 
     def import_results(
         self,

@@ -61,7 +61,7 @@ class FrozenHypothesis:
 
     @cached_property
     def trials(self) -> list[Trial]:
-        """Those of its own stage. A baseline's are disclosed, and do not count against it."""
+        """Its trials in its own stage, without those of a baseline stage."""
         sides = (side for side in (self.treatment, self.control) if side.stage is self.stage)
         return [trial for side in sides for trial in side.trials]
 
@@ -90,12 +90,12 @@ class FrozenHypothesis:
         return any(starts[trial.id][0] < seq for trial in self.trials if trial.id in starts)
 
     def _failure_rule(self) -> Json:
-        """Values for other metrics are no part of it: a new hypothesis may have to add one."""
+        """Return the rule for failed trials, as far as it concerns this hypothesis's metrics."""
         rule = self.version.frozen.design.analysis.failed
         return rule if isinstance(rule, str) else {m: rule[m] for m in self.hypothesis.metrics}
 
     def _exclusions(self) -> Json:
-        """What the rules do to its items, however they are worded and ordered."""
+        """Return what the exclusions do to its items, however they are worded and ordered."""
         items = {trial.item.id: trial.item for trial in self.trials}.values()
         return {
             (item.id, bounds and (bounds.metric, bounds.at_least, bounds.at_most))
@@ -107,23 +107,19 @@ class FrozenHypothesis:
 
 
 def reported_hypotheses(history: History, stage: Stage) -> list[FrozenHypothesis]:
-    """The current hypotheses in the design's order, then those that were replaced too late."""
+    """Return the current hypotheses in order, and then those that were replaced too late."""
     current: dict[str, FrozenHypothesis] = {}
     replaced: list[FrozenHypothesis] = []
     for version in stage.versions:
         previous, current = current, {}
         for hypothesis in version.frozen.design.hypotheses:
-            new, old = (
-                FrozenHypothesis.of(history, stage, version, hypothesis),
-                previous.get(hypothesis.id),
-            )
+            new = FrozenHypothesis.of(history, stage, version, hypothesis)
+            old = previous.get(hypothesis.id)
             if old and old.terms == new.terms:
                 current[hypothesis.id] = replace(new, late=old.late, since=old.since)
                 del previous[hypothesis.id]
-            elif late := _why_late(new, old, replaced):
-                current[hypothesis.id] = replace(new, late=late)
             else:
-                current[hypothesis.id] = new
+                current[hypothesis.id] = replace(new, late=_why_late(new, old, replaced))
         replaced += _kept(list(previous.values()), current, replaced, version)
     return [*current.values(), *replaced]
 
@@ -162,7 +158,7 @@ def _kept(
     replaced: list[FrozenHypothesis],
     version: Version,
 ) -> Iterator[FrozenHypothesis]:
-    """Once any of a family's trials has started it cannot shrink, which would ease Holm."""
+    """Yield the dropped hypotheses that stay in their family, since its trials had started."""
     everyone = [*gone, *current.values(), *replaced]
     begun = {claim.hypothesis.family for claim in everyone if claim.started_before(version.seq)}
     for claim in gone:
@@ -172,7 +168,7 @@ def _kept(
 
 
 def repeated_stage(history: History, claim: FrozenHypothesis) -> str | None:
-    """Another stage that ran some of the same trials, and planned or ran them first."""
+    """Return another stage that ran some of the same trials, and planned or ran them first."""
     stage, frozen = claim.stage, claim.version.frozen
     exempt = {stage.name, *claim.hypothesis.baselines}
     others = [
@@ -197,7 +193,7 @@ def repeated_stage(history: History, claim: FrozenHypothesis) -> str | None:
 
 
 def _firsts(stage: Stage) -> tuple[dict[str, int], dict[str, int]]:
-    """By fingerprint, the events at which a stage first planned and first started such a trial."""
+    """Return the events that first planned, and first started, each trial's fingerprint."""
     planned: dict[str, int] = {}
     started: dict[str, int] = {}
     seen: set[str] = set()
@@ -214,7 +210,7 @@ def _firsts(stage: Stage) -> tuple[dict[str, int], dict[str, int]]:
 
 
 def predates_its_plan(claim: FrozenHypothesis) -> str | None:
-    """The earliest time that an imported result gives for itself, if it is before the freeze."""
+    """Return the earliest date of an imported result, if that is before the freeze."""
     outcomes = (claim.stage.outcomes.get(trial.id) for trial in claim.trials)
     times = [outcome.record.source_time for outcome in outcomes if outcome]
     earliest = min(filter(None, times), key=datetime.fromisoformat, default=None)

@@ -22,6 +22,7 @@ from ledger.stages.design.items import matches
 from ledger.stages.design.manifest import RosterEntry
 from ledger.stages.design.schema import Design, in_arm
 from ledger.stages.events.history import History
+from ledger.stages.result import Result
 
 _FEW_PILOT_CLUSTERS = 20
 
@@ -67,7 +68,7 @@ class HypothesisPower(Struct, frozen=True, kw_only=True):
     detectable_effect: float | None  # None if no effect reaches the target
 
 
-class PowerForecast(Struct, frozen=True):
+class PowerForecast(Result, frozen=True):
     stage: str
     target_power: float
     simulations: int
@@ -78,18 +79,10 @@ class PowerForecast(Struct, frozen=True):
 
     def table(self) -> Table:
         columns = ["Hypothesis", "Direction", "Clusters", "Level", "Effect", "Power"]
-        rows: list[list[Cell]] = [
-            [
-                h.id,
-                h.direction,
-                h.clusters,
-                _short(h.level),
-                _short(h.effect),
-                h.power,
-                _short(h.detectable_effect),
-            ]
-            for h in self.hypotheses
-        ]
+        rows: list[list[Cell]] = []
+        for h in self.hypotheses:
+            level, effect, detectable = map(_short, (h.level, h.effect, h.detectable_effect))
+            rows.append([h.id, h.direction, h.clusters, level, effect, h.power, detectable])
         note = (
             f"Effects are treatment minus control. Each figure is from {self.simulations:,} "
             f"simulated studies, so a power's standard error is at most "
@@ -115,10 +108,8 @@ def forecast(
         world: Scenario
         if asked.rate is not None:
             trials = [_trials_per_item(frozen, arm, history) for arm in (h.treatment, h.control)]
-            sd, world = (
-                None,
-                RateScenario(sizes, trials, asked.rate, asked.correlation or 0.0, sign),
-            )
+            sd = None
+            world = RateScenario(sizes, trials, asked.rate, asked.correlation or 0.0, sign)
         elif asked.pilot is not None:
             assert history is not None
             seen = pilot_differences(history, asked.pilot, h)

@@ -22,7 +22,7 @@ _Box = tuple[frozenset[str], ...]  # some items, some repeats, and some levels o
 
 
 def of_trials(stage: Stage, trials: Iterable[str]) -> list[TrialSelection]:
-    """Exactly the trials with these ids, each in one of a few selections."""
+    """Return a few selections that together hold exactly the trials with these ids."""
     left, found = set(trials), []
     for version in reversed(stage.versions):
         if not left:
@@ -35,12 +35,12 @@ def of_trials(stage: Stage, trials: Iterable[str]) -> list[TrialSelection]:
 
 
 def of_condition(condition: Condition) -> list[TrialSelection]:
-    """All that the analysed stage plans in it."""
+    """Select all of the analysed stage's trials in one condition."""
     return [TrialSelection(levels=_levels(condition))]
 
 
 def of_result(stage: Stage, result: HypothesisResult) -> dict[str, list[TrialSelection]]:
-    """The planned trials of each arm, with those that failed, are missing or are excluded."""
+    """Select each arm's planned trials, including the failed, missing and excluded ones."""
     frozen = stage.versions[result.version - 1].frozen
     if isinstance(result, Contrast):
         kept = selected_items(frozen, result.where)
@@ -51,12 +51,8 @@ def of_result(stage: Stage, result: HypothesisResult) -> dict[str, list[TrialSel
 
     def side(arm: Arm) -> list[TrialSelection]:
         if STAGE in arm:  # which may have items that this stage lacks
-            name = str(arm[STAGE])
-            return [
-                TrialSelection(
-                    name, _levels(arm), sorted(kept), None, frozen.manifest.baselines[name]
-                )
-            ]
+            manifest = frozen.manifest.baselines[name := str(arm[STAGE])]
+            return [TrialSelection(name, _levels(arm), sorted(kept), None, manifest)]
         items = sorted(kept) if len(kept) < len(frozen.roster) else None
         return [TrialSelection(stage.name, _levels(arm), items, None, _manifest(stage, frozen))]
 
@@ -87,7 +83,7 @@ def cluster_rows(history: History, stage: Stage, result: HypothesisResult) -> Ta
 
 
 def side_of(history: History, analysed: Stage, selection: TrialSelection) -> ArmTrials:
-    """The selected trials, with the stage that has their outcomes."""
+    """Return the selected trials, with the stage that has their outcomes."""
     stage = history.stage(selection.stage) if selection.stage else analysed
     version = _version(stage, selection.manifest)
     items = None if selection.items is None else set(selection.items)
@@ -120,7 +116,7 @@ def _levels(arm: Arm) -> dict[str, list[str]]:
 
 
 def _cover(stage: Stage, frozen: FrozenDesign, trials: Iterable[Trial]) -> list[TrialSelection]:
-    """Boxes that agree on all axes but one are joined, an axis at a time."""
+    """Describe trials as few selections, by joining those that differ on only one axis."""
     factors = frozen.design.factors
     cells = defaultdict(set)
     for trial in trials:
@@ -134,17 +130,12 @@ def _cover(stage: Stage, frozen: FrozenDesign, trials: Iterable[Trial]) -> list[
         for box in boxes:
             joined[box[:axis] + box[axis + 1 :]] |= box[axis]
         boxes = [(*rest[:axis], values, *rest[axis:]) for rest, values in joined.items()]
-    return [
-        TrialSelection(
-            stage.name,
-            {
-                f: some
-                for f, some in zip(factors, chosen, strict=True)
-                if len(some) < len(factors[f])
-            },
-            items if len(items) < len(frozen.roster) else None,
-            sorted(map(int, repeats)) if len(repeats) < frozen.design.repeats else None,
-            _manifest(stage, frozen),
-        )
-        for items, repeats, *chosen in sorted([sorted(axis) for axis in box] for box in boxes)
-    ]
+    selections = []
+    for items, repeats, *chosen in sorted([sorted(axis) for axis in box] for box in boxes):
+        axes = zip(factors, chosen, strict=True)
+        narrowed = {factor: some for factor, some in axes if len(some) < len(factors[factor])}
+        listed = items if len(items) < len(frozen.roster) else None
+        numbers = sorted(map(int, repeats)) if len(repeats) < frozen.design.repeats else None
+        manifest = _manifest(stage, frozen)
+        selections.append(TrialSelection(stage.name, narrowed, listed, numbers, manifest))
+    return selections

@@ -20,6 +20,7 @@ from ledger.stages.components import labels_of, require_available
 from ledger.stages.design.schema import Condition, describe
 from ledger.stages.events.environment import differences
 from ledger.stages.events.history import History, Stage
+from ledger.stages.result import Result
 
 _MOST_METRICS_SHOWN = 12
 
@@ -33,7 +34,7 @@ class Mean(Struct, frozen=True):
     excluded: int  # trials, by the frozen rules
 
 
-class Analysis(Struct, frozen=True):
+class Analysis(Result, frozen=True):
     stage: str
     title: str
     protocol: str

@@ -37,15 +37,13 @@ def accounting_table(analysis: Analysis) -> Table:
         for condition, a in [*accounts, *([({}, total)] if len(accounts) > 1 else [])]
     ]
     causes = ", ".join(f"{amount:,} {cause}" for cause, amount in total.causes.items())
-    notes = [
-        f"Failures: {causes}." if causes else "",
-        f"{count(total.restarted, 'trial')} restarted after an interruption."
-        * bool(total.restarted),
-        f"{count(total.superseded, 'finished trial')} superseded by amendment."
-        * bool(total.superseded),
-    ]
+    notes = [f"Failures: {causes}."] if causes else []
+    if total.restarted:
+        notes.append(f"{count(total.restarted, 'trial')} restarted after an interruption.")
+    if total.superseded:
+        notes.append(f"{count(total.superseded, 'finished trial')} superseded by amendment.")
     columns = ["Condition", "Planned", "Completed", "Failed", "Missing"]
-    return Table.of("trials", "Trials", columns, rows, " ".join(filter(None, notes)))
+    return Table.of("trials", "Trials", columns, rows, " ".join(notes))
 
 
 def models_table(analysis: Analysis) -> Table:
@@ -64,19 +62,14 @@ def models_table(analysis: Analysis) -> Table:
 
 def departures(analysis: Analysis) -> list[str]:
     """Return a sentence for each amendment and deviation, in the order in which they came."""
-    lines = {
-        a.event: f"Amendment {number}, {a.timing} ({a.known}), changed {', '.join(a.changed)}"
-        + (
-            f"; it kept {a.kept:,} and superseded {a.superseded:,}"
-            if a.kept or a.superseded
-            else ""
-        )
-        + f". Reason: {a.reason}"
-        for number, a in enumerate(analysis.amendments, 1)
-    }
-    lines |= {
-        d.event: f"Deviation, {d.timing} ({d.known}): {d.reason}" for d in analysis.deviations
-    }
+    lines = {}
+    for nth, a in enumerate(analysis.amendments, 1):
+        what = f"Amendment {nth}, {a.timing} ({a.known}), changed {', '.join(a.changed)}"
+        if a.kept or a.superseded:
+            what += f"; it kept {a.kept:,} and superseded {a.superseded:,}"
+        lines[a.event] = f"{what}. Reason: {a.reason}"
+    for d in analysis.deviations:
+        lines[d.event] = f"Deviation, {d.timing} ({d.known}): {d.reason}"
     return [lines[event] for event in sorted(lines)]
 
 
@@ -103,11 +96,8 @@ def exploratory_table(contrasts: list[Contrast]) -> Table:
 
 
 def _standing(contrast: Contrast) -> str:
-    labels = {
-        "incomplete": contrast.incomplete_because,
-        "imported": contrast.evidence == "imported",
-    }
-    return ", ".join(["exploratory", *(label for label, applies in labels.items() if applies)])
+    labels = ["incomplete"] * bool(contrast.incomplete_because)
+    return ", ".join(["exploratory", *labels, *["imported"] * (contrast.evidence == "imported")])
 
 
 def verdict(result: HypothesisResult) -> str:

@@ -7,6 +7,7 @@ from itertools import takewhile
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from ledger import Checkpoint
 from ledger.audit.tables import count
@@ -28,7 +29,7 @@ class StageProgress:
 
     @classmethod
     def at(cls, stage: Stage, seq: int) -> "StageProgress":
-        """A stage's starts and outcomes stand in the log's order."""
+        """Count up to event `seq`. A stage keeps its starts and outcomes in the log's order."""
         frozen = stage.version_at(seq).frozen
         finished = takewhile(lambda outcome: outcome.seq < seq, stage.outcomes.values())
         return cls(
@@ -68,8 +69,8 @@ class TimelineEntry(Struct, frozen=True):
 
 def timing(stage: Stage, seq: int) -> Timing:
     """Once any version of the stage has had all its results, everything later is after them."""
-    timeline_entries = [seq, *(version.seq for version in stage.versions[1:] if version.seq < seq)]
-    known = [StageProgress.at(stage, moment) for moment in timeline_entries]
+    moments = [seq, *(version.seq for version in stage.versions[1:] if version.seq < seq)]
+    known = [StageProgress.at(stage, moment) for moment in moments]
     if any(then.finished == then.planned for then in known):
         return "after the results"
     return "during the trials" if known[0].started else "before any trial"
@@ -79,36 +80,26 @@ def amendments(stage: Stage) -> list[Amendment]:
     found = []
     for old, new in zip(stage.versions, stage.versions[1:], strict=False):
         finished = {name for name, event in stage.outcomes.items() if event.seq < new.seq}
-        found.append(
-            Amendment(
-                new.seq,
-                new.event.time,
-                new.reason or "",
-                timing(stage, new.seq),
-                str(StageProgress.at(stage, new.seq)),
-                [change.name for change in changes(old.frozen, new.frozen)],
-                len(finished & new.frozen.trials.keys()),
-                len(finished & old.frozen.trials.keys() - new.frozen.trials.keys()),
-            )
-        )
+        departure = asdict(_departure(stage, new.event, new.reason or ""))
+        changed = [change.name for change in changes(old.frozen, new.frozen)]
+        kept = finished & new.frozen.trials.keys()
+        superseded = finished & old.frozen.trials.keys() - kept
+        counts = {"kept": len(kept), "superseded": len(superseded)}
+        found.append(Amendment(**departure | counts, changed=changed))
     return found
 
 
 def deviations(stage: Stage) -> list[Departure]:
-    return [
-        Departure(
-            e.seq,
-            e.time,
-            e.record.reason,
-            timing(stage, e.seq),
-            str(StageProgress.at(stage, e.seq)),
-        )
-        for e in stage.deviations
-    ]
+    return [_departure(stage, event, event.record.reason) for event in stage.deviations]
+
+
+def _departure(stage: Stage, event: Logged[Record], reason: str) -> Departure:
+    known = str(StageProgress.at(stage, event.seq))
+    return Departure(event.seq, event.time, reason, timing(stage, event.seq), known)
 
 
 def timeline_entries(history: History, stage: Stage) -> list[TimelineEntry]:
-    """What happened to a stage, and to the log that holds it, in the log's order."""
+    """Return what happened to a stage, and to the log that holds it, in the log's order."""
     choices: list[tuple[Logged[Record], str]] = []
     for version in stage.versions:
         what = f"Amendment {version.number - 1}" if version.number > 1 else "Frozen"

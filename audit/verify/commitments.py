@@ -12,7 +12,7 @@ from ledger.stages.inputs.text import read_bytes
 
 
 def check_folder(history: History, study: Path, checklist: Checklist) -> None:
-    """A file that differs is a problem. One that is absent is only evidence that was not there."""
+    """Compare frozen/ with the log. A file that differs is a problem; an absent one is noted."""
     root, matching = study / commitments.FOLDER, 0
     versions = {
         root / commitments.folder_of(version): version
@@ -20,12 +20,9 @@ def check_folder(history: History, study: Path, checklist: Checklist) -> None:
         for version in stage.versions
     }
     for path in commitments.checkpoints(root):
-        version = versions.get(path.parent)
-        if fault := _fault(history, path, version.seq if version else None):
-            place = path.relative_to(study)
-            checklist.problems.append(
-                Problem(version.seq if version else None, f"{place}: {fault}")
-            )
+        seq = versions[path.parent].seq if path.parent in versions else None
+        if fault := _fault(history, path, seq):
+            checklist.problems.append(Problem(seq, f"{path.relative_to(study)}: {fault}"))
     for folder, version in versions.items():
         refs = commitments.contents(version)
         absent = [name for name in (*refs, commitments.CHECKPOINT) if not (folder / name).is_file()]

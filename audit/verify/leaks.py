@@ -30,7 +30,7 @@ _PLACES_SHOWN = 3
 
 
 def exposures(history: History, private: Mapping[str, bytes]) -> list[str]:
-    """Where such things are. `private` has further values to look for, by what they are."""
+    """Say where the log holds credentials, home folders, or any of the `private` values."""
     patterns = _PATTERNS | {
         what: (re.compile(b"|".join(map(re.escape, spellings(value)))), list(spellings(value)))
         for what, value in private.items()

@@ -17,10 +17,8 @@ def recorded_reply(history: History, frozen: FrozenDesign, seq: int, model: str)
     event = history.event(seq)
     if not isinstance(said := event.record, ModelReplied) or said.model != model:
         raise ValueError(f"event {seq}, on which it rests, is no reply of {model}")
-    body, then = (
-        frozen.read(event.blobs["reply"]),
-        history.stages[said.stage].version_at(seq).frozen,
-    )
+    body = frozen.read(event.blobs["reply"])
+    then = history.stages[said.stage].version_at(seq).frozen
     label = labels_of(then.versions, then.design.models[model].api)[0]
     try:
         reply = then.dialect(model).decode(body)

@@ -42,11 +42,8 @@ class Verifier:
     """Verifies a growing log, at the cost of its new events. Once it has raised, make another."""
 
     def __init__(self, log: VerifiedLog, folder: Path | None, anchors: TrustAnchors | None) -> None:
-        self._checker, self._folder, self._anchors = (
-            ProtocolChecker(log),
-            folder,
-            anchors or TrustAnchors(),
-        )
+        self._checker = ProtocolChecker(log)
+        self._folder, self._anchors = folder, anchors or TrustAnchors()
         self._readable: object = None
         self._rechecks: dict[str, tuple[int, Recheck]] = {}  # with how many outcomes each covers
         self._observed = 0, Recheck()

@@ -2,7 +2,7 @@
 
 import secrets
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -17,14 +17,6 @@ from ledger.stages.models.dialects import DIALECTS
 from ledger.stages.models.messages import Request
 
 
-@dataclass(frozen=True)
-class DryRun:
-    proposal: Proposal
-    preview: Preview
-    problems: list[str]
-    warnings: list[str]
-
-
 def draft(design: Path, log: StudyLog | None) -> Proposal:
     """Return what a freeze would store. It needs a study only if it names earlier stages."""
     history = log.history() if log else None
@@ -34,8 +26,8 @@ def draft(design: Path, log: StudyLog | None) -> Proposal:
     )
 
 
-def check(design: Path, log: StudyLog | None, options: RunOptions) -> DryRun:
-    proposal = draft(design, log)
+def check(proposal: Proposal, options: RunOptions) -> tuple[Preview, list[str]]:
+    """Return what running the design would do, and what is wrong with it."""
     with closing(runner_for(proposal.frozen, options)) as runner:
         preview, problems = runner.preview(), runner.check()
     warnings, plan = [*proposal.notes, *preview.warnings], proposal.frozen.design
@@ -46,7 +38,7 @@ def check(design: Path, log: StudyLog | None, options: RunOptions) -> DryRun:
             Client(name, plan.models[name]).close()
         except InputError as error:
             warnings.append(f"To run, {error}.")
-    return DryRun(proposal, preview, problems, warnings)
+    return replace(preview, warnings=warnings), problems
 
 
 def ping(design: Design) -> list[str]:

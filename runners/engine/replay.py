@@ -20,6 +20,7 @@ from ledger.stages.events.history import History, Stage
 from ledger.stages.events.log import StudyLog
 from ledger.stages.events.records import REDACTED, Executed, TrialFinished
 from ledger.stages.freeze.authoring import unseal
+from ledger.stages.result import Result
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,8 @@ class Divergence:
     replayed: str
 
 
-@dataclass(frozen=True)
-class Replay:
+class ReplayResult(Result, frozen=True):
+    ok: bool
     stage: str
     trials: int
     missing: int
@@ -41,7 +42,7 @@ class Replay:
     divergences: list[Divergence]
 
 
-def replay(log: StudyLog, name: str, options: RunOptions) -> Replay:
+def replay(log: StudyLog, name: str, options: RunOptions) -> ReplayResult:
     history = log.history()
     stage = history.stage(name)
     require_runnable(stage)
@@ -49,19 +50,19 @@ def replay(log: StudyLog, name: str, options: RunOptions) -> Replay:
     options = replace(options, untrusted=not log.is_ours())
     report_changed_software(stage, options)
     trials = [trial for trial in stage.frozen.trials.values() if trial.id in stage.outcomes]
+    completed = {trial for trial, outcome in stage.outcomes.items() if not outcome.record.cause}
     if not trials:
         raise CheckError(f"stage {name} has no finished trial to replay")
     with (
         closing(runner_for(stage.frozen, options)) as runner,
         closing(_ComparingJournal(history, stage)) as journal,
     ):
-        runner.resources.caller.completed = {
-            n for n, o in stage.outcomes.items() if not o.record.cause
-        }
+        runner.resources.caller.completed = completed
         run_trials(runner, journal, trials, f"Replaying {name}")
     found = sorted(journal.divergences, key=lambda divergence: (divergence.seq, divergence.what))
-    replayed, missing = len(trials) - journal.redacted, len(stage.remaining())
-    return Replay(name, replayed, missing, journal.redacted, journal.executions, found)
+    redacted = journal.redacted
+    counts = len(trials) - redacted, len(stage.remaining()), redacted, journal.executions
+    return ReplayResult(not found, name, *counts, found)
 
 
 class _ComparingJournal(Journal):

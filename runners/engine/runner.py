@@ -37,12 +37,12 @@ class RunOptions:
 
     workers: int | None = None
     progress: Progress = field(default_factory=Progress)
-    trust: bool = False  # run code that came from someone else, with no isolation
-    keep_going: bool = False  # take every call that gets no reply for its trial's own failure
     sandbox: str | None = None
     image: str | None = None  # for Docker
-    untrusted: bool = False  # the code came from a model, or from someone else
     scheduler: str | None = None  # Dask's; by default a cluster is started on this machine
+    keep_going: bool = False  # take every call that gets no reply for its trial's own failure
+    trust: bool = False  # run code that came from someone else, with no isolation
+    untrusted: bool = False  # the code came from a model, or from someone else
 
     def for_a_models_code(self, what: str) -> "RunOptions":
         """Return these options for code that a model wrote, which `what` names in an error."""

@@ -19,15 +19,12 @@ class Change:
 
 def changes(old: FrozenDesign, new: FrozenDesign) -> list[Change]:
     before, after = _contents(old), _contents(new)
-    found = [
-        Change(
-            name,
-            "added" if name not in before else "removed" if name not in after else "changed",
-            _diff(name, _text(old, before.get(name)), _text(new, after.get(name))),
-        )
-        for name in before | after
-        if before.get(name) != after.get(name)
-    ]
+    found = []
+    for name in before | after:
+        if before.get(name) != after.get(name):
+            how = "added" if name not in before else "removed" if name not in after else "changed"
+            texts = _text(old, before.get(name)), _text(new, after.get(name))
+            found.append(Change(name, how, _diff(name, *texts)))
     if not found and old.ref != new.ref:
         found.append(Change("the way that the files are read or used", "changed", ""))
     return found

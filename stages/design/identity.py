@@ -21,7 +21,7 @@ def canonical(value: Json) -> bytes:
 
 
 def address(value: Json) -> str:
-    """128 bits, in hex. Names trials and effects, whose content the log also holds in full."""
+    """Return the 128-bit hash, in hex, that names a trial or an effect."""
     return sha256(canonical(value)).hexdigest()[:32]
 
 

@@ -18,19 +18,15 @@ def broken_invariants(design: Design) -> Iterator[str]:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]*", design.stage):
         yield "its stage's name cannot name a folder"
     levels = {factor: list(map(text_of, some)) for factor, some in design.factors.items()}
-    if (
-        design.repeats < 1
-        or STAGE in levels
-        or not all(s and _distinct(s) for s in levels.values())
-    ):
+    has_levels = all(some and _distinct(some) for some in levels.values())
+    if design.repeats < 1 or STAGE in levels or not has_levels:
         yield "its conditions and repeats do not make a plan"
         return
     design.trials_for(1)  # too many conditions are refused before any are crossed
     protocol = design.protocol
     called = {*design.helpers, *design.factors.get(MODEL, ())} - {*protocol.SCRIPTED}
-    if (
-        design.models or protocol.SCRIPTED or design.helpers
-    ) and not called <= design.models.keys():
+    uses_models = design.models or protocol.SCRIPTED or design.helpers
+    if uses_models and not called <= design.models.keys():
         yield "it calls a model that it does not describe"
     if protocol.CALLS_MODELS == "always" and not (design.models and MODEL in levels):
         yield "it has no model to call"

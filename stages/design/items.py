@@ -67,13 +67,13 @@ def read_items(table: Items, source: DesignFolder) -> list[Item]:
 
 
 def refuse_item_keys(table: Items, source: DesignFolder) -> None:
-    """For a protocol whose items are task files."""
+    """Refuse the keys of `[items]` that make no sense where the items are task files."""
     for key in table.model_fields_set - {"where"}:
         raise source.error(f"items.{key}", "the items of this protocol are its tasks")
 
 
 def distinct_tasks(items: Iterable[Item], source: DesignFolder) -> list[Item]:
-    """Each is named after its file, which is the first of its `files`."""
+    """Return the tasks, unless two of their files have the same name."""
     found: dict[str, Item] = {}
     for item in items:
         if (other := found.setdefault(item.id, item)) is not item:
@@ -83,9 +83,9 @@ def distinct_tasks(items: Iterable[Item], source: DesignFolder) -> list[Item]:
 
 
 def _clusters_alike(items: Iterable[Item], places: Mapping[str, str]) -> list[str]:
-    """A cluster spelled in two ways would count as two, and overstate the evidence.
+    """Look for a cluster that is spelled in two ways, which would overstate the evidence.
 
-    Names that differ in case may be meant, so they get a warning. Those that look the same cannot.
+    Return a warning for names that differ in case. Refuse different names that look the same.
     """
     first: dict[str, str] = {}
     for item in items:

@@ -55,7 +55,7 @@ CallEvent = ModelRequested | ModelReplied | ModelFailed
 def call_key(
     model: Model, request: Ref, item: str, condition: dict[str, Scalar], repeat: int, nth: int
 ) -> str:
-    """`nth` counts the same request within one trial, from 0.
+    """Return a call's key. `nth` counts the same request within one trial, from 0.
 
     The key does not hold the trial's id. So a trial that an amendment supersedes, say for a new
     scorer, hands its replies on: they are neither paid for nor rolled a second time.
@@ -109,7 +109,7 @@ class Calls:
                 self.failed_trials.add(record.trial)
 
     def why_not(self, budget: Budget) -> str | None:
-        """Why the budget allows no further request, if it does not."""
+        """Return why the budget allows no further request, or None if it allows one."""
         used = self.usage.values()
         if budget.calls is not None and sum(usage.requests for usage in used) >= budget.calls:
             return f"the frozen budget of {budget.calls:,} calls is spent"

@@ -99,8 +99,7 @@ def freeze(log: StudyLog, path: Path) -> Freeze:
             _refuse_foreign_commitment(log, name)
             refuse_redacted(history, path, proposal.blobs)
             fields = proposal.frozen.planned, place_in_study(log, path), environment.current()
-            record = records.StageFrozen(name, *fields)
-            transaction.add(Draft.of(record, proposal.blobs))
+            transaction.add(Draft.of(records.StageFrozen(name, *fields), proposal.blobs))
         elif stage.frozen.ref != proposal.frozen.ref:
             raise InputError(
                 f"{path}: stage {name!r} is frozen, and this differs from it:\n"

@@ -1,5 +1,6 @@
 """The `frozen/` folder: small text files, meant for git, that commit to each freeze."""
 
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from ledger import Checkpoint, InputError, UnreadableError, files
@@ -17,7 +18,7 @@ def folder_of(version: Version) -> PurePosixPath:
 
 
 def contents(version: Version) -> dict[str, Ref]:
-    """The files of a version's folder, beside its checkpoint."""
+    """Return the files of a version's folder, other than its checkpoint."""
     frozen = version.frozen
     refs = {"manifest.json": frozen.ref, "design.toml": frozen.manifest.design}
     if (plan := frozen.design.plan) and frozen.prose and not is_sealed(frozen.prose):
@@ -26,13 +27,13 @@ def contents(version: Version) -> dict[str, Ref]:
 
 
 def checkpoints(root: Path) -> list[Path]:
-    """Every checkpoint below `root`, but for those that a recorded restore set aside."""
+    """Return every checkpoint below `root`, but for those that a recorded restore set aside."""
     found = (*root.glob(f"*/{CHECKPOINT}"), *root.glob(f"*/amendment-*/{CHECKPOINT}"))
     return sorted(path for path in found if not path.relative_to(root).parts[0].startswith("."))
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
-    """Mail and editors change line endings, and the signed text has only one kind."""
+    """Read a checkpoint's file, whose line endings mail or an editor may have changed."""
     text = decode(str(path), read_bytes(path))
     try:
         return Checkpoint.parse(text.strip() + "\n")
@@ -47,10 +48,8 @@ def write(root: Path, version: Version, checkpoint: Checkpoint) -> None:
     # Git must not convert line endings: these files are compared byte for byte.
     wanted = {root / ".gitattributes": b"* -text\n"}
     for name, ref in contents(version).items():
-        try:
+        with suppress(UnreadableError):
             wanted[folder / name] = version.frozen.read(ref)
-        except UnreadableError:
-            continue
     wanted[folder / CHECKPOINT] = checkpoint.note.encode()
     for path, content in wanted.items():
         if not path.exists():

@@ -127,7 +127,7 @@ def propose(path: Path, history: History | None, sealer: Sealer, *, dry: bool = 
 
 
 def results_of(stage: Stage) -> bytes:
-    """A finished stage's outcomes, as a later freeze commits to them."""
+    """Encode a finished stage's outcomes, for a later freeze to commit to."""
     rows = []
     for name, trial in stage.frozen.trials.items():
         outcome = stage.outcomes[name].record
@@ -137,7 +137,7 @@ def results_of(stage: Stage) -> bytes:
 
 
 def swapped_models(design: Design, stages: Mapping[str, Stage]) -> Iterator[str]:
-    """What an earlier stage showed of a model says nothing of another that took its label."""
+    """Yield a fault for each label that named another model in a stage that is built on."""
     for name in set(design.protocol.earlier_stages()) & stages.keys():
         earlier = stages[name].frozen.design.models
         for label in sorted(design.models.keys() & earlier.keys()):
@@ -166,7 +166,7 @@ def _gather(design: Design, source: DesignFolder) -> list[Item]:
 
 
 def _selected(source: DesignFolder, key: str, where: Where, items: list[Item]) -> list[Item]:
-    """The items that a filter keeps. A column or value that no item has is surely a slip."""
+    """Return the items that a filter keeps. Refuse a column or value that no item has."""
     for column, wanted in where.items():
         columns = {name for item in items for name in item.fields}
         if fold(column) not in map(fold, columns):

@@ -2,7 +2,6 @@
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from ledger import InputError, UnreadableError
@@ -13,10 +12,10 @@ from ledger.stages.events.log import StudyLog
 from ledger.stages.freeze import commitments
 from ledger.stages.freeze.authoring import required_text
 from ledger.stages.freeze.proposal import seal_label
+from ledger.stages.result import Result
 
 
-@dataclass(frozen=True)
-class Redaction:
+class RedactionResult(Result, frozen=True):
     event: int | None  # None if it had all been redacted before
     places: list[str]
     removed_files: list[str]  # copies in frozen/
@@ -24,15 +23,14 @@ class Redaction:
 
 
 def spellings(text: bytes) -> set[bytes]:
-    """`text` as it is, and as JSON escapes it: items, details and observations are kept as JSON,
-    and what a program printed into one may have been JSON already."""
+    """Return `text` plain, and escaped once and twice: stored JSON may quote a program's JSON."""
     found = {to_text(text)}
     for _ in range(2):
         found |= {json.dumps(s, ensure_ascii=only)[1:-1] for s in found for only in (True, False)}
     return {text, *map(to_bytes, found)}
 
 
-def redact(log: StudyLog, reason: str, target: str | None, text: bytes | None) -> Redaction:
+def redact(log: StudyLog, reason: str, target: str | None, text: bytes | None) -> RedactionResult:
     """Remove the blobs that `target` names (SEQ, SEQ:NAME or a digest), or that hold `text`."""
     reason = required_text(reason, "--reason")
     if text is not None and text in reason.encode("utf-8", "replace"):
@@ -55,11 +53,11 @@ def redact(log: StudyLog, reason: str, target: str | None, text: bytes | None) -
         event = None
         log.writer.scrub()  # an earlier attempt may have been cut short
     removed = _remove_copies(log, history, {*places, *history.log.redacted})
-    return Redaction(event, list(places.values()), removed, bodies)
+    return RedactionResult(event, list(places.values()), removed, bodies)
 
 
 def _named(history: History, target: str | None) -> dict[str, str]:
-    """Where each chosen blob is, by digest."""
+    """Return the place of the blob that `target` names, under its digest."""
     head, _, name = (target or "").partition(":")
     if head.isdecimal() and len(head) < 20:
         blobs = history.log.event(int(head)).blobs
@@ -93,7 +91,7 @@ def _holding(history: History, forms: set[bytes]) -> dict[str, str]:
 
 
 def _structure(history: History) -> set[str]:
-    """The blobs that verification and analysis cannot do without."""
+    """Return the blobs that verification and analysis cannot do without."""
     needed = {e.blobs.get("token", "") for e in history.upkeep if isinstance(e.record, Stamped)}
     for stage in history.stages.values():
         for version in stage.versions:

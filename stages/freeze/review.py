@@ -23,7 +23,7 @@ def flag(
     key: str | None = None,
     by: str | None = None,
 ) -> Event:
-    """`trial` may be the start of an id. The stage of a trial or event is filled in."""
+    """Raise a flag. `trial` may be the start of an id, and a missing `stage` is looked up."""
     author, reason = required_text(author, "--author"), required_text(reason, "--reason")
     if stage is None and trial is None and event is None:
         raise InputError("say what to flag, with --event, --trial or --stage")
@@ -57,7 +57,7 @@ def resolve(log: StudyLog, seq: int, author: str, reason: str) -> Event:
 
 
 def reveal(log: StudyLog, name: str) -> tuple[int, list[str]]:
-    """Publish a stage's key. Gives the event that did, and the files that it opens."""
+    """Publish a stage's key. Return the event that did, and the files that it opens."""
     with locked_history(log) as (history, transaction):
         stage = history.stage(name)
         withheld = [p for p, file in stage.frozen.manifest.files.items() if file.fingerprint]
@@ -78,7 +78,7 @@ def reveal(log: StudyLog, name: str) -> tuple[int, list[str]]:
 
 
 def unfinished_sharing(history: History, stage: Stage) -> list[Stage]:
-    """The stages, this one included, that have trials left and any of its withheld files."""
+    """Return the stages, this one included, that have trials left and any of its withheld files."""
     withheld = _withheld(stage)
     return [s for s in history.stages.values() if _withheld(s) & withheld and s.remaining()]
 
