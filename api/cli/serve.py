@@ -1,5 +1,6 @@
 """The `serve` command, and the tokens that it takes."""
 
+import signal
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -35,6 +36,7 @@ def serve(
 
     Example: ledger serve --port 8001
     """
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's `&` would ignore it
     study_of(context).serve(
         port=port,
         host=host,

@@ -83,9 +83,8 @@ def amendments(stage: Stage) -> list[Amendment]:
         departure = asdict(_departure(stage, new.event, new.reason or ""))
         changed = [change.name for change in changes(old.frozen, new.frozen)]
         kept = finished & new.frozen.trials.keys()
-        superseded = finished & old.frozen.trials.keys() - kept
-        counts = {"kept": len(kept), "superseded": len(superseded)}
-        found.append(Amendment(**departure | counts, changed=changed))
+        lost = finished & old.frozen.trials.keys() - kept
+        found.append(Amendment(**departure, changed=changed, kept=len(kept), superseded=len(lost)))
     return found
 
 
