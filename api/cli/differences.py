@@ -92,10 +92,7 @@ def _rows(case: Comparison) -> Iterator[Row]:
         if name in old.files and name in new.files:
             yield from _lines(f"file {name}", old.files[name], new.files[name])
         else:
-            was, now = (
-                _json(run.files[name]) if name in run.files else _ABSENT for run in (old, new)
-            )
-            yield f"file {name}", was, now
+            yield f"file {name}", _entry(old.files, name), _entry(new.files, name)
 
 
 def _values(place: str, old: Json, new: Json) -> Iterator[Row]:
@@ -104,8 +101,7 @@ def _values(place: str, old: Json, new: Json) -> Iterator[Row]:
             if key in old and key in new:
                 yield from _values(f"{place}.{key}", old[key], new[key])
             else:
-                was, now = (_json(side[key]) if key in side else _ABSENT for side in (old, new))
-                yield f"{place}.{key}", was, now
+                yield f"{place}.{key}", _entry(old, key), _entry(new, key)
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for index, pair in enumerate(zip(old, new, strict=True)):
             yield from _values(f"{place}[{index}]", *pair)
@@ -129,6 +125,10 @@ def _lines(place: str, old: str, new: str) -> Iterator[Row]:
                     for line in (was, now)
                 )
                 yield f"{place}, line {number}", was, now
+
+
+def _entry(values: dict[str, Json], key: str) -> str:
+    return _json(values[key]) if key in values else _ABSENT
 
 
 def _json(value: Json) -> str:

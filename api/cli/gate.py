@@ -70,25 +70,10 @@ def gate(
 
     before, inputs = input_paths(context, [before, inputs])
     after, notes, save_inputs = (p and input_path(context, p) for p in (after, notes, save_inputs))
-    result = study_of(context).gate(
-        old=old,
-        new=new,
-        before=before,
-        inputs=inputs,
-        after=after,
-        files=input_paths(context, file),
-        timeout=timeout,
-        workers=workers,
-        sandbox=sandbox,
-        image=image,
-        notes=notes,
-        writer=writer,
-        writer_url=writer_url,
-        writer_api=writer_api,
-        writer_key_env=writer_key_env,
-        edge_inputs=edge_inputs,
-        save_inputs=save_inputs,
-    )
+    # Each other option is an argument of `Study.gate`, under the same name.
+    options = {k: v for k, v in context.params.items() if k not in ("file", "as_json")}
+    options.update(before=before, inputs=inputs, after=after, notes=notes, save_inputs=save_inputs)
+    result = study_of(context).gate(**options, files=input_paths(context, file))
     if as_json:
         say_json(result)
     else:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -54,13 +54,11 @@ class Gating(StudyBase):
         save_inputs: StrPath | None = None,
     ) -> GateResult:
         """Check that a program migrated to a new runtime behaves as it did on the old one."""
-        from ledger.runners.gate import regressions
-        from ledger.runners.gate.edges import EdgeWriter
-        from ledger.runners.gate.inputs import read_inputs
+        from ledger.runners.gate.inputs import append_inputs, check_appendable, read_inputs
         from ledger.runners.gate.interpreters import locate
         from ledger.runners.gate.migration import Migration, Side
         from ledger.runners.gate.programs import read_files, read_program
-        from ledger.runners.gate.writer import connect
+        from ledger.runners.gate.writer import EdgeWriter, connect
         from ledger.runners.sandboxes.choose import choose
         from ledger.stages.gate.comparison import decide, warnings
         from ledger.stages.inputs.text import decode, read_bytes
@@ -76,41 +74,39 @@ class Gating(StudyBase):
                 if not (text := decode(str(notes), read_bytes(Path(notes)))).strip():
                     raise InputError(f"--notes {notes} is empty; copy the release note into it")
                 client = connect(writer, writer_url, writer_api or "openai", writer_key_env)
-                edge_writer = EdgeWriter(
-                    opened.enter_context(closing(client)), text, edge_inputs or 3
-                )
+                opened.callback(client.close)
+                edge_writer = EdgeWriter(client, text, edge_inputs or 3, self._record, progress)
             elif set(for_writer) != {None}:
                 raise InputError("edge inputs need both --notes FILE and --writer NAME")
             if save_inputs:
-                regressions.check_file(Path(save_inputs))
+                check_appendable(Path(save_inputs))
             programs = Path(before), Path(after or before)
             for path in programs:
                 read_bytes(path)  # a mistyped name should not wait for a download
             cases = read_inputs(Path(inputs), progress)
             data = read_files(list(map(Path, files)), self.path)
             box = choose(sandbox, image)
-            interpreters = locate("--old", old, progress), locate("--new", new, progress)
-            first, second = (
-                Side(interpreter, read_program(path, interpreter.runtime.name))
-                for interpreter, path in zip(interpreters, programs, strict=True)
-            )
+            old_runtime, old_place = locate("--old", old, progress)
+            new_runtime, new_place = locate("--new", new, progress)
+            first = Side(old_runtime, old_place, read_program(programs[0], old_runtime.name))
+            second = Side(new_runtime, new_place, read_program(programs[1], new_runtime.name))
             migration = Migration(first, second, data, box, timeout, workers or cores())
             runs = migration.execute(cases, progress)
-            outcome = decide(cases, runs)
+            outcome = decide(runs)
             if edge_writer and outcome.decision != "undecided":
-                edges, kept = edge_writer.write(migration, outcome.cases, self._record, progress)
-                cases, runs = cases + [case for case, _ in kept], runs + [run for _, run in kept]
-                outcome = decide(cases, runs)
-        if (event := self._record(migration.draft(cases, runs, outcome, edges))) is not None:
+                edges, kept = edge_writer.write(migration, outcome.cases)
+                runs |= kept
+                outcome = decide(runs)
+        if (event := self._record(migration.draft(runs, outcome, edges))) is not None:
             progress.note(f"Recorded in the study as event {event}.")
         if save_inputs and edges:
-            added = regressions.save(Path(save_inputs), edges.kept)
+            added = append_inputs(Path(save_inputs), edges.kept)
             progress.note(f"New inputs saved in {save_inputs}: {added}.")
         return GateResult(
             ok=outcome.decision == "release",
             decision=outcome.decision,
-            old=first.name,
-            new=second.name,
+            old=old_runtime.name,
+            new=new_runtime.name,
             sandbox=box.name,
             event=event,
             counts=outcome.counts,

@@ -1,7 +1,11 @@
-"""A file of inputs: JSON Lines, or one JSON array. Each value keeps its author's spelling."""
+"""Reading and adding to a file of inputs. Each value keeps its author's spelling."""
 
+import fcntl
 import json
+import os
 import re
+from collections.abc import Sequence
+from decimal import Decimal
 from itertools import pairwise
 from pathlib import Path
 
@@ -10,8 +14,11 @@ from ledger.runners.progress import Progress
 from ledger.stages.gate.comparison import Input
 from ledger.stages.inputs.json_text import split_json
 from ledger.stages.inputs.text import decode, read_bytes
+from ledger.stages.repair.contract import same
+from ledger.strictjson import Json
 
 _LINE_BREAK = re.compile(r"[ \t]*\n[ \t\n]*")  # never inside a JSON string
+_JSON_LINES = ".jsonl", ".ndjson"
 _EXPECTED = "expected one JSON value on each line, or one JSON array of them"
 
 
@@ -24,7 +31,7 @@ _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=_refu
 
 
 def read_inputs(path: Path, progress: Progress) -> list[Input]:
-    """Return the inputs in a file, each on one line and named by where it stands."""
+    """Return the inputs in JSON Lines or a JSON array, each on one line and named by its place."""
     name = str(path)
     # An empty line may hold any kind of space, and a file joined from several has their marks.
     text = re.sub(r"(?m)^\ufeff|^[^\S\n]+$", "", decode(name, read_bytes(path)))
@@ -36,7 +43,7 @@ def read_inputs(path: Path, progress: Progress) -> list[Input]:
         if before.line + before.source.count("\n") == after.line:
             raise InputError(f"{name}, line {after.line}: more follows the value; {_EXPECTED}")
     if len(values) == 1 and isinstance((array := values[0]).value, list):
-        if path.suffix.lower() not in (".jsonl", ".ndjson") or "\n" in array.source:
+        if path.suffix.lower() not in _JSON_LINES or "\n" in array.source:
             values = list(split_json(name, array.source[1:-1], _DECODER, array.line, ","))
         else:
             progress.note(
@@ -50,3 +57,57 @@ def read_inputs(path: Path, progress: Progress) -> list[Input]:
         Input(f"line {v.line}" if by_line else f"element {number}", _LINE_BREAK.sub(" ", v.source))
         for number, v in enumerate(values, 1)
     ]
+
+
+def check_appendable(path: Path) -> None:
+    """Raise unless lines can be added, so that no call is spent on inputs with nowhere to go."""
+    # Under another name, a file whose only input is an array would be read as many inputs.
+    if path.suffix.lower() not in _JSON_LINES:
+        raise InputError(f"--save-inputs {path}: expected a name that ends in .jsonl or .ndjson")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise InputError(f"--save-inputs {path}: it is read-only, or its folder does not exist")
+    if path.exists():
+        _held(path, read_bytes(path))
+
+
+def append_inputs(path: Path, texts: Sequence[str]) -> int:
+    """Append those of the distinct `texts` that the file lacks, and return how many."""
+    if not texts:
+        return 0
+    try:
+        with path.open("a+b", buffering=0) as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            file.seek(0)
+            content = file.read()
+            held = _held(path, content)
+            new = [text for text in texts if not any(same(_value(text), old) for old in held)]
+            gap = "\n" if new and content and not content.endswith(b"\n") else ""
+            rest = (gap + "".join(f"{text}\n" for text in new)).encode()
+            try:
+                while rest:
+                    rest = rest[file.write(rest) :]
+                os.fsync(file.fileno())
+            except BaseException:
+                file.truncate(len(content))  # half a line would make the whole file unreadable
+                raise
+    except OSError as error:
+        raise InputError(f"--save-inputs {path}: {error.strerror}; nothing was added") from None
+    return len(new)
+
+
+def _held(path: Path, content: bytes) -> list[Json]:
+    values = []
+    for number, line in enumerate(content.splitlines(), 1):
+        try:
+            if text := line.decode("utf-8-sig").strip():
+                values.append(_value(text))
+        except (ValueError, RecursionError):
+            raise InputError(
+                f"--save-inputs {path}, line {number}: inputs are added only to UTF-8 with one "
+                "JSON value on each line; name another file"
+            ) from None
+    return values
+
+
+def _value(text: str) -> Json:
+    return json.loads(text, parse_int=Decimal)  # of any length

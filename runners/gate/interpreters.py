@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import subprocess
-from dataclasses import dataclass
 from pathlib import Path
 
 from ledger import InputError
@@ -28,13 +27,8 @@ _ANSWERS = {
 }
 
 
-@dataclass(frozen=True)
-class Interpreter:
-    runtime: Runtime
-    place: Path  # an installed runtime's folder, or the user's file
-
-
-def locate(option: str, text: str, progress: Progress) -> Interpreter:
+def locate(option: str, text: str, progress: Progress) -> tuple[Runtime, Path]:
+    """Return a runtime, with its installed folder or the user's own file."""
     if match := re.fullmatch(r"\s*(\w+)\s*==?\s*v?([^/]*?)\s*", text):
         language, version = match[1].lower(), match[2]
         if language not in PACKAGES:
@@ -46,7 +40,7 @@ def locate(option: str, text: str, progress: Progress) -> Interpreter:
         if name != f"{language}={version}":
             progress.note(f"{option} {text} is {name}")
         pins = address(lock.runtimes[name][install.this_platform()])
-        return Interpreter(Runtime(name, pins), install.install(name, lock, progress))
+        return Runtime(name, pins), install.install(name, lock, progress)
     found = shutil.which(os.path.expanduser(text))
     if found is None:
         raise InputError(f"{option} {text}: there is no such executable file; {_EXPECTED}")
@@ -56,7 +50,7 @@ def locate(option: str, text: str, progress: Progress) -> Interpreter:
             _require_supported(f"{option} {text}", language, match[1])
             # Links stay unresolved: a virtual environment's interpreter is one.
             real = shutil.which(_output_of(option, found, where).rpartition("\n")[2]) or found
-            return Interpreter(Runtime(f"{language}={match[1]}", None), Path(real).absolute())
+            return Runtime(f"{language}={match[1]}", None), Path(real).absolute()
     raise InputError(f"{option} {text} answers --version with {answer[:80]!r}; {_EXPECTED}")
 
 

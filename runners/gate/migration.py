@@ -2,35 +2,31 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import msgspec
 
+from ledger.blobs import Blob
 from ledger.events import Draft
-from ledger.runners.gate.interpreters import Interpreter
-from ledger.runners.gate.programs import job
+from ledger.runners.gate.programs import Program, job
 from ledger.runners.progress import Progress
 from ledger.runners.runtimes.pool import Pool
 from ledger.runners.sandboxes.sandbox import Sandbox
 from ledger.runners.threads import in_threads
 from ledger.stages.design.runtimes import language_of
 from ledger.stages.events.effects import Observation
-from ledger.stages.events.gate import Gated
-from ledger.stages.gate import records
+from ledger.stages.events.gate import Gated, Runtime
 from ledger.stages.gate.comparison import EdgeInputs, GateOutcome, Input, Runs
-from ledger.stages.gate.records import Program
 
 DELETED = "(deleted)"
 
 
 @dataclass(frozen=True)
 class Side:
-    interpreter: Interpreter
+    runtime: Runtime
+    place: Path  # of the interpreter
     program: Program
-
-    @property
-    def name(self) -> str:
-        return self.interpreter.runtime.name
 
 
 @dataclass(frozen=True)
@@ -42,62 +38,57 @@ class Migration:
     timeout: float
     workers: int
 
-    def execute(self, inputs: Sequence[Input], progress: Progress) -> list[Runs]:
+    def execute(self, inputs: Sequence[Input], progress: Progress) -> dict[Input, Runs]:
         """Return the runs of each input.
 
         Each round has its own hash seed: a fixed one would hide output that follows a set's order.
         The old program runs first and last, so that a clock which ticks in between is seen in it,
         and is not blamed on the new one.
         """
-        language = language_of(self.old.name)
-        seeds = range(4 if language == "python" else 2)  # only Python's order depends on a seed
-        unrepaired = Side(self.new.interpreter, self.old.program)
-        old = [(self.old, seed) for seed in seeds]
-        new = [(self.new, seed) for seed in seeds[:2]]
-        stale = [(unrepaired, seed) for seed in seeds[:2] if language_of(self.new.name) == language]
-        rounds = [*old[:-1], *new, *(stale if stale != new else []), old[-1]]
-        texts = list(dict.fromkeys(input.text for input in inputs))
-        seen: list[dict[str, Observation]] = [{} for _ in rounds]
-        with progress.task("Executing", len(rounds) * len(texts)) as step:
-            for (side, seed), found in zip(rounds, seen, strict=True):
-                for text, observation in self._round(side, seed, texts):
-                    found[text] = observation
+        language = language_of(self.old.runtime.name)
+        *seeds, last = range(4 if language == "python" else 2)  # only Python's order is seeded
+        unrepaired = replace(self.new, program=self.old.program)
+        same_language = language_of(self.new.runtime.name) == language
+        rounds = [("old", self.old, seed) for seed in seeds]
+        rounds += [("new", self.new, seed) for seed in (0, 1)]
+        if same_language and unrepaired != self.new:
+            rounds += [("unrepaired", unrepaired, seed) for seed in (0, 1)]
+        rounds.append(("old", self.old, last))
+        by_text = {input.text: Runs([], [], []) for input in inputs}
+        with progress.task("Executing", len(rounds) * len(by_text)) as step:
+            for role, side, seed in rounds:
+                for text, observation in self._round(side, seed, list(by_text)):
+                    getattr(by_text[text], role).append(observation)
                     step()
-        of_old = [*seen[: len(old) - 1], seen[-1]]
-        of_new = seen[len(old) - 1 :][: len(new)]
-        of_stale = seen[-1 - len(stale) : -1]  # the new program's own, if it is the same one
-        return [
-            Runs(*([found[input.text] for found in part] for part in (of_old, of_new, of_stale)))
-            for input in inputs
-        ]
+        if same_language and unrepaired == self.new:  # one program, which need not run twice
+            for runs in by_text.values():
+                runs.unrepaired.extend(runs.new)
+        return {input: by_text[input.text] for input in inputs}
 
     def draft(
-        self,
-        inputs: Sequence[Input],
-        runs: Sequence[Runs],
-        outcome: GateOutcome,
-        edges: EdgeInputs | None,
+        self, runs: Mapping[Input, Runs], outcome: GateOutcome, edges: EdgeInputs | None
     ) -> Draft:
-        record = Gated(
-            old=self.old.interpreter.runtime,
-            new=self.new.interpreter.runtime,
-            sandbox=self.sandbox.name,
-            timeout=self.timeout,
-            decision=outcome.decision,
-            counts=outcome.counts,
-            unrepaired_passes=outcome.unrepaired_passes,
-        )
-        programs = self.old.program, self.new.program
-        return records.draft(record, programs, self.files, inputs, runs, edges)
+        """Return the event, with all that is needed to work out its decision again."""
+        setting = self.old.runtime, self.new.runtime, self.sandbox.name, self.timeout
+        record = Gated(*setting, outcome.decision, outcome.counts, outcome.unrepaired_passes)
+        contents = {
+            "before": self.old.program,
+            "after": self.new.program,
+            "inputs": list(runs),
+            "observations": list(runs.values()),
+            "files": self.files,
+            "edge_inputs": edges,
+        }
+        encode = msgspec.json.Encoder(order="sorted").encode
+        blobs = {name: Blob.of(encode(part)) for name, part in contents.items() if part}
+        return Draft.of(record, blobs)
 
-    def _round(
-        self, side: Side, seed: int, texts: Sequence[str]
-    ) -> Iterator[tuple[str, Observation]]:
-        places = {side.name: side.interpreter.place}
-        with closing(Pool(places, self.sandbox, guard=False, hash_seed=seed)) as pool:
+    def _round(self, side: Side, seed: int, texts: list[str]) -> Iterator[tuple[str, Observation]]:
+        name = side.runtime.name
+        with closing(Pool({name: side.place}, self.sandbox, guard=False, hash_seed=seed)) as pool:
 
             def execute(text: str) -> tuple[str, Observation]:
-                seen = pool.execute(job(side.name, side.program, self.files, text, self.timeout))
+                seen = pool.execute(job(name, side.program, self.files, text, self.timeout))
                 return text, self._changes_only(seen)
 
             yield from in_threads(execute, texts, self.workers)

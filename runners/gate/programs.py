@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from msgspec import Struct
+
 from ledger import InputError
 from ledger.runners.runtimes.inside.workspace import MOST_FILES, OUTPUT_LIMIT, SUFFIXES
 from ledger.stages.design.runtimes import language_of
 from ledger.stages.events.effects import Job
-from ledger.stages.gate.records import Program
 from ledger.stages.inputs.json_text import read_json
 from ledger.stages.inputs.text import decode, read_bytes
 
@@ -24,6 +25,11 @@ _PYTHON_IMPORT = re.compile(
     re.MULTILINE | re.VERBOSE,
 )
 _NODE_IMPORT = re.compile(r"""\b(?:require|import|from)\s*\(?\s*["'`](\.\.?/[^"'`\n]*)["'`]""")
+
+
+class Program(Struct, frozen=True):
+    source: str
+    beside: dict[str, str]  # the local modules, by their paths from the program's folder
 
 
 def read_program(path: Path, runtime: str) -> Program:

@@ -1,8 +1,11 @@
-"""Asking a model for edge inputs. Nothing here is given a program, so none can be sent."""
+"""Edge inputs from a release note: asking a model for them, and keeping the valid ones."""
 
+import json
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from importlib.resources import files
 from urllib.parse import urlsplit
 
@@ -12,21 +15,25 @@ from pydantic import ValidationError
 from ledger import InputError
 from ledger.blobs import Blob
 from ledger.events import Draft
+from ledger.runners.gate.migration import Migration
 from ledger.runners.models.client import Client, Failure
 from ledger.runners.models.retries import Endpoint, GaveUp
 from ledger.runners.progress import Progress
+from ledger.stages.events.effects import Observation
 from ledger.stages.events.gate import WriterFailed, WriterReplied, WriterRequested
+from ledger.stages.gate.comparison import Comparison, EdgeInputs, Input, ProposedInput, Runs, judge
 from ledger.stages.models.dialects import DIALECTS
 from ledger.stages.models.messages import Reply, Request
 from ledger.stages.models.settings import Model
+from ledger.stages.repair.contract import parse_output
+from ledger.stages.repair.written import reply_schema, screen
 from ledger.strictjson import Json
 
 _RETRIES = 3
 _LONGEST_WAIT = 120  # seconds
+_SHORT_INPUT = 4000  # characters; a longer one is the example only if all are
 _LONGEST_OUTPUT = 4000  # characters of the example's
 _OPTIONS = {"api": "--writer-api", "base_url": "--writer-url", "api_key_env": "--writer-key-env"}
-
-Recorder = Callable[[Draft], int | None]  # gives the event's number, if a study took it
 
 
 def connect(name: str, url: str | None, api: str, key_env: str | None) -> Client:
@@ -41,50 +48,102 @@ def connect(name: str, url: str | None, api: str, key_env: str | None) -> Client
         raise InputError(f"{option}: {cause.replace('api_key_env', '--writer-key-env')}") from None
 
 
-def prompt(*, notes: str, old: str, new: str, input: str, output: str, most: int) -> str:
-    source = files("ledger.runners.gate").joinpath("writer.j2").read_text("utf-8")
-    output = output[:_LONGEST_OUTPUT].strip() + " …" * (len(output) > _LONGEST_OUTPUT)
-    template: jinja2.Template = jinja2.Template(source, undefined=jinja2.StrictUndefined)
-    return template.render(
-        notes=notes.strip(), old=old, new=new, input=input, output=output, most=most
-    )
+@dataclass(frozen=True)
+class EdgeWriter:
+    """A model that reads a release note and writes up to `most` inputs."""
 
+    client: Client
+    notes: str
+    most: int
+    record: Callable[[Draft], int | None]  # gives the event's number, if a study took it
+    progress: Progress
 
-def ask(
-    client: Client, text: str, schema: dict[str, Json] | None, record: Recorder, progress: Progress
-) -> Reply:
-    """Return the reply to `text`. Each attempt is recorded before it is sent."""
-    model = client.model
-    body = DIALECTS[model.api].encode(model, Request.asking(text, schema=schema))
-    causes = []
+    def write(
+        self, migration: Migration, cases: Sequence[Comparison]
+    ) -> tuple[EdgeInputs, dict[Input, Runs]]:
+        """Return what the model wrote, and the inputs kept. One of `cases` must be usable."""
+        name = self.client.model.name
+        usable = (case for case in cases if case.status in ("same", "differs"))
+        example = min(usable, key=lambda case: max(len(case.input), _SHORT_INPUT))
+        prompt = self._prompt(migration.old.runtime.name, migration.new.runtime.name, example)
+        schema = reply_schema(next(iter(_values([example])), None), marked=False)
+        self.progress.note(f"Asking {name} for edge inputs.")
+        reply = self._ask(prompt, schema)
+        # Only their form is screened here. The gate's own rule for a usable input follows, which
+        # tries more hash seeds, and takes output that is not JSON.
+        written = screen(reply, _values(cases), lambda *_: Observation(0, "null"), marked=False)
+        dropped = {}
+        for number, value in enumerate(written.inputs, 1):
+            input = Input(f"model-written input {number}", json.dumps(value), name)
+            why = written.screened[number - 1].dropped
+            dropped[input] = why if number <= self.most else "more than were asked for"
+        tried = [input for input, why in dropped.items() if why is None]
+        runs = migration.execute(tried, self.progress) if tried else {}
+        dropped |= {input: _why_unusable(judge(input, runs[input])) for input in tried}
+        proposed = [ProposedInput(input.text, why) for input, why in dropped.items()]
+        kept = {input: runs[input] for input in tried if dropped[input] is None}
+        return EdgeInputs(name, written.rejected, proposed), kept
 
-    def attempt(number: int) -> Reply | Failure:
-        requested = WriterRequested(model.name, model.api, number)
-        seq = record(Draft.of(requested, {"request": Blob.of(body)}))
-        result = client.send(body)
-        if not isinstance(result, Failure):
-            whole, reply = result
-            tokens = reply.input_tokens, reply.output_tokens
-            replied = WriterReplied(seq, reply.model, reply.finish, *tokens)
-            record(Draft.of(replied, {"reply": Blob.of(whole)}))
-            return reply
-        error = Blob.of(_without_host(result.detail, client.url))
-        record(Draft.of(WriterFailed(seq, result.cause, result.status), {"error": error}))
-        causes.append(result.cause)
+    def _prompt(self, old: str, new: str, example: Comparison) -> str:
+        """Return all that the model is told. It is given no program, so none can be sent."""
+        source = files("ledger.runners.gate").joinpath("writer.j2").read_text("utf-8")
+        template: jinja2.Template = jinja2.Template(source, undefined=jinja2.StrictUndefined)
+        notes, output = self.notes.strip(), example.old.stdout
+        output = output[:_LONGEST_OUTPUT].strip() + " …" * (len(output) > _LONGEST_OUTPUT)
+        return template.render(
+            notes=notes, old=old, new=new, input=example.input, output=output, most=self.most
+        )
+
+    def _ask(self, text: str, schema: dict[str, Json] | None) -> Reply:
+        """Return the reply to `text`. Each attempt is recorded before it is sent."""
+        client, model = self.client, self.client.model
+        body = DIALECTS[model.api].encode(model, Request.asking(text, schema=schema))
+        causes = []
+
+        def attempt(number: int) -> Reply | Failure:
+            requested = WriterRequested(model.name, model.api, number)
+            seq = self.record(Draft.of(requested, {"request": Blob.of(body)}))
+            result = client.send(body)
+            if not isinstance(result, Failure):
+                whole, reply = result
+                tokens = reply.input_tokens, reply.output_tokens
+                replied = WriterReplied(seq, reply.model, reply.finish, *tokens)
+                self.record(Draft.of(replied, {"reply": Blob.of(whole)}))
+                return reply
+            error = Blob.of(_without_host(result.detail, client.url))
+            self.record(Draft.of(WriterFailed(seq, result.cause, result.status), {"error": error}))
+            causes.append(result.cause)
+            return result
+
+        def pause(seconds: float) -> None:
+            self.progress.note(
+                f"The writer's call failed ({causes[-1]}); again in {seconds:.1f} seconds."
+            )
+            time.sleep(seconds)
+
+        result = Endpoint(client, longest_wait=_LONGEST_WAIT, jitter=0).retry(attempt, pause)
+        if isinstance(result, GaveUp):
+            raise InputError(
+                f"the writer {model.name} at {client.url}, attempt {result.attempts}: "
+                f"{result.failure}.{result.advice} No edge input was tried, and there is no "
+                "decision; try again, or leave out --notes and its options to decide on your own "
+                "inputs"
+            )
         return result
 
-    def pause(seconds: float) -> None:
-        progress.note(f"The writer's call failed ({causes[-1]}); again in {seconds:.1f} seconds.")
-        time.sleep(seconds)
 
-    result = Endpoint(client, longest_wait=_LONGEST_WAIT, jitter=0).retry(attempt, pause)
-    if isinstance(result, GaveUp):
-        raise InputError(
-            f"the writer {model.name} at {client.url}, attempt {result.attempts}: "
-            f"{result.failure}.{result.advice} No edge input was tried, and there is no decision; "
-            "try again, or leave out --notes and its options to decide on your own inputs"
-        )
-    return result
+def _values(cases: Sequence[Comparison]) -> list[Json]:
+    values = []
+    for case in cases:
+        with suppress(ValueError):  # a number with more digits than Python reads
+            values.append(parse_output(case.input))
+    return values
+
+
+def _why_unusable(case: Comparison) -> str | None:
+    if case.status == "old_fails":
+        return f"the old program fails ({case.old.failure()})"
+    return "the old program is not deterministic" if case.status == "not_deterministic" else None
 
 
 def _without_host(detail: bytes, url: str) -> bytes:

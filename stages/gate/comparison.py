@@ -1,12 +1,11 @@
 """Comparing a user's migrated program with the old one, and deciding whether to release it."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from functools import partial
 from typing import Literal, get_args
 
-import msgspec
 from msgspec import Struct
 
 from ledger.stages.events.effects import Observation
@@ -81,23 +80,19 @@ def differences(old: Observation, new: Observation) -> list[Aspect]:
 
 def judge(input: Input, runs: Runs) -> Comparison:
     old = runs.old[0]
+    comparison = partial(Comparison, input.place, input.text, written_by=input.written_by)
     if all(run.failure() for run in runs.old):
-        return Comparison(input.place, input.text, "old_fails", [], old, None)
+        return comparison("old_fails", [], old, None)
     if again := _first_unlike(old, runs.old):
-        found = differences(old, again)
-        return Comparison(input.place, input.text, "not_deterministic", found, old, again)
+        return comparison("not_deterministic", differences(old, again), old, again)
     new = _first_unlike(old, runs.new) or runs.new[0]
     found = differences(old, new)
     passes = _first_unlike(old, runs.unrepaired) is None if runs.unrepaired else None
-    status: Status = "differs" if found else "same"
-    return Comparison(input.place, input.text, status, found, old, new, passes)
+    return comparison("differs" if found else "same", found, old, new, passes)
 
 
-def decide(inputs: Sequence[Input], runs: Sequence[Runs]) -> GateOutcome:
-    cases = [
-        msgspec.structs.replace(judge(input, its), written_by=input.written_by)
-        for input, its in zip(inputs, runs, strict=True)
-    ]
+def decide(runs: Mapping[Input, Runs]) -> GateOutcome:
+    cases = [judge(input, its) for input, its in runs.items()]
     statuses = [case.status for case in cases]
     counts = Counts(len(cases), **{status: statuses.count(status) for status in get_args(Status)})
     decision: Decision = "block" if counts.differs else "release" if counts.same else "undecided"
@@ -105,7 +100,7 @@ def decide(inputs: Sequence[Input], runs: Sequence[Runs]) -> GateOutcome:
     return GateOutcome(decision, counts, all(tried) if tried else None, cases)
 
 
-def warnings(outcome: GateOutcome, edges: EdgeInputs | None = None, *, repaired: bool) -> list[str]:
+def warnings(outcome: GateOutcome, edges: EdgeInputs | None, *, repaired: bool) -> list[str]:
     """Return the reasons why the inputs may prove less than the decision suggests."""
     found = []
     if edges and not edges.kept:

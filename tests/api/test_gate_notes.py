@@ -7,7 +7,7 @@ import pytest
 
 import ledger
 from ledger import InputError
-from ledger.runners.gate import regressions
+from ledger.runners.gate.inputs import append_inputs
 from tests.model_server import Raw, in_turn, openai_reply
 from tests.study import Study
 
@@ -135,12 +135,12 @@ def test_bad_options_are_refused_before_any_call(gate, folder, server):
 def test_saving_adds_only_what_is_new_and_undoes_a_failed_write(folder, monkeypatch):
     held = b'\xef\xbb\xbf{"b":2,"a":1.0}\r\n\r\n1'
     path = folder.write("kept.jsonl", held)
-    assert regressions.save(path, ['{"a": 1, "b": 2}', "true"]) == 1
+    assert append_inputs(path, ['{"a": 1, "b": 2}', "true"]) == 1
 
     def full(descriptor):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr("os.fsync", full)
     with pytest.raises(InputError, match="No space"):
-        regressions.save(path, ["2"])
+        append_inputs(path, ["2"])
     assert path.read_bytes() == held + b"\ntrue\n"
