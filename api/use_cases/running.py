@@ -137,7 +137,7 @@ class Running(Authoring):
         With `content`, `file` is only a name for it. `by` names the token that sent it.
         """
         from ledger.runners.importers.importer import import_results
-        from ledger.runners.importers.options import ImportOptions
+        from ledger.runners.importers.sources import ImportOptions
         from ledger.stages.inputs.toml import text_of, validate
 
         if isinstance(levels, Mapping):

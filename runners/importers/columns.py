@@ -2,12 +2,10 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
 
 from ledger import InputError
 from ledger.runners.importers import cells, times
-from ledger.runners.importers.options import ImportOptions
-from ledger.runners.importers.sources import required_metrics
+from ledger.runners.importers.sources import ImportOptions, required_metrics
 from ledger.stages.design.frozen import FrozenDesign
 from ledger.stages.inputs.rows import Row, Rows, fold
 from ledger.stages.inputs.text import choices
@@ -16,12 +14,6 @@ from ledger.stages.inputs.toml import text_of
 _NEARLY_NUMBER = re.compile(r"[-+]?\d[\d.,%\s]*")
 _FAILED = "failed", "error"
 _COMPLETED = "", "completed", "complete", "success", "succeeded", "ok", "done", "finished"
-
-
-@dataclass(frozen=True)
-class Repeats:
-    column: str
-    first: int
 
 
 class Columns:
@@ -46,7 +38,7 @@ class Columns:
         completed = [row for row in rows.rows if not self._failed(row)]
         if absent and completed:
             raise self._lacks(absent[0])
-        self.repeats = self._repeats(design.repeats)
+        self.repeat, self.first_repeat = self._repeats(design.repeats)
         self.times = self._times()
         self.metrics = list(self.required)
         if not design.protocol.metrics(design.factors):
@@ -63,6 +55,12 @@ class Columns:
             return text
         status = text_of(row.cells.get("status")) if self._status else ""
         return f"status: {status}" if status.lower() in _FAILED else None
+
+    def metric(self, row: Row, column: str) -> bool | int | float | None:
+        try:
+            return cells.metric(row.cells.get(column), self._options.decimal)
+        except ValueError as error:
+            raise ValueError(f"{column}: {error}") from None
 
     def _failed(self, row: Row) -> bool:
         try:
@@ -100,14 +98,15 @@ class Columns:
                 raise InputError(f"--set: {error}") from None
         return given
 
-    def _repeats(self, planned: int) -> Repeats | None:
-        first: int | None = self._options.first_repeat
+    def _repeats(self, planned: int) -> tuple[str | None, int]:
+        """Return the column that numbers the repeats, if any, and the number of the first."""
+        first = self._options.first_repeat
         if not self._take("repeat"):
             if self._take("epoch"):
-                return Repeats("epoch", 1 if first is None else first)
+                return "epoch", 1 if first is None else first
             if planned > 1:
                 raise self._lacks("repeat", f". The design has {planned} repeats of each trial")
-            return None
+            return None, 0
         if first is None:
             seen = {cells.whole_number(row.cells.get("repeat")) for row in self._rows.rows}
             if 0 not in seen and planned not in seen and seen & set(range(planned)):
@@ -116,7 +115,7 @@ class Columns:
                     "from 0 or from 1; say which with --first-repeat"
                 )
             first = int(0 not in seen and planned in seen)
-        return Repeats("repeat", first)
+        return "repeat", first
 
     def _times(self) -> list[str]:
         if (chosen := self._options.time_column) is not None:
@@ -148,12 +147,10 @@ class Columns:
             numbers, first_fault = 0, None
             for row in completed:
                 try:
-                    numbers += (
-                        cells.metric(row.cells.get(column), self._options.decimal) is not None
-                    )
+                    numbers += self.metric(row, column) is not None
                 except ValueError as error:
                     numbers += bool(_NEARLY_NUMBER.fullmatch(text_of(row.cells[column])))
-                    first_fault = first_fault or f"{row.place}: {column}: {error}"
+                    first_fault = first_fault or f"{row.place}: {error}"
             if numbers and first_fault:
                 self._rows.notes.append(f"left out {column!r}, since {first_fault}")
             elif first_fault:

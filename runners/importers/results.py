@@ -1,16 +1,18 @@
-"""Matching the rows of a results file to planned trials."""
+"""Turning the rows of a results file into the events of planned trials."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 from ledger import InputError
+from ledger.blobs import Blob, to_bytes
+from ledger.events import Draft
 from ledger.runners.importers import cells
 from ledger.runners.importers.columns import Columns
-from ledger.runners.importers.options import ImportOptions
+from ledger.runners.importers.sources import ImportOptions
 from ledger.runners.importers.times import Times, zone_named
 from ledger.stages.design.frozen import Trial
 from ledger.stages.events.history import Stage
-from ledger.stages.events.records import Metrics
+from ledger.stages.events.records import Metrics, TrialFinished, TrialStarted
 from ledger.stages.inputs.rows import Row, Rows
 from ledger.stages.inputs.text import suggest
 from ledger.stages.inputs.toml import text_of
@@ -18,37 +20,26 @@ from ledger.stages.inputs.toml import text_of
 _MOST_PROBLEMS = 10
 
 
-@dataclass(frozen=True)
-class ImportedResult:
-    trial: Trial
-    place: str
-    metrics: Metrics
-    error: str | None
-    time: str | None
-
-
 class ResultReader:
     def __init__(self, stage: Stage, rows: Rows, options: ImportOptions) -> None:
-        self._stage, self._rows, self._decimal = stage, rows, options.decimal
-        self._design = stage.frozen.design
-        self._factors = self._design.factors
+        self._stage, self._rows, self._design = stage, rows, stage.frozen.design
         self.columns = Columns(rows, stage.frozen, options, stage.reported_metrics())
         zone = None if options.timezone is None else zone_named(options.timezone)
         self._times = Times(self.columns.times, zone, [v.event.time for v in stage.versions])
         self._ids = dict.fromkeys(item.id for item in stage.frozen.roster)
         self._plan = {
-            (t.item.id, tuple(text_of(t.condition[f]) for f in self._factors), t.repeat): t
+            (t.item.id, tuple(text_of(t.condition[f]) for f in self._design.factors), t.repeat): t
             for t in stage.frozen.trials.values()
         }
         self._places: dict[str, str] = {}  # by trial
+        self.results: list[TrialFinished] = []  # those that are new to the log
 
-    def new_results(self) -> list[ImportedResult]:
-        """Return the results that the log lacks, or raise an error that lists the bad rows."""
-        results, problems = [], list[str]()
+    def new_events(self) -> list[Draft]:
+        """Return the events that the log lacks, or raise an error that lists the bad rows."""
+        drafts, problems = list[Draft](), list[str]()
         for row in self._rows.rows:
             try:
-                if result := self._result(row):
-                    results.append(result)
+                drafts += self._events(row)
             except ValueError as error:
                 if len(problems) == _MOST_PROBLEMS:
                     problems.append("More rows are refused after these.")
@@ -56,20 +47,34 @@ class ResultReader:
                 problems.append(f"{row.place}: {error}")
         if problems:
             raise InputError("\n".join([*problems, "Nothing was imported."]))
-        self._note(results)
-        return results
+        self._add_notes()
+        return drafts
 
-    def _result(self, row: Row) -> ImportedResult | None:
+    def _events(self, row: Row) -> Iterator[Draft]:
         trial = self._plan[self._item(row), self._levels(row), self._repeat(row)]
         if trial.id in self._places:
             raise ValueError(f"trial {trial} already has a row, at {self._places[trial.id]}")
         self._places[trial.id] = row.place
-        error = self.columns.failure(row)
-        metrics = {} if error else self._metrics(row)
-        if trial.id in self._stage.outcomes:
+        stage, columns = self._stage, self.columns
+        error = columns.failure(row)
+        metrics = {} if error else {name: columns.metric(row, name) for name in columns.metrics}
+        if trial.id in stage.outcomes:
             self._require_same(trial, metrics, failed=error is not None)
-            return None
-        return ImportedResult(trial, row.place, metrics, error, self._times.of(row))
+            return
+        finished = TrialFinished(
+            stage.name,
+            trial.id,
+            "failed" if error else "completed",
+            metrics,
+            cause="imported" if error else None,
+            source=row.place,
+            source_time=self._times.of(row),
+        )
+        self.results.append(finished)
+        blobs = {"error": Blob.of(to_bytes(error), stage.frozen.text_seal)} if error else None
+        started = TrialStarted(stage.name, trial.id, trial.item.id, trial.condition, trial.repeat)
+        yield Draft.of(started)
+        yield Draft.of(finished, blobs)
 
     def _item(self, row: Row) -> str:
         name = text_of(row.cells.get(self._design.items.id))
@@ -89,7 +94,7 @@ class ResultReader:
 
     def _levels(self, row: Row) -> tuple[str, ...]:
         found = []
-        for factor, levels in self._factors.items():
+        for factor, levels in self._design.factors.items():
             cell, given = row.cells.get(factor), self.columns.levels.get(factor)
             level = given if given and not text_of(cell) else cells.level(factor, levels, cell)
             if given and level != given:
@@ -98,25 +103,17 @@ class ResultReader:
         return tuple(found)
 
     def _repeat(self, row: Row) -> int:
-        if (repeats := self.columns.repeats) is None:
+        column, first = self.columns.repeat, self.columns.first_repeat
+        if column is None:
             return 0
-        cell, last = row.cells.get(repeats.column), repeats.first + self._design.repeats - 1
+        cell, last = row.cells.get(column), first + self._design.repeats - 1
         number = cells.whole_number(cell)
-        if number is None or not repeats.first <= number <= last:
+        if number is None or not first <= number <= last:
             raise ValueError(
-                f"{repeats.column}: expected {repeats.first} to {last}, as the design has "
+                f"{column}: expected {first} to {last}, as the design has "
                 f"repeats = {self._design.repeats}, found {text_of(cell)!r:.60}"
             )
-        return number - repeats.first
-
-    def _metrics(self, row: Row) -> Metrics:
-        metrics: Metrics = {}
-        for name in self.columns.metrics:
-            try:
-                metrics[name] = cells.metric(row.cells.get(name), self._decimal)
-            except ValueError as error:
-                raise ValueError(f"{name}: {error}") from None
-        return metrics
+        return number - first
 
     def _require_same(self, trial: Trial, metrics: Metrics, *, failed: bool) -> None:
         """Refuse a row that contradicts the log. An optional metric counts only if both have it."""
@@ -136,13 +133,13 @@ class ResultReader:
                 f"{changes[0]}; a finished trial is never replaced"
             )
 
-    def _note(self, results: list[ImportedResult]) -> None:
+    def _add_notes(self) -> None:
         name, notes = self._rows.name, self._rows.notes
         for metric in self.columns.required:
-            if empty := [r for r in results if not r.error and r.metrics[metric] is None]:
+            if empty := [r for r in self.results if not r.cause and r.metrics[metric] is None]:
                 notes.append(
                     f"{metric!r} is undefined in {len(empty):,} of the new rows, "
-                    f"first at {empty[0].place}"
+                    f"first at {empty[0].source}"
                 )
         if self._times.assumed_utc:
             notes.append(f"{name}: read times with no zone as UTC; no zone would cross a freeze")

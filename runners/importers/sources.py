@@ -4,12 +4,32 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 
 from ledger import InputError
-from ledger.runners.importers.options import ImportOptions
 from ledger.stages.design.schema import MODEL, Design
 from ledger.stages.inputs.inspect_logs import InspectLog, InspectSample, read_inspect_log
-from ledger.stages.inputs.rows import Row, Rows, cell_named, fold, read_rows
+from ledger.stages.inputs.rows import ReadOptions, Row, Rows, cell_named, fold, read_rows
 from ledger.stages.inputs.toml import text_of
 from ledger.strictjson import Json
+
+
+class ImportOptions(ReadOptions):
+    """What the user and the design say about a file of results."""
+
+    HOW = ", with --{}"
+    KEEP = ""
+
+    levels: list[str] = []
+    """FACTOR=LEVEL, for each factor that the file lacks."""
+    first_repeat: int | None = None
+    """The number from which the column `repeat` counts."""
+    timezone: str | None = None
+    """The zone of times that name none."""
+    time_column: str | None = None
+    """The column that says when each result was produced."""
+    metrics: list[str] = []
+    """The columns that the design needs as numbers."""
+
+    def is_metric(self, column: str) -> bool:
+        return fold(column) in map(fold, self.metrics)
 
 
 def required_metrics(design: Design) -> list[str]:

@@ -3,6 +3,7 @@
 import glob
 import os
 import posixpath
+from functools import partial
 from pathlib import Path, PureWindowsPath
 
 from ledger import InputError, files
@@ -53,23 +54,15 @@ class DesignFolder:
 
     def match(self, patterns: list[str], key: str, *, dot_files: bool = False) -> list[str]:
         """Return the files that globs match. A folder stands for all in it; `*` skips dot files."""
-        names: set[str] = set()
+        root, names = self.design.parent, set[str]()
+        search = partial(glob.glob, root_dir=root, recursive=True, include_hidden=dot_files)
         for pattern in patterns:
             pattern = self.name(pattern, key)
             if self.path(pattern).is_file():
                 found = [pattern]
             else:
                 wild = glob.escape(pattern) if self.path(pattern).is_dir() else pattern
-                found = [
-                    posixpath.normpath(name)
-                    for wanted in (wild, f"{wild}/**")
-                    for name in glob.glob(
-                        wanted,
-                        root_dir=self.design.parent,
-                        recursive=True,
-                        include_hidden=dot_files,
-                    )
-                ]
+                found = [posixpath.normpath(name) for name in search(wild) + search(f"{wild}/**")]
             found = [name for name in found if self._is_input(name)]
             if not found:
                 raise self.error(key, f"{pattern!r} matches no file")

@@ -68,7 +68,7 @@ class Rows:
     def columns(self) -> list[str]:
         return list(dict.fromkeys(column for row in self.rows for column in row.cells))
 
-    def name_column(self, wanted: str, *, required: bool = True) -> None:
+    def name_column(self, wanted: str) -> None:
         """Give the column that `wanted` means, whatever its case and spacing, exactly that name."""
         for row in self.rows:
             if wanted not in row.cells:
@@ -77,7 +77,7 @@ class Rows:
                     raise InputError(f"{row.place}: {wanted!r} could mean any of {alike}")
                 if alike:
                     row.cells[wanted] = row.cells.pop(alike[0])
-        if required and wanted not in self.columns:
+        if wanted not in self.columns:
             raise InputError(f"{self.name} has no column {wanted!r}{choices(wanted, self.columns)}")
 
     def rewrite(self, column: str, change: Callable[[str], str], note: str) -> None:

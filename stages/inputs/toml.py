@@ -17,8 +17,6 @@ from ledger.strictjson import Json
 
 Text = Annotated[str, Field(min_length=1)]
 Scalar = str | bool | int | float
-
-
 Seconds = Annotated[float, Field(gt=0, le=30 * 86400)]
 Defaults = Mapping[str, Mapping[str, Json]]  # by the table's NAME, and then by key
 
