@@ -4,10 +4,9 @@ import re
 from collections import Counter
 from itertools import pairwise
 
-from ledger.runners.trajectories import harness_errors, text_actions
+from ledger.runners.trajectories import harness_text, text_actions
 from ledger.runners.trajectories.fields import Object, text
 from ledger.runners.trajectories.tools import command_key, step_of
-from ledger.runners.trajectories.wrappers import unwrap
 from ledger.stages.agent.trajectory import Ending, Rejection, Step, Trajectory
 from ledger.strictjson import Json
 
@@ -43,6 +42,10 @@ class TrajectoryBuilder:
             self.folder = folder
             self.run.root = self.run.root or folder
 
+    def set_model(self, name: Json) -> None:
+        """Set the model, unless the log has named one already."""
+        self.run.model = self.run.model or text(name) or None
+
     def check_speakers(self, events: list[Object], key: str, known: tuple[str, ...]) -> None:
         """Warn of entries by unknown speakers, which readers skip and which could hide calls."""
         if others := [event.get(key) for event in events if event.get(key) not in known]:
@@ -52,7 +55,7 @@ class TrajectoryBuilder:
             )
 
     def user(self, message: str) -> None:
-        if self._turns and not self._attended and harness_errors.rejects_reply(message):
+        if self._turns and not self._attended and harness_text.rejects_reply(message):
             self.reject(message)
         elif not self._turns and message:
             self.run.statement = message  # earlier ones are preambles and demonstrations
@@ -184,14 +187,14 @@ class TrajectoryBuilder:
 def _set_result(step: Step, result: str, code: int | None, failed: bool | None) -> None:
     """Set a step's result. `code` and `failed` are what the log records beside the text, if any."""
     bare = code is not None and not result.startswith(("<", "{"))
-    output, wrapped, flagged = (result, None, False) if bare else unwrap(result)
+    output, wrapped, flagged = (result, None, False) if bare else harness_text.unwrap(result)
     if step.kind == "read" and wrapped is not None and not flagged:  # the text of a file
         output, wrapped = result, None
     step.result, step.exit = output, wrapped if code is None else code
     step.failed = bool(failed or flagged or (step.kind == "write" and step.exit))
     if not step.failed and (failed is False or step.exit is not None):
         return
-    error = harness_errors.error_kind(output)
+    error = harness_text.error_kind(output)
     if error == "failed":
         step.failed |= step.kind != "shell"  # a program may print the same words
     elif error and not (step.kind == "shell" and step.exit is not None):

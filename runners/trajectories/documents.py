@@ -91,9 +91,7 @@ def rows(stream: BinaryIO, head: bytes) -> Iterator[JsonRow]:
 
 
 def _lines(stream: BinaryIO) -> Iterator[tuple[int, bytes]]:
-    number = 0
-    while content := stream.readline(limits.BLOB_BYTES + 1):
-        number += 1
+    for number, content in enumerate(iter(lambda: stream.readline(limits.BLOB_BYTES + 1), b""), 1):
         if not content.isspace():
             yield number, _bounded(content, number)
 

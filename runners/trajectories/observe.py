@@ -21,9 +21,8 @@ from ledger.stages.events.records import Observed
 class Observer:
     def __init__(self, log: StudyLog, rules: RuleSettings) -> None:
         self._writer, self._rules = log.writer, msgspec.json.encode(rules.settings())
-        self._history = log.history()
         self._known: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
-        for event in self._history.observations:
+        for event in log.history().observations:
             key = event.blobs["trajectory"], event.blobs["rules"]
             self._known[key][event.record.source] = event.seq
         self.added = 0
@@ -37,10 +36,9 @@ class Observer:
         for name, seq in known.items():
             if same(name, source):
                 return seq
+        observed = Observed(source, labels_of(RULES.newest(RULES)))
         with self._writer.transaction() as transaction:
-            seq = transaction.add(
-                Draft.of(Observed(source, labels_of(RULES.newest(RULES))), blobs)
-            ).seq
+            seq = transaction.add(Draft.of(observed, blobs)).seq
             for flag in flags_for(findings, event=seq):
                 transaction.add(Draft.of(flag))
         known[source], self.added = seq, self.added + 1

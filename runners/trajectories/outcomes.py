@@ -123,9 +123,8 @@ def _load(run: Trajectory, path: str) -> Json:
         regular = stat.S_ISREG(status.st_mode)
         return _parsed(path, status.st_mtime_ns, status.st_size) if regular else None
     except InputError as error:
-        run.warnings.append(
-            f"{Path(path).name} was not used: {error}".encode(errors="replace").decode()
-        )
+        warning = f"{Path(path).name} was not used: {error}"
+        run.warnings.append(warning.encode(errors="replace").decode())
         return None
 
 

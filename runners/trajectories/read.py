@@ -1,5 +1,6 @@
 """Finding the agent runs in files and folders, one at a time."""
 
+import io
 import os
 import re
 import stat
@@ -47,12 +48,9 @@ def read_runs(paths: Iterable[Path]) -> Iterator[FoundRun | UnreadFile]:
     for path in paths:
         name = str(path)
         if os.path.isdir(name):  # pathlib's raises when it may not look
-            nothing = True
-            for found in _folder(name, [Path(os.path.realpath(name))]):
-                nothing = False
-                yield found
-            if nothing:
-                yield _unread(name, "this folder holds no agent logs")
+            found = _folder(name, [Path(os.path.realpath(name))])
+            yield next(found, None) or _unread(name, "this folder holds no agent logs")
+            yield from found
         else:
             yield from _file(name, named=True)
 
@@ -61,7 +59,7 @@ def _folder(folder: str, walked: list[Path]) -> Iterator[FoundRun | UnreadFile]:
     try:
         names = sorted(os.listdir(folder))  # a Path for each costs memory
     except OSError as error:
-        yield _unread(folder, _cause(error))
+        yield _unread(folder, error)
         return
     events = {name: int(match[1]) for name in names if (match := _EVENT.fullmatch(name))}
     if events:
@@ -95,22 +93,18 @@ def _events(folder: str, names: list[str]) -> FoundRun | UnreadFile:
     events = []
     for name in names:
         try:
-            path = f"{folder}{os.sep}{name}"
-            _require_file(path)
-            with open(path, "rb") as stream:
+            with _open(f"{folder}{os.sep}{name}") as stream:
                 events += [row.value for row in documents.rows(stream, stream.peek(_HEAD)[:_HEAD])]
         except (InputError, OSError) as error:
-            return _unread(folder, f"{name}: {_cause(error)}")
+            return _unread(folder, error, f"{name}: ")
     return _run(folder, folder, events)
 
 
 def _file(path: str, *, named: bool) -> Iterator[FoundRun | UnreadFile]:
     expected = named or bool(_LOG_NAME.search(path))
     try:
-        _require_file(path)
-        with open(path, "rb", buffering=_BUFFER) as stream:
-            head = stream.read(_HEAD)
-            stream.seek(0)
+        with _open(path) as stream:
+            head = stream.peek(_HEAD)[:_HEAD]
             if head.startswith(_ZIP):
                 expected = True
                 log = zipped_inspect_log("the file", read_bytes(Path(path), "it"), documents.parse)
@@ -121,29 +115,27 @@ def _file(path: str, *, named: bool) -> Iterator[FoundRun | UnreadFile]:
                 yield from _rows(path, documents.rows(stream, head))
     except (InputError, OSError) as error:
         if expected:
-            yield _unread(path, _cause(error))
+            yield _unread(path, error)
 
 
-def _require_file(path: str) -> None:
+def _open(path: str) -> io.BufferedReader:
     if not stat.S_ISREG(os.stat(path).st_mode):
         raise InputError("is not a regular file; save the log to one")
+    return io.BufferedReader(io.FileIO(path), _BUFFER)
 
 
 def _rows(path: str, rows: Iterator[JsonRow]) -> Iterator[FoundRun | UnreadFile]:
     """Yield the runs in a file. JSON Lines has a run on each line, or one session's events."""
     first: list[JsonRow] = []
-    for row in islice(rows, _PROBE):
-        if not row.line:
-            yield from _document(path, row.value)
+    for probe in islice(rows, _PROBE):
+        if not probe.line:
+            yield from _document(path, probe.value)
             return
-        first.append(row)
-        if reader_of(row.value):
-            for each in chain(first, rows):
-                source = f"{path}#{each.line}"
-                if each.broken:
-                    yield _unread(source, each.broken)
-                else:
-                    yield _run(source, path, each.value)
+        first.append(probe)
+        if reader_of(probe.value):
+            for row in chain(first, rows):
+                source = f"{path}#{row.line}"
+                yield _unread(source, row.broken) if row.broken else _run(source, path, row.value)
             return
     if not reader_of([row.value for row in first]) and len(first) == _PROBE:
         # Only so far, or a large file of something else would be held whole in memory.
@@ -191,7 +183,7 @@ def _samples(path: str, log: InspectLog) -> Iterator[FoundRun | UnreadFile]:
             source = f"{path}#{sample.id}/{sample.epoch}" if log.count > 1 else path
             yield FoundRun(_printable(source), inspect_ai.read(log, sample))
         except (InputError, RecursionError) as error:
-            yield _unread(path, _cause(error))
+            yield _unread(path, error)
 
 
 def _run(source: str, path: str, value: Json) -> FoundRun | UnreadFile:
@@ -199,24 +191,22 @@ def _run(source: str, path: str, value: Json) -> FoundRun | UnreadFile:
         if not (read := reader_of(value)):
             return _unread(source, unknown_format(value))
         trajectory = read(value)
-        outcomes.add_sidecars(
-            trajectory, path, text(at(value, "instance_id")), alone=source == path
-        )
+        instance = text(at(value, "instance_id"))
+        outcomes.add_sidecars(trajectory, path, instance, alone=source == path)
     except (InputError, OSError, RecursionError) as error:
-        return _unread(source, _cause(error))
+        return _unread(source, error)
     return FoundRun(_printable(source), trajectory)
 
 
-def _cause(error: Exception) -> str:
-    if isinstance(error, FileNotFoundError):
-        return "does not exist"
-    if isinstance(error, OSError):
-        return f"cannot be read: {error.strerror}"
-    return "the JSON is nested too deeply" if isinstance(error, RecursionError) else str(error)
-
-
-def _unread(source: str, cause: str) -> UnreadFile:
-    return UnreadFile(_printable(source), _printable(cause))
+def _unread(source: str, cause: str | Exception, prefix: str = "") -> UnreadFile:
+    match cause:
+        case FileNotFoundError():
+            cause = "does not exist"
+        case OSError():
+            cause = f"cannot be read: {cause.strerror}"
+        case RecursionError():
+            cause = "the JSON is nested too deeply"
+    return UnreadFile(_printable(source), _printable(f"{prefix}{cause}"))
 
 
 def _printable(name: str) -> str:

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
+from ledger.runners.trajectories.harness_text import unwrap
 from ledger.runners.trajectories.outcomes import patched
 from ledger.runners.trajectories.read import read_runs
 from ledger.runners.trajectories.tools import step_of
-from ledger.runners.trajectories.wrappers import unwrap
 
 
 @pytest.fixture

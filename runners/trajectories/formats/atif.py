@@ -1,7 +1,7 @@
 """Harbor's Agent Trajectory Interchange Format, version 1."""
 
 from ledger import InputError
-from ledger.runners.trajectories import harness_errors
+from ledger.runners.trajectories import harness_text
 from ledger.runners.trajectories.builder import TrajectoryBuilder
 from ledger.runners.trajectories.fields import Object, at, exit_code, objects, text, words
 from ledger.runners.trajectories.tools import tool_schemas
@@ -19,7 +19,7 @@ def read(value: Json) -> Trajectory:
     if not isinstance(value.get("steps"), list):
         raise InputError("expected an ATIF trajectory with a list of steps, found none")
     builder = TrajectoryBuilder("atif")
-    builder.run.model = text(at(value, "agent", "model_name")) or None
+    builder.set_model(at(value, "agent", "model_name"))
     builder.run.tools = tool_schemas(at(value, "agent", "tool_definitions"))
     builder.set_folder(at(value, "agent", "extra", "cwd"))
     steps = objects(value["steps"])
@@ -30,7 +30,7 @@ def read(value: Json) -> Trajectory:
             if not (step.get("is_copied_context") and builder.run.statement):
                 builder.user(words(step.get("message")))
         elif step.get("source") == "agent" and not step.get("is_copied_context"):
-            builder.run.model = builder.run.model or text(step.get("model_name")) or None
+            builder.set_model(step.get("model_name"))
             _turn(builder, step, as_text=as_text)
     if inner := len(objects(value.get("subagent_trajectories"))):
         builder.run.warnings.append(f"the calls of {inner} embedded subagents are not counted")
@@ -53,7 +53,7 @@ def _turn(builder: TrajectoryBuilder, step: Object, *, as_text: bool) -> None:
     calls = objects(step.get("tool_calls"))
     message = words(step.get("message"))
     first = words(results[0].get("content")) if results else ""
-    if not calls and harness_errors.rejects_reply(first):
+    if not calls and harness_text.rejects_reply(first):
         builder.say(message)
         builder.reject(first)
         return

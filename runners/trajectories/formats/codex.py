@@ -27,7 +27,7 @@ def read(value: Json) -> Trajectory:
                 ending = None
         elif kind in ("session_meta", "turn_context"):
             builder.set_folder(payload.get("cwd"))
-            builder.run.model = builder.run.model or text(payload.get("model")) or None
+            builder.set_model(payload.get("model"))
         elif kind == "event_msg":
             match payload.get("type"):
                 case "task_started" | "turn_started" | "turn_aborted":

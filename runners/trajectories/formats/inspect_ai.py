@@ -23,7 +23,7 @@ def read(whole: InspectLog, sample: InspectSample) -> Trajectory:
         _add_events(builder, events, attachments)
     else:
         _add_messages(builder, _resolved(messages, attachments))
-    builder.run.model = text(whole.spec.get("model")) or None
+    builder.set_model(whole.spec.get("model"))
     builder.run.tools = _tools(events)
     grades = [grade for grade in map(outcomes.passed, sample.scores.values()) if grade is not None]
     if len(set(grades)) > 1:

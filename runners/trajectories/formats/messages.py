@@ -1,11 +1,10 @@
 """Lists of OpenAI chat or Anthropic messages, bare or in a request or a row of results."""
 
-from ledger.runners.trajectories import harness_errors, outcomes
+from ledger.runners.trajectories import harness_text, outcomes
 from ledger.runners.trajectories.builder import TrajectoryBuilder
 from ledger.runners.trajectories.documents import embedded
 from ledger.runners.trajectories.fields import Object, at, exit_code, mapping, objects, text, words
 from ledger.runners.trajectories.tools import tool_schemas
-from ledger.runners.trajectories.wrappers import is_wrapped
 from ledger.stages.agent.trajectory import Trajectory
 from ledger.strictjson import Json
 
@@ -27,7 +26,7 @@ def read(value: Json) -> Trajectory:
     builder.check_speakers(messages, "role", _ROLES)
     tools = at(value, "tools")
     builder.run.tools = tool_schemas(embedded(tools) if isinstance(tools, str) else tools)
-    builder.run.model = text(at(value, "model")) or None
+    builder.set_model(at(value, "model"))
     builder.run.solved = outcomes.recorded(value)
     if "tool_use" in blocks or any(m.get("tool_calls") or m.get("function_call") for m in messages):
         seen: set[str] = set()
@@ -36,7 +35,8 @@ def read(value: Json) -> Trajectory:
     else:
         # Without a harness's answers, a fenced block is only advice to a person.
         answers = (words(m.get("content")) for m in messages[1:] if m.get("role") != "assistant")
-        add_text_messages(builder, messages, fenced=any(map(is_wrapped, answers)))
+        wrapped = any(harness_text.unwrap(answer)[0] != answer for answer in answers)
+        add_text_messages(builder, messages, fenced=wrapped)
     last = messages[-1]
     cut_short = (last.get("stop_reason") or last.get("finish_reason")) in _CUT_SHORT
     return builder.close("limit" if cut_short else builder.ending)
@@ -46,7 +46,7 @@ def add_message(builder: TrajectoryBuilder, message: Object, seen: set[str]) -> 
     """Add a message of either API. `seen` has the Anthropic calls so far, which logs may repeat."""
     role, content = message.get("role"), message.get("content")
     if role == "assistant":
-        builder.run.model = builder.run.model or text(message.get("model")) or None
+        builder.set_model(message.get("model"))
         if (said := words(content)) or not isinstance(content, list):
             builder.say(said)
         for block in objects(content):
@@ -80,7 +80,7 @@ def add_text_messages(
     for message, following in zip(messages, [*messages[1:], {}], strict=False):
         content = words(message.get("content"))
         if message.get("role") == "assistant":
-            if harness_errors.rejects_reply(words(following.get("content"))):
+            if harness_text.rejects_reply(words(following.get("content"))):
                 builder.say(content)
             else:
                 builder.say_and_act(content, fenced=fenced)

@@ -1,10 +1,9 @@
 """mini-swe-agent: chat messages, with one tool that is called by the API or in a fenced block."""
 
 from ledger import InputError
-from ledger.runners.trajectories import outcomes
 from ledger.runners.trajectories.builder import TrajectoryBuilder
 from ledger.runners.trajectories.fields import Object, at, objects, text, words
-from ledger.runners.trajectories.formats import messages, responses
+from ledger.runners.trajectories.formats import messages, responses, swe_agent
 from ledger.stages.agent.trajectory import Trajectory
 from ledger.strictjson import Json
 
@@ -20,20 +19,14 @@ def read(value: Json) -> Trajectory:
         raise InputError("expected a mini-swe-agent trajectory with a list of messages, found none")
     builder = TrajectoryBuilder("mini-swe-agent")
     builder.set_folder(at(value, "info", "config", "environment", "cwd"))
+    builder.set_model(at(value, "info", "config", "model", "model_name"))
     listed = objects(value["messages"])
     if any(message.get("tool_calls") or "output" in message for message in listed):
         for message in listed:
             _add_message(builder, message)
     else:
         messages.add_text_messages(builder, listed, fenced=True, must_act=True)
-    run = builder.run
-    run.model = text(at(value, "info", "config", "model", "model_name")) or run.model
-    run.solved = outcomes.recorded(value)
-    run.changed = outcomes.patched(at(value, "info", "submission"))
-    if status := text(at(value, "info", "exit_status")):
-        builder.close("finished" if status == "Submitted" else outcomes.stopped(status))
-    else:
-        builder.close("finished" if builder.claims_done else None)
+    run = swe_agent.close(builder, value, submitted="Submitted")
     command = {"command": {"type": "string"}}
     run.tools = {"bash": {"type": "object", "properties": command, "required": ["command"]}}
     return run

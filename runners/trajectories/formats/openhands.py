@@ -1,14 +1,14 @@
-"""OpenHands before its SDK: a list of actions and observations, or an evaluation's row with one."""
+"""OpenHands, with or before its SDK: a list of events, or an evaluation's row with one."""
 
-from ledger.runners.trajectories import harness_errors, outcomes
+from ledger.runners.trajectories import harness_text, outcomes
 from ledger.runners.trajectories.builder import TrajectoryBuilder
-from ledger.runners.trajectories.fields import Object, at, exit_code, mapping, objects, text
-from ledger.runners.trajectories.formats import openhands_sdk
+from ledger.runners.trajectories.fields import Object, at, exit_code, mapping, objects, text, words
 from ledger.runners.trajectories.tools import tool_schemas
 from ledger.stages.agent.trajectory import Trajectory
 from ledger.strictjson import Json
 
 _NO_CALLS = "message", "system", "recall", "change_agent_state", "null", "condensation"
+_SDK_KINDS = "SystemPromptEvent", "MessageEvent", "ActionEvent", "ObservationEvent"
 
 
 def recognises(value: Json) -> bool:
@@ -16,15 +16,16 @@ def recognises(value: Json) -> bool:
         if "history" in value and "instance_id" in value and "test_result" in value:
             return True  # even with no events, as when a run failed to start
         value = value.get("history")
-        if openhands_sdk.recognises(value):
-            return True
+    if _is_sdk(value):
+        return True
     events = _events(value[:20]) if isinstance(value, list) else ()
     return any("source" in e and (("action" in e and "args" in e) or "extras" in e) for e in events)
 
 
 def read(value: Json) -> Trajectory:
-    events = _events(value.get("history") if isinstance(value, dict) else value)
-    run = openhands_sdk.read(events) if openhands_sdk.recognises(events) else _read(events)
+    history = value.get("history") if isinstance(value, dict) else value
+    events = objects(history) if _is_sdk(history) else _events(history)
+    run = _read_sdk(events) if _is_sdk(events) else _read(events)
     run.model = text(at(value, "metadata", "llm_config", "model")) or run.model
     run.statement = run.statement or text(at(value, "instruction"))
     run.solved = outcomes.recorded(value)
@@ -66,7 +67,7 @@ def _call(builder: TrajectoryBuilder, event: Object, arguments: Object) -> None:
     builder.say(text(arguments.get("thought")))
     metadata = mapping(event.get("tool_call_metadata"))
     response = mapping(metadata.get("model_response"))
-    builder.run.model = builder.run.model or text(response.get("model")) or None
+    builder.set_model(response.get("model"))
     for choice in objects(response.get("choices")):
         for call in objects(at(choice, "message", "tool_calls")):
             if call.get("id") == metadata.get("tool_call_id"):
@@ -92,7 +93,60 @@ def _observe(builder: TrajectoryBuilder, event: Object) -> None:
         step = builder.answer(event.get("cause"), content, code=code, failed=failed)
     if step and (refused or "is NOT executed" in text(at(extras, "metadata", "suffix"))):
         step.ran = False
-    elif not step and kind == "error" and harness_errors.rejects_reply(content):
+    elif not step and kind == "error" and harness_text.rejects_reply(content):
         builder.waiting = []
         builder.reject(content)
     builder.set_folder(at(extras, "metadata", "working_dir"))
+
+
+def _is_sdk(events: Json) -> bool:
+    """Say whether these are events of the SDK, each of which names its `kind`."""
+    return isinstance(events, list) and any(at(e, "kind") in _SDK_KINDS for e in events[:20])
+
+
+def _read_sdk(events: list[Object]) -> Trajectory:
+    builder = TrajectoryBuilder("openhands")
+    names: list[str] = []
+    failure = ""
+    for event in events:
+        call_id = event.get("tool_call_id")
+        match event.get("kind"):
+            case "SystemPromptEvent":
+                names = [_name(tool) for tool in objects(event.get("tools"))]
+            case "MessageEvent":
+                add = builder.say if event.get("source") == "agent" else builder.user
+                add(words(at(event, "llm_message", "content")))
+            case "ActionEvent":
+                builder.say(words(event.get("thought")))
+                call = at(event, "tool_call", "function") or event.get("tool_call")
+                given = at(call, "arguments")
+                builder.call(event.get("tool_name"), given or event.get("action"), call_id)
+                failure = ""
+            case "ObservationEvent":
+                _observe_sdk(builder, call_id, mapping(event.get("observation")))
+            case "AgentErrorEvent":
+                if not builder.answer(call_id, text(event.get("error")), failed=True):
+                    builder.reject(text(event.get("error")))
+            case "UserRejectObservation":
+                reason = text(event.get("rejection_reason"))
+                if step := builder.answer(call_id, reason, failed=True):
+                    step.ran = False
+            case "ConversationErrorEvent":
+                failure = f"{text(event.get('code'))} {text(event.get('detail'))}"
+    # A title need not be the name that is called, so the calls that worked must bear the list out.
+    worked = {step.tool for step in builder.run.steps if not step.malformed}
+    if names and all(names) and worked <= set(names):
+        builder.run.tools = dict.fromkeys(names)
+    return builder.close(outcomes.stopped(failure) if failure else builder.ending)
+
+
+def _name(tool: Object) -> str:
+    return text(at(tool, "mcp_tool", "name") or tool.get("name") or tool.get("title"))
+
+
+def _observe_sdk(builder: TrajectoryBuilder, call_id: Json, observation: Object) -> None:
+    code = exit_code(observation.get("exit_code"))
+    content = words(observation.get("content") or observation.get("output"))
+    failed = bool(observation.get("is_error")) or None
+    builder.answer(call_id, content, code=None if code == -1 else code, failed=failed)
+    builder.set_folder(at(observation, "metadata", "working_dir"))

@@ -49,12 +49,16 @@ def read(value: Json) -> Trajectory:
         elif not action and entry is not entries[-1]:
             builder.reject(observation or "the reply held no action")
         builder.set_folder(state.get("working_dir"))
-    run = builder.run
-    run.model = text(at(_object(value.get("replay_config")), "agent", "model", "name")) or None
-    run.solved = outcomes.recorded(value)
-    run.changed = outcomes.patched(at(value, "info", "submission"))
+    builder.set_model(at(_object(value.get("replay_config")), "agent", "model", "name"))
+    return close(builder, value, submitted="submitted")
+
+
+def close(builder: TrajectoryBuilder, value: Json, *, submitted: str) -> Trajectory:
+    """End a run as its `info` says. `submitted` is the exit status of one that finished."""
+    builder.run.solved = outcomes.recorded(value)
+    builder.run.changed = outcomes.patched(at(value, "info", "submission"))
     if status := text(at(value, "info", "exit_status")):
-        return builder.close("finished" if status == "submitted" else outcomes.stopped(status))
+        return builder.close("finished" if status == submitted else outcomes.stopped(status))
     return builder.close("finished" if builder.claims_done else None)
 
 

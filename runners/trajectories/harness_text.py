@@ -1,10 +1,13 @@
-"""The messages by which harnesses say that they would not, or could not, do what a model asked.
+"""Harnesses' own text in a result: their errors, and the exit codes and labels around output.
 
-Each is matched at the start of a text, so that a file which quotes one is no match.
+An error is matched at the start of a text, so that a file which quotes one is no match.
 """
 
 import re
 from typing import Literal
+
+from ledger.runners.trajectories.documents import embedded
+from ledger.runners.trajectories.fields import at, exit_code
 
 # malformed: a bad name or arguments. refused: a good call that was not run. failed: it was tried.
 ErrorKind = Literal["malformed", "refused", "failed"]
@@ -71,6 +74,26 @@ _REPLIES = (
 )
 _REPLY = re.compile(rf"\s{{0,4}}(?:{_ERROR})?(?:{'|'.join(_REPLIES)})")
 
+_CODE = r"(?P<code>-?\d{1,9})"
+_LABEL = re.compile(
+    r"OBSERVATION:\s?|Observation: |EXECUTION RESULT of \[\w+\]:\n"
+    r"|(?:Current terminal state:\n)?(?:New Terminal Output|Current Terminal Screen):\n"
+)
+_TAGGED = re.compile(rf"(?:<exception>(?s:.*?)</exception>\s*)?<returncode>{_CODE}</returncode>\s*")
+_FIELDS = re.compile(
+    r"(?:(?:Chunk ID|Wall time|Original token count|Total output lines): .*\n"
+    rf"|(?:Process exited with code|Exit code:) {_CODE}\n|Process running with session ID .*\n)+"
+    r"Output:\n?"
+)
+_LEADING = re.compile(rf"(?:Error: )?Exit code {_CODE}(?:\n|$)")
+_TRAILING = re.compile(
+    rf"(?:\(exit_code=|\[exit_code\] |\[(?:The command completed|Command finished) with exit code )"
+    rf"{_CODE}(?:\)|\.?\])?\s*$"
+)
+_STREAMS = "output", "stdout", "stderr"
+_TAIL = 60  # characters in which a trailing code must lie
+_FLAG = "[error] tool reported failure"
+
 
 def error_kind(result: str) -> ErrorKind | None:
     if not (match := _CALL.match(result)):
@@ -80,3 +103,27 @@ def error_kind(result: str) -> ErrorKind | None:
 
 def rejects_reply(message: str) -> bool:
     return bool(_REPLY.match(message)) or error_kind(message) == "malformed"
+
+
+def unwrap(result: str) -> tuple[str, int | None, bool]:
+    """Return the bare output, the exit code if one is given, and whether it is flagged an error."""
+    if label := _LABEL.match(result):
+        result = result[label.end() :]
+    if flagged := result.endswith(_FLAG):
+        result = result.removesuffix(_FLAG).rstrip("\n")
+    if match := _TAGGED.match(result):
+        result = result[match.end() :]
+        if result.startswith("<output>"):
+            result = result.removeprefix("<output>").removeprefix("\n").removesuffix("</output>")
+    elif match := _FIELDS.match(result) or _LEADING.match(result):
+        result = result[match.end() :]
+    elif match := _TRAILING.search(result, max(len(result) - _TAIL, 0)):
+        result = result[: match.start()].rstrip("\n")
+    elif result.startswith("{") and ('"exit_code"' in result or '"returncode"' in result):
+        whole = embedded(result)
+        code = exit_code(at(whole, "metadata", "exit_code") or at(whole, "returncode") or 0)
+        streams = [each for name in _STREAMS if isinstance(each := at(whole, name), str)]
+        if streams:
+            output = "\n".join(filter(None, streams))
+            return output, exit_code(at(whole, "exit_code")) or code, flagged
+    return result, int(match["code"]) if match and match["code"] else None, flagged
