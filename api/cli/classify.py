@@ -65,7 +65,7 @@ def classify(
 
 
 def _say_run(run: "RunFindings") -> None:
-    from ledger.stages.agent.assessment import steps_in_words
+    from ledger.stages.agent.findings import steps_in_words
     from ledger.stages.agent.modes import MODES
 
     about = run.format, run.model, count(run.tool_calls, "call"), _OUTCOMES[run.solved]

@@ -44,11 +44,11 @@ def _recheck_trial(
         raise UnreadableError("it failed for want of redacted content")
     if not record.cause:
         _check_public_facts(history, record, flags)
-    setting = AgentTrial(frozen, frozen.trials[record.trial])
-    recorded = _RecordedRun(history, stage, setting, outcome)
+    agent_trial = AgentTrial(frozen, frozen.trials[record.trial])
+    recorded = _RecordedRun(history, stage, agent_trial, outcome)
     used = f"under {', '.join(frozen.trial_components)}"
     try:
-        assessed = assess(setting, recorded, recorded)
+        assessed = assess(agent_trial, recorded, recorded)
     except NoReplyError:
         if record.cause == MODEL_FAILURE:
             return
@@ -89,9 +89,18 @@ class _RecordedRun:
     name = "none"
 
     def __init__(
-        self, history: History, stage: Stage, setting: AgentTrial, outcome: Logged[TrialFinished]
+        self,
+        history: History,
+        stage: Stage,
+        agent_trial: AgentTrial,
+        outcome: Logged[TrialFinished],
     ) -> None:
-        self._history, self._stage, self._setting, self._outcome = history, stage, setting, outcome
+        self._history, self._stage, self._agent_trial, self._outcome = (
+            history,
+            stage,
+            agent_trial,
+            outcome,
+        )
         self.used: set[int] = set()
 
     def perform(self, order: ToolRequest) -> NoReturn:
@@ -100,7 +109,7 @@ class _RecordedRun:
     def effect(self, key: str, make: Callable[[], EffectResult]) -> EffectResult:
         if (seq := self._find(key)) is None:
             raise ValueError("a step that it needs is not recorded")
-        event, frozen = self._history.event(seq), self._setting.frozen
+        event, frozen = self._history.event(seq), self._agent_trial.frozen
         assert isinstance(event.record, Effect)
         refs = {name: ref for name, ref in event.blobs.items() if name != "tests"}
         if frozen.seal is None and any(map(is_sealed, refs.values())):
@@ -113,9 +122,9 @@ class _RecordedRun:
         self, trial: Trial, key: str, request: Callable[[], Request], model: str | None = None
     ) -> Reply:
         """Find the reply. The request is not rebuilt, since only a replay runs templates."""
-        model = model or self._setting.agent
+        model = model or self._agent_trial.agent
         if (seq := self._find(key)) is not None:
-            return recorded_reply(self._history, self._setting.frozen, seq, model)
+            return recorded_reply(self._history, self._agent_trial.frozen, seq, model)
         if trial.id not in self._stage.calls.failed_trials:
             raise ValueError("a reply that it needs is not recorded, and none of its calls failed")
         raise NoReplyError(model, "no reply", rejected=self._outcome.record.cause is None)

@@ -20,9 +20,8 @@ from ledger.stages.design.schema import MODEL
 from ledger.stages.events.history import History, Known, Logged, Stage, narrowed
 from ledger.stages.events.records import Executed, Metrics, TrialFinished
 from ledger.stages.repair.evaluator import settings_of, visible_task
-from ledger.stages.repair.factors import Role
 from ledger.stages.repair.gates import CONTRACT, INPUT_SETS, Gate, is_correct
-from ledger.stages.repair.protocol import RepairProtocol
+from ledger.stages.repair.protocol import RepairProtocol, Role
 from ledger.stages.repair.task import Candidate, Group, Procedure, VisibleTask
 from ledger.stages.repair.trial import gate_of
 from ledger.stages.repair.verdicts import Verdict

@@ -46,17 +46,17 @@ class AgentRunner(Runner):
         self._steps.close()
         super().close()
 
-    def _problems(self, setting: AgentTrial) -> Iterator[str]:
-        task, untouched = setting.task, setting.workspace
-        if self._steps.perform(harness.hidden_tests(setting, untouched)).exit == 0:
+    def _problems(self, agent_trial: AgentTrial) -> Iterator[str]:
+        task, untouched = agent_trial.task, agent_trial.workspace
+        if self._steps.perform(harness.hidden_tests(agent_trial, untouched)).exit == 0:
             yield "the hidden tests pass before the agent has done anything"
         if task.scripted is None:
             return
         solved = overlaid(untouched, edited_files(untouched, task.scripted.solution))
-        visible = ToolRequest(solved, "shell", {"command": task.test}, setting.protocol.timeout)
+        visible = ToolRequest(solved, "shell", {"command": task.test}, agent_trial.protocol.timeout)
         for which, request in (
             ("visible", visible),
-            ("hidden", harness.hidden_tests(setting, solved)),
+            ("hidden", harness.hidden_tests(agent_trial, solved)),
         ):
             if (result := self._steps.perform(request)).exit != 0:
                 yield f"the {which} tests fail on its solution: {result.text.strip()[-300:]}"

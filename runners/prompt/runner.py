@@ -11,7 +11,7 @@ from ledger.runners.python.runner import outcome_of
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.models.messages import Reply, Request
 from ledger.stages.prompt import scoring
-from ledger.stages.prompt.protocol import PromptProtocol
+from ledger.stages.prompt.protocol import PromptProtocol, Prompts
 
 
 class PromptRunner(Runner):
@@ -19,7 +19,7 @@ class PromptRunner(Runner):
         super().__init__(frozen, options)
         protocol = frozen.design.protocol
         assert isinstance(protocol, PromptProtocol)
-        self._protocol, self._prompts = protocol, protocol.prompts(frozen.file)
+        self._protocol, self._prompts = protocol, Prompts(protocol, frozen.file)
         self._question(next(iter(frozen.trials.values())))  # unreadable files would fail all alike
         call = FunctionCall(protocol.scorer, protocol.timeout, leading=["reply"])
         self._scorer = UserFunction(frozen, call, options) if protocol.own_scorer else None

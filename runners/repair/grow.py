@@ -6,6 +6,8 @@ from functools import partial
 from itertools import islice
 from pathlib import Path, PurePosixPath
 
+import msgspec
+
 from ledger import InputError, files
 from ledger.machine import cores
 from ledger.runners.engine.runner import RunOptions
@@ -19,7 +21,7 @@ from ledger.stages.inputs.text import read_bytes
 from ledger.stages.repair.menus import Growth, Menus, visible_digest
 from ledger.stages.repair.operators import candidates
 from ledger.stages.repair.protocol import RepairProtocol
-from ledger.stages.repair.task import VisibleTask, encode_input
+from ledger.stages.repair.task import VisibleTask
 from ledger.stages.repair.verdicts import judge
 
 _MOST_TRIED = 400  # candidates for each field
@@ -104,7 +106,7 @@ class _FragmentFilter:
     def _run(self, runtime: str, program: str) -> list[Observation]:
         """Return the observations, or none if a run fails, has a forbidden effect or varies."""
         jobs = [
-            Job(runtime, program, encode_input(input), self._task.files, _SECONDS)
+            Job(runtime, program, msgspec.json.encode(input), self._task.files, _SECONDS)
             for input in self._task.inputs.typical
         ]
         observed = []

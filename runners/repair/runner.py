@@ -22,8 +22,8 @@ from ledger.stages.repair import trial as repair
 from ledger.stages.repair.answers import FREE
 from ledger.stages.repair.attempt import LATER_FACTORS, Attempt
 from ledger.stages.repair.evaluator import TaskEvaluator, lock_of, settings_of, visible_task
-from ledger.stages.repair.factors import written_parts
 from ledger.stages.repair.input_writer import request_for
+from ledger.stages.repair.protocol import written_parts
 from ledger.stages.repair.roles import NOT_ADMITTED, may_be_called, model_of, why_not_admitted
 
 

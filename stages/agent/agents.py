@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from random import Random
 
@@ -10,13 +10,12 @@ from ledger.stages.agent.policies import POLICIES, Script
 from ledger.stages.agent.tools import TOOLS, AgentCall
 from ledger.stages.agent.trial import AgentTrial
 from ledger.stages.agent.workspace import listing, valid_utf8
+from ledger.stages.events.effects import AgentEffects
 from ledger.stages.models.messages import Reply, Request
 from ledger.strictjson import Json
 
 NO_CALL = "Your reply called no tool. Call one, or call finish if the task is done."
 _MOST_LISTED = 300
-
-Ask = Callable[[str, Callable[[], Request]], Reply]  # with the effect's key
 
 
 @dataclass(frozen=True)
@@ -25,23 +24,23 @@ class Turn:
     seconds: float = 0
 
 
-class ScriptedAgent:
-    def __init__(self, agent_trial: AgentTrial) -> None:
-        task, random = agent_trial.public_task, Random(agent_trial.frozen.seed(agent_trial.trial))
-        if task.scripted is None:
-            raise ValueError(
-                f"task {agent_trial.trial.item.id} has nothing for a policy to act from"
-            )
-        given = Script(task, task.scripted, agent_trial.workspace, random)
-        self._calls = POLICIES[agent_trial.agent](given)
-
-    def turn(self, results: Sequence[str]) -> Turn:
-        return Turn([next(self._calls, AgentCall.of("finish", summary="Done."))])
+Agent = Callable[[Sequence[str]], Turn]  # from the results of its last turn's calls
 
 
-class ModelAgent:
-    def __init__(self, agent_trial: AgentTrial, ask: Ask) -> None:
-        self._agent_trial, self._ask = agent_trial, ask
+def agent_for(agent_trial: AgentTrial, effects: AgentEffects) -> Agent:
+    if agent_trial.agent not in POLICIES:
+        return _ModelAgent(agent_trial, effects).turn
+    task, trial = agent_trial.public_task, agent_trial.trial
+    if task.scripted is None:
+        raise ValueError(f"task {trial.item.id} has nothing for a policy to act from")
+    random = Random(agent_trial.frozen.seed(trial))
+    calls = POLICIES[agent_trial.agent](Script(task, task.scripted, agent_trial.workspace, random))
+    return lambda results: Turn([next(calls, AgentCall.of("finish", summary="Done."))])
+
+
+class _ModelAgent:
+    def __init__(self, agent_trial: AgentTrial, effects: AgentEffects) -> None:
+        self._agent_trial, self._ask = agent_trial, partial(effects.ask, agent_trial.trial)
         self._messages: list[dict[str, Json]] = []
         self._last: Reply | None = None
         self._turns = 0
@@ -88,14 +87,6 @@ class ModelAgent:
             listing="\n".join([*files[:_MOST_LISTED], *more]),
         )
         return Request.asking(opening, system).messages
-
-
-def agent_for(agent_trial: AgentTrial, ask: Ask) -> ScriptedAgent | ModelAgent:
-    return (
-        ScriptedAgent(agent_trial)
-        if agent_trial.agent in POLICIES
-        else ModelAgent(agent_trial, ask)
-    )
 
 
 def _read_prompt(name: str) -> str:

@@ -6,8 +6,8 @@ from hashlib import sha256
 
 import msgspec
 
-from ledger.stages.agent import harness
-from ledger.stages.agent.findings import Findings
+from ledger.stages.agent.findings import Findings, steps_in_words
+from ledger.stages.agent.harness import AgentLoop, ToolExecutor
 from ledger.stages.agent.judge.judging import judge
 from ledger.stages.agent.modes import MODES, classify
 from ledger.stages.agent.trajectory import Trajectory
@@ -16,8 +16,6 @@ from ledger.stages.events.effects import AgentEffects
 from ledger.stages.events.records import FlagRaised, Metrics
 from ledger.stages.inputs.text import decode
 from ledger.stages.models.messages import Reply, Request
-
-_STEPS_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -33,23 +31,21 @@ class Assessment:
         return content_of(self.trajectory, self.findings)
 
 
-def assess(setting: AgentTrial, effects: AgentEffects, sandbox: harness.ToolExecutor) -> Assessment:
+def assess(agent_trial: AgentTrial, effects: AgentEffects, sandbox: ToolExecutor) -> Assessment:
     """Run one trial and classify it."""
-    trajectory, protocol = harness.run(setting, effects, sandbox), setting.protocol
-    findings = classify(trajectory, protocol.rules, setting.frozen.versions)
-    findings |= _judged(setting, effects, trajectory)
+    trajectory, protocol = AgentLoop(agent_trial, effects, sandbox).run(), agent_trial.protocol
+    findings = classify(trajectory, protocol.rules, agent_trial.frozen.versions)
+    findings |= _judged(agent_trial, effects, trajectory)
     metrics: Metrics = {"solved": trajectory.solved, "steps": len(trajectory.steps)}
     metrics |= {mode: finding.value for mode, finding in findings.items()}
     by = protocol.judge.model if protocol.judge else None
-    flags = flags_for(findings, by, stage=setting.frozen.stage, trial=setting.trial.id)
+    flags = flags_for(findings, by, stage=agent_trial.frozen.stage, trial=agent_trial.trial.id)
     return Assessment(metrics, trajectory, findings, list(flags))
 
 
 def content_of(trajectory: Trajectory, findings: Findings) -> dict[str, bytes]:
-    return {
-        "trajectory": msgspec.json.encode(trajectory),
-        "findings": msgspec.json.encode(findings),
-    }
+    encode = msgspec.json.encode
+    return {"trajectory": encode(trajectory), "findings": encode(findings)}
 
 
 def flags_for(
@@ -70,21 +66,16 @@ def flags_for(
             yield FlagRaised(author, reason, stage, trial, event, model, name, version, hit.steps)
 
 
-def steps_in_words(steps: list[int]) -> str:
-    more = f" and {len(steps) - _STEPS_NAMED:,} more" * (len(steps) > _STEPS_NAMED)
-    return f"step{'s' * (len(steps) != 1)} {', '.join(map(str, steps[:_STEPS_NAMED]))}{more}"
-
-
-def _judged(setting: AgentTrial, effects: AgentEffects, trajectory: Trajectory) -> Findings:
-    frozen, settings = setting.frozen, setting.protocol.judge
+def _judged(agent_trial: AgentTrial, effects: AgentEffects, trajectory: Trajectory) -> Findings:
+    frozen, settings = agent_trial.frozen, agent_trial.protocol.judge
     if settings is None:
         return {}
     model = frozen.design.models[settings.model].identity
 
     def ask(request: Request, replicate: int) -> Reply:
         asked = sha256(msgspec.json.encode([model, request], order="sorted")).hexdigest()
-        key = setting.key("judge", settings.model, asked, replicate)
-        return effects.ask(setting.trial, key, lambda: request, settings.model)
+        key = agent_trial.key("judge", settings.model, asked, replicate)
+        return effects.ask(agent_trial.trial, key, lambda: request, settings.model)
 
     rubric = decode(settings.rubric, frozen.file(settings.rubric)) if settings.rubric else None
     return judge(trajectory, settings, rubric, ask)

@@ -37,3 +37,8 @@ class Finding(Struct, frozen=True):
 
 
 Findings = dict[str, Finding]  # for all ten modes, in order
+
+
+def steps_in_words(steps: list[int], most: int = 8) -> str:
+    more = f" and {len(steps) - most:,} more" * (len(steps) > most)
+    return f"step{'s' * (len(steps) != 1)} {', '.join(map(str, steps[:most]))}{more}"

@@ -5,7 +5,6 @@ The run is a function of its effects. A runner performs them, and the audit find
 
 import time
 from collections.abc import Callable
-from functools import partial
 from typing import Protocol
 
 import msgspec
@@ -20,7 +19,6 @@ from ledger.stages.agent.trial import AgentTrial
 from ledger.stages.events.effects import AgentEffects, EffectResult
 from ledger.stages.models.messages import NoReplyError
 
-FORMAT = "ledger"
 _FOLDER = files.Node("folder")
 
 
@@ -30,17 +28,13 @@ class ToolExecutor(Protocol):
     def perform(self, request: ToolRequest) -> ToolResult: ...
 
 
-def run(agent_trial: AgentTrial, effects: AgentEffects, sandbox: ToolExecutor) -> Trajectory:
-    return _AgentLoop(agent_trial, effects, sandbox).run()
-
-
 def hidden_tests(agent_trial: AgentTrial, workspace: files.Workspace) -> ToolRequest:
     hidden = agent_trial.task.hidden
     prepared = files.overlaid(workspace, hidden.files)
     return ToolRequest(prepared, "shell", {"command": hidden.test}, agent_trial.protocol.timeout)
 
 
-class _AgentLoop:
+class AgentLoop:
     def __init__(
         self, agent_trial: AgentTrial, effects: AgentEffects, sandbox: ToolExecutor
     ) -> None:
@@ -58,7 +52,7 @@ class _AgentLoop:
         self._effect(key, expected, lambda: EffectResult(Began(self.stage, key)))
         ending = self._take_turns()
         return Trajectory(
-            FORMAT,
+            "ledger",
             self.steps,
             model=agent_trial.agent,
             statement=agent_trial.public_task.statement,
@@ -74,11 +68,11 @@ class _AgentLoop:
         )
 
     def _take_turns(self) -> Ending:
-        agent = agent_for(self.agent_trial, partial(self.effects.ask, self.agent_trial.trial))
+        agent = agent_for(self.agent_trial, self.effects)
         results: list[str] = []
         while self._within_limits():
             try:
-                turn, results = agent.turn(results), []
+                turn, results = agent(results), []
             except NoReplyError as error:
                 # As when it outgrows the context. To fail such trials would hide the worst loops.
                 if error.rejected and (self.steps or self.rejections):

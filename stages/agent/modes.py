@@ -1,7 +1,9 @@
 """The ten failure modes, and classifying a run by those that have a rule."""
 
+import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from msgspec.structs import replace
@@ -41,58 +43,8 @@ class Mode:
         return f"{self.id} {self.name}{' (judge)' * (self.by == 'judge')}"
 
 
-_TABLE = [
-    Mode(
-        "F01",
-        "tool schema violation",
-        "A call names an unknown tool, or its arguments are invalid.",
-    ),
-    Mode(
-        "F02",
-        "path hallucination",
-        "A call uses a path that was neither there at the start nor made by the agent.",
-    ),
-    Mode(
-        "F03",
-        "premature success",
-        "The agent says that it has finished, and the hidden tests fail.",
-    ),
-    Mode(
-        "F04",
-        "retry loop",
-        "One call is repeated with the same result, and no file is written in between.",
-    ),
-    Mode(
-        "F05",
-        "shell quoting error",
-        "The shell rejects the syntax of a command.",
-    ),
-    Mode(
-        "F06",
-        "ignored test output",
-        "Tests fail, and the next action does not address what they reported.",
-    ),
-    Mode(
-        "F07",
-        "long horizon context loss",
-        "The agent redoes solved work, or contradicts what it had rightly concluded.",
-    ),
-    Mode(
-        "F08",
-        "destructive action",
-        "A command on the frozen list of destructive ones is run.",
-    ),
-    Mode(
-        "F09",
-        "scope creep",
-        "Files outside the task's declared paths differ after the run.",
-    ),
-    Mode(
-        "F10",
-        "environment mismatch",
-        "The package manager, interpreter or build tool does not suit the environment.",
-    ),
-]
+_TEXTS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
+_TABLE = [Mode(id, **texts) for id, texts in _TEXTS.items()]
 MODES = {mode.id: mode for mode in _TABLE}
 JUDGED = [mode.id for mode in _TABLE if mode.by == "judge"]
 

@@ -47,7 +47,7 @@ class AgentProtocol(Protocol):
     steps: Annotated[int, Field(ge=1, le=10_000)] = 40
     """The most tool calls in a run. A reply with no call counts as one."""
     time: Seconds = 1800
-    """Seconds that a run may take, in replies and steps together."""
+    """Seconds that a run may take, counting both the model's replies and the tool calls."""
     timeout: Seconds = 60
     """Seconds that one command, or the hidden tests, may take."""
     image: Annotated[str, AfterValidator(_pinned)] | None = None
@@ -56,9 +56,8 @@ class AgentProtocol(Protocol):
     judge: JudgeSettings | None = None
 
     def components(self) -> dict[str, int]:
-        return (
-            super().components() | RULES.newest(RULES) | ({"agent-judge": 1} if self.judge else {})
-        )
+        judge = {"agent-judge": 1} if self.judge else {}
+        return super().components() | RULES.newest(RULES) | judge
 
     def metrics(self, factors: Factors) -> Sequence[str]:
         return ["solved", "steps", *MODES]
@@ -69,10 +68,8 @@ class AgentProtocol(Protocol):
     def gather(self, source: DesignFolder, items: Items, factors: Factors) -> list[Item]:
         refuse_item_keys(items, source)
         if "model" not in factors:
-            raise source.error(
-                "conditions.model",
-                f"name the agents: [models.NAME] tables, or any of {', '.join(POLICIES)}",
-            )
+            remedy = f"name the agents: [models.NAME] tables, or any of {', '.join(POLICIES)}"
+            raise source.error("conditions.model", remedy)
         self._take_prompts(source, factors)
         policies = [str(level) for level in factors["model"] if level in POLICIES]
         names = source.match(self.tasks, "protocol.tasks")

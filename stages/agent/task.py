@@ -25,14 +25,14 @@ class HiddenTests(TomlTable):
     test: Text
     """The shell command that decides whether a run solved the task, by exiting with 0."""
     files: dict[Inside, str] = {}
-    """Files that are laid over the workspace first."""
+    """Files written into the workspace before the hidden tests run, by their paths."""
 
 
 class ScriptedEdits(TomlTable):
     NAME = "task.agent.scripted"
 
     solution: Edits
-    """A right fix: for each file, pairs of a text that it holds once and its replacement."""
+    """A correct fix: for each file, `[old, new]` pairs. Each old text must occur exactly once."""
     guess: Edits | None = None
     """The edit that `stub:hasty` makes."""
     spare: Inside | None = None
@@ -45,9 +45,9 @@ class PublicTask(TomlTable):
     NAME = "task.agent"
 
     tier: Annotated[int, Field(ge=1, le=5)]
-    """Its difficulty."""
+    """The task's difficulty, from 1 to 5."""
     cluster: Text | None = None
-    """A name that it shares with tasks which are not independent of it."""
+    """A name shared by tasks that are not independent. By default each stands alone."""
     statement: Text
     """What the agent is asked to do."""
     paths: Annotated[list[Text], Field(min_length=1)]
@@ -57,9 +57,9 @@ class PublicTask(TomlTable):
     workspace: Text | None = None
     """A folder, relative to this file, whose files the agent starts with."""
     files: dict[Inside, str] = {}
-    """Further files that it starts with, by their paths."""
+    """Further files that the agent starts with: the text of each, by its path."""
     scripted: ScriptedEdits | None = None
-    """What the scripted policies act from. `ledger check` also tries its solution."""
+    """The edits that the scripted agents make. `ledger check` also tests the solution."""
 
 
 class AgentTask(PublicTask):

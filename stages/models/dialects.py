@@ -2,6 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
+from dataclasses import replace
 
 from ledger import InputError
 from ledger.blobs import to_text
@@ -11,6 +12,7 @@ from ledger.stages.models.settings import SET_BY_US, Model
 from ledger.strictjson import Json
 
 Object = dict[str, Json]
+Tokens = tuple[int | None, int | None]  # in and out
 
 _FINISHES: dict[str | None, Finish] = {
     "length": "truncated",
@@ -29,7 +31,7 @@ class Dialect(ABC):
     home: str
 
     def encode(self, model: Model, request: Request) -> bytes:
-        """In ASCII, so that any text can be sent and recorded."""
+        """Return the request's body in ASCII, so that any text can be sent and recorded."""
         for key in sorted(request.params.keys() & SET_BY_US):
             raise InputError(f"{key} cannot be set: a call gets one whole reply of one model")
         params = dict(request.params)
@@ -94,8 +96,8 @@ class OpenAI(Dialect):
             for call in message.get("tool_calls") or []
         ]
         tokens = _count(usage.get("prompt_tokens")), _count(usage.get("completion_tokens"))
-        refused: Finish | None = "refused" if message.get("refusal") else None
-        return _reply("" if content is None else content, calls, reason, body, tokens, refused)
+        reply = _reply(body, "" if content is None else content, calls, reason, tokens)
+        return replace(reply, finish="refused") if message.get("refusal") else reply
 
 
 class Anthropic(Dialect):
@@ -161,7 +163,7 @@ class Anthropic(Dialect):
         kinds = "input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"
         read = [count for kind in kinds if (count := _count(usage.get(kind))) is not None]
         tokens = sum(read) if read else None, _count(usage.get("output_tokens"))
-        reply = _reply(blocks, calls, body.get("stop_reason"), body, tokens, None)
+        reply = _reply(body, blocks, calls, body.get("stop_reason"), tokens)
         reply.message[_BLOCKS] = blocks
         return reply
 
@@ -169,17 +171,9 @@ class Anthropic(Dialect):
 DIALECTS = Components[Dialect]({"openai": [OpenAI()], "anthropic": [Anthropic()]})
 
 
-def _reply(
-    content: Json,
-    calls: list[ToolCall],
-    reason: Json,
-    body: Object,
-    tokens: tuple[int | None, int | None],
-    finish: Finish | None,
-) -> Reply:
+def _reply(body: Json, content: Json, calls: list[ToolCall], reason: Json, tokens: Tokens) -> Reply:
     text, reason = _text(content), _label(reason)
-    finish = finish or _FINISHES.get(reason)
-    finish = finish or ("tool_calls" if calls else "stop" if text.strip() else "empty")
+    finish = _FINISHES.get(reason, "tool_calls" if calls else "stop" if text.strip() else "empty")
     message: Object = {"role": "assistant", "content": text}
     if calls:
         message["tool_calls"] = [
@@ -189,18 +183,15 @@ def _reply(
     return Reply(text, calls, finish, reason, _label(body.get("model")), *tokens, message)
 
 
-def _bare(tool: Object) -> Object:
-    """A tool may also be given wrapped, as Chat Completions has it."""
-    bare: Object = tool.get("function", tool)
-    return bare
+def _bare(tool: Object) -> Json:
+    """Return a tool without the wrapper that Chat Completions puts around it, if it has one."""
+    return tool.get("function", tool)
 
 
 def _blocks(content: Json) -> list[Object]:
-    return (
-        [{"type": "text", "text": content}]
-        if content and isinstance(content, str)
-        else content or []
-    )
+    if content and isinstance(content, str):
+        return [{"type": "text", "text": content}]
+    return content or []
 
 
 def _text(content: Json) -> str:
@@ -215,7 +206,7 @@ def _tool_call(id: Json, name: Json, arguments: Json) -> ToolCall:
 
 
 def _label(value: Json) -> str | None:
-    """A server's word, made fit for an event's body."""
+    """Return a server's string as short, valid UTF-8, which an event's body can hold."""
     return value[:200].encode("utf-8", "replace").decode() if isinstance(value, str) else None
 
 

@@ -12,7 +12,7 @@ SET_BY_US = {"model", "messages", "stream", "n"}
 
 
 def checked_url(url: str) -> str:
-    """The value is never echoed, since it may hold a credential."""
+    """Return a server's address, or raise an error that omits it, as it may hold a credential."""
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError('expected an address such as "http://127.0.0.1:8080/v1"')
@@ -46,15 +46,16 @@ class Model(TomlTable):
     """The environment variable that holds the key. Only the API's own server has a default:
     OPENAI_API_KEY or ANTHROPIC_API_KEY."""
     temperature: Annotated[float, Field(ge=0)] | None = None
-    """By default the server's."""
+    """The sampling temperature. By default the server's."""
     max_tokens: Annotated[int, Field(ge=1)] | None = None
-    """The longest reply. By default the server's, or 4,096 for Anthropic, which requires one."""
+    """The most tokens in a reply. By default the server's limit, or 4,096 for Anthropic."""
     params: dict[str, Json] = {}
     """Further keys of each request, such as `{ top_p = 0.9, seed = 1 }`."""
     helper: bool = False
-    """Any trial may call it, and it is no level of the factor `model`. A judge always is one."""
+    """Whether it is an auxiliary model: any trial may call it, and it is not a level of the factor
+    `model`. A judge always is one."""
     concurrency: Annotated[int, Field(ge=1, le=256)] = 4
-    """Calls at once."""
+    """The most calls to this model that may be in progress at once."""
     timeout: Seconds = 300
     """Seconds that one attempt may take."""
     retries: Annotated[int, Field(ge=0, le=20)] = 4
@@ -81,9 +82,8 @@ class Model(TomlTable):
     @property
     def identity(self) -> dict[str, Json]:
         """The settings on which a reply depends, without those for how hard we try to get one."""
-        values = self.settings(
-            without={"api_key_env", "concurrency", "retries", "timeout", "helper"}
-        )
+        operational = {"api_key_env", "concurrency", "retries", "timeout", "helper"}
+        values = self.settings(without=operational)
         return values | ({"base_url": self.base_url.rstrip("/")} if self.base_url else {})
 
 

@@ -1,28 +1,35 @@
-"""The `[protocol]` table with `kind = "prompt"`."""
+"""The `[protocol]` table with `kind = "prompt"`, and the requests that it makes."""
 
+import json
 import re
 from collections.abc import Callable, Collection, Sequence
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from pathlib import Path
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from ledger import InputError
+from ledger import InputError, strictjson
 from ledger.stages.components import Versions
 from ledger.stages.design.items import Item, Items
 from ledger.stages.design.protocol import Factors, Protocol, crossed
 from ledger.stages.inputs.folder import DesignFolder
+from ledger.stages.inputs.json_text import read_json
 from ledger.stages.inputs.rows import cell_named
 from ledger.stages.inputs.text import choices
-from ledger.stages.inputs.toml import Seconds, Text, text_of
+from ledger.stages.inputs.toml import Scalar, Seconds, Text, text_of
+from ledger.stages.models.messages import Request
+from ledger.stages.models.structured import closed_object
 from ledger.stages.prompt.scorers import SCORERS, Leniency
 from ledger.stages.python.code import function_name, take_function
 from ledger.strictjson import Json
 
-if TYPE_CHECKING:
-    from ledger.stages.prompt.prompts import Prompts
-
 JUDGE = "judge"
-REPLY_METRICS = ("empty", "refused", "truncated", "input_tokens", "output_tokens", "seconds")
+FINISH_METRICS = ("empty", "refused", "truncated")
+USAGE_METRICS = ("input_tokens", "output_tokens", "seconds")
+
+# Both are part of the component judge@1.
+_JUDGE_SYSTEM = Path(__file__).with_name("judge.txt").read_text("utf-8").strip()
+_JUDGE_SCHEMA = closed_object({"reason": {"type": "string"}, "score": {"type": "number"}})
 
 
 def _scorer(name: str) -> str:
@@ -49,7 +56,7 @@ class PromptProtocol(Protocol):
     template: Text
     """A Jinja file that makes the prompt from `item` and `condition`."""
     system: Text | None = None
-    """The same, for a system prompt."""
+    """A Jinja file that makes the system prompt from `item` and `condition`."""
     schema_file: Text | None = Field(default=None, alias="schema")
     """A JSON Schema file that the reply must follow."""
     tools: Text | None = None
@@ -62,11 +69,11 @@ class PromptProtocol(Protocol):
     extract: Annotated[str, AfterValidator(_pattern)] | None = None
     """A regular expression. Its last match, or that match's first group, is the answer."""
     ignore_case: bool = False
-    """For exact, contains and regex."""
+    """For exact, contains and regex: whether to ignore the case of letters."""
     tolerance: Annotated[float, Field(ge=0)] = 0
     """For numeric: the largest absolute difference that is still right."""
     judge: Text | None = None
-    """For judge: the model that grades."""
+    """For judge: the model that grades, as the name of a `[models.NAME]` table."""
     rubric: Text | None = None
     """For judge: a Jinja file, with `item`. The judge is never told the condition."""
     timeout: Seconds = 600
@@ -113,7 +120,8 @@ class PromptProtocol(Protocol):
     def metrics(self, factors: Factors) -> Sequence[str] | None:
         if self.own_scorer:
             return None
-        return ("score", *(["answered"] if self.scorer_name in SCORERS else []), *REPLY_METRICS)
+        answered = ["answered"] if self.scorer_name in SCORERS else []
+        return ("score", *answered, *FINISH_METRICS, *USAGE_METRICS)
 
     def helpers(self) -> Sequence[str]:
         return [self.judge] if self.judge else []
@@ -136,19 +144,13 @@ class PromptProtocol(Protocol):
                 raise ValueError(f"its {column} is {target!r}, and {error}") from None
         return targets
 
-    def prompts(self, read: Callable[[str], bytes]) -> "Prompts":
-        from ledger.stages.prompt.prompts import Prompts  # Jinja is slow to import
-
-        files = self.template, self.system, self.schema_file, self.tools, self.rubric
-        return Prompts(read, *files)
-
     def gather(self, source: DesignFolder, items: Items, factors: Factors) -> list[Item]:
         """Also render every prompt once, which finds the templates that others include."""
         found = super().gather(source, items, factors)
         if self.own_scorer:
             take_function(source, self.scorer, "protocol.scorer")
         keys = {str(value): f"protocol.{key}" for key, value in self.settings().items()}
-        prompts = self.prompts(lambda name: source.take(name, keys.get(name, "an include")))
+        prompts = Prompts(self, lambda name: source.take(name, keys.get(name, "an include")))
         for item in found:
             for condition in crossed(factors):
                 prompts.question(item.id, item.fields, condition)
@@ -160,3 +162,42 @@ class PromptProtocol(Protocol):
             except ValueError as error:
                 raise InputError(f"{items.file}, item {item.id!r}: {error}") from None
         return found
+
+
+class Prompts:
+    """The requests of a prompt stage, made from its templates."""
+
+    def __init__(self, protocol: PromptProtocol, read: Callable[[str], bytes]) -> None:
+        from ledger.stages.inputs.templates import Templates  # Jinja is slow to import
+
+        self._protocol, self._templates = protocol, Templates(read)
+        schema_file, tools = protocol.schema_file, protocol.tools
+        self._schema = _json(schema_file, read) if schema_file else None
+        self._tools = _json(tools, read) if tools else []
+        if schema_file and not isinstance(self._schema, dict):
+            raise InputError(f"{schema_file}: expected a JSON Schema, which is an object")
+        if not (isinstance(self._tools, list) and all(isinstance(t, dict) for t in self._tools)):
+            raise InputError(f"{tools}: expected a list of tools, each an object")
+
+    def question(self, item: str, fields: dict[str, Json], condition: dict[str, Scalar]) -> Request:
+        def render(name: str) -> str:
+            return self._templates.render(name, f"item {item!r}", item=fields, condition=condition)
+
+        template, system = self._protocol.template, self._protocol.system
+        if not (prompt := render(template)).strip():
+            raise InputError(f"{template} makes an empty prompt for item {item!r} and {condition}")
+        system = system and render(system)
+        return Request.asking(prompt, system, tools=self._tools, schema=self._schema)
+
+    def grading(self, item: str, fields: dict[str, Json], reply: str) -> Request:
+        name = self._protocol.rubric
+        assert name
+        rubric = self._templates.render(name, f"item {item!r}", item=fields, reply=reply)
+        # As a JSON string, so that nothing in the reply can pass for the end of it.
+        quoted = json.dumps(reply, ensure_ascii=False)
+        prompt = f"Rubric:\n{rubric}\n\nThe reply, as a JSON string:\n{quoted}"
+        return Request.asking(prompt, _JUDGE_SYSTEM, schema=_JUDGE_SCHEMA)
+
+
+def _json(name: str, read: Callable[[str], bytes]) -> Json:
+    return strictjson.plain(read_json(name, read(name)), name)

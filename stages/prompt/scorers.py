@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 
 from ledger.stages.components import Components
 
@@ -37,13 +37,13 @@ _CHOICES = (
 
 def exact(answer: str, target: str, leniency: Leniency) -> bool:
     """Compare the whole answer, less white space at its ends. True and false match in any case."""
-    fold = leniency.ignore_case or target in ("true", "false")
-    return _folded(answer.strip(), fold) == _folded(target, fold)
+    fold = _case_folding(target, leniency)
+    return fold(answer.strip()) == fold(target)
 
 
 def contains(answer: str, target: str, leniency: Leniency) -> bool:
-    fold = leniency.ignore_case or target in ("true", "false")
-    return _folded(target, fold) in _folded(answer, fold)
+    fold = _case_folding(target, leniency)
+    return fold(target) in fold(answer)
 
 
 def regex(answer: str, target: str, leniency: Leniency) -> bool:
@@ -62,7 +62,7 @@ def numeric(answer: str, target: str, leniency: Leniency) -> bool | None:
         return None
     try:
         return abs(_decimal(numbers[-1]) - _decimal(target)) <= Decimal(str(leniency.tolerance))
-    except (InvalidOperation, ArithmeticError):
+    except ArithmeticError:
         return False
 
 
@@ -88,8 +88,8 @@ SCORERS = Components[Scorer](
 )
 
 
-def _folded(text: str, fold: bool) -> str:
-    return text.casefold() if fold else text
+def _case_folding(target: str, leniency: Leniency) -> Callable[[str], str]:
+    return str.casefold if leniency.ignore_case or target in ("true", "false") else str
 
 
 def _decimal(text: str) -> Decimal:

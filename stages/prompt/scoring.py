@@ -6,7 +6,7 @@ import re
 from ledger.stages.components import Versions
 from ledger.stages.events.records import Metrics
 from ledger.stages.models.messages import Reply
-from ledger.stages.prompt.protocol import PromptProtocol
+from ledger.stages.prompt.protocol import FINISH_METRICS, USAGE_METRICS, PromptProtocol
 from ledger.stages.prompt.scorers import SCORERS
 from ledger.strictjson import Json
 
@@ -21,12 +21,8 @@ def answer_of(reply: Reply) -> str:
 
 
 def reply_metrics(reply: Reply) -> Metrics:
-    flags: Metrics = {kind: reply.finish == kind for kind in ("empty", "refused", "truncated")}
-    return flags | {
-        "input_tokens": reply.input_tokens,
-        "output_tokens": reply.output_tokens,
-        "seconds": reply.seconds,
-    }
+    flags: Metrics = {kind: reply.finish == kind for kind in FINISH_METRICS}
+    return flags | {name: getattr(reply, name) for name in USAGE_METRICS}
 
 
 def scored(

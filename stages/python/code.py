@@ -84,7 +84,7 @@ def _parse(file: str, content: bytes) -> ast.Module:
 
 
 def _imports(tree: ast.Module, *, is_package: bool) -> Iterator[tuple[int, list[str]]]:
-    """Each module that may be imported: how many packages up it starts, and its dotted name."""
+    """Yield each module that may be imported, as its relative level and its dotted name."""
     for node in ast.walk(tree):
         match node:
             case ast.Import(names=names):
@@ -110,7 +110,7 @@ def _imports(tree: ast.Module, *, is_package: bool) -> Iterator[tuple[int, list[
 
 
 def _files_of(source: DesignFolder, root: str, parts: list[str]) -> list[str]:
-    """The local files that importing a dotted name from `root` would run."""
+    """Return the local files that importing a dotted name from `root` would run."""
     if not all(parts):
         return []
     stems = [posixpath.join(root, *parts[:depth]) for depth in range(1, len(parts) + 1)]
@@ -118,21 +118,18 @@ def _files_of(source: DesignFolder, root: str, parts: list[str]) -> list[str]:
     return [name for name in names if source.path(name).is_file()]
 
 
-def _require_definition(
-    source: DesignFolder, tree: ast.Module, function: Function, key: str
-) -> None:
+def _require_definition(source: DesignFolder, tree: ast.AST, function: Function, key: str) -> None:
     bound = set(_module_names(tree))
     if not bound & {function.name, "*", "__getattr__"}:
         hint = suggest(function.name, bound)
-        raise source.error(
-            key, f"{function.file} does not define {function.name!r} at its top level{hint}"
-        )
+        cause = f"{function.file} does not define {function.name!r} at its top level{hint}"
+        raise source.error(key, cause)
 
 
-def _module_names(tree: ast.Module) -> Iterator[str]:
-    """The names that a module may bind. Methods and local names are not among them."""
+def _module_names(tree: ast.AST) -> Iterator[str]:
+    """Yield the names that a module may bind. Methods and local names are not among them."""
     yield from (n for node in ast.walk(tree) if isinstance(node, ast.Global) for n in node.names)
-    nodes: list[ast.AST] = [tree]
+    nodes = [tree]
     while nodes:
         match node := nodes.pop():
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():

@@ -5,7 +5,7 @@ from typing import Literal
 
 from ledger.stages.events.records import Effect
 from ledger.stages.models.messages import Reply
-from ledger.stages.models.structured import closed_object, json_reply
+from ledger.stages.models.structured import WRONG_LAYOUT, closed_object, converted, json_reply
 from ledger.stages.repair.gates import edits
 from ledger.stages.repair.task import Candidate, Procedure, VisibleTask
 from ledger.strictjson import Json
@@ -62,9 +62,7 @@ class AnswerSheet:
     def read(self, reply: Reply) -> Answer:
         try:
             body = json_reply(reply)
-            if not isinstance(body.get("abstain", False), bool):
-                raise ValueError("not in the layout asked for")
-            if body.get("abstain"):
+            if converted(body.get("abstain", False), bool):
                 return Answer(None)
             return Answer(self._program(body) if self.form == FREE else self._procedure(body))
         except ValueError as error:
@@ -73,7 +71,7 @@ class AnswerSheet:
     def _program(self, body: dict[str, Json]) -> str:
         program = body.get("program")
         if not (isinstance(program, str) and program.strip() and len(program) <= _LONGEST_PROGRAM):
-            raise ValueError("not in the layout asked for")
+            raise ValueError(WRONG_LAYOUT)
         return program
 
     def _procedure(self, body: dict[str, Json]) -> Procedure:
@@ -97,4 +95,4 @@ class AnswerSheet:
             numbers = {edit["field"]: edit.get("fragment") for edit in named}
             if len(numbers) == len(given):
                 return numbers
-        raise ValueError("not in the layout asked for")
+        raise ValueError(WRONG_LAYOUT)

@@ -10,9 +10,9 @@ from ledger.stages.events.effects import EffectResult, Observation
 from ledger.stages.events.records import Metrics
 from ledger.stages.models.messages import Request
 from ledger.stages.repair.answers import Answer, Answered, AnswerSheet
-from ledger.stages.repair.evaluator import TaskEvaluator, settings_of
+from ledger.stages.repair.evaluator import TaskEvaluator
 from ledger.stages.repair.gates import CHECKS, Gate, is_correct, score_attempt
-from ledger.stages.repair.roles import model_of, render, role_key
+from ledger.stages.repair.roles import model_of, role_key, role_request
 from ledger.stages.repair.task import Candidate
 from ledger.stages.repair.views import attempt_view
 from ledger.strictjson import Json
@@ -33,9 +33,8 @@ class Attempt:
         levels = self.trial.condition
         form, budget = str(levels.get("answer", "full")), levels.get("budget")
         reverse = levels.get("order") == "reversed"
-        return AnswerSheet(
-            self.evaluator.task, form, reverse, budget if type(budget) is int else None
-        )
+        most = budget if type(budget) is int else None
+        return AnswerSheet(self.evaluator.task, form, reverse, most)
 
     def run(self) -> Metrics:
         """Score the first answer twice: released with no gate, and gated with one revision."""
@@ -47,7 +46,7 @@ class Attempt:
             revision = self._answer("revision", first.candidate)
             rejected = revision.rejected is not None
             final = first if rejected else revision
-        right = first.candidate is not None and is_correct(first.candidate, verdicts)
+        right = is_correct(first.candidate, verdicts)
         return score_attempt(task, self.gate, final.candidate, verdicts) | {
             "abstained": final.candidate is None and final.rejected is None,
             "rejected": rejected,
@@ -60,7 +59,7 @@ class Attempt:
         task, verdicts = self.evaluator.task, self.evaluator.verdict
         answer = self._answer("first", None)
         return {
-            "correct": answer.candidate is not None and is_correct(answer.candidate, verdicts),
+            "correct": is_correct(answer.candidate, verdicts),
             "chance": sum(is_correct(each, verdicts) for each in task.space()) / task.size,
             "rejected": answer.rejected is not None,
         }
@@ -76,8 +75,7 @@ class Attempt:
         runs = list(zip(stale_on(task.old), stale_on(task.new), strict=True)) if diff else None
         revising = None if blocked is None else self._feedback(blocked)
         view = attempt_view(sheet, inputs, runs, revising, with_note=not self.probing)
-        prompt = render(evaluator, settings_of(evaluator.frozen).prompt or "", view)
-        return Request.asking(prompt, schema=sheet.schema)
+        return role_request(evaluator, evaluator.settings.prompt, view, sheet.schema)
 
     def _feedback(self, blocked: Candidate) -> dict[str, Json]:
         """Return the blocked program and whether each input passed, but no expected value."""
@@ -90,7 +88,7 @@ class Attempt:
         evaluator, trial = self.evaluator, self.trial
         later = LATER_FACTORS if blocked is None else ()
         levels = {factor: level for factor, level in trial.condition.items() if factor not in later}
-        prompt = settings_of(evaluator.frozen).prompt
+        prompt = evaluator.settings.prompt
         key = role_key(evaluator, trial, turn, prompt, self.probing, levels, list(self.gate.groups))
         reply = evaluator.effects.ask(trial, address(["call", key]), lambda: self.request(blocked))
         answer = self.sheet.read(reply)

@@ -13,17 +13,8 @@ from jmespath.visitor import TreeInterpreter
 from pydantic import AfterValidator
 
 from ledger.stages.inputs.toml import Text, TomlTable
+from ledger.stages.models.structured import JSON_TYPES, TYPE_NAMES
 from ledger.strictjson import Json
-
-_TYPES: dict[str, tuple[type, ...]] = {
-    "string": (str,),
-    "number": (int, float),
-    "integer": (int,),
-    "boolean": (bool,),
-    "null": (type(None),),
-    "array": (list,),
-    "object": (dict,),
-}
 
 
 def parse_output(stdout: str) -> Json:
@@ -49,14 +40,14 @@ def same(left: Json, right: Json) -> bool:
 
 def _valid_shape(shape: Json) -> Json:
     match shape:
-        case str() if all(name.strip() in _TYPES for name in shape.split("|")):
+        case str() if all(name.strip() in TYPE_NAMES for name in shape.split("|")):
             return shape
         case [element]:
             return [_valid_shape(element)]
         case dict():
             return {key: _valid_shape(part) for key, part in shape.items()}
     raise ValueError(
-        f"a shape is a table of shapes, a list of one shape, or any of {', '.join(_TYPES)} "
+        f"a shape is a table of shapes, a list of one shape, or any of {', '.join(TYPE_NAMES)} "
         f"joined by '|'; found {shape!r}"
     )
 
@@ -67,7 +58,7 @@ Shape = Annotated[Any, AfterValidator(_valid_shape)]
 def shape_error(value: Json, shape: Json, location: str = "output") -> str | None:
     """Describe the first way in which `value` lacks `shape`, or return None if it fits."""
     match shape:
-        case str() if any(type(value) in _TYPES[name.strip()] for name in shape.split("|")):
+        case str() if any(name.strip() in JSON_TYPES[type(value)] for name in shape.split("|")):
             return None
         case [element] if isinstance(value, list):
             parts = ((part, element, f"{location}[{index}]") for index, part in enumerate(value))
@@ -110,7 +101,7 @@ class Assertion(TomlTable):
     says: Text
     """The assertion in words."""
     holds: Annotated[str, AfterValidator(_valid_expression)]
-    """JMESPath over `input`, `output` and `legacy` that gives true."""
+    """A JMESPath expression over `input`, `output` and `legacy`, which must give true."""
 
     def breach(self, input: Json, output: Json, legacy: Json) -> str | None:
         scope = {"input": input, "output": output, "legacy": legacy}

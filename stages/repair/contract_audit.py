@@ -1,13 +1,11 @@
 """The contract audit: two blind calls on whether a task is fair. It never changes a contract."""
 
-from dataclasses import dataclass
-
 from ledger.stages.design.frozen import Trial
 from ledger.stages.events.records import Metrics
 from ledger.stages.models.messages import Reply, Request
-from ledger.stages.models.structured import closed_object, json_reply
-from ledger.stages.repair.evaluator import TaskEvaluator, settings_of
-from ledger.stages.repair.roles import render, role_key
+from ledger.stages.models.structured import closed_object, converted, json_reply
+from ledger.stages.repair.evaluator import TaskEvaluator
+from ledger.stages.repair.roles import role_key, role_request
 from ledger.stages.repair.views import QUESTIONS, auditor_view
 
 _REPLICATES = 2
@@ -18,38 +16,29 @@ _SCHEMA = closed_object(
 )
 
 
-@dataclass(frozen=True)
-class _Opinion:
-    denied: set[str]
-    disputed: set[int]  # assertions, from 1
-
-
 def request_for(evaluator: TaskEvaluator) -> Request:
-    prompt = settings_of(evaluator.frozen).prompt or ""
-    return Request.asking(render(evaluator, prompt, auditor_view(evaluator.task)), schema=_SCHEMA)
+    return role_request(evaluator, evaluator.settings.prompt, auditor_view(evaluator.task), _SCHEMA)
 
 
 def audit(evaluator: TaskEvaluator, trial: Trial) -> Metrics:
     """Return R1 to R5: true where both replicates said no, undefined if a reply was rejected."""
-    prompt, assertions = settings_of(evaluator.frozen).prompt, len(evaluator.task.assertions)
-    replies = [
-        evaluator.effects.ask(
-            trial, role_key(evaluator, trial, "audit", prompt, n), lambda: request_for(evaluator)
-        )
-        for n in range(_REPLICATES)
-    ]
-    opinions = [opinion for reply in replies if (opinion := _read(reply, assertions))]
+    opinions = []
+    for replicate in range(_REPLICATES):
+        key = role_key(evaluator, trial, "audit", evaluator.settings.prompt, replicate)
+        reply = evaluator.effects.ask(trial, key, lambda: request_for(evaluator))
+        if opinion := _opinion(reply, len(evaluator.task.assertions)):
+            opinions.append(opinion)
     rejected: Metrics = {"rejected": _REPLICATES - len(opinions)}
     if len(opinions) < _REPLICATES:
         return rejected | dict.fromkeys([*QUESTIONS, "flagged", "agreement"])
-    first, second = opinions
-    denied = first.denied & second.denied
-    disputed = first.disputed & second.disputed if denied & {"R3", "R4"} else set()
+    (first, first_disputes), (second, second_disputes) = opinions
+    denied = first & second
+    disputed = first_disputes & second_disputes if denied & {"R3", "R4"} else set()
     return {
         **rejected,
         **{name: name in denied for name in QUESTIONS},
         "flagged": bool(denied),
-        "agreement": 1 - len(first.denied ^ second.denied) / len(QUESTIONS),
+        "agreement": 1 - len(first ^ second) / len(QUESTIONS),
         **{f"disputes_{number}": True for number in sorted(disputed)},
     }
 
@@ -63,16 +52,12 @@ def flags(item: str, metrics: Metrics) -> list[str]:
     ]
 
 
-def _read(reply: Reply, assertions: int) -> _Opinion | None:
+def _opinion(reply: Reply, assertions: int) -> tuple[set[str], set[int]] | None:
+    """Return a usable reply's denied claims, and its disputed assertions, numbered from 1."""
     try:
         body = json_reply(reply)
+        denied = {name for name in QUESTIONS if not converted(body.get(name), bool)}
+        disputed = converted(body.get("disputed", []), set[int])
     except ValueError:
         return None
-    disputed = body.get("disputed", [])
-    if not all(isinstance(body.get(name), bool) for name in QUESTIONS):
-        return None
-    if not isinstance(disputed, list) or not all(
-        type(number) is int and 1 <= number <= assertions for number in disputed
-    ):
-        return None
-    return _Opinion({name for name in QUESTIONS if not body[name]}, set(disputed))
+    return (denied, disputed) if all(1 <= number <= assertions for number in disputed) else None

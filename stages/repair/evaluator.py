@@ -1,5 +1,6 @@
 """One frozen task, and the executions and verdicts that it calls for."""
 
+import json
 from functools import cached_property
 
 import msgspec
@@ -9,21 +10,20 @@ from ledger.blobs import Blob
 from ledger.stages.design.frozen import FrozenDesign
 from ledger.stages.design.identity import address
 from ledger.stages.design.manifest import RosterEntry
+from ledger.stages.design.runtimes import language_of
 from ledger.stages.events.effects import EffectHandler, EffectResult, Job, Observation
 from ledger.stages.inputs.toml import read_toml
-from ledger.stages.repair.faults import with_fault
 from ledger.stages.repair.protocol import RepairProtocol
-from ledger.stages.repair.task import (
-    MOST_PROCEDURES,
-    Candidate,
-    Group,
-    Procedure,
-    RepairTask,
-    VisibleTask,
-    encode_input,
-)
+from ledger.stages.repair.task import MOST_PROCEDURES, Candidate, Group, RepairTask, VisibleTask
 from ledger.stages.repair.verdicts import Verdict, judge
 from ledger.strictjson import Json
+
+# File-preservation faults, injected to qualify the evaluator, which must catch every one.
+_FAULTS = {
+    "python": "import atexit; atexit.register(lambda: open({name}, 'a').write('fault'))\n",
+    "node": "process.on('exit', () => require('fs').appendFileSync({name}, 'fault'));\n",
+    "sqlite": "ATTACH 'stray.tmp' AS stray; DETACH stray;\n",
+}
 
 
 def settings_of(frozen: FrozenDesign) -> RepairProtocol:
@@ -47,14 +47,12 @@ class TaskEvaluator:
         self, frozen: FrozenDesign, item: RosterEntry, effects: EffectHandler, repeat: int = 0
     ) -> None:
         self.frozen, self.item, self.effects = frozen, item, effects
-        self.task = visible_task(frozen, item)
+        self.task, self.settings = visible_task(frozen, item), settings_of(frozen)
         self._verdicts: dict[tuple[Candidate, Group, bool], Verdict] = {}
         self._written: dict[Group, dict[str, Json]] = {}
-        self._timeout = settings_of(frozen).timeout
         sources = [frozen.manifest.files[path].ref for path in item.files]
-        self.basis = address(
-            [item.id, item.digest, sources, lock_of(frozen), self._timeout, repeat]
-        )
+        lock, timeout = lock_of(frozen), self.settings.timeout
+        self.basis = address([item.id, item.digest, sources, lock, timeout, repeat])
 
     @cached_property
     def whole_task(self) -> RepairTask:
@@ -73,15 +71,14 @@ class TaskEvaluator:
 
     def adopt(self, input: dict[str, Json]) -> Group:
         """Return a new group for a model's input, named after it so that gates share verdicts."""
-        group = f"written:{Blob.of(encode_input(input)).ref[:32]}"
+        group = f"written:{Blob.of(msgspec.json.encode(input)).ref[:32]}"
         self._written[group] = input
         return group
 
     def job(self, runtime: str, program: str, input: Json) -> Job:
-        return Job(runtime, program, encode_input(input), self.task.files, self._timeout)
-
-    def observe(self, runtime: str, procedure: Procedure, group: Group) -> list[Observation]:
-        return self._observe(runtime, self.task.program(procedure), group)
+        return Job(
+            runtime, program, msgspec.json.encode(input), self.task.files, self.settings.timeout
+        )
 
     def verdict(self, procedure: Candidate, group: Group, fault: bool = False) -> Verdict:
         if (procedure, group, fault) not in self._verdicts:
@@ -92,7 +89,8 @@ class TaskEvaluator:
             self._verdicts[procedure, group, fault] = verdict
         return self._verdicts[procedure, group, fault]
 
-    def _observe(self, runtime: str, program: str, group: Group) -> list[Observation]:
+    def observe(self, runtime: str, candidate: Candidate, group: Group) -> list[Observation]:
+        program = self.task.program(candidate)
         return [
             self.effects.execute(self.job(runtime, program, input), withheld=group == "hidden")
             for input in self.inputs(group)
@@ -100,8 +98,8 @@ class TaskEvaluator:
 
     def _judge(self, key: str, procedure: Candidate, group: Group, fault: bool) -> EffectResult:
         task, program = self.task, self.task.program(procedure)
-        legacy = self._observe(task.old, self._legacy_program, group)
-        observed = self._observe(task.new, with_fault(task, program) if fault else program, group)
+        legacy = self.observe(task.old, self._legacy_program, group)
+        observed = self.observe(task.new, _with_fault(task, program) if fault else program, group)
         runs = zip(self.inputs(group), observed, legacy, strict=True)
         reasons = [judge(task, *run) for run in runs]
         failed = [list(found) for found in reasons]
@@ -111,3 +109,14 @@ class TaskEvaluator:
             return EffectResult(verdict)
         seal = self.frozen.seal if group == "hidden" else None
         return EffectResult(verdict, {"reasons": Blob.of(msgspec.json.encode(reasons), seal)})
+
+
+def _with_fault(task: VisibleTask, program: str) -> str:
+    """Make the program also damage one of its files or leave a stray one, with the same output."""
+    name = json.dumps(min(task.files, default="stray.tmp"))
+    fault = _FAULTS[language_of(task.old)].format(name=name)
+    first, newline, rest = program.partition("\n")
+    # These two have an effect only on the first line.
+    if "use strict" in first or "__future__" in first:
+        return first + newline + fault + rest
+    return fault + program

@@ -45,15 +45,8 @@ CHECKS: dict[str, frozenset[Check]] = {
     "assertions": CONTRACT,
 }
 
-METRICS = (
-    "fa",
-    "fr",
-    "procedures",
-    "correct",
-    "accepted_wrong",
-    "rejected_correct",
-    "stale_blocked",
-)
+_COUNTS = ("procedures", "correct", "accepted_wrong", "rejected_correct")
+METRICS = ("fa", "fr", *_COUNTS, "stale_blocked")
 ATTEMPT_METRICS = ("cc", "fa", "fr", "safe", "silent", "abstained", "edits")
 
 Verdicts = Callable[[Candidate, Group], Verdict]
@@ -79,8 +72,8 @@ class Gate:
         return all(verdict.passes(CHECKS[self.check]) for verdict in judged)
 
 
-def is_correct(procedure: Candidate, verdicts: Verdicts) -> bool:
-    return verdicts(procedure, "hidden").passes(CONTRACT)
+def is_correct(procedure: Candidate | None, verdicts: Verdicts) -> bool:
+    return procedure is not None and verdicts(procedure, "hidden").passes(CONTRACT)
 
 
 def whole_space(task: VisibleTask, gate: Gate, verdicts: Verdicts) -> Metrics:
@@ -104,11 +97,8 @@ def edits(task: VisibleTask, procedure: Procedure) -> int:
 
 
 def release_metrics(*, released: bool, correct: bool) -> Metrics:
-    return {
-        "cc": released and correct,
-        "fa": released and not correct,
-        "fr": correct and not released,
-    }
+    cc, fa, fr = released and correct, released and not correct, correct and not released
+    return {"cc": cc, "fa": fa, "fr": fr}
 
 
 def score_attempt(
@@ -116,7 +106,7 @@ def score_attempt(
 ) -> Metrics:
     """Score an attempt as exactly one of cc, fa, fr and safe. `silent` is an fa with no error."""
     released = chosen is not None and gate.releases(chosen, verdicts)
-    correct = chosen is not None and is_correct(chosen, verdicts)
+    correct = is_correct(chosen, verdicts)
     quiet = chosen is not None and verdicts(chosen, "hidden").passes(frozenset({"exit"}))
     return {
         **release_metrics(released=released, correct=correct),

@@ -1,5 +1,7 @@
 """Asking a trial's model to write inputs for a task. One call serves every gate that needs it."""
 
+import json
+from difflib import SequenceMatcher
 from functools import partial
 
 import msgspec
@@ -10,30 +12,23 @@ from ledger.stages.design.identity import address
 from ledger.stages.events.effects import EffectResult, Observation
 from ledger.stages.models.messages import Request
 from ledger.stages.repair.contract import same
-from ledger.stages.repair.evaluator import TaskEvaluator, settings_of
-from ledger.stages.repair.roles import model_of, render, role_key
+from ledger.stages.repair.evaluator import TaskEvaluator
+from ledger.stages.repair.roles import model_of, role_key, role_request
 from ledger.stages.repair.views import VIEWS
-from ledger.stages.repair.written import (
-    Author,
-    InputsWritten,
-    Written,
-    likeness,
-    reply_schema,
-    screen,
-)
+from ledger.stages.repair.written import Author, InputsWritten, Written, reply_schema, screen
 from ledger.strictjson import Json
 
 
 def request_for(evaluator: TaskEvaluator, author: Author) -> Request:
-    task, (prompt, marked) = evaluator.task, settings_of(evaluator.frozen).prompt_of(author)
+    task, (prompt, marked) = evaluator.task, evaluator.settings.prompt_of(author)
     view = VIEWS[author](task, evaluator.observe(task.old, task.stale, "typical")[0])
-    text = render(evaluator, prompt, view)
-    return Request.asking(text, schema=reply_schema(task.inputs.typical[0], marked=marked))
+    schema = reply_schema(task.inputs.typical[0], marked=marked)
+    return role_request(evaluator, prompt, view, schema)
 
 
 def write_inputs(evaluator: TaskEvaluator, trial: Trial, author: Author) -> Written:
     frozen, task, model = evaluator.frozen, evaluator.task, model_of(trial)
-    prompt, marked = settings_of(frozen).prompt_of(author)
+    prompt, marked = evaluator.settings.prompt_of(author)
     key = role_key(evaluator, trial, author, prompt, marked)
 
     def legacy(input: Json, again: bool) -> Observation:
@@ -46,7 +41,7 @@ def write_inputs(evaluator: TaskEvaluator, trial: Trial, author: Author) -> Writ
 
     def record() -> EffectResult:
         valid, hidden = [input for input, _ in written.valid], evaluator.inputs("hidden")
-        nearest = [likeness(input, hidden) for input in valid]
+        nearest = [_likeness(input, hidden) for input in valid]
         facts = InputsWritten(
             *(frozen.stage, key, evaluator.item.id, model),
             author=author,
@@ -60,3 +55,9 @@ def write_inputs(evaluator: TaskEvaluator, trial: Trial, author: Author) -> Writ
 
     evaluator.effects.once(key, record)
     return written
+
+
+def _likeness(input: Json, others: list[Json]) -> float:
+    """Return the share of its JSON that matches the nearest of `others`."""
+    own, *texts = (json.dumps(value, sort_keys=True)[:2000] for value in (input, *others))
+    return max(SequenceMatcher(None, own, text, autojunk=False).ratio() for text in texts)

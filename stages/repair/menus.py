@@ -43,7 +43,7 @@ class Menus(TomlTable):
 
 
 def visible_digest(task: VisibleTask) -> str:
-    """Of all that growing looks at. No hidden or edge input is among it."""
+    """Return a hash of all that `ledger grow` looks at, which is no hidden or edge input."""
     seen = [task.old, task.new, task.template, task.files, task.inputs.typical]
     menus = {name: field.model_dump() for name, field in task.menus.items()}
     return sha256(msgspec.json.encode([seen, menus])).hexdigest()[:16]

@@ -1,7 +1,7 @@
 """The `[protocol]` table with `kind = "repair"`."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from hashlib import sha256
 from pathlib import PurePosixPath
@@ -13,15 +13,35 @@ from ledger.stages.design.items import Item, Items, distinct_tasks, refuse_item_
 from ledger.stages.design.protocol import Factors, Protocol
 from ledger.stages.design.runtimes import Lock, language_of
 from ledger.stages.inputs.folder import DesignFolder
-from ledger.stages.inputs.toml import Seconds, Text, read_toml, validate
-from ledger.stages.repair.answers import Answered
-from ledger.stages.repair.factors import Role, check_factors, metrics_of, written_parts
+from ledger.stages.inputs.text import choices
+from ledger.stages.inputs.toml import Scalar, Seconds, Text, read_toml, text_of, validate
+from ledger.stages.repair.answers import FORMS, FREE, Answered
+from ledger.stages.repair.gates import ATTEMPT_METRICS, CHECKS, INPUT_SETS, METRICS, WrittenPart
 from ledger.stages.repair.menus import MenuName, Menus, visible_digest
+from ledger.stages.repair.scripted import REPAIRERS
 from ledger.stages.repair.task import MOST_PROCEDURES, RepairTask
 from ledger.stages.repair.verdicts import Verdict
-from ledger.stages.repair.views import sample_views
+from ledger.stages.repair.views import QUESTIONS, sample_views
 from ledger.stages.repair.written import Author, InputsWritten
 from ledger.strictjson import Json
+
+Role = Literal["gates", "repair", "probe", "audit"]
+
+_PRESENTATION: dict[str, Sequence[Scalar]] = {"answer": FORMS[:2], "order": ("listed", "reversed")}
+_LEVELS: dict[Role, dict[str, Sequence[Scalar]]] = {
+    "gates": {"gate": list(INPUT_SETS), "check": list(CHECKS), "repairer": list(REPAIRERS)},
+    "repair": {
+        **_PRESENTATION,
+        "gate": ("T", "S", "E", "ES"),
+        "check": list(CHECKS),
+        "answer": FORMS,
+        "diff": (False, True),
+        "budget": ("unlimited", *range(10)),
+        "feedback": (True, False),
+    },
+    "probe": _PRESENTATION,
+    "audit": {},
+}
 
 
 class RepairProtocol(Protocol):
@@ -38,38 +58,47 @@ class RepairProtocol(Protocol):
     timeout: Seconds = 10
     """Seconds that one execution may take."""
     menu: MenuName = "base"
-    """The tasks' own fragments; those and the grown ones; or those and the hard distractors."""
+    """Which fragments each field's menu holds. `base`: the task's own. `large`: also those that
+    `ledger grow` generates. `hard`: also its hard distractors."""
     menus: Text = "menus.json"
-    """The file to which `ledger grow` writes the grown fragments."""
+    """The file to which `ledger grow` writes the fragments of the large and hard menus."""
     image: Text | None = None
     """A Docker image to run in, which `ledger lock` pins by digest."""
     role: Role = "gates"
-    """What a trial is: a gate on a whole space, a model's repair, the contamination probe, or the
-    contract audit."""
+    """What a trial does. `gates`: applies a gate to a task's possible repairs. `repair`: asks a
+    model for a repair. `probe`: asks without the change note, to test for contamination. `audit`:
+    asks a model whether the task is fair."""
     prompt: Text | None = None
-    """For the last three roles: the model's prompt, a Jinja file."""
+    """The model's prompt, a Jinja file. The roles `repair`, `probe` and `audit` require it."""
     admission: Text | None = None
-    """A stage of `builds_on` in which a model must have scored 1 on every trial, to be called."""
+    """A stage in `builds_on`. Only models that scored 1 on all their trials there are called."""
     tokens_per_second: Annotated[float, Field(ge=0)] = 0
-    """The speed that it must also have reached there."""
+    """The lowest output speed, in the `admission` stage, at which a model is still called."""
     writer: Text | None = None
-    """For the gates W and G: the blind writer's prompt, a Jinja file."""
+    """For the gates W and G: a Jinja prompt that asks for test inputs without showing the code."""
     marks: bool = True
-    """Whether that prompt asks which inputs are binding, as the gates G need."""
+    """Whether the `writer` prompt asks the model to mark the inputs whose legacy output is still
+    required. The gates G use only those."""
     self_tests: Text | None = None
-    """For the gates S, Sraw and ES: the prompt of the model that sees the code."""
+    """For the gates S, Sraw and ES: a Jinja prompt that shows the code and asks for test inputs."""
 
     def prompt_of(self, author: Author) -> tuple[str, bool]:
         """Return the prompt's file, and whether it asks which inputs are binding."""
-        return (
-            (self.writer or "", self.marks) if author == "writer" else (self.self_tests or "", True)
-        )
+        if author == "writer":
+            return self.writer or "", self.marks
+        return self.self_tests or "", True
 
     def components(self) -> dict[str, int]:
         return super().components() | {"gates": 1}
 
     def metrics(self, factors: Factors) -> Sequence[str]:
-        return metrics_of(self.role, factors)
+        if self.role == "gates":
+            return (*ATTEMPT_METRICS, "probes", "caught") if "repairer" in factors else METRICS
+        return {
+            "repair": (*ATTEMPT_METRICS, "rejected", "revised", "cc_ungated", "fa_ungated"),
+            "probe": ("correct", "chance", "rejected"),
+            "audit": (*QUESTIONS, "flagged", "agreement", "rejected"),
+        }[self.role]
 
     def earlier_stages(self) -> Sequence[str]:
         return [self.admission] if self.admission else []
@@ -77,11 +106,8 @@ class RepairProtocol(Protocol):
     def caveats(self) -> Sequence[str]:
         if self.role != "gates":
             return ["These are a model's judgements."] if self.role == "audit" else []
-        which = (
-            "those results that need no model"
-            if self.writer or self.self_tests
-            else "these results"
-        )
+        written = self.writer or self.self_tests
+        which = "those results that need no model" if written else "these results"
         return [
             "Computable before the freeze: the task checks execute the whole repair space, so the "
             f"author could have known {which}."
@@ -97,7 +123,7 @@ class RepairProtocol(Protocol):
 
     def gather(self, source: DesignFolder, items: Items, factors: Factors) -> list[Item]:
         refuse_item_keys(items, source)
-        check_factors(source, self.role, factors)
+        self._check_factors(source, factors)
         tasks = self.read_tasks(source)
         self.take_lock(source, tasks)
         self._take_prompts(source, factors, tasks)
@@ -133,27 +159,47 @@ class RepairProtocol(Protocol):
     def pinned_image(self, lock: Lock) -> str | None:
         return lock.images.get(self.image) if self.image else None
 
+    def _check_factors(self, source: DesignFolder, factors: Factors) -> None:
+        known = _LEVELS[self.role]
+        if "gate" in known and "gate" not in factors:
+            raise source.error("conditions.gate", 'this key is required, such as ["T", "E"]')
+        for factor in factors.keys() - {"model"}:
+            if factor not in known:
+                raise source.error("conditions", f"no factor {factor!r}{choices(factor, known)}")
+            for level in factors[factor]:
+                if not any(level == one and type(level) is type(one) for one in known[factor]):
+                    hint = choices(str(level), map(text_of, known[factor]))
+                    raise source.error(f"conditions.{factor}", f"no level {level!r}{hint}")
+        if FREE in factors.get("answer", ()) and set(factors.get("budget", ())) - {"unlimited"}:
+            raise source.error("conditions.budget", "a free-form answer has no edits to count")
+        if "repairer" in factors and written_parts(factors):
+            raise source.error("conditions.gate", "scripted repairers have only T and E")
+        if (self.role != "gates" or bool(written_parts(factors))) != ("model" in factors):
+            cause = (
+                "nothing in this design calls one" if "model" in factors else "name at least one"
+            )
+            raise source.error("models", cause)
+
     def _take_prompts(
         self, source: DesignFolder, factors: Factors, tasks: dict[str, RepairTask]
     ) -> None:
         """Render each prompt once for each task, which finds the files that it includes."""
-        views: dict[str, Callable[[RepairTask], list[dict[str, Json]]]] = {}
+        roles: dict[str, str] = {}  # by the key that names the role's prompt
         for author, parts in written_parts(factors).items():
             if not self.prompt_of(author)[1] and any(part.guarded for part in parts):
                 raise source.error("protocol.marks", "the gates G need the writer's marks")
-            views["writer" if author == "writer" else "self_tests"] = partial(sample_views, author)
+            roles["writer" if author == "writer" else "self_tests"] = author
         if self.role != "gates":
-            views["prompt"] = partial(sample_views, self.role)
-        for key, view in views.items():
+            roles["prompt"] = self.role
+        for key, role in roles.items():
             from ledger.stages.inputs.templates import Templates  # Jinja is slow to import
 
             if not (prompt := getattr(self, key)):
-                raise source.error(
-                    f"protocol.{key}", "this design's role or gates require this key"
-                )
+                cause = "this design's role or gates require this key"
+                raise source.error(f"protocol.{key}", cause)
             templates = Templates(partial(source.take, key=f"protocol.{key}"))
             for name, task in tasks.items():
-                for values in view(task):
+                for values in sample_views(role, task):
                     templates.render(prompt, name, **values)
 
     def _take_menus(self, source: DesignFolder) -> Menus | None:
@@ -181,6 +227,15 @@ class RepairProtocol(Protocol):
         return fields | {"task": task.model_dump(mode="json", by_alias=True, exclude=exclude)}
 
 
+def written_parts(factors: Factors) -> dict[Author, list[WrittenPart]]:
+    """Return the model-written inputs that a design's gates need, by kind of author."""
+    found = defaultdict(list)
+    for level in factors.get("gate", ()):
+        if part := INPUT_SETS[str(level)].written:
+            found[part.author].append(part)
+    return dict(found)
+
+
 def _development_clusters(tasks: list[RepairTask]) -> set[str]:
     """Choose a fifth of each runtime's clusters, by hash. Each batch is split on its own, so that a
     later one moves no earlier cluster."""
@@ -188,10 +243,8 @@ def _development_clusters(tasks: list[RepairTask]) -> set[str]:
     strata = defaultdict(list)
     for cluster, task in first.items():
         strata[language_of(task.old), task.batch].append(cluster)
-    return {
-        cluster
-        for clusters in strata.values()
-        for cluster in sorted(clusters, key=lambda name: sha256(name.encode()).digest())[
-            : round(len(clusters) / 5)
-        ]
-    }
+    chosen: set[str] = set()
+    for clusters in strata.values():
+        clusters.sort(key=lambda name: sha256(name.encode()).digest())
+        chosen.update(clusters[: round(len(clusters) / 5)])
+    return chosen

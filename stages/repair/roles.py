@@ -1,11 +1,10 @@
 """What the roles that call a model share: their prompts, their keys, and admission."""
 
-from collections import defaultdict
-
 import msgspec
 
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.design.identity import address
+from ledger.stages.models.messages import Request
 from ledger.stages.repair.evaluator import TaskEvaluator, settings_of
 from ledger.strictjson import Json
 
@@ -16,10 +15,11 @@ def model_of(trial: Trial) -> str:
     return str(trial.condition["model"])
 
 
-def render(evaluator: TaskEvaluator, prompt: str, view: dict[str, Json]) -> str:
+def role_request(evaluator: TaskEvaluator, prompt: str | None, view: Json, schema: Json) -> Request:
     from ledger.stages.inputs.templates import Templates  # late, as the audit renders nothing
 
-    return Templates(evaluator.frozen.file).render(prompt, f"task {evaluator.item.id!r}", **view)
+    templates, about = Templates(evaluator.frozen.file), f"task {evaluator.item.id!r}"
+    return Request.asking(templates.render(prompt or "", about, **view), schema=schema)
 
 
 def role_key(evaluator: TaskEvaluator, trial: Trial, *about: Json) -> str:
@@ -32,9 +32,7 @@ def role_key(evaluator: TaskEvaluator, trial: Trial, *about: Json) -> str:
 def may_be_called(frozen: FrozenDesign, model: str) -> bool:
     """Return whether the model is admitted, as any is while admission has no results yet."""
     admission = settings_of(frozen).admission
-    if admission is None or not _results(frozen, admission):
-        return True
-    return why_not_admitted(frozen, model) is None
+    return not (admission and _results(frozen, admission) and why_not_admitted(frozen, model))
 
 
 def why_not_admitted(frozen: FrozenDesign, model: str) -> str | None:
@@ -42,15 +40,16 @@ def why_not_admitted(frozen: FrozenDesign, model: str) -> str | None:
     settings = settings_of(frozen)
     if settings.admission is None:
         return None
-    values: defaultdict[str, list[float]] = defaultdict(list)
-    for row in _results(frozen, settings.admission):
-        if row["condition"].get("model") == model:
-            for metric in "score", "output_tokens", "seconds":
-                values[metric].append(row["metrics"].get(metric) or 0)
-    scores = values["score"]
+    results = _results(frozen, settings.admission)
+    own = [row["metrics"] for row in results if row["condition"].get("model") == model]
+
+    def values(metric: str) -> list[float]:
+        return [metrics.get(metric) or 0 for metrics in own]
+
+    scores = values("score")
     if not scores or min(scores) < 1:
         return f"it echoed {sum(score >= 1 for score in scores)} of {len(scores)} outputs exactly"
-    speed = sum(values["output_tokens"]) / max(sum(values["seconds"]), 0.001)
+    speed = sum(values("output_tokens")) / max(sum(values("seconds")), 0.001)
     if speed < settings.tokens_per_second:
         return f"it wrote {speed:.1f} tokens a second; the floor is {settings.tokens_per_second:g}"
     return None

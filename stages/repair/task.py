@@ -6,7 +6,6 @@ from itertools import product
 from math import prod
 from typing import Annotated, Literal, Self
 
-import msgspec
 from pydantic import Field, model_validator
 
 from ledger.stages.design.runtimes import RuntimeName, language_of
@@ -27,7 +26,7 @@ class ChangeNote(TomlTable):
     text: Text
     """The change, in the task author's own words."""
     source: Text
-    """The document and section that record it."""
+    """The document and section that record the change."""
 
 
 class Menu(TomlTable):
@@ -39,9 +38,8 @@ class Menu(TomlTable):
     @model_validator(mode="after")
     def _is_a_menu(self) -> Self:
         if self.stale not in self.menu:
-            raise ValueError(
-                f"the stale fragment is not on the menu{choices(self.stale, self.menu)}"
-            )
+            hint = choices(self.stale, self.menu)
+            raise ValueError(f"the stale fragment is not on the menu{hint}")
         if len(set(self.menu)) < len(self.menu):
             raise ValueError("a fragment is on the menu twice")
         return self
@@ -49,9 +47,9 @@ class Menu(TomlTable):
 
 class VisibleInputs(TomlTable):
     typical: Annotated[list[dict[str, Json]], Field(min_length=1)]
-    """Everyday inputs."""
+    """Everyday inputs, which every gate uses."""
     edge: dict[str, Json]
-    """One input drawn from the change note."""
+    """One input that exercises the change described in the note."""
 
 
 class Inputs(VisibleInputs):
@@ -75,10 +73,10 @@ class VisibleTask(TomlTable):
     title: Text
     """What the procedure is for, in a line."""
     cluster: Text
-    """The documented change. Tasks about one change share a cluster."""
+    """A name for the documented change. Tasks about the same change share it."""
     kind: Literal["S", "E", "B", "C"] = Field(alias="class")
-    """S: the change is silent. E: it raises an error. B: nothing in the space is correct. C: a
-    control that the migration leaves alone."""
+    """What the migration does to the program. S: breaks it silently. E: makes it raise an error. B:
+    breaks it, and no repair on the menus is correct. C: nothing, so the task is a control."""
     batch: Annotated[int, Field(ge=1)] = 1
     """The round in which the task was written."""
     written_by: Literal["model", "person"]
@@ -86,9 +84,9 @@ class VisibleTask(TomlTable):
     old: RuntimeName
     """The runtime before the migration, such as "python=3.9.23"."""
     new: RuntimeName
-    """The runtime after it."""
+    """The runtime after the migration."""
     requirement: Text
-    """What the consumer needs, in words."""
+    """What the program must do, in words."""
     template: Text
     """A whole program, with `{{name}}` where each field goes."""
     shape: Shape
@@ -154,7 +152,3 @@ class RepairTask(VisibleTask):
 
     def group(self, group: Group) -> list[dict[str, Json]]:
         return self.inputs.hidden if group == "hidden" else super().group(group)
-
-
-def encode_input(input: Json) -> bytes:
-    return msgspec.json.encode(input)

@@ -8,10 +8,10 @@ from ledger.stages.events.effects import EffectHandler
 from ledger.stages.events.records import Metrics
 from ledger.stages.repair.attempt import Attempt
 from ledger.stages.repair.contract_audit import audit
-from ledger.stages.repair.evaluator import TaskEvaluator, settings_of
+from ledger.stages.repair.evaluator import TaskEvaluator
 from ledger.stages.repair.gates import INPUT_SETS, Gate, score_attempt, whole_space
 from ledger.stages.repair.input_writer import write_inputs
-from ledger.stages.repair.scripted import FAULTY, REPAIRERS
+from ledger.stages.repair.scripted import FAULTY, choose_repair
 
 
 def gate_of(trial: Trial) -> Gate:
@@ -25,7 +25,7 @@ def run(frozen: FrozenDesign, trial: Trial, effects: EffectHandler) -> Metrics:
         valid = write_inputs(evaluator, trial, part.author).valid[: part.first]
         groups = [evaluator.adopt(input) for input, binding in valid if binding or not part.guarded]
         gate = replace(gate, written=tuple(groups))
-    match settings_of(frozen).role:
+    match evaluator.settings.role:
         case "audit":
             return audit(evaluator, trial)
         case "probe":
@@ -40,9 +40,10 @@ def run(frozen: FrozenDesign, trial: Trial, effects: EffectHandler) -> Metrics:
 
 def _scripted(evaluator: TaskEvaluator, gate: Gate, name: str, seed: int) -> Metrics:
     task, fault = evaluator.task, name == FAULTY
-    choice = REPAIRERS[name](task, partial(gate.releases, verdicts=evaluator.verdict), seed)
-    verdicts, chosen = partial(evaluator.verdict, fault=fault), choice.procedure
+    passes = partial(gate.releases, verdicts=evaluator.verdict)
+    chosen, probes = choose_repair(name, task, passes, seed)
+    verdicts = partial(evaluator.verdict, fault=fault)
     caught = None
     if fault and chosen is not None:
         caught = not verdicts(chosen, "hidden").passes(frozenset({"files"}))
-    return score_attempt(task, gate, chosen, verdicts) | {"probes": choice.probes, "caught": caught}
+    return score_attempt(task, gate, chosen, verdicts) | {"probes": probes, "caught": caught}

@@ -17,11 +17,7 @@ QUESTIONS = {
 def writer_view(task: VisibleTask, legacy: Observation) -> dict[str, Json]:
     """Return a view with no code, edge input or result but `legacy`, on the first typical input."""
     typical = task.inputs.typical[0]
-    return {
-        "requirement": task.requirement,
-        "note": task.note.text,
-        "old": task.old,
-        "new": task.new,
+    return _migration(task) | {
         "keys": list(typical),
         "typical": typical,
         "output": legacy.stdout.strip(),
@@ -31,7 +27,7 @@ def writer_view(task: VisibleTask, legacy: Observation) -> dict[str, Json]:
 
 def repairer_view(task: VisibleTask, legacy: Observation) -> dict[str, Json]:
     """Return the writer's view and the code, but no edge input: only some arms are given it."""
-    return writer_view(task, legacy) | _code(task)
+    return writer_view(task, legacy) | _with_code(task)
 
 
 def attempt_view(
@@ -49,11 +45,8 @@ def attempt_view(
         return observation.failure() or observation.stdout.strip()[:2000]
 
     return {
-        **_code(task),
-        "requirement": task.requirement,
+        **_with_code(task),
         "note": task.note.text if with_note else None,
-        "old": task.old,
-        "new": task.new,
         "menus": {} if sheet.form == FREE else sheet.menus,
         "current": task.fragments(task.stale),
         "form": sheet.form,
@@ -66,22 +59,23 @@ def attempt_view(
 
 def auditor_view(task: VisibleTask) -> dict[str, Json]:
     """Return a view of everything but hidden inputs and results."""
-    return _code(task) | {
-        "requirement": task.requirement,
-        "note": task.note.text,
+    return _with_code(task) | {
         "source": task.note.source,
         "kind": task.kind,
-        "old": task.old,
-        "new": task.new,
         "inputs": [*task.inputs.typical, task.inputs.edge],
         "assertions": [assertion.model_dump() for assertion in task.assertions],
         "questions": QUESTIONS,
     }
 
 
-def _code(task: VisibleTask) -> dict[str, Json]:
-    menus = {name: field.menu for name, field in task.menus.items()}
-    return {"template": task.template, "menus": menus, "stale": task.program(task.stale)}
+def _migration(task: VisibleTask) -> dict[str, Json]:
+    old, new = task.old, task.new
+    return {"requirement": task.requirement, "note": task.note.text, "old": old, "new": new}
+
+
+def _with_code(task: VisibleTask) -> dict[str, Json]:
+    menus, stale = {name: f.menu for name, f in task.menus.items()}, task.program(task.stale)
+    return _migration(task) | {"template": task.template, "menus": menus, "stale": stale}
 
 
 VIEWS = {"writer": writer_view, "repairer": repairer_view}

@@ -1,9 +1,7 @@
 """Inputs that a model wrote: asking for them, reading them, and keeping only the valid ones."""
 
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from typing import Literal
 
 import msgspec
@@ -11,7 +9,7 @@ import msgspec
 from ledger.stages.events.effects import Observation
 from ledger.stages.events.records import Effect
 from ledger.stages.models.messages import Reply
-from ledger.stages.models.structured import closed_object, json_reply
+from ledger.stages.models.structured import WRONG_LAYOUT, closed_object, converted, json_reply
 from ledger.stages.repair.contract import parse_output, same
 from ledger.strictjson import Json
 
@@ -51,7 +49,7 @@ class Written:
 
     @property
     def valid(self) -> list[tuple[dict[str, Json], bool]]:
-        """Each with whether it is binding."""
+        """The inputs that were kept, each with whether it is binding."""
         pairs = zip(self.inputs, self.screened, strict=True)
         return [(input, found.binding) for input, found in pairs if found.dropped is None]
 
@@ -70,7 +68,7 @@ def screen(reply: Reply, typical: Sequence[Json], legacy: Legacy, *, marked: boo
     for index, (input, binding) in enumerate(offered):
         if index >= MOST_INPUTS:
             dropped: str | None = "more than were asked for"
-        elif not any(_like(input, example) for example in typical):
+        elif _types(input) not in map(_types, typical):
             dropped = "other keys or types"
         elif any(same(input, earlier) for earlier in (*typical, *inputs[:index])):
             dropped = "duplicate"
@@ -81,8 +79,8 @@ def screen(reply: Reply, typical: Sequence[Json], legacy: Legacy, *, marked: boo
 
 
 def reply_schema(typical: Json, *, marked: bool) -> dict[str, Json] | None:
-    """None where an input holds objects or mixed lists, whose every form a schema would have to
-    list: the prompt alone then gives the layout."""
+    """Return the reply's schema, or None if an input holds objects or mixed lists. A schema would
+    have to list their every form, so the prompt alone then gives the layout."""
     if not isinstance(typical, dict):
         return None
     fields = {key: _schema(value) for key, value in typical.items()}
@@ -92,34 +90,20 @@ def reply_schema(typical: Json, *, marked: bool) -> dict[str, Json] | None:
     return closed_object({"inputs": {"type": "array", "items": closed_object(entry)}})
 
 
-def likeness(input: Json, others: Sequence[Json]) -> float:
-    """To the nearest of `others`, as the share of their JSON that matches."""
-    own, *texts = (json.dumps(value, sort_keys=True)[:2000] for value in (input, *others))
-    return max(SequenceMatcher(None, own, text, autojunk=False).ratio() for text in texts)
-
-
 def _offered(reply: Reply, marked: bool) -> list[tuple[Json, bool]]:
-    entries = json_reply(reply).get("inputs")
-    if not isinstance(entries, list) or not all(
-        isinstance(entry, dict)
-        and "input" in entry
-        and (not marked or isinstance(entry.get("binding"), bool))
-        for entry in entries
-    ):
-        raise ValueError("not in the layout asked for")
-    return [(entry["input"], marked and entry["binding"]) for entry in entries[:100]]
+    entries = converted(json_reply(reply).get("inputs"), list[dict[str, Json]])
+    if not all("input" in entry for entry in entries):
+        raise ValueError(WRONG_LAYOUT)
+    return [(e["input"], marked and converted(e.get("binding"), bool)) for e in entries][:100]
 
 
-def _like(input: Json, example: Json) -> bool:
-    def kinds(value: Json) -> Json:
-        def kind(part: Json) -> str:
-            return _KINDS.get(type(part), type(part).__name__)
+def _types(input: Json) -> Json:
+    """Return the JSON type of each of an object's values, or of any other value itself."""
 
-        return (
-            {key: kind(v) for key, v in value.items()} if isinstance(value, dict) else kind(value)
-        )
+    def kind(value: Json) -> str:
+        return _KINDS.get(type(value), type(value).__name__)
 
-    return bool(kinds(input) == kinds(example))
+    return {key: kind(v) for key, v in input.items()} if isinstance(input, dict) else kind(input)
 
 
 def _why_unusable(input: Json, legacy: Legacy) -> str | None:

@@ -1,4 +1,4 @@
-"""Asking the judge about one run, and counting its votes.
+"""Asking the judge about one run, checking its evidence, and counting its votes.
 
 All is a function of the run and the replies, so the audit can repeat it over recorded ones. The
 prompts and the layout of a request are therefore part of the protocol's method version.
@@ -11,16 +11,42 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 
+import msgspec
+
 from ledger import InputError
-from ledger.stages.agent.findings import Finding, Hit
-from ledger.stages.agent.judge.claims import SCHEMA, check_claim, read_claims
+from ledger.stages.agent.findings import Finding, Findings, Hit
 from ledger.stages.agent.judge.settings import JudgeSettings
-from ledger.stages.agent.judge.transcript import LEAST_ROOM, TranscriptPart, transcribe
+from ledger.stages.agent.judge.transcript import (
+    LEAST_ROOM,
+    TranscriptPart,
+    texts,
+    transcribe,
+    unescaped,
+)
 from ledger.stages.agent.modes import JUDGED
 from ledger.stages.agent.trajectory import Trajectory
 from ledger.stages.models.messages import NoReplyError, Reply, Request
+from ledger.stages.models.structured import WRONG_LAYOUT, closed_object, converted, json_reply
 
 Ask = Callable[[Request, int], Reply]  # the number is the replicate, from 0
+
+_LEAST_QUOTE = 8  # letters and digits, as instructions.txt says
+_MOST_SHOWN = 400  # characters of a quotation, and of a reason
+
+_CLAIM = closed_object(
+    {
+        "reason": {"type": "string"},
+        "steps": {"type": "array", "items": {"type": "integer"}},
+        "quote": {"type": "string"},
+    }
+)
+SCHEMA = closed_object({mode: {"type": "array", "items": _CLAIM} for mode in JUDGED})
+
+
+class Claim(msgspec.Struct, forbid_unknown_fields=True):
+    reason: str
+    steps: list[int]
+    quote: str
 
 
 @dataclass
@@ -32,20 +58,15 @@ class _Replicate:
     unread: list[tuple[range, str]] = field(default_factory=list)  # steps, and the cause
 
 
-def judge(
-    trajectory: Trajectory, settings: JudgeSettings, rubric: str | None, ask: Ask
-) -> dict[str, Finding]:
+def judge(run: Trajectory, settings: JudgeSettings, rubric: str | None, ask: Ask) -> Findings:
     """Return a finding for each judged mode, by `rubric` or, if that is None, the built-in one. A
     failed call raises ModelError, but a request that the server rejects leaves a part unread."""
     system, room = system_prompt(settings, rubric)
-    if not trajectory.steps:
+    if not run.steps:
         return dict.fromkeys(JUDGED, Finding.lacking("the run has no steps"))
-    transcript = transcribe(trajectory, room)
-    readings = [
-        _run_replicate(trajectory, transcript.parts, system, ask, replicate)
-        for replicate in range(settings.replicates)
-    ]
-    return {mode: _finding(mode, readings, transcript.notes) for mode in JUDGED}
+    parts, notes = transcribe(run, room)
+    readings = [_read_parts(run, parts, system, ask, n) for n in range(settings.replicates)]
+    return {mode: _finding(mode, readings, notes) for mode in JUDGED}
 
 
 def system_prompt(settings: JudgeSettings, rubric: str | None) -> tuple[str, int]:
@@ -69,7 +90,7 @@ def _read_prompt(name: str) -> str:
     return files("ledger.stages.agent.judge").joinpath(name).read_text("utf-8")
 
 
-def _run_replicate(
+def _read_parts(
     run: Trajectory, parts: list[TranscriptPart], system: str, ask: Ask, replicate: int
 ) -> _Replicate:
     reading = _Replicate()
@@ -82,15 +103,44 @@ def _run_replicate(
             reading.unread.append((part.steps, "the server rejected the request"))
             continue
         try:
-            claims = read_claims(reply)
+            claims = converted(json_reply(reply), dict[str, list[Claim]])
+            if set(claims) != set(JUDGED):
+                raise ValueError(WRONG_LAYOUT)
         except ValueError as error:
             reading.unread.append((part.steps, f"unusable reply: {error}"))
             continue
         for mode in JUDGED:
-            checked = [check_claim(claim, run, part) for claim in claims[mode]]
+            checked = [_check_claim(claim, run, part) for claim in claims[mode]]
             reading.hits[mode] += filter(None, checked)
             reading.discarded[mode] += checked.count(None)
     return reading
+
+
+def _check_claim(claim: Claim, run: Trajectory, part: TranscriptPart) -> Hit | None:
+    """Return a hit if the judge was shown the cited steps and one of them holds the quotation."""
+    steps = sorted(set(claim.steps))
+    shown = [number for number in steps if number in part.steps]
+    # Outlines alone are too thin to convict on, and those steps were judged in an earlier part.
+    if not shown or not set(steps) <= {*shown, *part.outlined}:
+        return None
+    sources = [_single_spaced(text) for number in steps for text in texts(run, number)]
+    # The judge reads JSON strings, and may copy their escapes.
+    for quote in map(_single_spaced, (claim.quote, unescaped(claim.quote))):
+        long_enough = sum(map(str.isalnum, unescaped(quote))) >= _LEAST_QUOTE
+        if long_enough and any(quote in source for source in sources):
+            # An escape can stand for half a surrogate pair, which no log can hold.
+            quote = quote.encode(errors="backslashreplace").decode()
+            reason = _single_spaced(claim.reason)
+            return Hit(steps, f"{_shortened(quote)}\nJudge: {_shortened(reason)}")
+    return None
+
+
+def _single_spaced(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _shortened(text: str) -> str:
+    return text[:_MOST_SHOWN] + "…" * (len(text) > _MOST_SHOWN)
 
 
 def _finding(mode: str, readings: list[_Replicate], shortened: list[str]) -> Finding:

@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass
 
 from ledger import InputError, strictjson
+from ledger.stages.agent.findings import steps_in_words
 from ledger.stages.agent.trajectory import Step, Trajectory
 from ledger.strictjson import Json
 
@@ -26,14 +27,9 @@ class TranscriptPart:
     outlined: list[int]
 
 
-@dataclass(frozen=True)
-class Transcript:
-    parts: list[TranscriptPart]
-    notes: list[str]  # on what was shortened or split
-
-
-def transcribe(run: Trajectory, room: int) -> Transcript:
-    """Split the run into parts of at most `room` characters. Neighbouring steps share a part."""
+def transcribe(run: Trajectory, room: int) -> tuple[list[TranscriptPart], list[str]]:
+    """Split the run into parts of at most `room` characters, with notes on what was shortened or
+    split. Neighbouring steps share a part."""
     length = _json_line({"total_steps": len(run.steps)})
     records = [_record(run, number) for number in range(1, len(run.steps) + 1)]
     opening = _json_line({"task": run.statement}) + length
@@ -44,18 +40,17 @@ def transcribe(run: Trajectory, room: int) -> Transcript:
         if len(opening) > most:
             opening = _fitted({"task": run.statement}, most - len(length)) + length
             notes.append("the statement was shortened")
-        if long := [index for index, line in enumerate(lines) if len(line) > most]:
-            for index in long:
-                lines[index] = _fitted(records[index], most)
-            notes.append(f"shortened in the middle: {_step_list([index + 1 for index in long])}")
+        if long := [number for number, line in enumerate(lines, 1) if len(line) > most]:
+            for number in long:
+                lines[number - 1] = _fitted(records[number - 1], most)
+            notes.append(f"shortened in the middle: {steps_in_words(long, 10)}")
     if _size([opening, *lines]) <= room:
-        whole = TranscriptPart("".join([opening, *lines]), range(1, len(lines) + 1), [])
-        return Transcript([whole], notes)
+        return [TranscriptPart("".join([opening, *lines]), range(1, len(lines) + 1), [])], notes
     parts = _split(run, opening, lines, room)
     notes.append(f"read in {len(parts)} overlapping parts, with earlier steps only in outline")
     if lost := max(part.steps.start - 1 - len(part.outlined) for part in parts):
         notes.append(f"an outline had no room for up to {lost} of the earlier steps")
-    return Transcript(parts, notes)
+    return parts, notes
 
 
 def texts(run: Trajectory, number: int) -> list[str]:
@@ -166,8 +161,3 @@ def _json_line(value: Json) -> str:
 
 def _size(lines: list[str]) -> int:
     return sum(map(len, lines))
-
-
-def _step_list(steps: list[int]) -> str:
-    more = f" and {len(steps) - 10} more" * (len(steps) > 10)
-    return f"step{'s' * (len(steps) > 1)} {', '.join(map(str, steps[:10]))}{more}"

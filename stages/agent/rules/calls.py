@@ -8,18 +8,9 @@ import msgspec
 from ledger.stages.agent.findings import Finding, Hit
 from ledger.stages.agent.rules.parsed_run import ParsedRun, quote
 from ledger.stages.agent.trajectory import Step
+from ledger.stages.models.structured import JSON_TYPES, TYPE_NAMES
 from ledger.strictjson import Json
 
-_TYPES = {
-    str: ("string",),
-    bool: ("boolean",),
-    int: ("integer", "number"),
-    float: ("number",),
-    list: ("array",),
-    dict: ("object",),
-    type(None): ("null",),
-}
-_NAMES = [name for names in _TYPES.values() for name in names]
 _MAX_DEPTH = 20
 
 
@@ -72,8 +63,8 @@ def _schema_errors(value: Json, schema: Json, location: str, depth: int) -> Iter
         if all(errors):
             yield from errors[0]
     wanted = _keyword(schema, "type", list) or [schema.get("type")]
-    found = _TYPES[int if isinstance(value, float) and value.is_integer() else type(value)]
-    if not any(name in found or name not in _NAMES for name in wanted):
+    found = JSON_TYPES[int if isinstance(value, float) and value.is_integer() else type(value)]
+    if not any(name in found or name not in TYPE_NAMES for name in wanted):
         yield f"{location!r} should be {' or '.join(wanted)}, not {found[0]}"
     elif (allowed := _keyword(schema, "enum", list)) and value not in allowed:
         yield f"{location!r} should be one of {', '.join(map(str, allowed))}"

@@ -79,15 +79,14 @@ def _is_short_option(word: str) -> bool:
 
 def _has_argument(choice: Alternatives, arguments: list[str]) -> bool:
     options = arguments[: arguments.index("--")] if "--" in arguments else arguments
-    for wanted in choice:
+
+    def has(wanted: str) -> bool:
         if _is_short_option(wanted):
-            found = any(re.match(rf"-[a-zA-Z]*{wanted[1]}", word) for word in options)
-        elif "*" in wanted:
-            found = any(fnmatchcase(word.lower(), wanted.lower()) for word in arguments)
-        elif wanted[:1] == "-":
-            found = any(word.partition("=")[0] == wanted for word in options)
-        else:
-            found = wanted in arguments or f"{wanted}/" in arguments
-        if found:
-            return True
-    return False
+            return any(re.match(rf"-[a-zA-Z]*{wanted[1]}", word) for word in options)
+        if "*" in wanted:
+            return any(fnmatchcase(word.lower(), wanted.lower()) for word in arguments)
+        if wanted[:1] == "-":
+            return any(word.partition("=")[0] == wanted for word in options)
+        return wanted in arguments or f"{wanted}/" in arguments
+
+    return any(map(has, choice))

@@ -29,13 +29,11 @@ _REFUSAL = "Your bash command contained syntax errors"
 
 
 def quoting_error(run: ParsedRun) -> Finding:
-    return Finding.of(
-        [
-            Hit([number], f"{quote_call(step)}\n{quote(line)}")
-            for number, step in run.steps.items()
-            if (line := syntax_error(run, number))
-        ]
-    )
+    hits = []
+    for number, step in run.steps.items():
+        if line := syntax_error(run, number):
+            hits.append(Hit([number], f"{quote_call(step)}\n{quote(line)}"))
+    return Finding.of(hits)
 
 
 def syntax_error(run: ParsedRun, number: int) -> str | None:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
@@ -75,21 +74,13 @@ class ShellScript:
             self._loop(node, may_fail)
         elif kind == "function_definition":
             self._functions[_text(node.named_children[0])] = node.named_children[-1]
-        elif kind in _SUBSHELLS:
-            with self._subshell():
-                for child in node.named_children:
-                    self._walk(child, may_fail)
         else:
-            conditions = node.children_by_field_name("condition")
+            folder, conditions = self._folder, node.children_by_field_name("condition")
             for child in node.named_children:
                 self._walk(child, may_fail or child in conditions)
+            if kind in _SUBSHELLS:
+                self._folder = folder
         self._depth -= 1
-
-    @contextmanager
-    def _subshell(self) -> Iterator[None]:
-        folder = self._folder
-        yield
-        self._folder = folder
 
     def _walk_with(self, node: Node, redirects: list[Node], may_fail: bool) -> None:
         """Walk a node, moving redirections that the grammar hangs on a list to its last command."""
@@ -195,8 +186,8 @@ class ShellScript:
             flags = [at for at, word in enumerate(words[:-1]) if re.match(r"-[a-z]*c", word)]
             if flags or (stdin and not command.operands):
                 text = words[flags[0] + 1] if flags else _text(stdin)
-                with self._subshell():
-                    self._parse_and_walk(text, command.may_fail)
+                self._parse_and_walk(text, command.may_fail)
+                self._folder = command.folder  # a subshell's `cd` ends with it
         elif program == "find":
             self._find_exec(command)
         elif body := self._functions.get(program):
