@@ -54,7 +54,7 @@ class Drafting(StudyBase):
         options = RunOptions(progress=self.progress, sandbox=sandbox, image=image)
         dry = dry_run.check(Path(design), self.log if self.path else None, options)
         frozen = dry.proposal.frozen
-        problems = dry.problems + (dry_run.ping(frozen.design) if ping else [])
+        problems = dry.problems + (dry_run.ping(frozen) if ping else [])
         return CheckResult.of(
             frozen,
             ok=not problems,

@@ -32,9 +32,9 @@ class Caller:
 
     def connect(self) -> None:
         """Make each model's client. This raises if a key is missing, before any trial starts."""
-        design = self._frozen.design
+        design, dialect = self._frozen.design, self._frozen.dialect
         for name in design.in_use:
-            self._endpoints[name] = Endpoint(Client(name, design.models[name]))
+            self._endpoints[name] = Endpoint(Client(name, design.models[name], dialect(name)))
 
     def without_keys(self, content: bytes) -> bytes:
         variables = (model.key_variable or "" for model in self._frozen.design.models.values())

@@ -10,10 +10,9 @@ from ledger import InputError
 from ledger.blobs import Seal
 from ledger.runners.engine.runner import Preview, RunOptions, runner_for
 from ledger.runners.models.client import Client, Failure
-from ledger.stages.design.schema import Design
+from ledger.stages.design.frozen import FrozenDesign
 from ledger.stages.events.log import StudyLog
 from ledger.stages.freeze.proposal import Proposal, propose
-from ledger.stages.models.dialects import DIALECTS
 from ledger.stages.models.messages import Request
 
 
@@ -43,19 +42,19 @@ def check(design: Path, log: StudyLog | None, options: RunOptions) -> DryRun:
         warnings.append(f"The budget of {plan.budget.calls:,} calls will stop the run early.")
     for name in plan.in_use:
         try:
-            Client(name, plan.models[name]).close()
+            Client(name, plan.models[name], proposal.frozen.dialect(name)).close()
         except InputError as error:
             warnings.append(f"To run, {error}.")
     return DryRun(proposal, preview, problems, warnings)
 
 
-def ping(design: Design) -> list[str]:
+def ping(frozen: FrozenDesign) -> list[str]:
     """Return a problem for each model that does not answer a trivial message."""
     problems = []
-    for name in design.in_use:
-        model = design.models[name]
-        with closing(Client(name, model)) as client:
-            result = client.send(DIALECTS[model.api].encode(model, Request.asking("Say OK.")))
+    for name in frozen.design.in_use:
+        model, dialect = frozen.design.models[name], frozen.dialect(name)
+        with closing(Client(name, model, dialect)) as client:
+            result = client.send(dialect.encode(model, Request.asking("Say OK.")))
         if isinstance(result, Failure):
             problems.append(f"model {name} at {client.url}: {result}")
     return problems

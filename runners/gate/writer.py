@@ -33,7 +33,7 @@ def connect(name: str, url: str | None, api: str, key_env: str | None) -> Client
     """Return the writer's client, sending nothing. Raises for a bad setting or a missing key."""
     try:
         settings = {"api": api, "name": name, "base_url": url, "api_key_env": key_env}
-        return Client(name, Model.model_validate({**settings, "retries": _RETRIES}))
+        return Client(name, Model.model_validate({**settings, "retries": _RETRIES}), DIALECTS[api])
     except ValidationError as error:
         first = error.errors()[0]  # its text as a whole would echo the value, which may be a key
         option = _OPTIONS.get(str(first["loc"][0]), "--writer")

@@ -126,6 +126,12 @@ def test_a_change_to_a_released_version_is_caught_by_name(family, name, changed,
     assert all(f"{name}@1" in message for message in found)
 
 
+def test_a_stage_calls_its_model_in_the_dialect_that_it_froze(prompted):
+    prompted.ledger("freeze", "design.toml")
+    with with_versions(DIALECTS, "openai", DIALECTS["openai"], DIALECTS["anthropic"]):
+        assert "32 of 32 trials completed" in prompted.ledger("run", "pilot").out
+
+
 def test_an_amendment_keeps_its_versions_unless_it_names_others(prompted, server):
     prompted.ledger("freeze", "design.toml")
     prompted.ledger("run", "pilot")
