@@ -53,3 +53,8 @@ class VerificationError(CheckError):
         self.problems = tuple(sorted(problems, key=lambda p: (p.seq is None, p.seq or 0)))
         self.size = size
         super().__init__(f"the log does not verify: {self.problems[0]}")
+
+
+def bad(seq: int | None, message: str, size: int = 0) -> VerificationError:
+    """Return the error for a log with one problem, which is in event `seq` if that is known."""
+    return VerificationError([Problem(seq, message)], size)

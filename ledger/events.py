@@ -10,7 +10,7 @@ import msgspec
 
 from ledger import limits, strictjson
 from ledger.blobs import Blob, Ref
-from ledger.errors import InputError, Problem, VerificationError
+from ledger.errors import InputError, bad
 from ledger.strictjson import Json
 
 FORMAT: Final = 1
@@ -85,15 +85,13 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fa
         try:
             return msgspec.json.decode(self.raw_data)
         except (msgspec.MsgspecError, ValueError, RecursionError) as error:
-            problem = Problem(self.seq, f"its data cannot be read: {error}")
-            raise VerificationError([problem]) from None
+            raise bad(self.seq, f"its data cannot be read: {error}") from None
 
     def record(self, kind: builtins.type[R]) -> R:
         try:
             return msgspec.json.decode(self.raw_data, type=kind)
         except (msgspec.MsgspecError, ValueError, RecursionError) as error:
-            problem = Problem(self.seq, f"not a valid {self.type} event: {error}")
-            raise VerificationError([problem]) from None
+            raise bad(self.seq, f"not a valid {self.type} event: {error}") from None
 
 
 _decode = msgspec.json.Decoder(Event).decode
@@ -104,7 +102,7 @@ def parse(seq: int, body: bytes | None) -> Event:
     try:
         return _decode(body or b"")
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:
-        raise VerificationError([Problem(seq, f"its bytes are not an event: {error}")]) from None
+        raise bad(seq, f"its bytes are not an event: {error}") from None
 
 
 @dataclass(frozen=True)

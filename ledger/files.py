@@ -4,7 +4,7 @@ import os
 import secrets
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -99,12 +99,8 @@ class FolderLock:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    lock = FolderLock(folder)
-    try:
-        with lock:
-            yield
-    finally:
-        lock.close()
+    with closing(FolderLock(folder)) as lock, lock:
+        yield
 
 
 def require_local(folder: Path) -> None:

@@ -9,11 +9,11 @@ from itertools import islice
 
 from ledger import events, schema, spans
 from ledger.blobs import digest_of
-from ledger.errors import InputError, Problem, VerificationError
+from ledger.errors import InputError, Problem, VerificationError, bad
 from ledger.events import Created, Event, KeyRotated, Redacted
 from ledger.notes import Checkpoint, Note, VerifierKey
 from ledger.scanners import scanning
-from ledger.spans import Span, bad
+from ledger.spans import Span
 from ledger.store import Store, newer_format, translated
 from ledger.verified import Seen, VerifiedLog
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from ledger import events, integrity
-from ledger.errors import InputError, Problem, VerificationError
+from ledger.errors import InputError, bad
 from ledger.events import Created, Draft, Event
 from ledger.store import FILE_NAME, Store, is_writable
 from ledger.strictjson import Json
@@ -68,7 +68,7 @@ class Log:
     def vault(self) -> Vault:
         body = self.store.body(0)
         if body is None:
-            raise VerificationError([Problem(0, "it is missing")])
+            raise bad(0, "it is missing")
         return Vault(events.parse(0, body).record(Created).origin)
 
     @property

@@ -124,6 +124,12 @@ def check_consistency(
     return old == old_root and new == root
 
 
+def extends(old_size: int, old_root: bytes, size: int, root: bytes, read: NodeReader) -> bool:
+    """Return whether the nodes that `read` gives prove that `root` grew from `old_root`."""
+    proof = prove_consistency(old_size, size, read)
+    return check_consistency(old_size, size, proof, old_root, root)
+
+
 def _split(count: int) -> int:
     """The largest power of two below `count`."""
     return 1 << ((count - 1).bit_length() - 1)

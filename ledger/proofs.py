@@ -12,7 +12,7 @@ import re
 from dataclasses import dataclass
 
 from ledger import events, merkle
-from ledger.errors import InputError, Problem, VerificationError
+from ledger.errors import InputError, bad
 from ledger.events import Event
 from ledger.notes import Checkpoint, VerifierKey, from_base64, to_base64
 from ledger.verified import VerifiedLog
@@ -60,4 +60,4 @@ class Proof:
             fault = f"it says that it is event {event.seq}: events were moved"
         else:
             return event
-        raise VerificationError([Problem(self.seq, fault)], checkpoint.size)
+        raise bad(self.seq, fault, checkpoint.size)

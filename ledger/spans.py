@@ -9,7 +9,7 @@ from itertools import islice
 
 from ledger import events, merkle, schema
 from ledger.blobs import Ref
-from ledger.errors import Problem, VerificationError
+from ledger.errors import Problem, VerificationError, bad
 from ledger.events import RESERVED, Created, KeyRotated, Redacted
 from ledger.store import Store
 
@@ -77,7 +77,3 @@ def scan(store: Store, seqs: range, prev: bytes) -> Span:
         span.problem = error.problems[0]
     span.hashes = b"".join(leaves)
     return span
-
-
-def bad(seq: int | None, message: str) -> VerificationError:
-    return VerificationError([Problem(seq, message)])

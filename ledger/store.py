@@ -9,14 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ledger import merkle, schema
-from ledger.errors import (
-    InputError,
-    LedgerError,
-    NewerError,
-    Problem,
-    StorageError,
-    VerificationError,
-)
+from ledger.errors import InputError, LedgerError, NewerError, StorageError, bad
 from ledger.notes import Checkpoint
 
 FILE_NAME = "ledger.db"
@@ -137,8 +130,7 @@ class Store:
                 raise InputError(f"expected one, found {len(rows)}")
             return Checkpoint.parse((rows[0][0] or b"").decode("utf-8", "replace"))
         except InputError as error:
-            problem = Problem(None, f"the log's checkpoint is unusable: {error}")
-            raise VerificationError([problem], self.size()) from None
+            raise bad(None, f"the log's checkpoint is unusable: {error}", self.size()) from None
 
     def _check_format(self) -> None:
         if self.query("PRAGMA application_id")[0][0] != schema.APPLICATION_ID:
@@ -174,7 +166,7 @@ def _translate(name: str, error: Exception) -> LedgerError:
     if code == sqlite3.SQLITE_NOTADB:
         return InputError(f"{name} is not a ledger, or its first page is damaged")
     if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT):
-        return VerificationError([Problem(None, f"{name} is damaged ({error}); restore a copy")])
+        return bad(None, f"{name} is damaged ({error}); restore a copy")
     return StorageError(f"{name}: {error}. Every event acknowledged before this is safe")
 
 

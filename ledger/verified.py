@@ -7,7 +7,7 @@ from hashlib import sha256
 
 from ledger import events, merkle
 from ledger.blobs import Ref, digest_of
-from ledger.errors import InputError, Problem, UnreadableError, VerificationError
+from ledger.errors import InputError, UnreadableError, bad
 from ledger.events import Event
 from ledger.notes import Checkpoint, VerifierKey
 from ledger.store import Store
@@ -83,7 +83,7 @@ class VerifiedLog:
         if content is None and digest in self.redacted:
             raise UnreadableError(f"it was redacted by event {self.redacted[digest]}")
         if content is None or sha256(content).hexdigest() != digest:
-            raise VerificationError([Problem(None, f"blob {digest} is missing or was changed")])
+            raise bad(None, f"blob {digest} is missing or was changed")
         return content
 
     def blob_digests(self) -> list[str]:
@@ -95,7 +95,7 @@ class VerifiedLog:
         self.body(seq)
         proof = merkle.prove_inclusion(seq, self.size, self._store.node)
         if not merkle.check_inclusion(seq, self.size, self.hash(seq), proof, self.checkpoint.root):
-            raise VerificationError([Problem(seq, "the stored tree changed after verification")])
+            raise bad(seq, "the stored tree changed after verification")
         return proof
 
     def consistency_proof(self, earlier: int) -> list[bytes]:
@@ -105,7 +105,7 @@ class VerifiedLog:
         proof = merkle.prove_consistency(earlier, self.size, self._store.node)
         roots = merkle.root_at(earlier, self._store.node), self.checkpoint.root
         if not merkle.check_consistency(earlier, self.size, proof, *roots):
-            raise VerificationError([Problem(None, "the stored tree changed after verification")])
+            raise bad(None, "the stored tree changed after verification")
         return proof
 
     def why_not_extending(self, earlier: Checkpoint) -> str | None:
@@ -118,13 +118,8 @@ class VerifiedLog:
             return f"it covers {earlier.size:,} events and the log has {self.size:,}: rolled back"
         if earlier.size == 0 and earlier.root == merkle.EMPTY_ROOT:
             return None
-        if earlier.size and merkle.check_consistency(
-            earlier.size,
-            self.size,
-            merkle.prove_consistency(earlier.size, self.size, self._store.node),
-            earlier.root,
-            self.checkpoint.root,
-        ):
+        root, read = self.checkpoint.root, self._store.node
+        if earlier.size and merkle.extends(earlier.size, earlier.root, self.size, root, read):
             return None
         return f"the log's first {earlier.size:,} events are not those that it signs: rewritten"
 
@@ -136,7 +131,7 @@ class VerifiedLog:
 
     def _same(self, seq: int, body: bytes | None) -> bytes:
         if body is None or merkle.leaf_hash(body) != self.hash(seq):
-            raise VerificationError([Problem(seq, "it changed after verification")], self.size)
+            raise bad(seq, "it changed after verification", self.size)
         return body
 
 

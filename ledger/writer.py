@@ -15,7 +15,7 @@ import msgspec
 
 from ledger import events, files, limits, merkle, schema
 from ledger.blobs import digest_of
-from ledger.errors import CheckError, InputError, Problem, StorageError, VerificationError
+from ledger.errors import CheckError, InputError, Problem, StorageError, VerificationError, bad
 from ledger.events import Created, Draft, Event, KeyRotated, Redacted, Restored
 from ledger.notes import Checkpoint, Signer, VerifierKey
 from ledger.store import FILE_NAME, Store, connect, translated
@@ -110,15 +110,10 @@ class Writer:
     def sign_again(self, size: int) -> Checkpoint:
         """The checkpoint of an earlier size. Ed25519 gives the same bytes each time."""
         with self.transaction() as transaction:
-            root = merkle.root_at(size, self._store.node)
-            if not merkle.check_consistency(
-                size,
-                transaction.tree.size,
-                merkle.prove_consistency(size, transaction.tree.size, self._store.node),
-                root,
-                transaction.tree.root(),
-            ):
-                raise VerificationError([Problem(None, "the stored tree has been altered")])
+            tree, read = transaction.tree, self._store.node
+            root = merkle.root_at(size, read)
+            if not merkle.extends(size, root, tree.size, tree.root(), read):
+                raise bad(None, "the stored tree has been altered")
             return Checkpoint.sign(transaction.signer, size, root)
 
     def rotate_key(self) -> VerifierKey:
@@ -190,8 +185,7 @@ class Writer:
             raise self._vault.missing_key()
         tree = merkle.Frontier.load(size, store.node)
         if (size, tree.root()) != (head.size, head.root):
-            problem = Problem(None, "its events are not the signed ones; run `ledger verify`")
-            raise VerificationError([problem], size)
+            raise bad(None, "its events are not the signed ones; run `ledger verify`", size)
         self._state = tree, store.node(0, size - 1), signer
         # Last, or an interrupt above would leave a stale state looking current.
         self._head, self._data_version = head, data_version

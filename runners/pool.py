@@ -23,7 +23,7 @@ class WorkerPool(Generic[W]):
     ) -> None:
         self._start, self._prepare = start, prepare
         self._lock = threading.Lock()
-        self._reusable: dict[W, bool] = {}  # of every live worker
+        self._lent: dict[W, bool] = {}  # whether each is to be kept
         self._idle: list[W] = []
         self._closed = False
 
@@ -41,7 +41,7 @@ class WorkerPool(Generic[W]):
         try:
             is_new, worker = worker is None, worker or self._start()
             with self._lock:
-                self._reusable[worker] = False
+                self._lent[worker] = False
                 self.require_open()
             if is_new:
                 self._prepare(worker)
@@ -51,23 +51,28 @@ class WorkerPool(Generic[W]):
                 self._give_back(worker)
             self.require_open()
 
+    def warm_up(self) -> None:
+        """Start one worker now, to raise at once what would keep any from starting."""
+        with self.borrow() as worker:
+            self.keep(worker)
+
     def keep(self, worker: W) -> None:
         """Mark a borrowed worker as fit to be lent again."""
         with self._lock:
-            if worker in self._reusable:
-                self._reusable[worker] = True
+            if worker in self._lent:
+                self._lent[worker] = True
 
     def close_idle(self, which: Callable[[W], bool] = lambda worker: True) -> None:
         with self._lock:
             chosen = list(filter(which, self._idle))
             self._idle = [worker for worker in self._idle if worker not in chosen]
         for worker in chosen:
-            self._discard(worker)
+            worker.close()
 
     def close(self) -> None:
         with self._lock:
-            self._closed, self._idle = True, []
-            workers, self._reusable = self._reusable, {}
+            workers = [*self._idle, *self._lent]
+            self._closed, self._idle, self._lent = True, [], {}
         for worker in workers:
             worker.close()
 
@@ -85,13 +90,7 @@ class WorkerPool(Generic[W]):
 
     def _give_back(self, worker: W) -> None:
         with self._lock:
-            if self._reusable.get(worker):
+            if kept := self._lent.pop(worker, None):  # None if `close` has ended it
                 self._idle.append(worker)
-                return
-        self._discard(worker)
-
-    def _discard(self, worker: W) -> None:
-        with self._lock:
-            if self._reusable.pop(worker, None) is None:
-                return
-        worker.close()
+        if kept is False:
+            worker.close()

@@ -24,6 +24,7 @@ class AgentRunner(Runner):
         if any(agent not in POLICIES for agent in frozen.design.factors[MODEL]):
             options = options.for_a_models_code("a model's commands")
         self._steps = StepExecutor(options.choose_sandbox(protocol.image))
+        self.opened.callback(self._steps.close)
         self.workers = options.workers or max(self.workers, cores())
 
     def run(self, trial: Trial, handle: Handle) -> Outcome:
@@ -42,10 +43,6 @@ class AgentRunner(Runner):
 
         return check_each(self, list(one_each.values()), check_task)
 
-    def close(self) -> None:
-        self._steps.close()
-        super().close()
-
     def _problems(self, setting: AgentTrial) -> Iterator[str]:
         task, untouched = setting.task, setting.workspace
         if self._steps.perform(harness.hidden_tests(setting, untouched)).exit == 0:
@@ -54,9 +51,7 @@ class AgentRunner(Runner):
             return
         solved = overlaid(untouched, edited_files(untouched, task.scripted.solution))
         visible = ToolRequest(solved, "shell", {"command": task.test}, setting.protocol.timeout)
-        for which, request in (
-            ("visible", visible),
-            ("hidden", harness.hidden_tests(setting, solved)),
-        ):
+        hidden = harness.hidden_tests(setting, solved)
+        for which, request in ("visible", visible), ("hidden", hidden):
             if (result := self._steps.perform(request)).exit != 0:
                 yield f"the {which} tests fail on its solution: {result.text.strip()[-300:]}"

@@ -9,8 +9,8 @@ from pathlib import Path
 import msgspec
 
 from ledger.runners.pool import WorkerPool
+from ledger.runners.runtimes.install import supervisor_python
 from ledger.runners.runtimes.pool import ENVIRONMENT
-from ledger.runners.runtimes.supervisor import supervisor_python
 from ledger.runners.sandboxes.channel import WorkerError
 from ledger.runners.sandboxes.sandbox import Command, Sandbox, SandboxError
 from ledger.stages.agent.protocol import MOST_WORKSPACE_BYTES

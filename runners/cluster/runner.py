@@ -42,12 +42,11 @@ class ClusterRunner(Runner):
             self._addresses = lru_cache(maxsize=1)(lambda _interval: self._client.nthreads())
             opened.callback(self._end_sessions)
             try:
-                with self._pool.borrow() as session:
-                    self._pool.keep(session)
+                self._pool.warm_up()
             except WorkerLostError as error:
                 raise StopError(f"no trial can start on the cluster: {error}") from None
             self.workers = options.workers or max(self.calls_at_once, sum(self._threads().values()))
-            self._opened = opened.pop_all()
+            self.opened.push(opened.pop_all())
 
     def run(self, trial: Trial, handle: Handle) -> Outcome:
         self._pool.close_idle(lambda session: session.lost.is_set())
@@ -63,10 +62,6 @@ class ClusterRunner(Runner):
             finally:
                 if not session.lost.is_set():
                     self._pool.keep(session)
-
-    def close(self) -> None:
-        self._opened.close()
-        super().close()
 
     def _start(self) -> "_Session":
         """Start a session on the worker that has the fewest for its threads."""
@@ -84,8 +79,8 @@ class ClusterRunner(Runner):
             self._pool.close()
 
     def _prepare(self, session: "_Session") -> None:
-        session.watch(lambda interval: session.address in self._addresses(interval))
-        session.prepare(replace(self.options, progress=Progress(), workers=1))
+        options = replace(self.options, progress=Progress(), workers=1)
+        session.prepare(options, lambda interval: session.address in self._addresses(interval))
 
     def _threads(self) -> dict[str, int]:
         """Return each worker's number of threads, once there is a worker."""
@@ -123,10 +118,8 @@ class _Session:
             self._peer = Peer(client, f"{name}-to-writer", f"{name}-to-worker")
             self._task = client.submit(worker.serve, name, key=name, workers=[address])
 
-    def watch(self, is_listed: Callable[[int], bool]) -> None:
+    def prepare(self, options: RunOptions, is_listed: Callable[[int], bool]) -> None:
         self._peer.watch(lambda now: not self._task.done() and is_listed(now), self.lost.set)
-
-    def prepare(self, options: RunOptions) -> None:
         try:
             self.software = self._peer.call("software")
         except WorkerLostError:

@@ -62,26 +62,16 @@ class Caller:
         self, call: ModelCall, attempt: int, client: Client, journal: Journal
     ) -> EffectResult | Failure:
         seal, place = self._frozen.text_seal, (self._frozen.stage, call.key, call.trial, call.model)
-        journal.record(
-            JournalEntry(ModelRequested(*place, attempt), {"request": call.request}), durable=True
-        )
+        requested = JournalEntry(ModelRequested(*place, attempt), {"request": call.request})
+        journal.record(requested, durable=True)
         began = time.perf_counter()
         result = client.send(call.request.content(seal))
         ms = round(1000 * (time.perf_counter() - began))
         if isinstance(result, Failure):
-            failed = ModelFailed(*place, result.cause, result.status, ms)
-            journal.record(
-                JournalEntry(failed, {"error": Blob.of(result.detail, seal)}), durable=True
-            )
+            failed, error = ModelFailed(*place, result.cause, result.status, ms), result.detail
+            journal.record(JournalEntry(failed, {"error": Blob.of(error, seal)}), durable=True)
             return result
         body, reply = result
-        record = ModelReplied(
-            *place,
-            reply.model,
-            reply.finish,
-            reply.finish_reason,
-            input_tokens=reply.input_tokens,
-            output_tokens=reply.output_tokens,
-            ms=ms,
-        )
+        tokens = reply.input_tokens, reply.output_tokens
+        record = ModelReplied(*place, reply.model, reply.finish, reply.finish_reason, *tokens, ms)
         return EffectResult(record, {"request": call.request, "reply": Blob.of(body, seal)})

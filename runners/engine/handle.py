@@ -108,13 +108,10 @@ class Handle:
     def _reply(self, call: ModelCall) -> Reply:
         entry = self.recall_or_send(call)
         assert isinstance(entry.record, ModelReplied)
-        blobs, seconds = entry.blobs, entry.record.ms / 1000
-        if blobs["request"].ref != call.request.ref:
+        if entry.blobs["request"].ref != call.request.ref:
             raise NoReplyError(call.model, "the recorded reply answers another request")
-        dialect = self.frozen.dialect(call.model)
-        return replace(
-            dialect.decode(blobs["reply"].content(self.frozen.text_seal)), seconds=seconds
-        )
+        body = entry.blobs["reply"].content(self.frozen.text_seal)
+        return replace(self.frozen.dialect(call.model).decode(body), seconds=entry.record.ms / 1000)
 
     # Every effect comes down to the next two, which a worker on another machine forwards.
 

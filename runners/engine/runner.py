@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
 from ledger import InputError, LedgerError
@@ -79,6 +80,7 @@ class Runner(ABC):
     def __init__(self, frozen: FrozenDesign, options: RunOptions) -> None:
         self.frozen, self.options = frozen, options
         self.resources = Resources(Caller(frozen))
+        self.opened = ExitStack()  # all else that `close` closes
         design = frozen.design
         self.calls_at_once = sum(design.models[name].concurrency for name in design.in_use)
         self.workers = options.workers or self.calls_at_once or cores()
@@ -105,6 +107,7 @@ class Runner(ABC):
         return replace(outcome, metrics=metrics, content=content)
 
     def close(self) -> None:
+        self.opened.close()
         self.resources.pool.close()
         self.resources.caller.close()
 

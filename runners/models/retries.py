@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import count
 from typing import TypeVar
 
 from ledger.runners.models.client import Client, Failure
@@ -41,27 +40,25 @@ class Endpoint:
         self, attempt: Callable[[int], T | Failure], pause: Callable[[float], None]
     ) -> T | GaveUp:
         """Call `attempt` with 1, 2, and so on, until it succeeds or trying again is useless."""
-        paused_until = 0.0
+        number, paused_until = 0, 0.0
         with self._slots:
-            for number in count(1):
+            while True:
+                number += 1
                 while self._not_before > max(paused_until, now := time.monotonic()):
                     paused_until = self._not_before
                     pause(paused_until - now)
                 if not isinstance(result := attempt(number), Failure):
                     return result
                 wait = self._backoff(number) if result.retry_after is None else result.retry_after
-                if result.remedy in ("stop", "reject") or wait > self._longest_wait:
-                    break
+                hopeless = result.remedy == "stop" or wait > self._longest_wait
+                if hopeless or result.remedy == "reject":
+                    return GaveUp(result, number, affects_all=hopeless)
                 paused_until = time.monotonic() + wait
                 if result.remedy == "wait" or result.retry_after is not None:
                     self._not_before = max(self._not_before, paused_until)
                 if number > self.client.model.retries:
-                    break
+                    return GaveUp(result, number, affects_all=result.remedy == "wait")
                 pause(wait)
-        assert isinstance(result, Failure)
-        return GaveUp(
-            result, number, result.remedy in ("stop", "wait") or wait > self._longest_wait
-        )
 
     def _backoff(self, attempt: int) -> float:
         longest = min(_FIRST_BACKOFF * 2.0 ** (attempt - 1), _LONGEST_BACKOFF)

@@ -5,9 +5,8 @@ from dataclasses import replace
 from ledger.blobs import to_bytes
 from ledger.runners.engine.handle import Handle
 from ledger.runners.engine.runner import Outcome, Preview, Runner, RunOptions
-from ledger.runners.python.functions import UserFunction
-from ledger.runners.python.process import FunctionCall
-from ledger.runners.python.runner import outcome_of
+from ledger.runners.python.process import CallResult, FunctionCall
+from ledger.runners.python.runner import UserFunction, outcome_of
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.models.messages import Reply, Request
 from ledger.stages.prompt import scoring
@@ -22,16 +21,17 @@ class PromptRunner(Runner):
         self._protocol, self._prompts = protocol, protocol.prompts(frozen.file)
         self._question(next(iter(frozen.trials.values())))  # unreadable files would fail all alike
         call = FunctionCall(protocol.scorer, protocol.timeout, leading=["reply"])
-        self._scorer = UserFunction(frozen, call, options) if protocol.own_scorer else None
+        self._scorer = UserFunction(self, call) if protocol.own_scorer else None
 
     def run(self, trial: Trial, handle: Handle) -> Outcome:
         protocol, fields = self._protocol, self.frozen.fields(trial.item)
         reply = handle.call(trial, self._question(trial))
+        answer = scoring.answer_of(reply)
         if self._scorer:
-            return self._own_score(self._scorer, trial, handle, reply)
+            return self._own_score(reply, self._scorer.call(trial, handle, answer))
         if protocol.judge is None:
             return Outcome(scoring.scored(protocol, self.frozen.versions, fields, reply))
-        grading = self._prompts.grading(trial.item.id, fields, scoring.answer_of(reply))
+        grading = self._prompts.grading(trial.item.id, fields, answer)
         try:
             return Outcome(scoring.judged(reply, handle.call(trial, grading, protocol.judge)))
         except ValueError as error:
@@ -43,10 +43,8 @@ class PromptRunner(Runner):
         first = [trial for trial in trials if trial.item is trials[0].item and not trial.repeat]
         samples: dict[str, Trial] = {}
         for trial in first:
-            text = "\n".join(
-                f"[{m['role']}] {m['content']}" for m in self._question(trial).messages
-            )
-            samples.setdefault(text, trial)
+            lines = (f"[{m['role']}] {m['content']}" for m in self._question(trial).messages)
+            samples.setdefault("\n".join(lines), trial)
         factors = self.frozen.design.factors
         unused = [
             f"The factor {factor!r} changes no prompt of the first item: is it in the template?"
@@ -56,15 +54,9 @@ class PromptRunner(Runner):
         ]
         return Preview(calls, {str(trial): text for text, trial in samples.items()}, unused)
 
-    def close(self) -> None:
-        super().close()
-        if self._scorer:
-            self._scorer.close()
-
     def _question(self, trial: Trial) -> Request:
-        return self._prompts.question(
-            trial.item.id, self.frozen.fields(trial.item), trial.condition
-        )
+        fields = self.frozen.fields(trial.item)
+        return self._prompts.question(trial.item.id, fields, trial.condition)
 
     def _matters(self, factor: str, trials: list[Trial]) -> bool:
         seen: dict[str, Request] = {}
@@ -74,13 +66,10 @@ class PromptRunner(Runner):
                 return True
         return False
 
-    def _own_score(
-        self, scorer: UserFunction, trial: Trial, handle: Handle, reply: Reply
-    ) -> Outcome:
-        ending = scorer.call(trial, handle, scoring.answer_of(reply))
-        if ending.cause is None and isinstance(ending.value, int | float | None):
-            ending = replace(ending, value={"score": ending.value})
-        outcome = outcome_of(self.frozen, ending)
+    def _own_score(self, reply: Reply, result: CallResult) -> Outcome:
+        if result.cause is None and isinstance(result.value, int | float | None):
+            result = replace(result, value={"score": result.value})
+        outcome = outcome_of(self.frozen, result)
         if outcome.cause:
             return outcome
         return replace(outcome, metrics=scoring.reply_metrics(reply) | outcome.metrics)

@@ -51,8 +51,8 @@ class FunctionCall:
 
     function: str
     timeout: float
-    leading: Sequence[str] = ()  # the parameters before item, condition and trial
     reuse_process: bool = False
+    leading: Sequence[str] = ()  # the parameters before item, condition and trial
 
 
 class FunctionProcess:
@@ -226,15 +226,10 @@ def _environment(folder: Path) -> dict[str, str]:
 
 def _confined(argv: list[str], scratch: Path) -> Command:
     """Return a command that sees this Python and its packages, and nothing else of ours."""
-    folders = [
-        *map(Path, [sys.prefix, sys.base_prefix, site.getusersitepackages()]),
-        _WORKER.parent,
-    ]
-    readable = [
-        path for folder in folders if folder.exists() for path in (folder, folder.resolve())
-    ]
+    folders = sys.prefix, sys.base_prefix, site.getusersitepackages(), str(_WORKER.parent)
+    present = [Path(folder) for folder in folders if os.path.exists(folder)]
     places = {"HOME": "/tmp", "PATH": os.defpath, "PYTHONUSERBASE": site.getuserbase()}
-    return Command(argv, _REPEATABLE | places, [*readable, scratch])
+    return Command(argv, _REPEATABLE | places, [*present, *map(Path.resolve, present), scratch])
 
 
 def _ended_by(status: int) -> str:

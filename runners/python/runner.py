@@ -2,15 +2,18 @@
 
 import json
 import math
+from dataclasses import asdict
 
 from ledger import InputError, strictjson
 from ledger.blobs import to_bytes
 from ledger.runners.engine.handle import Handle
 from ledger.runners.engine.runner import Outcome, Runner, RunOptions
-from ledger.runners.python.functions import UserFunction
-from ledger.runners.python.process import CallResult, FunctionCall
+from ledger.runners.pool import WorkerPool
+from ledger.runners.python.process import CallResult, FunctionCall, FunctionProcess
+from ledger.runners.sandboxes.bubblewrap import BubblewrapSandbox
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.events.records import LARGEST_METRIC
+from ledger.stages.models.messages import NoReplyError, Request
 from ledger.stages.python.protocol import PythonProtocol
 from ledger.strictjson import Json
 
@@ -23,17 +26,61 @@ class PythonRunner(Runner):
         protocol = frozen.design.protocol
         assert isinstance(protocol, PythonProtocol)
         frozen.fields(frozen.roster[0])  # unreadable items would fail every trial alike
-        call = FunctionCall(
-            protocol.function, protocol.timeout, reuse_process=protocol.reuse_process
-        )
-        self._function = UserFunction(frozen, call, options)
+        call = FunctionCall(protocol.function, protocol.timeout, protocol.reuse_process)
+        self._function = UserFunction(self, call)
 
     def run(self, trial: Trial, handle: Handle) -> Outcome:
         return outcome_of(self.frozen, self._function.call(trial, handle))
 
-    def close(self) -> None:
-        super().close()
-        self._function.close()
+
+class UserFunction:
+    """A frozen function, which each thread calls in a process of its own until `runner` closes.
+
+    Making this checks that the function can be imported.
+    """
+
+    def __init__(self, runner: Runner, call: FunctionCall) -> None:
+        frozen, options = runner.frozen, runner.options
+        if options.sandbox == "docker" or options.image:
+            raise InputError(
+                f"{call.function} needs this machine's Python and its packages, which "
+                "docker does not have; use --sandbox bubblewrap"
+            )
+        sandbox = options.choose_sandbox()
+        jail = sandbox if isinstance(sandbox, BubblewrapSandbox) else None
+        self._pool = WorkerPool(lambda: FunctionProcess(frozen, call, jail), FunctionProcess.load)
+        runner.opened.callback(self._pool.close)
+        self._pool.warm_up()
+
+    def call(self, trial: Trial, handle: Handle, *leading: Json) -> CallResult:
+        """Call the function, and serve the methods of its `trial` argument through `handle`."""
+        unanswered: list[NoReplyError] = []
+
+        def serve(request: dict[str, Json]) -> dict[str, Json]:
+            try:
+                return {"value": _answer(trial, handle, request)}
+            except InputError as error:
+                return {"refused": str(error)}
+            except NoReplyError as error:
+                unanswered.append(error)
+                return {"unanswered": str(error)}
+
+        with self._pool.borrow() as process:
+            result = process.call(trial, leading, serve)
+            if result.cause in (None, "raised", "invalid") and process.restore_files():
+                self._pool.keep(process)
+        if unanswered and result.cause == "raised":
+            raise unanswered[-1]  # it may be an outage, and no fault of the function's
+        return result
+
+
+def _answer(trial: Trial, handle: Handle, request: dict[str, Json]) -> Json:
+    frozen = handle.frozen
+    if "ask" in request:
+        return asdict(handle.call(trial, Request(**request["ask"]), request["model"]))
+    if (stage := request["results"]) not in frozen.design.builds_on:
+        raise InputError(f"the design's `builds_on` does not name {stage!r}")
+    return json.loads(frozen.read(frozen.manifest.builds_on[stage]))
 
 
 def outcome_of(frozen: FrozenDesign, result: CallResult) -> Outcome:

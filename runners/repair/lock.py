@@ -24,12 +24,11 @@ def lock_runtimes(design: Path, platforms: Sequence[str], progress: Progress) ->
     lock = before = Lock.parse(str(path), read_bytes(path)) if path.exists() else Lock()
     for platform in platforms or [this_platform()]:
         lock = extend(lock, runtimes, platform, progress)
-    images = dict(before.images)
-    if protocol.image and protocol.image not in images:
+    if protocol.image and protocol.image not in lock.images:
         from ledger.runners.sandboxes.docker import pin  # the SDK is slow to import
 
-        images[protocol.image] = pin(protocol.image)
-    lock = Lock(runtimes=lock.runtimes, images=images)
+        images = lock.images | {protocol.image: pin(protocol.image)}
+        lock = Lock(runtimes=lock.runtimes, images=images)
     if lock != before:
         with files.replacing(path) as file:
             file.write(lock.text().encode())

@@ -1,7 +1,6 @@
 """The runner of the `repair` protocol."""
 
 from math import prod
-from pathlib import Path
 
 from ledger.machine import cores
 from ledger.runners.engine.handle import Handle
@@ -35,7 +34,10 @@ class RepairRunner(Runner):
         if FREE in frozen.design.factors.get("answer", ()):
             options = options.for_a_models_code("programs that a model writes")
         sandbox = options.choose_sandbox(settings.pinned_image(lock))
-        self.resources.pool = Pool(_runtimes(frozen, lock, options), sandbox)
+        tasks = [visible_task(frozen, item) for item in frozen.roster]
+        needed = sorted({runtime for task in tasks for runtime in (task.old, task.new)})
+        prefixes = {runtime: install(runtime, lock, options.progress) for runtime in needed}
+        self.resources.pool = Pool(prefixes, sandbox)
         self.resources.lock = lock_of(frozen)
         self.workers = options.workers or max(self.workers, cores())
 
@@ -83,9 +85,3 @@ class RepairRunner(Runner):
             return [f"{self.frozen.name(item.files[0])}: {p}" for p in problems_of(first, second)]
 
         return check_each(self, self.frozen.roster, check_task)
-
-
-def _runtimes(frozen: FrozenDesign, lock: Lock, options: RunOptions) -> dict[str, Path]:
-    tasks = [visible_task(frozen, item) for item in frozen.roster]
-    needed = sorted({runtime for task in tasks for runtime in (task.old, task.new)})
-    return {runtime: install(runtime, lock, options.progress) for runtime in needed}

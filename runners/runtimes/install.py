@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import sys
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +15,7 @@ from rattler.install import InstallerReporter
 
 from ledger import InputError, LedgerError, files
 from ledger.runners.progress import Progress
+from ledger.runners.sandboxes.sandbox import Sandbox, SandboxError
 from ledger.stages.design.identity import address
 from ledger.stages.design.runtimes import PACKAGES, Lock, Pins, language_of, runtime_name
 from ledger.stages.shipped import STUDIES
@@ -21,6 +23,7 @@ from ledger.stages.shipped import STUDIES
 T = TypeVar("T")
 
 _CHANNEL = "conda-forge"
+_SUPERVISOR = Path(__file__).with_name("supervisor.lock")
 # Locks are solved for old systems, so that they install on every newer one.
 _OLDEST_SYSTEM = {
     "linux": {"__unix": "0", "__linux": "4.18", "__glibc": "2.28"},
@@ -43,7 +46,7 @@ def extend(lock: Lock, runtimes: Iterable[str], platform: str, progress: Progres
         if platform not in pinned.setdefault(runtime, {}):
             progress.note(f"Solving {runtime} for {platform}")
             pinned[runtime][platform] = _solve(runtime, platform)
-    return Lock(runtimes=pinned)
+    return Lock(runtimes=pinned, images=lock.images)
 
 
 def resolve(request: str, progress: Progress) -> tuple[str, Lock]:
@@ -60,17 +63,15 @@ def resolve(request: str, progress: Progress) -> tuple[str, Lock]:
     if matches := [name for name in known if f"{name}.".startswith(f"{request}.")]:
         name = max(matches, key=lambda name: rattler.Version(name.partition("=")[2]))
         return name, known[name]
-    if request.count(".") == 2:
-        name, lock = request, extend(Lock(), [request], platform, progress)
-    else:
-        progress.note(f"Solving {request} for {platform}")
-        language, pins = language_of(request), _solve(f"{request}.*", platform)
-        versions = dict(package.split("/")[1].rsplit("-", 2)[:2] for package in pins)
-        try:
-            name = runtime_name(f"{language}={versions[PACKAGES[language]]}")
-        except ValueError as error:
-            raise FetchError(f"cannot lock {request}, which has no release: {error}") from None
-        lock = Lock(runtimes={name: {platform: pins}})
+    progress.note(f"Solving {request} for {platform}")
+    pins = _solve(request if request.count(".") == 2 else f"{request}.*", platform)
+    versions = dict(package.split("/")[1].rsplit("-", 2)[:2] for package in pins)
+    language = language_of(request)
+    try:
+        name = runtime_name(f"{language}={versions[PACKAGES[language]]}")
+    except ValueError as error:
+        raise FetchError(f"cannot lock {request}, which has no release: {error}") from None
+    lock = Lock(runtimes={name: {platform: pins}})
     files.make_folder(cache)
     with files.replacing(cache / f"{name.replace('=', '-')}-{platform}.lock") as file:
         file.write(lock.text().encode())
@@ -101,6 +102,22 @@ def install(runtime: str, lock: Lock, progress: Progress) -> Path:
     return prefix
 
 
+def supervisor_python(sandbox: Sandbox) -> tuple[Path, Path]:
+    """Return the Python that runs our workers in `sandbox`, and the folder that it needs."""
+    if sandbox.name != "docker":
+        return Path(sys.executable).resolve(), Path(sys.base_prefix)
+    # Our own Python needs libraries that an image may lack. conda-forge's needs only glibc.
+    lock = Lock.parse(_SUPERVISOR.name, _SUPERVISOR.read_bytes())
+    (runtime,) = lock.runtimes
+    if this_platform() not in lock.runtimes[runtime]:
+        raise SandboxError(
+            f"Docker has no supervisor for Node.js and SQLite on {this_platform()}; "
+            "use --sandbox bubblewrap"
+        )
+    prefix = install(runtime, lock, Progress())
+    return prefix / "bin" / "python", prefix
+
+
 def _solve(runtime: str, platform: str) -> Pins:
     language, _, version = runtime.partition("=")
     if (system := _OLDEST_SYSTEM.get(platform.partition("-")[0])) is None:
@@ -111,15 +128,12 @@ def _solve(runtime: str, platform: str) -> Pins:
         )
         for name, oldest in system.items()
     ]
+    spec = f"{PACKAGES[language]} {version if version.endswith('*') else '==' + version}"
     try:
+        gateway = rattler.Gateway(cache_dir=files.home() / "cache" / "repodata")
+        subdirs = [rattler.Subdir(platform), rattler.Subdir("noarch")]
         records = _wait_for(
-            rattler.solve(
-                [_CHANNEL],
-                [f"{PACKAGES[language]} {version if version.endswith('*') else '==' + version}"],
-                gateway=rattler.Gateway(cache_dir=files.home() / "cache" / "repodata"),
-                platforms=[rattler.Subdir(platform), rattler.Subdir("noarch")],
-                virtual_packages=virtual,
-            )
+            rattler.solve([_CHANNEL], [spec], gateway, subdirs, virtual_packages=virtual)
         )
     except Exception as error:  # rattler's errors share no base
         raise FetchError(f"cannot lock {runtime} for {platform}: {error}".strip()) from None

@@ -5,6 +5,7 @@ was started, or differ between runs, and would make up most of a bundle.
 """
 
 import re
+from functools import partial
 
 from ledger.stages.events.effects import Observation
 
@@ -31,15 +32,11 @@ _PATTERNS = {name: [re.compile(p, re.MULTILINE) for p in noise] for name, noise 
 
 
 def normalize(language: str, observed: Observation) -> Observation:
-    def without_addresses(text: str) -> str:
-        return _ADDRESS.sub(" at 0x0", text)
-
+    without_addresses = partial(_ADDRESS.sub, " at 0x0")
     # The cut bounds the patterns' work on what a hostile program wrote.
     stderr = observed.stderr[-8 * _STDERR_KEPT :]
     for pattern in _PATTERNS[language] if stderr else ():
         stderr = pattern.sub("", stderr)
     files = {name: without_addresses(text) for name, text in observed.files.items()}
-    stderr = without_addresses(stderr)[-_STDERR_KEPT:]
-    return Observation(
-        observed.exit, without_addresses(observed.stdout), stderr, files, observed.effects
-    )
+    stdout, stderr = without_addresses(observed.stdout), without_addresses(stderr)[-_STDERR_KEPT:]
+    return Observation(observed.exit, stdout, stderr, files, observed.effects)

@@ -12,8 +12,8 @@ from pathlib import Path
 import msgspec
 
 from ledger.runners.pool import WorkerPool
+from ledger.runners.runtimes.install import supervisor_python
 from ledger.runners.runtimes.normalize import normalize
-from ledger.runners.runtimes.supervisor import supervisor_python
 from ledger.runners.sandboxes.channel import Channel, WorkerError
 from ledger.runners.sandboxes.process import ProcessSandbox
 from ledger.runners.sandboxes.sandbox import Command, Sandbox
@@ -120,9 +120,8 @@ class _RuntimeWorker:
                 self.ask({"imports": ""})  # let the program meet that warning or error itself
             self.imports = imports
         message = {"program": job.program, "input": job.input.decode(), "timeout": job.timeout}
-        return msgspec.json.decode(
-            self.ask({**message, "files": job.files}, job.timeout), type=Observation
-        )
+        answer = self.ask({**message, "files": job.files}, job.timeout)
+        return msgspec.json.decode(answer, type=Observation)
 
     def ask(self, message: dict[str, object], timeout: float = 0) -> bytes:
         return self._channel.ask(json.dumps(message).encode() + b"\n", timeout + _GRACE_SECONDS)

@@ -35,11 +35,7 @@ if __name__ == "__main__":
 
 from ledger.runners.runtimes.inside import containment  # noqa: E402
 from ledger.runners.runtimes.inside.executor import Executor  # noqa: E402
-from ledger.runners.runtimes.inside.workspace import Workspace, remove  # noqa: E402
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from ledger.runners.runtimes.inside.workspace import Message, Workspace, remove  # noqa: E402
 
 
 class Worker:
@@ -69,6 +65,7 @@ class Worker:
         """Serve until told to start over (True) or until the caller is gone (False)."""
         if self.cleaner:
             self.cleaner.adopt_orphans()
+            self.executor.on_end = self.cleaner.kill_strays
         try:
             for number, line in enumerate(iter(self.requests.readline, b"")):
                 message = json.loads(line)
@@ -80,11 +77,11 @@ class Worker:
         finally:
             self.executor.close()
 
-    def reply(self, message: dict[str, Any]) -> None:
+    def reply(self, message: Message) -> None:
         self.replies.write(json.dumps(message).encode() + b"\n")
         self.replies.flush()
 
-    def warm_up(self, imports: str) -> dict[str, Any]:
+    def warm_up(self, imports: str) -> Message:
         """Leave `sys.modules` as a new interpreter's would be after `imports`."""
         kept = _JSON_MODULES if re.search(r"(?m)^import (\w+, )*json\b", imports) else {}
         for name in set(sys.modules) - _FRESH_MODULES - set(kept):
@@ -101,18 +98,16 @@ class Worker:
         gc.freeze()
         return {"clean": not any(os.fstat(stream).st_size for stream in self.workspace.streams)}
 
-    def execute(self, job: dict[str, Any]) -> dict[str, Any]:
-        if not self.cleaner:
-            return self.executor.execute(job)
+    def execute(self, job: Message) -> Message:
         try:
-            return self.executor.execute(job, self.cleaner.kill_strays)
+            return self.executor.execute(job)
         finally:
-            self.cleaner.empty_temporary_folders()
+            if self.cleaner:
+                self.cleaner.empty_temporary_folders()
 
 
 def main(language: str, target: str, mode: str) -> None:
-    name = "ledger-" + os.urandom(8).hex()
-    scratch = os.path.join(os.path.realpath("/tmp"), name)
+    scratch = os.path.realpath("/tmp") + "/ledger-" + os.urandom(8).hex()
     os.mkdir(scratch, 0o700)
     try:
         worker, again = Worker(language, target, mode == "guarded", scratch), True

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from ledger.runners.sandboxes import layout
+from ledger.runners.sandboxes import sandbox
 from ledger.runners.sandboxes.channel import Channel
 from ledger.runners.sandboxes.process import ProcessChannel
 from ledger.runners.sandboxes.sandbox import Command, Sandbox, SandboxError
@@ -18,7 +18,7 @@ _T = TypeVar("_T")
 _SYSTEM = "/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/ld.so.cache", "/etc/alternatives"
 _ISOLATION = (
     *("--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"),
-    *("--uid", str(layout.NOBODY), "--gid", str(layout.NOBODY), "--hostname", layout.HOSTNAME),
+    *("--uid", str(sandbox.NOBODY), "--gid", str(sandbox.NOBODY), "--hostname", sandbox.HOSTNAME),
     *("--die-with-parent", "--new-session", "--clearenv"),
 )
 _LAUNCHER = ThreadPoolExecutor(1, "bubblewrap")
@@ -43,20 +43,20 @@ class BubblewrapSandbox(Sandbox):
             )
 
     def start(self, command: Command) -> Channel:
-        contained = replace(command, environment={**command.environment, **layout.CONTAINED})
+        contained = replace(command, environment={**command.environment, **sandbox.CONTAINED})
         return launch(lambda: ProcessChannel(self.wrap(contained), {}))
 
     def wrap(
         self, command: Command, writable: Sequence[Path] = (), cwd: Path | str = "/"
     ) -> list[str]:
         """Return the command line that runs `command` inside. Start it through `launch`."""
-        protected = layout.folders_to_protect([*command.readable, *writable])
+        protected = sandbox.folders_to_protect([*command.readable, *writable])
         options: list[Sequence[object]] = [
             _ISOLATION,
             *(("--setenv", name, value) for name, value in command.environment.items()),
             *(("--ro-bind-try", path, path) for path in _SYSTEM),
             ("--proc", "/proc", "--dev", "/dev"),
-            ("--size", layout.SCRATCH_BYTES, "--tmpfs", layout.SCRATCH),
+            ("--size", sandbox.SCRATCH_BYTES, "--tmpfs", sandbox.SCRATCH),
             *(("--tmpfs", path) for path in protected),
             *(("--ro-bind", path, path) for path in sorted(set(command.readable))),
             *(("--bind", path, path) for path in writable),

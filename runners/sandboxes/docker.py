@@ -13,7 +13,7 @@ import docker
 from docker.errors import DockerException, ImageNotFound
 from docker.types import LogConfig, Mount, Ulimit
 
-from ledger.runners.sandboxes import layout
+from ledger.runners.sandboxes import sandbox
 from ledger.runners.sandboxes.channel import CHUNK, Channel, seconds_until
 from ledger.runners.sandboxes.sandbox import Command, Sandbox, SandboxError
 
@@ -54,11 +54,11 @@ class DockerSandbox(Sandbox):
         return _ContainerChannel(self._api, container, attached)
 
     def _create(self, command: Command, user: str) -> str:
-        environment = {**command.environment, **layout.CONTAINED}
+        environment = {**command.environment, **sandbox.CONTAINED}
         # A name without a value unsets what the image sets. Its volumes would be writable.
         unset = {entry.partition("=")[0] for entry in self._defaults.get("Env") or []}
         volumes = self._defaults.get("Volumes") or []
-        closed = [*layout.folders_to_protect(command.readable), "/dev/mqueue", *volumes]
+        closed = [*sandbox.folders_to_protect(command.readable), "/dev/mqueue", *volumes]
         host = self._api.create_host_config(
             auto_remove=True,
             init=True,
@@ -73,7 +73,7 @@ class DockerSandbox(Sandbox):
             ulimits=[Ulimit(name="core", soft=0, hard=0)],
             log_config=LogConfig(type="none"),
             tmpfs={str(path): "mode=755,size=64k" for path in closed}
-            | {str(layout.SCRATCH): f"exec,mode=1777,size={layout.SCRATCH_BYTES}"},
+            | {str(sandbox.SCRATCH): f"exec,mode=1777,size={sandbox.SCRATCH_BYTES}"},
             mounts=[Mount(str(p), str(p), "bind", read_only=True) for p in set(command.readable)],
         )
         created = self._api.create_container(
@@ -81,7 +81,7 @@ class DockerSandbox(Sandbox):
             entrypoint=list(command.argv),
             environment=[*(unset - environment.keys()), *map("=".join, environment.items())],
             user=user,
-            hostname=layout.HOSTNAME,
+            hostname=sandbox.HOSTNAME,
             working_dir="/",
             stdin_open=True,  # without `detach`, the SDK also sets StdinOnce
             healthcheck={"test": ["NONE"]},
@@ -149,7 +149,7 @@ def _user_for(command: Command) -> str:
                 f"containers do not run as root, and no other user can read {path}; "
                 f"run `chmod -R o+rX {path}`"
             )
-    return f"{layout.NOBODY}:{layout.NOBODY}"
+    return f"{sandbox.NOBODY}:{sandbox.NOBODY}"
 
 
 def _connect() -> docker.APIClient:

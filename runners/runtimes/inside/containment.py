@@ -56,11 +56,10 @@ class SandboxCleaner:
                 return
             os.kill(-1, signal.SIGSTOP)  # all at once, so that none forks its way out of the list
             for pid in (int(name) for name in os.listdir("/proc") if name.isdigit()):
-                if pid in self._spared:
-                    if pid > 1:
-                        os.kill(pid, signal.SIGCONT)
-                else:
+                if pid not in self._spared:
                     kill(os.kill, pid)
+                elif pid > 1:
+                    os.kill(pid, signal.SIGCONT)
 
     def empty_temporary_folders(self) -> None:
         for folder in self._folders:

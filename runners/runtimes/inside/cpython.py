@@ -7,7 +7,7 @@ import os
 import sys
 
 from ledger.runners.runtimes.inside.executor import Executor
-from ledger.runners.runtimes.inside.workspace import EFFECTS
+from ledger.runners.runtimes.inside.workspace import EFFECTS, Message
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _warnings = __import__("_warnings")
 
 
 class FreshPython(Executor):
-    def run(self, job: dict[str, Any]) -> int:
+    def run(self, job: Message) -> int:
         os.execv(self.target, [self.target, self.workspace.program])
 
 
@@ -35,12 +35,10 @@ class ForkedPython(Executor):
     _source: str | None = None
     _code: CodeType | None = None
 
-    def execute(
-        self, job: dict[str, Any], on_end: Callable[[], None] | None = None
-    ) -> dict[str, Any]:
+    def execute(self, job: Message) -> Message:
         if job["program"] != self._source:
             self._source, self._code = job["program"], self._compile(job["program"])
-        return super().execute(job, on_end)
+        return super().execute(job)
 
     def _compile(self, source: str) -> CodeType | None:
         """Compile once for all of a program's inputs. Return None on any warning or error."""
@@ -54,7 +52,7 @@ class ForkedPython(Executor):
         finally:
             del _warnings.filters[0]
 
-    def run(self, job: dict[str, Any]) -> int:
+    def run(self, job: Message) -> int:
         """Do as `python PATH` does, but for the slow parts of shutting down."""
         path = self.workspace.program
         main = sys.modules["__main__"] = type(sys)("__main__")

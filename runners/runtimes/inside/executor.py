@@ -9,7 +9,7 @@ import signal
 import sys
 import time
 
-from ledger.runners.runtimes.inside.workspace import EFFECTS, OUTPUT_LIMIT, Workspace
+from ledger.runners.runtimes.inside.workspace import EFFECTS, OUTPUT_LIMIT, Message, Workspace
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,21 +28,19 @@ class Executor:
         os.stat(target)  # a missing runtime is no program's fault
         self.workspace, self.target = workspace, target
         self.guarded, self.requests = guarded, requests
+        self.on_end: Callable[[], None] = lambda: None  # called before a program is observed
 
-    def run(self, job: dict[str, Any]) -> int:
+    def run(self, job: Message) -> int:
         """Run the program in the child, and return its exit status or replace the process."""
         raise NotImplementedError
 
     def close(self) -> None:
         pass
 
-    def execute(
-        self, job: dict[str, Any], on_end: Callable[[], None] | None = None
-    ) -> dict[str, Any]:
+    def execute(self, job: Message) -> Message:
         self.workspace.prepare(job)
         status = self._wait(self.fork(self.run, job), job["timeout"])
-        if on_end:
-            on_end()
+        self.on_end()
         return self.workspace.observe(status)
 
     def fork(self, run: Callable[[Any], int], argument: object, close: bool = True) -> int:

@@ -11,11 +11,7 @@ import re
 import select
 
 from ledger.runners.runtimes.inside.executor import Executor, kill
-from ledger.runners.runtimes.inside.workspace import HARNESS, Workspace
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, Callable
+from ledger.runners.runtimes.inside.workspace import HARNESS, Message, Workspace
 
 _COMMANDS, _ANSWERS = 60, 61  # descriptors in warm.js, high so as not to shift a program's own
 _START_SECONDS, _SETTLE_SECONDS = 30, 0.5
@@ -24,7 +20,7 @@ _FRAME = re.compile(r"(?:\n|\\n) +at |/harness/")
 
 
 class FreshNode(Executor):
-    def run(self, job: dict[str, Any]) -> int:
+    def run(self, job: Message) -> int:
         guard = ["--require", HARNESS + "/guard.js"] * self.guarded
         os.execv(self.target, [self.target, *guard, self.workspace.program])
 
@@ -36,16 +32,14 @@ class WarmNode(FreshNode):
         self._works = True  # on this version of Node.js
         self._needs_fresh: set[int] = set()  # programs that spoiled a warm process once
 
-    def execute(
-        self, job: dict[str, Any], on_end: Callable[[], None] | None = None
-    ) -> dict[str, Any]:
+    def execute(self, job: Message) -> Message:
         if self._works and hash(job["program"]) not in self._needs_fresh:
             observed = self._attempt(job)
             if observed:
                 return observed
             self._needs_fresh.add(hash(job["program"]))
         # Doing it again is harmless, as the guard has kept its effects within its folder.
-        return super().execute(job, on_end)
+        return super().execute(job)
 
     def close(self) -> None:
         if self._pid:
@@ -55,7 +49,7 @@ class WarmNode(FreshNode):
             os.close(self._answers)
             self._pid = 0
 
-    def _attempt(self, job: dict[str, Any]) -> dict[str, Any] | None:
+    def _attempt(self, job: Message) -> Message | None:
         self.workspace.prepare(job)
         if not self._pid:
             if not self._start():

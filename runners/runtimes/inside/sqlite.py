@@ -7,11 +7,7 @@ import os
 import re
 
 from ledger.runners.runtimes.inside.executor import Executor
-from ledger.runners.runtimes.inside.workspace import EFFECTS, Workspace
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from ledger.runners.runtimes.inside.workspace import EFFECTS, Message, Workspace
 
 _ROW, _DONE, _ATTACH = 100, 101, 24
 _OWN_DATABASE = re.compile(rb"|:memory:|\w[\w .-]*")  # no folder, and no URI
@@ -36,13 +32,12 @@ class SqliteLibrary(Executor):
         if guarded:
             lib.sqlite3_set_authorizer(self._db, self._authorizer, None)
 
-    def run(self, job: dict[str, Any]) -> int:
+    def run(self, job: Message) -> int:
         script, input = job["program"].encode("utf-8", "surrogatepass"), job["input"].encode()
         lib, db, statement, rest = self._lib, self._db, c.c_void_p(), c.c_char_p(script)
-        while (
-            rest.value
-            and lib.sqlite3_prepare_v2(db, rest, -1, c.byref(statement), c.byref(rest)) == 0
-        ):
+        while rest.value:
+            if lib.sqlite3_prepare_v2(db, rest, -1, c.byref(statement), c.byref(rest)) != 0:
+                break
             for index in range(lib.sqlite3_bind_parameter_count(statement)):
                 lib.sqlite3_bind_text(statement, index + 1, input, len(input), None)
             while statement and lib.sqlite3_step(statement) == _ROW:
@@ -61,7 +56,7 @@ class SqliteLibrary(Executor):
 class SqliteShell(Executor):
     """The `sqlite3` program. Its safe mode is the only guard that it has, and reports nothing."""
 
-    def run(self, job: dict[str, Any]) -> int:
+    def run(self, job: Message) -> int:
         text = "CAST(x'" + job["input"].encode().hex() + "' AS TEXT)"
         with open("../script.sql", "w", encoding="utf-8") as script:
             script.write(".parameter init\n")

@@ -8,7 +8,9 @@ import stat
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, TypeAlias
+
+Message: TypeAlias = "dict[str, Any]"  # such as a job or an observation
 
 OUTPUT_LIMIT = 1 << 20  # for stdout, stderr and each file
 MOST_FILES = 200
@@ -32,7 +34,7 @@ class Workspace:
         names = (self.root, "/sandbox/"), (runtime, "/runtime/"), (HARNESS, "/harness/")
         self._path_aliases = [(path + "/", name) for path, name in names if path.count("/") > 1]
 
-    def prepare(self, job: dict[str, Any]) -> None:
+    def prepare(self, job: Message) -> None:
         source = job["program"].encode("utf-8", "surrogatepass")
         if not self._is_untouched():
             remove(self.root)
@@ -60,7 +62,7 @@ class Workspace:
             os.lseek(stream, 0, os.SEEK_SET)
         os.pwrite(self.streams[0], input, 0)
 
-    def observe(self, status: int | str) -> dict[str, Any]:
+    def observe(self, status: int | str) -> Message:
         stdout, stderr, effects = map(_read, self.streams[1:])
         files = self._files_left()
         largest = max(map(len, [stdout, stderr, *files.values()]))
