@@ -91,7 +91,7 @@ class Drafting(StudyBase):
         options = RunOptions(progress=self.progress, sandbox=sandbox, image=image)
         proposal = dry_run.draft(Path(design), self.log if self.path else None)
         preview, problems = dry_run.check(proposal, options)
-        problems += dry_run.ping(proposal.frozen.design) if ping else []
+        problems += dry_run.ping(proposal.frozen) if ping else []
         warnings = [*preview.warnings, *too_few_clusters(proposal.frozen)]
         found = vars(preview) | {"warnings": warnings, "problems": problems}
         return CheckResult.of(proposal.frozen, ok=not problems, **found)
