@@ -1,15 +1,16 @@
 """Figures as values, and their rendering as text. `audit.report.drawing` draws them."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+
+from msgspec import Struct
 
 from ledger.audit.tables import interval, number, one_line
 
 _TEXT_WIDTH = 41
 
 
-@dataclass(frozen=True)
-class ForestRow:
+class ForestRow(Struct, frozen=True):
     label: str
     value: float
     low: float | None
@@ -18,8 +19,7 @@ class ForestRow:
     threshold: float = 0.0  # what it is tested against
 
 
-@dataclass(frozen=True)
-class Forest:
+class Forest(Struct, frozen=True):
     name: str
     title: str
     axis: str
@@ -27,21 +27,24 @@ class Forest:
     note: str = ""
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(Struct, frozen=True):
     label: str
     x: float
     y: float
 
 
-@dataclass(frozen=True)
-class Series:
+class Series(Struct, frozen=True):
     name: str
     points: tuple[Point, ...]
 
+    @classmethod
+    def of(cls, name: str, points: Iterable[tuple[str, float | None, float | None]]) -> "Series":
+        """Build a series from the points that have both coordinates."""
+        known = (Point(label, x, y) for label, x, y in points if x is not None and y is not None)
+        return cls(name, tuple(known))
 
-@dataclass(frozen=True)
-class Scatter:
+
+class Scatter(Struct, frozen=True):
     name: str
     title: str
     x_axis: str
@@ -50,8 +53,7 @@ class Scatter:
     note: str = ""
 
 
-@dataclass(frozen=True)
-class Bars:
+class Bars(Struct, frozen=True):
     """A stacked bar for each label. None is a part that could not be measured."""
 
     name: str
@@ -63,6 +65,12 @@ class Bars:
 
 
 Figure = Forest | Scatter | Bars
+
+
+def scatter_if_any(name: str, title: str, x: str, y: str, series: list[Series]) -> list[Figure]:
+    """Return a plot of the series that have points, or no plot if none has."""
+    shown = tuple(one for one in series if one.points)
+    return [Scatter(name, title, x, y, shown)] if shown else []
 
 
 def in_words(figure: Figure) -> str:

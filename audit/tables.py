@@ -52,6 +52,10 @@ class Table(Struct, frozen=True):
     def numeric(self, column: int) -> bool:
         return bool(self.rows) and not any(isinstance(row[column], str) for row in self.rows)
 
+    def is_prose(self, column: int, longest: int = 44) -> bool:
+        """Say whether a column's cells are long enough to need wrapping."""
+        return any(len(text_of_cell(row[column])) > longest for row in self.rows)
+
 
 class Section(Struct, frozen=True):
     """A titled list of sentences."""
@@ -76,6 +80,11 @@ def printable(text: str, encoding: str = "utf-8") -> str:
 
 def one_line(text: str) -> str:
     return printable(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def unwrapped(text: str) -> str:
+    """Return the text with each run of white space as a space, so that it starts no new block."""
+    return " ".join(printable(text.replace("\r\n", "\n")).split())
 
 
 def text_of_cell(cell: Cell) -> str:

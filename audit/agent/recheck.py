@@ -57,12 +57,10 @@ def _recheck_trial(
         raise ValueError(f"{error} ({used})") from None
     if record.cause:
         raise ValueError("its outcome does not follow from its recorded steps")
-    stored = {name: frozen.read(outcome.blobs[name]) for name in ("trajectory", "findings")}
-    if not same_facts(
-        assessed.trajectory, msgspec.json.decode(stored["trajectory"], type=Trajectory)
-    ):
+    trajectory, findings = (frozen.read(outcome.blobs[n]) for n in ("trajectory", "findings"))
+    if not same_facts(assessed.trajectory, msgspec.json.decode(trajectory, type=Trajectory)):
         raise ValueError(f"its trajectory blob does not follow from its recorded steps {used}")
-    require_same_findings(assessed.findings, stored["findings"], frozen.versions)
+    require_same_findings(assessed.findings, findings, frozen.versions)
     if assessed.metrics != record.metrics:
         raise ValueError("its outcome does not follow from its recorded steps")
     if sorted(recorded.used) != sorted(record.uses):
@@ -105,9 +103,8 @@ class _RecordedRun:
         refs = {name: ref for name, ref in event.blobs.items() if name != "tests"}
         if frozen.seal is None and any(map(is_sealed, refs.values())):
             raise UnreadableError("it is sealed")
-        return EffectResult(
-            event.record, {n: Blob(ref, frozen.stored(ref)) for n, ref in refs.items()}
-        )
+        blobs = {name: Blob(ref, frozen.stored(ref)) for name, ref in refs.items()}
+        return EffectResult(event.record, blobs)
 
     def ask(
         self, trial: Trial, key: str, request: Callable[[], Request], model: str | None = None

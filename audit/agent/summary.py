@@ -1,9 +1,8 @@
-"""Counts of failure modes, as tables and bars. Runs are counted as they pass, and none is kept."""
+"""Counts of failure modes, as tables and bars."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Literal
 
 from msgspec.structs import replace
@@ -15,8 +14,7 @@ from ledger.stages.agent.judge.agreement import agreement
 from ledger.stages.agent.modes import JUDGED, MODES
 
 By = Literal["model", "tier"]
-# Gives the trials of the runs that pass a test.
-Select = Callable[[Callable[[ClassifiedRun], object]], list[TrialSelection]]
+Select = Callable[[Iterable[ClassifiedRun]], list[TrialSelection]]  # gives the runs' trials
 UNKNOWN = "unknown"
 
 
@@ -45,6 +43,7 @@ class ModeSummary:
     def __init__(self, runs: Iterable[ClassifiedRun] = (), select: Select | None = None) -> None:
         """Count the runs. Those from imported logs are no trials, and have no `select`."""
         self._select = select
+        self._kept: list[ClassifiedRun] = []  # only to select from, so that memory stays flat
         self.all = RunCounts()
         self.by_outcome: dict[bool | None, RunCounts] = defaultdict(RunCounts)
         self._by: dict[By, dict[str, RunCounts]] = {"model": {}, "tier": {}}
@@ -54,6 +53,8 @@ class ModeSummary:
             self.add(run)
 
     def add(self, run: ClassifiedRun) -> None:
+        if self._select:
+            self._kept.append(run)
         self.all.add(run)
         self.by_outcome[run.solved].add(run)
         for by, groups in self._by.items():
@@ -92,8 +93,8 @@ class ModeSummary:
             if (groups := self.groups(by))
         ]
 
-    def _provenance(self, wanted: Callable[[ClassifiedRun], object]) -> list[TrialSelection]:
-        return self._select(wanted) if self._select else []
+    def _provenance(self, runs: Iterable[ClassifiedRun]) -> list[TrialSelection]:
+        return self._select(runs) if self._select else []
 
     def _runs(self) -> Table:
         runs, solved, unsolved = self.all.runs, self.all.solved, self.all.unsolved
@@ -101,7 +102,7 @@ class ModeSummary:
         judge = "not run" if not judged else "ran" if judged == runs else f"ran on {judged:,}"
         columns = ["Runs", "Solved", "Unsolved", "No outcome", "Judge"]
         cells: list[Cell] = [runs, solved, unsolved, runs - solved - unsolved, judge]
-        return Table.of("runs", "Runs", columns, [(cells, self._provenance(lambda run: True))])
+        return Table.of("runs", "Runs", columns, [(cells, self._provenance(self._kept))])
 
     def _modes(self, disputed: Mapping[str, int] | None) -> Table:
         rows: list[Row] = []
@@ -111,7 +112,8 @@ class ModeSummary:
             cells: list[Cell] = [str(mode), self.all.assessed(name), self.all.hits(name)]
             cells += [unsolved.hits(name), share, solved.hits(name)]
             cells += [disputed.get(name, 0)] if disputed else []
-            rows.append((cells, self._provenance(partial(_assessed, name))))
+            assessed = (run for run in self._kept if run.findings[name].value is not None)
+            rows.append((cells, self._provenance(assessed)))
         columns = ["Mode", "Assessed", "Hit", "Unsolved", "Share", "Solved"]
         note = (
             "Runs with each mode. Share: of the unsolved runs that could be assessed. "
@@ -130,7 +132,7 @@ class ModeSummary:
         rows: list[Row] = []
         for label, group in self.groups(by).items():
             solved = group.solved if group.solved + group.unsolved else None
-            trials = self._provenance(partial(_labelled, by, label))
+            trials = self._provenance(run for run in self._kept if label_of(run, by) == label)
             rows.append(([label, group.runs, solved, *map(group.hits, MODES)], trials))
         columns = [by.capitalize(), "Runs", "Solved", *MODES]
         note = f"{', '.join(JUDGED)} are a judge's."
@@ -141,7 +143,8 @@ class ModeSummary:
         for mode in JUDGED:
             if (found := agreement(self._votes[mode].elements())).runs:
                 cells: list[Cell] = [str(MODES[mode]), found.runs, found.unanimous, found.kappa]
-                rows.append((cells, self._provenance(partial(_voted, mode))))
+                voted = (run for run in self._kept if agreement([run.findings[mode].votes]).runs)
+                rows.append((cells, self._provenance(voted)))
         columns = ["Mode", "Runs", "Unanimous", "Fleiss' kappa"]
         note = "Agreement is no proof of being right. Kappa is n/a where every vote is the same."
         return Table.of("judge", "Agreement of the judge's replicates", columns, rows, note)
@@ -149,18 +152,6 @@ class ModeSummary:
 
 def label_of(run: ClassifiedRun, by: By) -> str:
     return str((run.model if by == "model" else run.tier) or UNKNOWN)
-
-
-def _labelled(by: By, label: str, run: ClassifiedRun) -> bool:
-    return label_of(run, by) == label
-
-
-def _assessed(mode: str, run: ClassifiedRun) -> bool:
-    return run.findings[mode].value is not None
-
-
-def _voted(mode: str, run: ClassifiedRun) -> bool:
-    return agreement([run.findings[mode].votes]).runs > 0
 
 
 def _share(hits: int | None, runs: int) -> float | None:

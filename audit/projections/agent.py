@@ -5,13 +5,12 @@ from contextlib import suppress
 from ledger import UnreadableError
 from ledger.audit.agent.runs import UNUSABLE, ClassifiedRun, read_observed, run_of
 from ledger.audit.agent.summary import label_of
-from ledger.audit.projections.batch import LONGEST_TEXT, UncutText, as_json
-from ledger.audit.projections.writer import RowWriter
+from ledger.audit.projections.batch import LONGEST_TEXT, RowWriter, UncutText, as_json, columns_of
 from ledger.blobs import is_sealed, to_text
 from ledger.events import Record
 from ledger.stages.agent.modes import MODES
 from ledger.stages.agent.records import Ended
-from ledger.stages.events.history import Logged, Stage
+from ledger.stages.events.history import Logged
 from ledger.stages.events.records import Observed, OfStage, TrialFinished
 
 
@@ -21,15 +20,10 @@ def finished(writer: RowWriter, event: Logged[TrialFinished]) -> None:
     if stage.frozen.design.protocol.kind != "agent" or record.cause:
         return
     used = (history.event(seq).record for seq in sorted(record.uses, reverse=True))
-    _put(
-        writer,
-        event,
-        run_of(stage, event),
-        stage=stage.name,
-        trial=record.trial,
-        ending=next((each.ending for each in used if isinstance(each, Ended)), None),
-        superseded=record.trial not in stage.frozen.trials,
-    )
+    ending = next((each.ending for each in used if isinstance(each, Ended)), None)
+    run, superseded = run_of(stage, event), record.trial not in stage.frozen.trials
+    place = columns_of(record, "stage trial")
+    _put(writer, event, run, ending=ending, superseded=superseded, **place)
 
 
 def observed(writer: RowWriter, event: Logged[Observed]) -> None:
@@ -39,12 +33,6 @@ def observed(writer: RowWriter, event: Logged[Observed]) -> None:
         return
     run = ClassifiedRun.of(event.record.source, trajectory, findings, event.seq)
     _put(writer, event, run, ending=trajectory.ending, superseded=False)
-
-
-def supersede(writer: RowWriter, stage: Stage) -> None:
-    """Copy `superseded` to a stage's runs from its trials, which must be written first."""
-    now = "SELECT superseded FROM trials WHERE stage = runs.stage AND trial = runs.trial"
-    writer.update(f"UPDATE runs SET superseded = ({now}) WHERE stage = ?", stage.name)
 
 
 def _put(writer: RowWriter, event: Logged[Record], run: ClassifiedRun, **more: object) -> None:

@@ -1,4 +1,4 @@
-"""A batch of rows to write, with every value converted to one that SQLite takes."""
+"""Batches of rows to write, with every value converted to one that SQLite takes."""
 
 import sqlite3
 from collections import defaultdict
@@ -6,6 +6,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 import msgspec
+
+from ledger import UnreadableError
+from ledger.blobs import Ref, to_text
+from ledger.stages.events.history import History, Stage
 
 LONGEST_TEXT = 1 << 20  # characters in a cell
 _SHORT_TEXT = 1024  # which does not count toward a flush
@@ -81,6 +85,35 @@ class RowBatch:
         if not text.isascii():
             text = text.encode("utf-8", "backslashreplace").decode()
         return text.replace("\0", "\\0") if "\0" in text else text
+
+
+class RowWriter(RowBatch):
+    """A batch of rows for the events from `start`, all of which `history` already holds."""
+
+    def __init__(self, connection: sqlite3.Connection, history: History, start: int) -> None:
+        super().__init__(connection)
+        self.history, self.start = history, start
+        self.new_blobs: set[Ref] = set()  # put, and not yet flushed
+
+    def flush(self) -> None:
+        super().flush()
+        self.new_blobs.clear()
+
+    def replans(self, stage: Stage) -> bool:
+        """Say whether this pass writes the stage's whole plan, each trial in its final state."""
+        return stage.versions[-1].seq >= self.start
+
+    def text(self, stage: str, ref: Ref | None) -> str | None:
+        """Return a blob's text, or why it cannot be read. Only revealed keys open sealed blobs."""
+        try:
+            return ref and to_text(self.history.stages[stage].frozen.read(ref))
+        except UnreadableError as error:
+            return f"({error})"
+
+
+def columns_of(value: object, names: str) -> dict[str, object]:
+    """Return the attributes with these `names`, for the columns that have the same names."""
+    return {name: getattr(value, name) for name in names.split()}
 
 
 def as_json(value: object) -> str:

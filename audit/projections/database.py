@@ -11,8 +11,7 @@ from pathlib import Path
 from ledger import Log, VerificationError
 from ledger.audit.analysis.stage import Analysis
 from ledger.audit.projections import events, stages, unverified
-from ledger.audit.projections.batch import RowBatch
-from ledger.audit.projections.writer import RowWriter
+from ledger.audit.projections.batch import RowBatch, RowWriter
 from ledger.audit.verify.study import VerifiedStudy
 from ledger.stages.events.history import History
 

@@ -1,37 +1,47 @@
-"""The tables of the log itself: every event, its blobs, and the events that it uses."""
+"""The tables of the log itself: every event, its blobs, the events that it uses, and flags."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from ledger import Event, UnreadableError
-from ledger.audit.projections import agent, calls, flags, repair, stages, trials
-from ledger.audit.projections.batch import as_json
-from ledger.audit.projections.writer import RowWriter
+from ledger.audit.projections import agent, effects, stages
+from ledger.audit.projections.batch import RowWriter, as_json, columns_of
 from ledger.blobs import Ref, digest_of, is_sealed, to_text
 from ledger.events import Record
 from ledger.stages.events import records
 from ledger.stages.events.calls import ModelFailed, ModelReplied, ModelRequested
 from ledger.stages.events.history import Logged
-from ledger.stages.events.records import Observed
 from ledger.stages.events.types import record_type
 from ledger.stages.repair.verdicts import Verdict
+
+
+def _flag_raised(writer: RowWriter, event: Logged[records.FlagRaised]) -> None:
+    record = event.record
+    row = columns_of(record, "stage trial author reason model mode version")
+    writer.put("flags", event=event.seq, about=record.event, steps=as_json(record.steps), **row)
+
+
+def _flag_resolved(writer: RowWriter, event: Logged[records.FlagResolved]) -> None:
+    sql = "UPDATE flags SET resolved = ?, resolved_by = ?, resolution = ? WHERE event = ?"
+    writer.update(sql, event.seq, event.record.author, event.record.reason, event.record.flag)
+
 
 # A type that is not here still has its rows in `events`, `blobs` and `uses`.
 _WRITERS: dict[type[Record], list[Callable[[RowWriter, Logged[Any]], None]]] = {
     records.StageFrozen: [stages.frozen],
     records.StageAmended: [stages.amended],
     records.StageDeviated: [stages.deviated],
-    records.TrialStarted: [trials.started],
-    records.TrialFinished: [trials.finished, agent.finished],
-    ModelRequested: [calls.requested],
-    ModelReplied: [calls.replied],
-    ModelFailed: [calls.failed],
-    records.Executed: [repair.executed],
-    Verdict: [repair.judged],
-    records.FlagRaised: [flags.raised],
-    records.FlagResolved: [flags.resolved],
-    Observed: [agent.observed],
+    records.TrialStarted: [stages.started],
+    records.TrialFinished: [stages.finished, agent.finished],
+    ModelRequested: [effects.requested],
+    ModelReplied: [effects.replied],
+    ModelFailed: [effects.failed],
+    records.Executed: [effects.executed],
+    Verdict: [effects.judged],
+    records.FlagRaised: [_flag_raised],
+    records.FlagResolved: [_flag_resolved],
+    records.Observed: [agent.observed],
 }
 
 

@@ -1,31 +1,45 @@
-"""The tables of stages, the changes to them, and their hypotheses."""
+"""The tables of stages: the changes to them, their hypotheses, and their trials and metrics."""
 
 from ledger.audit.analysis import accounting, summary, timeline
 from ledger.audit.analysis.stage import Analysis
-from ledger.audit.projections import agent, trials
-from ledger.audit.projections.batch import RowBatch
-from ledger.audit.projections.writer import RowWriter
+from ledger.audit.projections.batch import RowBatch, RowWriter, as_json, columns_of
 from ledger.stages.design.changes import changes
-from ledger.stages.design.schema import describe
+from ledger.stages.design.frozen import Trial
+from ledger.stages.design.schema import Condition, describe
+from ledger.stages.events import records
 from ledger.stages.events.history import Logged, Stage
-from ledger.stages.events.records import OfStage, StageAmended, StageDeviated, StageFrozen
+from ledger.stages.inputs.toml import text_of
 
 
-def frozen(writer: RowWriter, event: Logged[StageFrozen]) -> None:
+def frozen(writer: RowWriter, event: Logged[records.StageFrozen]) -> None:
     _change(writer, event, "freeze")
     _plan(writer, writer.history.stages[event.record.stage], event.seq)
 
 
-def amended(writer: RowWriter, event: Logged[StageAmended]) -> None:
+def amended(writer: RowWriter, event: Logged[records.StageAmended]) -> None:
     stage = writer.history.stages[event.record.stage]
     old, new = (stage.version_at(seq).frozen for seq in (event.seq, event.seq + 1))
     changed = ", ".join(change.name for change in changes(old, new))
-    _change(writer, event, "amendment", event.record.reason, changed)
+    _change(writer, event, "amendment", changed)
     _plan(writer, stage, event.seq)
 
 
-def deviated(writer: RowWriter, event: Logged[StageDeviated]) -> None:
-    _change(writer, event, "deviation", event.record.reason)
+def deviated(writer: RowWriter, event: Logged[records.StageDeviated]) -> None:
+    _change(writer, event, "deviation")
+
+
+def started(writer: RowWriter, event: Logged[records.TrialStarted]) -> None:
+    stage = writer.history.stages[event.record.stage]
+    if not writer.replans(stage):
+        _put_trial(writer, stage, stage.frozen.trials[event.record.trial])
+
+
+def finished(writer: RowWriter, event: Logged[records.TrialFinished]) -> None:
+    record, stage = event.record, writer.history.stages[event.record.stage]
+    if not writer.replans(stage):
+        _put_trial(writer, stage, stage.frozen.trials[record.trial])
+        counts = f"{record.status} = {record.status} + 1, missing = missing - 1"
+        writer.update(f"UPDATE stages SET {counts} WHERE stage = ?", stage.name)
 
 
 def put_hypotheses(batch: RowBatch, analysis: Analysis) -> None:
@@ -33,7 +47,7 @@ def put_hypotheses(batch: RowBatch, analysis: Analysis) -> None:
     for result in analysis.hypotheses:
         batch.put(
             "hypotheses",
-            **{name: getattr(result, name) for name in plain.split()},
+            **columns_of(result, plain),
             stage=analysis.stage,
             treatment=describe(result.treatment),
             control=describe(result.control),
@@ -44,11 +58,7 @@ def put_hypotheses(batch: RowBatch, analysis: Analysis) -> None:
 
 
 def _change(
-    writer: RowWriter,
-    event: Logged[OfStage],
-    kind: str,
-    reason: str | None = None,
-    changed: str | None = None,
+    writer: RowWriter, event: Logged[records.OfStage], kind: str, changed: str | None = None
 ) -> None:
     stage = writer.history.stages[event.record.stage]
     writer.put(
@@ -60,14 +70,15 @@ def _change(
         timing=timeline.timing(stage, event.seq),
         known=str(timeline.StageProgress.at(stage, event.seq)),
         changed=changed,
-        reason=reason,
+        reason=getattr(event.record, "reason", None),  # a freeze has none
     )
 
 
 def _plan(writer: RowWriter, stage: Stage, seq: int) -> None:
+    """Write a stage, every trial that it plans, and every started one that it no longer plans."""
     if seq != stage.versions[-1].seq:
         return  # a later version, in this same pass, writes it
-    design, account = stage.frozen.design, accounting.account(stage)
+    design = stage.frozen.design
     writer.put(
         "stages",
         stage=stage.name,
@@ -75,11 +86,47 @@ def _plan(writer: RowWriter, stage: Stage, seq: int) -> None:
         protocol=design.protocol.kind,
         frozen=stage.versions[0].seq,
         amendments=len(stage.versions) - 1,
-        planned=account.planned,
-        completed=account.completed,
-        failed=account.failed,
-        missing=account.missing,
+        **columns_of(accounting.account(stage), "planned completed failed missing"),
         sealed=stage.sealed,
     )
-    trials.plan(writer, stage)
-    agent.supersede(writer, stage)
+    writer.connection.execute("DELETE FROM trials WHERE stage = ?", [stage.name])
+    ever = {name: trial for v in stage.versions for name, trial in v.frozen.trials.items()}
+    spelled = {id(c): _spelled(c) for v in stage.versions for c in v.frozen.conditions}
+    for name, trial in sorted(ever.items()):  # the order of the tables' keys, which is quickest
+        if name in stage.frozen.trials or name in stage.starts:
+            _put_trial(writer, stage, trial, spelled[id(trial.condition)])
+    # Runs copy this from their trials, which must be written first.
+    now = "SELECT superseded FROM trials WHERE stage = runs.stage AND trial = runs.trial"
+    writer.update(f"UPDATE runs SET superseded = ({now}) WHERE stage = ?", stage.name)
+
+
+def _spelled(condition: Condition) -> tuple[str, str]:
+    return describe(condition), as_json({f: text_of(level) for f, level in condition.items()})
+
+
+def _put_trial(
+    writer: RowWriter, stage: Stage, trial: Trial, spelled: tuple[str, str] | None = None
+) -> None:
+    outcome, starts = stage.outcomes.get(trial.id), stage.starts.get(trial.id, [])
+    for metric, value in outcome.record.metrics.items() if outcome else ():
+        number = None if value is None else float(value)
+        writer.put("metrics", stage=stage.name, trial=trial.id, metric=metric, value=number)
+    condition, levels = spelled or _spelled(trial.condition)
+    writer.put(
+        "trials",
+        stage=stage.name,
+        trial=trial.id,
+        item=trial.item.id,
+        cluster=trial.item.cluster,
+        condition=condition,
+        levels=levels,
+        repeat=trial.repeat,
+        status=accounting.status_of(stage, trial.id),
+        cause=outcome and outcome.record.cause,
+        metrics=outcome and as_json(outcome.record.metrics),
+        error=outcome and writer.text(stage.name, outcome.blobs.get("error")),
+        starts=len(starts),
+        superseded=trial.id not in stage.frozen.trials,
+        started=starts[0] if starts else None,
+        finished=outcome and outcome.seq,
+    )

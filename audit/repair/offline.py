@@ -4,20 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from ledger.audit.repair.attempts import (
-    OUTCOMES,
-    RecordedAttempt,
-    attempts_on,
-    counts,
-    mean_rate,
-    trials_of,
-)
-from ledger.audit.repair.results import Results, TaskResults
-from ledger.audit.tables import Row, Table
-from ledger.stages.events.records import TrialFinished
+from ledger.audit.repair.results import CompletedTrial, Results, is_whole_space, trials_on
+from ledger.audit.repair.tables import captioned, rate, row, totals
+from ledger.audit.tables import Table
 from ledger.stages.repair.gates import CHECKS, CONTRACT, INPUT_SETS, Gate, release_metrics
-from ledger.stages.repair.roles import model_of
-from ledger.stages.repair.trial import gate_of
+from ledger.stages.repair.verdicts import Verdict
 from ledger.stages.repair.written import InputsWritten
 
 
@@ -26,49 +17,50 @@ class _RecordedGate:
     gate: Gate
     writer: str | None  # the model, if the gate has written inputs
     label: str  # of the writer
-    tasks: dict[str, tuple[TaskResults, TrialFinished]] = field(default_factory=dict)
-    covered: set[str] = field(default_factory=set)  # the tasks with a valid written input
+    trials: dict[str, CompletedTrial] = field(default_factory=dict)  # each task's first repeat
+
+    @property
+    def covered(self) -> set[str]:
+        """Return the tasks with a valid written input."""
+        written = (e.record for trial in self.trials.values() for e in trial.used(InputsWritten))
+        return {r.item for r in written if any(found.dropped is None for found in r.screened)}
 
     @property
     def author(self) -> str | None:
         part = INPUT_SETS[self.gate.inputs].written
         return part.author if part else None
 
-    def applied(self, answers: Sequence[RecordedAttempt]) -> list[RecordedAttempt]:
+    def applied(self, answers: Sequence[CompletedTrial]) -> list[CompletedTrial]:
         judged = []
         for answer in answers:
-            if answer.task.item.id not in self.tasks:
-                continue
-            task, outcome = self.tasks[answer.task.item.id]
+            trial = self.trials.get(answer.task.id)
             # A procedure is places in menus, so it means nothing in a task that has been edited.
-            if task.task != answer.task.task:
+            if trial is None or trial.task.task != answer.task.task:
                 continue
             released = correct = False
             if (procedure := answer.first.record.procedure) is not None:
-                checks, groups = CHECKS[self.gate.check], task.groups_of(outcome)
-                released = all(task.verdict(procedure, group).passes(checks) for group in groups)
+                # The gate's input groups, with any that a model wrote.
+                groups = {event.record.inputs for event in trial.used(Verdict)} - {"hidden"}
+                verdicts = (trial.task.verdict(procedure, group) for group in sorted(groups))
+                released = all(verdict.passes(CHECKS[self.gate.check]) for verdict in verdicts)
                 correct = answer.task.verdict(procedure, "hidden").passes(CONTRACT)
             metrics = release_metrics(released=released, correct=correct)
-            judged.append(replace(answer, metrics=metrics, judged_by=((task, outcome),)))
+            judged.append(replace(answer, metrics=metrics, judged_by=(trial,)))
         return judged
 
 
 def tables(results: Results, earlier: Sequence[Results]) -> list[Table]:
-    sources = [
-        source
-        for source in earlier
-        if source.menu == results.menu and "repairer" not in source.frozen.design.factors
-    ]
+    sources = [one for one in earlier if one.menu == results.menu and is_whole_space(one.frozen)]
     if not sources or all(gate.inputs != "T" for gate in results.gates):
         return []
     gates, answers = _recorded_gates(sources), _first_answers(results)
     return [_every_gate(gates, answers), *_matrix(gates, answers)]
 
 
-def _first_answers(results: Results) -> dict[str, list[RecordedAttempt]]:
+def _first_answers(results: Results) -> dict[str, list[CompletedTrial]]:
     """Return each model's first answers. One that several trials share counts once."""
-    found: dict[str, dict[int, RecordedAttempt]] = {model: {} for model in results.models}
-    for attempt in attempts_on(results.counted):
+    found: dict[str, dict[int, CompletedTrial]] = {model: {} for model in results.models}
+    for attempt in trials_on(results.counted):
         if attempt.gate.inputs == "T" and not attempt.free:
             found[attempt.model].setdefault(attempt.first.seq, attempt)
     return {model: list(answers.values()) for model, answers in found.items()}
@@ -84,39 +76,25 @@ def _recorded_gates(sources: Sequence[Results]) -> list[_RecordedGate]:
         for gate in source.written_gates:
             for model in source.models:
                 found[gate, model + stage] = _RecordedGate(gate, model, model + stage)
-        for task in source.tasks:
-            for trial, outcome in task.finished:
-                gate, name = gate_of(trial), task.item.id
-                recorded = found[gate, "" if gate in source.gates else model_of(trial) + stage]
-                if name not in recorded.tasks:  # of several repeats, the first
-                    recorded.tasks[name] = task, outcome
-                    for event in task.used_by(outcome, InputsWritten):
-                        if any(input.dropped is None for input in event.record.screened):
-                            recorded.covered.add(name)
+        for trial in trials_on(source.tasks):
+            recorded = found[trial.gate, "" if trial.gate in source.gates else trial.model + stage]
+            recorded.trials.setdefault(trial.task.id, trial)
     return list(found.values())
 
 
-def _every_gate(gates: Sequence[_RecordedGate], answers: dict[str, list[RecordedAttempt]]) -> Table:
-    rows: list[Row] = []
+def _every_gate(gates: Sequence[_RecordedGate], answers: dict[str, list[CompletedTrial]]) -> Table:
+    rows = []
     for model, own in answers.items():
         for recorded in gates:
             if recorded.author != "repairer" or recorded.writer == model:
                 judged = recorded.applied(own)
                 labels = model, recorded.gate.label, recorded.label
-                sizes = len(judged), *counts(judged, *OUTCOMES)
-                rows.append(([*labels, *sizes], trials_of(judged)))
-    return Table.of(
-        "offline",
-        "Every gate on the same first answers",
-        ["Model", "Gate", "Inputs by", "Answers", "CC", "FA", "FR"],
-        rows,
-        "First answers in arm T on affected test tasks, with no revision. Free-form answers are "
-        "left out, since the other gates never ran them.",
-    )
+                rows.append(row(judged, *labels, len(judged), *totals(judged, "cc", "fa", "fr")))
+    return captioned("offline", ["Model", "Gate", "Inputs by", "Answers", "CC", "FA", "FR"], rows)
 
 
 def _matrix(
-    gates: Sequence[_RecordedGate], answers: dict[str, list[RecordedAttempt]]
+    gates: Sequence[_RecordedGate], answers: dict[str, list[CompletedTrial]]
 ) -> list[Table]:
     blind = defaultdict(list)
     for recorded in gates:
@@ -127,19 +105,15 @@ def _matrix(
     # The default check before others, then W before G, then the most inputs.
     gate = max(blind, key=lambda gate: (gate.check == "assertions", gate.inputs))
     common = set.intersection(*(writer.covered for writer in blind[gate]))
-    rows: list[Row] = []
+    rows = []
     for subset, kept in ("all", None), ("covered by all writers", common):
         for writer in blind[gate]:
             judged = [
-                writer.applied([a for a in own if kept is None or a.task.item.id in kept])
+                writer.applied([a for a in own if kept is None or a.task.id in kept])
                 for own in answers.values()
             ]
             used = [attempt for own in judged for attempt in own]
-            tasks, rates = {a.task.item.id for a in used}, (mean_rate(own, "fa") for own in judged)
-            rows.append(([subset, writer.label, len(tasks), *rates], trials_of(used)))
+            tasks, rates = {a.task.id for a in used}, (rate(own, "fa") for own in judged)
+            rows.append(row(used, subset, writer.label, len(tasks), *rates))
     columns = ["On", "Writer", "Tasks", *(f"FA of {model}" for model in answers)]
-    note = (
-        f"Wrong releases per first answer under {gate.label}. A writer covers a task if it wrote "
-        "a valid input for it."
-    )
-    return [Table.of("matrix", "Writers against repairers", columns, rows, note)]
+    return [captioned("matrix", columns, rows, gate=gate.label)]

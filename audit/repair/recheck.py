@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import msgspec
 
@@ -9,11 +10,12 @@ from ledger import InputError, Problem, UnreadableError
 from ledger.audit.verify.checklist import Recheck
 from ledger.audit.verify.replies import recorded_reply
 from ledger.blobs import digest_of
+from ledger.events import Record
 from ledger.stages.components import same_facts
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.events.calls import MODEL_FAILURE, ModelReplied
 from ledger.stages.events.effects import EffectResult, Job, Observation, execution_key
-from ledger.stages.events.history import History, Stage
+from ledger.stages.events.history import History, Logged, Stage
 from ledger.stages.events.records import REDACTED, Effect, Executed
 from ledger.stages.models.messages import Reply, Request
 from ledger.stages.repair import contract_audit
@@ -42,9 +44,8 @@ def recheck(history: History, stage: Stage) -> Recheck:
             if carried is None:
                 carried = _carried(history, stage)
             needed = carried | _frozen_for(frozen, trial)
-            if any(
-                history.log.redacted.get(digest, outcome.seq) < outcome.seq for digest in needed
-            ):
+            redacted = history.log.redacted
+            if any(redacted.get(digest, outcome.seq) < outcome.seq for digest in needed):
                 result.unchecked["trials failed for want of redacted content"] += 1
             else:
                 message = "it blames a redaction, but nothing that it needs had been redacted"
@@ -72,9 +73,8 @@ def recheck(history: History, stage: Stage) -> Recheck:
         except _ContradictionError as error:
             result.problems.append(Problem(error.args[0] or outcome.seq, f"{error.args[1]} {used}"))
         except (InputError, LookupError, ValueError, msgspec.MsgspecError) as error:
-            result.problems.append(
-                Problem(outcome.seq, f"its evidence is unusable {used}: {error}")
-            )
+            message = f"its evidence is unusable {used}: {error}"
+            result.problems.append(Problem(outcome.seq, message))
     prompts = "prompts were made from templates; only `ledger replay` checks how"
     result.unchecked_events[prompts].update(*stage.calls.replies.values())
     return result
@@ -91,58 +91,48 @@ def _carried(history: History, stage: Stage) -> set[str]:
     return {digest_of(ref) for event in events for ref in event.blobs.values()}
 
 
+@dataclass
 class _RecordedEffects:
     """An effect handler that executes nothing: it finds each effect in the log, and checks it."""
 
-    def __init__(
-        self,
-        history: History,
-        stage: Stage,
-        frozen: FrozenDesign,
-        repeat: int,
-        seen: dict[str, Effect],
-        result: Recheck,
-    ) -> None:
-        self._history, self._stage, self._frozen = history, stage, frozen
-        self._repeat, self._seen, self._result = repeat, seen, result
-        self._lock = lock_of(frozen)
+    history: History
+    stage: Stage
+    frozen: FrozenDesign
+    repeat: int
+    seen: dict[str, Effect]
+    result: Recheck
+
+    def __post_init__(self) -> None:
+        self._lock = lock_of(self.frozen)
         self._observed: dict[object, Observation] = {}  # each candidate asks for the legacy runs
 
     def execute(self, job: Job, *, withheld: bool = False, again: bool = False) -> Observation:
-        asked = (
-            job.runtime,
-            job.program,
-            job.input,
-            job.timeout,
-            withheld,
-            again,
-            *job.files.items(),
-        )
+        files = tuple(job.files.items())
+        asked = job.runtime, job.program, job.input, job.timeout, files, withheld, again
         if asked not in self._observed:
             self._observed[asked] = self._find(job, withheld, again)
         return self._observed[asked]
 
     def _find(self, job: Job, withheld: bool, again: bool) -> Observation:
-        blobs = job.blobs(self._frozen.seal if withheld else None)
-        key = execution_key(job, blobs, self._lock, self._repeat, again)
-        event = self._history.event(self._seq(key))
+        blobs = job.blobs(self.frozen.seal if withheld else None)
+        event = self._event(execution_key(job, blobs, self._lock, self.repeat, again))
         same_job = all(event.blobs.get(name) == blob.ref for name, blob in blobs.items())
         record = event.record
         if not (isinstance(record, Executed) and record.runtime == job.runtime and same_job):
             raise _ContradictionError(event.seq, "it is not the execution that its key names")
-        observed = self._frozen.read(event.blobs["observation"])
+        observed = self.frozen.read(event.blobs["observation"])
         return msgspec.json.decode(observed, type=Observation)
 
     def ask(self, trial: Trial, key: str, request: Callable[[], Request]) -> Reply:
         """Find the reply. The request is not rebuilt, since only a replay runs templates."""
-        event, name = self._history.event(self._seq(key)), model_of(trial)
+        event, name = self._event(key), model_of(trial)
         if not (isinstance(event.record, ModelReplied) and event.record.model == name):
             raise _ContradictionError(event.seq, "it is not the reply that its key names")
-        return recorded_reply(self._history, self._frozen, event.seq, name)
+        return recorded_reply(self.history, self.frozen, event.seq, name)
 
     def once(self, key: str, make: Callable[[], EffectResult]) -> Effect:
-        if key not in self._seen:
-            event = self._history.event(self._seq(key))
+        if key not in self.seen:
+            event = self._event(key)
             if not isinstance(event.record, Verdict | InputsWritten | Answered):
                 raise _ContradictionError(event.seq, "it is not the verdict that its key names")
             try:
@@ -151,14 +141,13 @@ class _RecordedEffects:
                     raise _ContradictionError(event.seq, message)
             except UnreadableError:
                 visible = isinstance(event.record, Verdict) and event.record.inputs != "hidden"
-                why = "sealed" if self._stage.sealed and not visible else "redacted"
-                self._result.unchecked_events[f"verdicts rest on content that is {why}"].add(
-                    event.seq
-                )
-            self._seen[key] = event.record
-        return self._seen[key]
+                why = "sealed" if self.stage.sealed and not visible else "redacted"
+                what = f"verdicts rest on content that is {why}"
+                self.result.unchecked_events[what].add(event.seq)
+            self.seen[key] = event.record
+        return self.seen[key]
 
-    def _seq(self, key: str) -> int:
-        if key not in self._stage.effects:
+    def _event(self, key: str) -> Logged[Record]:
+        if key not in self.stage.effects:
             raise _ContradictionError(None, "an execution or verdict that it needs is not recorded")
-        return self._stage.effects[key]
+        return self.history.event(self.stage.effects[key])

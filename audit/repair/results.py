@@ -1,7 +1,6 @@
-"""A repair stage's results, task by task."""
+"""A repair stage's results, task by task and trial by trial."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,20 +8,19 @@ import msgspec
 
 from ledger import UnreadableError
 from ledger.audit.analysis.accounting import status_of
-from ledger.audit.analysis.provenance import of_trials
-from ledger.audit.statistics.exact import tidy
-from ledger.audit.statistics.intervals import mean
-from ledger.audit.tables import Cell, TrialSelection
+from ledger.audit.tables import Cell, count
 from ledger.events import Record
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.design.manifest import RosterEntry
 from ledger.stages.design.schema import MODEL
 from ledger.stages.events.history import History, Known, Logged, Stage, narrowed
 from ledger.stages.events.records import Executed, Metrics, TrialFinished
+from ledger.stages.repair.answers import FREE, Answered
 from ledger.stages.repair.evaluator import settings_of, visible_task
 from ledger.stages.repair.factors import Role
 from ledger.stages.repair.gates import CONTRACT, INPUT_SETS, Gate, is_correct
 from ledger.stages.repair.protocol import RepairProtocol
+from ledger.stages.repair.roles import model_of
 from ledger.stages.repair.task import Candidate, Group, Procedure, VisibleTask
 from ledger.stages.repair.trial import gate_of
 from ledger.stages.repair.verdicts import Verdict
@@ -31,13 +29,17 @@ from ledger.strictjson import Json
 _LONGEST_REASON = 200
 
 
-@dataclass
+@dataclass(eq=False)  # it and its trials refer to each other
 class TaskResults:
     history: History
     stage: Stage
     frozen: FrozenDesign
     item: RosterEntry
-    finished: list[tuple[Trial, TrialFinished]] = field(default_factory=list)
+    trials: list["CompletedTrial"] = field(default_factory=list)
+
+    @property
+    def id(self) -> str:
+        return self.item.id
 
     @cached_property
     def labels(self) -> dict[str, Json]:
@@ -52,34 +54,10 @@ class TaskResults:
         """Return whether rates include this task: an affected one in the test split."""
         return bool(self.labels["class"] != "C" and self.labels["split"] == "test")
 
-    def metrics(self, gate: Gate, **levels: str) -> list[Metrics]:
-        return [outcome.metrics for outcome in self.outcomes(gate, **levels)]
-
-    def outcomes(self, gate: Gate, **levels: str) -> list[TrialFinished]:
-        """Return the outcome of each repeat with this gate and these further levels."""
-        return [
-            outcome
-            for trial, outcome in self.finished
-            if gate_of(trial) == gate and levels.items() <= trial.condition.items()
-        ]
-
     @cached_property
-    def _by_seq(self) -> dict[int, Logged[Record]]:
-        seqs = {seq for _, outcome in self.finished for seq in outcome.uses}
+    def used(self) -> dict[int, Logged[Record]]:
+        seqs = {seq for trial in self.trials for seq in trial.outcome.uses}
         return {seq: self.history.event(seq) for seq in sorted(seqs)}
-
-    @property
-    def used(self) -> list[Logged[Record]]:
-        return list(self._by_seq.values())
-
-    def used_by(self, outcome: TrialFinished, kind: type[Known]) -> list[Logged[Known]]:
-        events = (self._by_seq[seq] for seq in outcome.uses)
-        return [narrowed(event, event.record) for event in events if isinstance(event.record, kind)]
-
-    def groups_of(self, outcome: TrialFinished) -> tuple[Group, ...]:
-        """Return the input groups of a trial's gate, with any that a model wrote."""
-        groups = {event.record.inputs for event in self.used_by(outcome, Verdict)}
-        return tuple(sorted(groups - {"hidden"}))
 
     def executions(self, verdict: Verdict) -> list[Logged[Executed]]:
         events = map(self.history.event, verdict.uses)
@@ -89,7 +67,7 @@ class TaskResults:
     def events(self) -> dict[tuple[Candidate, Group], Logged[Verdict]]:
         return {
             (event.record.procedure, event.record.inputs): narrowed(event, event.record)
-            for event in self.used
+            for event in self.used.values()
             if isinstance(event.record, Verdict) and not event.record.fault
         }
 
@@ -118,6 +96,71 @@ class TaskResults:
                 if event.record.runtime == self.task.new:
                     yield event.blobs.get("observation", "")
 
+    def first_breach(self, event: Logged[Verdict]) -> list[Cell]:
+        """Return a hidden verdict's event, its first failed contract check, and the reason."""
+        failures = ((i, check) for i, failed in enumerate(event.record.failed) for check in failed)
+        index, check = next((i, check) for i, check in failures if check in CONTRACT)
+        try:
+            why = str(msgspec.json.decode(self.frozen.read(event.blobs["reasons"]))[index][check])
+        except UnreadableError:
+            why = "(sealed or redacted)"
+        except (LookupError, TypeError, msgspec.MsgspecError):
+            why = "(no reason is recorded)"
+        return [event.seq, check, why[:_LONGEST_REASON] + "…" * (len(why) > _LONGEST_REASON)]
+
+
+@dataclass(frozen=True)
+class CompletedTrial:
+    task: TaskResults
+    planned: Trial
+    outcome: TrialFinished
+    metrics: Metrics  # the outcome's, unless it has been judged anew
+    judged_by: tuple["CompletedTrial", ...] = ()  # trials of earlier stages
+
+    @property
+    def model(self) -> str:
+        return model_of(self.planned)
+
+    @property
+    def gate(self) -> Gate:
+        return gate_of(self.planned)
+
+    @property
+    def free(self) -> bool:
+        return self.planned.condition.get("answer") == FREE
+
+    def used(self, kind: type[Known]) -> list[Logged[Known]]:
+        events = (self.task.used[seq] for seq in self.outcome.uses)
+        return [narrowed(event, event.record) for event in events if isinstance(event.record, kind)]
+
+    @property
+    def first(self) -> Logged[Answered]:
+        return next(answer for answer in self.used(Answered) if answer.record.turn == "first")
+
+    @property
+    def final(self) -> Logged[Answered]:
+        """Return the revision, or the first answer if there is none or it was rejected."""
+        answers = self.used(Answered)
+        revised = (a for a in answers if a.record.turn == "revision" and not a.record.rejected)
+        return next(revised, self.first)
+
+    def verdicts(self, answer: Logged[Answered]) -> dict[Group, Logged[Verdict]]:
+        """Return an answer's verdicts by input group: none for an abstention or a rejection."""
+        return {
+            event.record.inputs: event
+            for event in self.used(Verdict)
+            if event.record.procedure == answer.record.procedure
+            and (not self.free or self._ran(event.record, answer))
+        }
+
+    def _ran(self, verdict: Verdict, answer: Logged[Answered]) -> bool:
+        """Return whether a verdict is on this free-form program, as only its executions show."""
+        return any(
+            run.record.runtime == self.task.task.new
+            and run.blobs["program"] == answer.blobs["program"]
+            for run in self.task.executions(verdict)
+        )
+
 
 @dataclass(frozen=True)
 class Results:
@@ -134,9 +177,9 @@ class Results:
         tasks: dict[str, TaskResults] = {}
         for name, trial in frozen.trials.items():
             if status_of(stage, name) == "completed":
-                item = trial.item
+                item, outcome = trial.item, stage.outcomes[name].record
                 task = tasks.setdefault(item.id, TaskResults(history, stage, frozen, item))
-                task.finished.append((trial, stage.outcomes[name].record))
+                task.trials.append(CompletedTrial(task, trial, outcome, outcome.metrics))
         gates = list(dict.fromkeys(map(gate_of, frozen.trials.values())))
         written = [gate for gate in gates if INPUT_SETS[gate.inputs].written]
         authored = [gate for gate in gates if gate not in written]
@@ -151,9 +194,21 @@ class Results:
         return [task for task in self.tasks if task.is_counted]
 
     @property
+    def scope(self) -> str:
+        return count(len(self.counted), "affected test task")
+
+    @property
     def main_gates(self) -> list[Gate]:
         """Return the gates with the default check, or all gates if none has it."""
         return [gate for gate in self.gates if gate.check == "assertions"] or self.gates
+
+
+def _has_role(frozen: FrozenDesign, role: Role) -> bool:
+    return isinstance(protocol := frozen.design.protocol, RepairProtocol) and protocol.role == role
+
+
+def is_whole_space(frozen: FrozenDesign) -> bool:
+    return _has_role(frozen, "gates") and "repairer" not in frozen.design.factors
 
 
 def with_baselines(history: History, stage: Stage) -> list[Results]:
@@ -161,9 +216,7 @@ def with_baselines(history: History, stage: Stage) -> list[Results]:
     found: dict[str, Results] = {}
 
     def visit(stage: Stage, frozen: FrozenDesign) -> None:
-        protocol = frozen.design.protocol
-        whole = isinstance(protocol, RepairProtocol) and protocol.role == "gates"
-        if stage.name not in found and whole and "repairer" not in frozen.design.factors:
+        if stage.name not in found and is_whole_space(frozen):
             for name in frozen.design.baselines:
                 visit(history.stages[name], history.baseline(frozen, name).frozen)
             found[stage.name] = Results.of(history, stage, frozen)
@@ -177,57 +230,16 @@ def built_on(history: History, stage: Stage, role: Role) -> list[Results]:
     found = []
     for name in dict.fromkeys(stage.frozen.design.builds_on):
         frozen = history.stages[name].version_at(stage.versions[-1].seq).frozen
-        protocol = frozen.design.protocol
-        if isinstance(protocol, RepairProtocol) and protocol.role == role:
+        if _has_role(frozen, role):
             found.append(Results.of(history, history.stages[name], frozen))
     return found
 
 
-def selections(used: Iterable[tuple[TaskResults, TrialFinished]]) -> list[TrialSelection]:
-    """Return selections of exactly these trials, which may be of several stages."""
-    stages, trials = {}, defaultdict(list)
-    for task, outcome in used:
-        stages[task.stage.name] = task.stage
-        trials[task.stage.name].append(outcome.trial)
-    return [one for name, stage in stages.items() for one in of_trials(stage, trials[name])]
+def trials_on(tasks: Iterable[TaskResults], **levels: str) -> list[CompletedTrial]:
+    trials = (trial for task in tasks for trial in task.trials)
+    return [trial for trial in trials if levels.items() <= trial.planned.condition.items()]
 
 
-def rate_selections(
-    tasks: Sequence[TaskResults], *gates: Gate, **levels: str
-) -> list[TrialSelection]:
-    """Select the trials that `rate` and `total` read, given the same arguments."""
-    return selections((t, o) for t in tasks for gate in gates for o in t.outcomes(gate, **levels))
-
-
-def task_mean(per_task: Iterable[Iterable[float | None]]) -> float | None:
-    """Return the mean over tasks of each task's own mean, or None if no task has a value."""
-    defined = ([float(value) for value in values if value is not None] for values in per_task)
-    means = [mean(values) for values in defined if values]
-    return tidy(mean(means)) if means else None
-
-
-def rate(tasks: Sequence[TaskResults], gate: Gate, metric: str, **levels: str) -> float | None:
-    return task_mean([m[metric] for m in task.metrics(gate, **levels)] for task in tasks)
-
-
-def total(tasks: Sequence[TaskResults], gate: Gate, metric: str, **levels: str) -> int | None:
-    """Sum a metric over the trials. If none ran, return None and not 0."""
-    values = [metrics[metric] for task in tasks for metrics in task.metrics(gate, **levels)]
-    return sum(int(value or 0) for value in values) if values else None
-
-
-def first_breach(frozen: FrozenDesign, event: Logged[Verdict]) -> list[Cell]:
-    """Return a hidden verdict's event number, its first failed contract check, and the reason."""
-    index, check = next(
-        (index, check)
-        for index, failed in enumerate(event.record.failed)
-        for check in failed
-        if check in CONTRACT
-    )
-    try:
-        why = str(msgspec.json.decode(frozen.read(event.blobs["reasons"]))[index][check])
-    except UnreadableError:
-        why = "(sealed or redacted)"
-    except (LookupError, TypeError, msgspec.MsgspecError):
-        why = "(no reason is recorded)"
-    return [event.seq, check, why[:_LONGEST_REASON] + "…" * (len(why) > _LONGEST_REASON)]
+def gated(tasks: Iterable[TaskResults], *gates: Gate, **levels: str) -> list[CompletedTrial]:
+    """Return the trials with any of these gates, and with these further levels."""
+    return [trial for trial in trials_on(tasks, **levels) if trial.gate in gates]

@@ -1,21 +1,20 @@
-"""Tables and figures over whole repair spaces."""
+"""Tables and figures over whole repair spaces, under authored and model-written inputs."""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import product
 
-from ledger.audit.figures import Figure, Point, Scatter, Series
-from ledger.audit.repair import written_gates
-from ledger.audit.repair.results import (
-    Results,
-    TaskResults,
-    first_breach,
-    rate,
-    rate_selections,
-    selections,
-    task_mean,
-    total,
-)
-from ledger.audit.tables import Cell, Row, Table, count
+from ledger.audit.figures import Figure, Series, scatter_if_any
+from ledger.audit.repair.results import CompletedTrial, Results, TaskResults, gated, trials_on
+from ledger.audit.repair.tables import captioned, rate, row, task_mean, totals
+from ledger.audit.statistics.exact import tidy
+from ledger.audit.statistics.intervals import mean
+from ledger.audit.tables import Cell, Row, Table
 from ledger.stages.repair.gates import Gate
+from ledger.stages.repair.written import InputsWritten
+
+_AUTHORS = {"writer": "blind writer", "repairer": "self-tests"}
+_GATE_COLUMNS = ["Tasks", "FA", "FR", "Stale blocked", "Inputs added"]
 
 
 def tables(menus: Sequence[Results]) -> list[Table]:
@@ -23,7 +22,7 @@ def tables(menus: Sequence[Results]) -> list[Table]:
     own = menus[-1]
     return [
         _gates(own),
-        *written_gates.tables(own),
+        *([_written_gates(own), _written_inputs(own)] if own.written_gates else []),
         *([_menus(menus)] if len(menus) > 1 else []),
         *([_distractors(own)] if own.menu == "hard" else []),
         _robustness(own),
@@ -36,76 +35,110 @@ def tables(menus: Sequence[Results]) -> list[Table]:
 def figures(menus: Sequence[Results]) -> list[Figure]:
     series = []
     for results in menus:
-        rates = {gate: rate(results.counted, gate, "fa") for gate in results.main_gates}
-        points = [Point(g.label, _inputs_added(g), fa) for g, fa in rates.items() if fa is not None]
-        series += [Series(f"{results.menu} menu", tuple(points))] if points else []
-    series += written_gates.series(menus[-1]) if menus else []
-    title = "False acceptance against inputs added"
+        trials = {gate: gated(results.counted, gate) for gate in results.main_gates}
+        points = [(g.label, _inputs_added(g), rate(own, "fa")) for g, own in trials.items()]
+        series.append(Series.of(f"{results.menu} menu", points))
+    series += [_written_by(menus[-1], model) for model in menus[-1].models] if menus else []
     axes = "Inputs added to the typical ones", "FA"
-    return [Scatter("adequacy", title, *axes, tuple(series))] if series else []
+    return scatter_if_any("adequacy", "False acceptance against inputs added", *axes, series)
+
+
+def _written_by(results: Results, model: str) -> Series:
+    gates = (gate for gate in results.written_gates if gate.check == "assertions")
+    trials = {gate.label: gated(results.counted, gate, model=model) for gate in gates}
+    points = [(label, rate(own, "inputs_added"), rate(own, "fa")) for label, own in trials.items()]
+    return Series.of(f"written by {model}", points)
 
 
 def _inputs_added(gate: Gate) -> int:
     return len(gate.groups) - 1
 
 
-def _with_trials(tasks: Sequence[TaskResults], gate: Gate) -> list[TaskResults]:
-    return [task for task in tasks if task.metrics(gate)]
+def _with_trials(results: Results, gate: Gate) -> list[TaskResults]:
+    return [task for task in results.counted if gated([task], gate)]
+
+
+def _gate_cells(own: Sequence[CompletedTrial]) -> list[Cell]:
+    """Return the number of tasks, FA, FR, and in how many the first repeat blocked stale code."""
+    firsts = list({trial.task.id: trial for trial in reversed(own)}.values())
+    return [len(firsts), rate(own, "fa"), rate(own, "fr"), *totals(firsts, "stale_blocked")]
 
 
 def _gates(results: Results) -> Table:
-    rows: list[Row] = []
+    rows = []
     for gate in results.gates:
-        tasks = _with_trials(results.counted, gate)
-        blocked = sum(bool(task.metrics(gate)[0]["stale_blocked"]) for task in tasks)
-        rates = rate(tasks, gate, "fa"), rate(tasks, gate, "fr")
-        stale = blocked if tasks else None
-        cells = gate.inputs, gate.check, len(tasks), *rates, stale, _inputs_added(gate)
-        rows.append(([*cells], rate_selections(tasks, gate)))
-    return Table.of(
-        "gates",
-        "Release gates over the whole repair space",
-        ["Gate", "Check", "Tasks", "FA", "FR", "Stale blocked", "Inputs added"],
-        rows,
-        f"Means over {count(len(results.counted), 'affected test task')}. FA: share of wrong "
-        "procedures released. FR: share of correct ones blocked. T: typical inputs. E: those and "
-        "the edge input.",
-    )
+        own = gated(results.counted, gate)
+        rows.append(row(own, gate.inputs, gate.check, *_gate_cells(own), _inputs_added(gate)))
+    return captioned("gates", ["Gate", "Check", *_GATE_COLUMNS], rows, tasks=results.scope)
+
+
+def _written_gates(results: Results) -> Table:
+    rows = []
+    for model, gate in product(results.models, results.written_gates):
+        own = gated(results.counted, gate, model=model)
+        rows.append(row(own, model, gate.label, *_gate_cells(own), rate(own, "inputs_added")))
+    return captioned("written_gates", ["Model", "Gate", *_GATE_COLUMNS], rows)
+
+
+def _written_inputs(results: Results) -> Table:
+    groups: defaultdict[tuple[str, str], dict[int, InputsWritten]] = defaultdict(dict)
+    users = defaultdict(list)  # several trials may share one event, which counts once
+    for trial in trials_on(results.counted):
+        for event in trial.used(InputsWritten):
+            key = event.record.model, _AUTHORS[event.record.author]
+            groups[key][event.seq] = event.record
+            users[key].append(trial)
+    rows, notes = [], []
+    for (model, author), events in sorted(groups.items()):
+        records = events.values()
+        screened = [found for record in records for found in record.screened]
+        valid = [found for found in screened if found.dropped is None]
+        covered = {r.item for r in records if any(found.dropped is None for found in r.screened)}
+        similar = [record.similarity for record in records if record.similarity is not None]
+        counts = len(covered), len(screened), len(valid), sum(found.binding for found in valid)
+        equal = sum(record.equal_to_hidden for record in records)
+        similarity = tidy(mean(similar)) if similar else None
+        rows.append(row(users[model, author], model, author, *counts, equal, similarity))
+        losses = Counter(f"replies rejected as {r.rejected}" for r in records if r.rejected)
+        losses.update(f"inputs dropped ({found.dropped})" for found in screened if found.dropped)
+        if listed := ", ".join(f"{what} {amount:,}" for what, amount in sorted(losses.items())):
+            notes.append(f"{model}, {author}: {listed}.")
+    columns = ["Model", "As", "Tasks covered", "Written", "Valid", "Binding"]
+    columns += ["Equal to hidden", "Similarity"]
+    return captioned("written", columns, rows, *notes, tasks=results.scope)
 
 
 def _rate_columns(gates: Sequence[Gate]) -> list[str]:
     return [f"{metric}({gate.label})" for metric in ("FA", "FR") for gate in gates]
 
 
-def _rates(tasks: Sequence[TaskResults], gates: Sequence[Gate]) -> list[Cell]:
-    return [rate(tasks, gate, metric) for metric in ("fa", "fr") for gate in gates]
+def _with_rates(tasks: Sequence[TaskResults], gates: Sequence[Gate], *cells: Cell) -> Row:
+    """Return a row of `cells`, followed by those of `_rate_columns`."""
+    rates = (rate(gated(tasks, gate), metric) for metric in ("fa", "fr") for gate in gates)
+    return row(gated(tasks, *gates), *cells, *rates)
 
 
 def _menus(menus: Sequence[Results]) -> Table:
-    gates, rows = menus[-1].main_gates, list[Row]()
+    gates, rows = menus[-1].main_gates, []
     for results in menus:
         tasks = [task.task for task in results.tasks]
         fragments = sum(len(field.menu) for task in tasks for field in task.fields.values())
-        sizes = fragments, sum(task.size for task in tasks)
-        used = rate_selections(results.counted, *gates)
-        rows.append(([results.menu, *sizes, *_rates(results.counted, gates)], used))
-    columns = ["Menu", "Fragments", "Procedures", *_rate_columns(gates)]
-    return Table.of("menus", "Menus", columns, rows, "Sizes count all tasks.")
+        procedures = sum(task.size for task in tasks)
+        rows.append(_with_rates(results.counted, gates, results.menu, fragments, procedures))
+    return captioned("menus", ["Menu", "Fragments", "Procedures", *_rate_columns(gates)], rows)
 
 
 def _distractors(results: Results) -> Table:
-    rows: list[Row] = []
+    rows = []
     for gate in results.main_gates:
-        ran = _with_trials(results.counted, gate)
-        tasks = [task for task in ran if any(map(task.has_distractor, task.wrong))]
+        tasks = [t for t in _with_trials(results, gate) if any(map(t.has_distractor, t.wrong))]
         released = [
             [float(gate.releases(p, task.verdict)) for p in task.wrong if task.has_distractor(p)]
             for task in tasks
         ]
         sizes = len(tasks), sum(map(len, released))
-        rows.append(([gate.label, *sizes, task_mean(released)], rate_selections(tasks, gate)))
-    title = "Wrong procedures that hold a hard distractor"
-    return Table.of("distractors", title, ["Gate", "Tasks", "Procedures", "FA"], rows)
+        rows.append(row(gated(tasks, gate), gate.label, *sizes, task_mean(released)))
+    return captioned("distractors", ["Gate", "Tasks", "Procedures", "FA"], rows)
 
 
 def _robustness(results: Results) -> Table:
@@ -118,63 +151,44 @@ def _robustness(results: Results) -> Table:
         others = [task for task in results.counted if task.labels["runtime"] != runtime]
         subsets[f"without {runtime}"] = others
     gates = results.main_gates
-    return Table.of(
-        "robustness",
-        "By class, and leaving out one runtime",
-        ["Test tasks", "Tasks", *_rate_columns(gates)],
-        [
-            ([name, len(tasks), *_rates(tasks, gates)], rate_selections(tasks, *gates))
-            for name, tasks in subsets.items()
-            if tasks
-        ],
-        "S: the change is silent. E: it raises an error. B: no procedure is correct. C: a control, "
-        "which no other rate includes.",
-    )
+    rows = [_with_rates(tasks, gates, name, len(tasks)) for name, tasks in subsets.items() if tasks]
+    return captioned("robustness", ["Test tasks", "Tasks", *_rate_columns(gates)], rows)
 
 
 def _lookalikes(menus: Sequence[Results]) -> Table:
-    rows: list[Row] = []
+    rows = []
     for results in menus:
         for gate in results.main_gates:
-            if tasks := _with_trials(results.counted, gate):
+            if tasks := _with_trials(results, gate):
                 counts = [task.lookalikes(gate.inputs) for task in tasks]
-                wrong = sum(len(task.wrong) for task in tasks)
-                sizes = wrong, sum(counts), sum(map(bool, counts))
-                rows.append(([results.menu, gate.inputs, *sizes], rate_selections(tasks, gate)))
-    return Table.of(
-        "lookalikes",
-        "Wrong procedures that the visible inputs cannot tell from a correct one",
-        ["Menu", "Inputs", "Wrong", "Indistinguishable", "In tasks"],
-        rows,
-        "No check on those inputs could block them and still release that correct procedure.",
-        detail=True,
-    )
+                sizes = sum(len(task.wrong) for task in tasks), sum(counts), sum(map(bool, counts))
+                rows.append(row(gated(tasks, gate), results.menu, gate.inputs, *sizes))
+    columns = ["Menu", "Inputs", "Wrong", "Indistinguishable", "In tasks"]
+    return captioned("lookalikes", columns, rows)
 
 
 def _tasks(results: Results) -> Table:
-    gates, rows = results.main_gates, list[Row]()
+    gates, rows = results.main_gates, []
     for task in results.tasks:
-        stale = [total([task], gate, "stale_blocked") for gate in gates]
+        stale = [totals(gated([task], gate), "stale_blocked")[0] for gate in gates]
         states = [None if n is None else "blocked" if n else "released" for n in stale]
         labels = (task.labels[name] for name in ("runtime", "class", "split"))
-        sizes = (task.finished[0][1].metrics[name] for name in ("correct", "procedures"))
-        used = rate_selections([task], *gates) or selections([(task, task.finished[0][1])])
-        rows.append(([task.item.id, *labels, *sizes, *states], used))
+        sizes = (task.trials[0].metrics[name] for name in ("correct", "procedures"))
+        used = gated([task], *gates) or task.trials[:1]
+        rows.append(row(used, task.id, *labels, *sizes, *states))
     columns = ["Task", "Runtime", "Class", "Split", "Correct", "Procedures"]
-    stale_columns = [f"Stale under {gate.label}" for gate in gates]
-    return Table.of("tasks", "The tasks", columns + stale_columns, rows, detail=True)
+    return captioned("tasks", columns + [f"Stale under {gate.label}" for gate in gates], rows)
 
 
 def _accepted_but_wrong(results: Results) -> Table:
-    rows: list[Row] = []
+    rows = []
     for task in results.tasks:
-        gates = [gate for gate in results.main_gates if task.metrics(gate)]
+        gates = [gate for gate in results.main_gates if gated([task], gate)]
         for procedure in task.wrong:
             if by := [gate for gate in gates if gate.releases(procedure, task.verdict)]:
                 fragments = "; ".join(task.task.fragments(procedure).values())
-                breach = first_breach(task.frozen, task.events[procedure, "hidden"])
+                breach = task.first_breach(task.events[procedure, "hidden"])
                 labels = " ".join(gate.label for gate in by)
-                trials = rate_selections([task], *by)
-                rows.append(([task.item.id, fragments, labels, *breach], trials))
+                rows.append(row(gated([task], *by), task.id, fragments, labels, *breach))
     columns = ["Task", "Fragments", "Released by", "Event", "Hidden check", "Why"]
-    return Table.of("accepted", "Accepted but wrong", columns, rows, "On all tasks.", detail=True)
+    return captioned("accepted", columns, rows)

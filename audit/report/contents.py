@@ -1,9 +1,9 @@
 """The contents of a report, from the verified log and nothing else: no clock, path or locale."""
 
 import shlex
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ledger import InputError, UnreadableError
@@ -23,8 +23,7 @@ from ledger.stages.inputs.text import decode
 _MOST_DIFF_LINES = 400
 
 
-@dataclass(frozen=True)
-class Report:
+class Report(Struct, frozen=True):
     analysis: Analysis
     timeline: list[timeline.TimelineEntry]
     checkpoint: str
@@ -34,36 +33,31 @@ class Report:
 def report(study: VerifiedStudy, name: str, question: ContrastQuery | None = None) -> Report:
     history, stage = study.history, study.history.stage(name)
     analysis, moments = analyze(study, name, question), timeline.timeline_entries(history, stage)
-    blocks = [
-        *_overview(stage, analysis),
-        *_section("Keep in mind", _bullets(analysis.caveats)),
-        *_section("Decisions", [*_decisions(analysis.hypotheses)]),
-        *_section("Exploratory contrast", [*_exploratory(analysis)]),
-        *_section("Measurements", _measurements(history, stage, analysis)),
-        *_section("Trial accounting", [*_accounting(analysis)]),
-        *_section("The plan", [*_plan(stage)]),
-        *_section("Timeline", [_timeline(moments)]),
-        *_section("Amendments and deviations", [*_departures(stage, analysis)]),
-        *_section("Flags", _flags(history, stage)),
-        *_section("Further tables", _details(analysis)),
-        *_section("Check this report", [*_check(study, name, question)]),
-    ]
+    sections: dict[str, Iterable[Block]] = {
+        "Keep in mind": [Bullets(analysis.caveats)] if analysis.caveats else [],
+        "Decisions": _decisions(analysis.hypotheses),
+        "Exploratory contrast": _exploratory(analysis),
+        "Measurements": _measurements(history, stage, analysis),
+        "Trial accounting": _accounting(analysis),
+        "The plan": _plan(stage),
+        "Timeline": [_timeline(moments)],
+        "Amendments and deviations": _departures(stage, analysis),
+        "Flags": [_flags(history, stage)],
+        "Further tables": _details(analysis),
+        "Check this report": _check(study, name, question),
+    }
+    blocks: list[Block] = [_overview(stage, analysis)]
+    for title, section in sections.items():
+        if body := list(section):
+            blocks += [Heading(title), *body]
     document = Document(name, analysis.title or f"Stage {name}", blocks)
     return Report(analysis, moments, history.log.checkpoint.note, document)
 
 
-def _section(title: str, blocks: Sequence[Block]) -> list[Block]:
-    return [Heading(title), *blocks] if blocks else []
-
-
-def _bullets(lines: list[str]) -> list[Block]:
-    return [Bullets(lines)] if lines else []
-
-
-def _overview(stage: Stage, analysis: Analysis) -> Iterator[Block]:
+def _overview(stage: Stage, analysis: Analysis) -> Paragraph:
     trials, roster = analysis.trials, stage.frozen.roster
     clusters = count(len({item.cluster for item in roster}), "cluster")
-    yield Paragraph(
+    return Paragraph(
         f"Stage {stage.name} was frozen on {timeline.to_second(stage.versions[0].event.time)} UTC, "
         f"under the {analysis.protocol} protocol. It has {count(len(roster), 'item')} in "
         f"{clusters}, and {count(len(analysis.amendments), 'amendment')} and "
@@ -79,25 +73,19 @@ def _decisions(results: list[HypothesisResult]) -> Iterator[Block]:
         yield Paragraph("The design states no hypothesis.")
         return
     yield summary.decisions_table(results)
-    yield from _forests(results, "forest", "Differences", "Solid: supported and confirmatory.")
-    for result in results:
-        yield Heading(summary.headline(result), 3)
-        yield Bullets(summary.explanation(result))
+    yield from _explained(results, "forest", "Differences", "Solid: supported and confirmatory.")
 
 
 def _exploratory(analysis: Analysis) -> Iterator[Block]:
     if contrasts := analysis.exploratory:
         yield summary.exploratory_table(contrasts)
-        yield from _forests(contrasts, "exploratory", "Exploratory difference", "")
-    for contrast in contrasts:
-        yield Heading(summary.headline(contrast), 3)
-        yield Bullets(summary.explanation(contrast))
+        yield from _explained(contrasts, "exploratory", "Exploratory difference", "")
 
 
-def _forests(
+def _explained(
     results: Sequence[HypothesisResult], name: str, title: str, key: str
-) -> Iterator[Forest]:
-    """Yield a forest plot for each metric, since metrics share no scale."""
+) -> Iterator[Block]:
+    """Yield a forest plot for each metric, since metrics share no scale, and each result's text."""
     by_metric: dict[str, list[ForestRow]] = {}
     for r in results:
         if r.estimate is not None:
@@ -110,6 +98,9 @@ def _forests(
         note = f"Lines are 95% intervals, not adjusted for multiplicity. {key} {margins}"
         axis = f"{metric}, treatment minus control"
         yield Forest(name, f"{title} in {metric}", axis, tuple(effects), note)
+    for result in results:
+        yield Heading(summary.headline(result), 3)
+        yield Bullets(summary.explanation(result))
 
 
 def _measurements(history: History, stage: Stage, analysis: Analysis) -> list[Block]:
@@ -127,21 +118,10 @@ def _details(analysis: Analysis) -> list[Block]:
 
 
 def _arms(results: list[HypothesisResult]) -> Table:
-    rows: list[Row] = [
-        (
-            [
-                r.id,
-                r.treatment_mean,
-                r.control_mean,
-                r.items,
-                r.items_dropped,
-                r.discordant,
-                r.alpha,
-            ],
-            r.provenance,
-        )
-        for r in results
-    ]
+    rows: list[Row] = []
+    for r in results:
+        sizes = r.items, r.items_dropped, r.discordant
+        rows.append(([r.id, r.treatment_mean, r.control_mean, *sizes, r.alpha], r.provenance))
     columns = ["Id", "Treatment", "Control", "Items", "Dropped", "Discordant", "Alpha"]
     note = "Means over clusters, of the items with a value in both arms; the others are dropped. "
     return Table.of("arms", "The arms", columns, rows, note + "Discordant: clusters that differ.")
@@ -204,7 +184,7 @@ def _departures(stage: Stage, analysis: Analysis) -> Iterator[Block]:
                 )
 
 
-def _flags(history: History, stage: Stage) -> list[Block]:
+def _flags(history: History, stage: Stage) -> Block:
     flags = history.flags_on(stage.name)
     listed = [flag for flag in flags if flag.resolved or not flag.raised.record.mode]
     hits = len(flags) - len(listed)
@@ -218,7 +198,7 @@ def _flags(history: History, stage: Stage) -> list[Block]:
             f"{raised.author}: {raised.reason}"
             + (f" (resolved by {answer.author}: {answer.reason})" if answer else "")
         )
-    return _bullets(lines) or [Paragraph("None was raised.")]
+    return Bullets(lines) if lines else Paragraph("None was raised.")
 
 
 def _check(study: VerifiedStudy, name: str, question: ContrastQuery | None) -> Iterator[Block]:

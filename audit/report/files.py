@@ -5,22 +5,15 @@ from ledger.audit.report import html, latex, markdown
 from ledger.audit.report.document import Document
 from ledger.stages.inputs.text import choices
 
-_FORMATS = {
-    "markdown": "markdown",
-    "md": "markdown",
-    "html": "html",
-    "htm": "html",
-    "latex": "latex",
-    "tex": "latex",
-}
+_NAMES = ["markdown", "html", "latex"]
+_FORMATS = {name: name for name in _NAMES} | {"md": "markdown", "htm": "html", "tex": "latex"}
 
 
 def choose_format(asked: str | None, suffix: str | None) -> str:
     """Return the format `asked` for, else the one that `suffix` implies, else Markdown."""
     if asked is not None:
         if asked.lower() not in _FORMATS:
-            hint = choices(asked, ["markdown", "html", "latex"])
-            raise InputError(f"--format: there is no format {asked!r}{hint}")
+            raise InputError(f"--format: there is no format {asked!r}{choices(asked, _NAMES)}")
         return _FORMATS[asked.lower()]
     if suffix is not None and suffix[1:].lower() not in _FORMATS:
         raise InputError(

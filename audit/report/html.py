@@ -6,9 +6,9 @@ from pathlib import Path
 import jinja2
 
 from ledger.audit.figures import Figure, in_words
-from ledger.audit.report.document import Document, is_prose, one_line
+from ledger.audit.report.document import Document
 from ledger.audit.report.drawing import as_svg
-from ledger.audit.tables import text_of_cell
+from ledger.audit.tables import text_of_cell, unwrapped
 
 
 def render(document: Document) -> str:
@@ -22,11 +22,11 @@ def render(document: Document) -> str:
     )
     environment.filters |= {
         "kind": lambda block: type(block).__name__,
-        "text": lambda cell: one_line(text_of_cell(cell)),
+        "text": lambda cell: unwrapped(text_of_cell(cell)),
         "in_words": in_words,
         "data_uri": _data_uri,
     }
-    return environment.get_template("page.html").render(document=document, is_prose=is_prose)
+    return environment.get_template("page.html").render(document=document)
 
 
 def _data_uri(figure: Figure) -> str:

@@ -4,17 +4,8 @@ import re
 import unicodedata
 from itertools import count
 
-from ledger.audit.report.document import (
-    Block,
-    Bullets,
-    Document,
-    Heading,
-    Paragraph,
-    Verbatim,
-    is_prose,
-    one_line,
-)
-from ledger.audit.tables import Cell, Table, number, text_of_cell
+from ledger.audit.report.document import Block, Bullets, Document, Heading, Paragraph, Verbatim
+from ledger.audit.tables import Cell, Table, number, text_of_cell, unwrapped
 
 _DIGITS = ("Zero", "One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight", "Nine")
 _NUMBER = r"-?\d[\d,]*(?:\.\d+)?(?:e[-+]\d+)?"
@@ -80,7 +71,7 @@ def _block(block: Block, macros: _Macros) -> str:
 
 
 def _table(table: Table, macros: _Macros) -> str:
-    macros.lines.append(f"\n% {one_line(table.title)}")
+    macros.lines.append(f"\n% {unwrapped(table.title)}")
     name, indices = _letters(table.name), range(len(table.columns))
     rows = [
         " & ".join(
@@ -89,7 +80,7 @@ def _table(table: Table, macros: _Macros) -> str:
         )
         for row, key in zip(table.rows, _row_names(table), strict=True)
     ]
-    prose = [index for index in indices if is_prose(table, index, longest=24)]
+    prose = [index for index in indices if table.is_prose(index, longest=24)]
     wrapped = f"p{{{0.21 if len(indices) > 5 else 0.54 / max(2, len(prose)):.2f}\\linewidth}}"
     layout = "".join("r" if table.numeric(i) else wrapped if i in prose else "l" for i in indices)
     lines = [
@@ -135,7 +126,7 @@ def _number(text: str) -> str:
 
 
 def _text(text: str) -> str:
-    return _escaped(one_line(text))
+    return _escaped(unwrapped(text))
 
 
 def _monospaced(line: str) -> str:

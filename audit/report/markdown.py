@@ -4,17 +4,9 @@ import re
 from hashlib import sha256
 
 from ledger.audit.figures import Figure, as_text, in_words
-from ledger.audit.report.document import (
-    Block,
-    Bullets,
-    Document,
-    Heading,
-    Paragraph,
-    Verbatim,
-    one_line,
-)
+from ledger.audit.report.document import Block, Bullets, Document, Heading, Paragraph, Verbatim
 from ledger.audit.report.drawing import as_svg
-from ledger.audit.tables import Table, text_of_cell
+from ledger.audit.tables import Table, text_of_cell, unwrapped
 
 # Only what could be markup where it stands, so that the source stays readable in a terminal.
 # No link can form without one of `](`, `][` and `]:`.
@@ -83,7 +75,7 @@ def _fenced(block: Verbatim) -> str:
 
 
 def _inline(text: str) -> str:
-    return _INLINE.sub(r"\\\g<0>", one_line(text))
+    return _INLINE.sub(r"\\\g<0>", unwrapped(text))
 
 
 def _line(text: str) -> str:

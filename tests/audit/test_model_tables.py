@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 import ledger
-from ledger.audit.repair.tables import figures
+from ledger.audit.repair.auditor import RepairAuditor
 from ledger.stages.events.history import History
 from tests.model_server import ModelServer, Raw
 from tests.repair_study import TASK, opinion
@@ -105,7 +105,7 @@ def points(study, stage):
         history = History.read(log.verify())
         return {
             series.name: {point.label: (point.x, point.y) for point in series.points}
-            for figure in figures(history, history.stage(stage))
+            for figure in RepairAuditor.figures(history, history.stage(stage))
             for series in figure.series
         }
 
