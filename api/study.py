@@ -15,6 +15,7 @@ from ledger.api.use_cases.keys import Keys
 from ledger.api.use_cases.reading import Reading
 from ledger.api.use_cases.running import Running
 from ledger.api.use_cases.verification import Verifying, read_trust_anchors
+from ledger.stages import shipped
 
 if TYPE_CHECKING:
     from ledger.api.use_cases.analysis import AnalysisResult
@@ -83,7 +84,6 @@ class Study(Drafting, Running, Reading, Verifying, Keys, Gating, Classifying):
         return add_token(Path(file), name, scope)
 
     def _run_shipped(self, name: str, design: Path) -> AnalysisResult:
-        from ledger.stages import shipped
 
         shipped.copy(shipped.STUDIES / name, design.parent)
         self.init()

@@ -1,20 +1,17 @@
 """What an author or an auditor adds to a study, other than trials."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ledger import Event, InputError, LedgerError
 from ledger.api.use_cases.base import Result, StrPath, StudyBase
 from ledger.api.use_cases.drafting import Plan
-
-if TYPE_CHECKING:
-    from ledger.audit.analysis.timeline import Amendment
-    from ledger.stages.freeze.authoring import Freeze
-    from ledger.stages.freeze.redaction import RedactionResult
+from ledger.audit.analysis.timeline import Amendment, timing
+from ledger.stages.freeze import commitments
+from ledger.stages.freeze.authoring import Freeze, amend, deviate, freeze
+from ledger.stages.freeze.redaction import RedactionResult, redact
+from ledger.stages.freeze.review import flag, resolve, restore, reveal
 
 
 class StampResult(Result, frozen=True):
@@ -59,21 +56,14 @@ class RevealResult(Recorded, frozen=True):
 class Authoring(StudyBase):
     def freeze(self, design: StrPath, *, stamp: str | None = None) -> FreezeResult:
         """Store a design and all that its trials depend on. `stamp` is an authority's URL."""
-        from ledger.stages.freeze.authoring import freeze
-
         return self._commit(lambda: freeze(self.log, Path(design)), stamp)
 
     def amend(self, design: StrPath, reason: str, *, stamp: str | None = None) -> FreezeResult:
         """Freeze a changed design as the next version of its stage."""
-        from ledger.stages.freeze.authoring import amend
-
         return self._commit(lambda: amend(self.log, Path(design), reason), stamp)
 
     def deviate(self, stage: str, reason: str) -> DeviationResult:
         """Record that something was not done as frozen."""
-        from ledger.audit.analysis.timeline import timing
-        from ledger.stages.freeze.authoring import deviate
-
         seq = deviate(self.log, stage, reason).seq
         return DeviationResult(seq, timing(self.log.history().stage(stage), seq))
 
@@ -108,20 +98,14 @@ class Authoring(StudyBase):
         by: str | None = None,
     ) -> Event:
         """Raise a flag for a server, with an idempotency key and a token's name."""
-        from ledger.stages.freeze.review import flag
-
         return flag(self.log, author, reason, stage, trial, event, key=key, by=by)
 
     def resolve(self, flag: int, author: str, reason: str) -> ResolutionResult:
         """Answer a flag."""
-        from ledger.stages.freeze.review import resolve
-
         return ResolutionResult(flag, resolve(self.log, flag, author, reason).seq)
 
     def reveal(self, stage: str) -> RevealResult:
         """Publish the key to a stage's withheld files, and verify that it opens them."""
-        from ledger.stages.freeze.review import reveal
-
         seq, files = reveal(self.log, stage)
         self._verified()
         return RevealResult(seq, stage, files)
@@ -130,8 +114,6 @@ class Authoring(StudyBase):
         self, reason: str, *, blob: str | None = None, containing: str | bytes | None = None
     ) -> RedactionResult:
         """Remove one blob (SEQ, SEQ:NAME or a digest), or every blob that contains a text."""
-        from ledger.stages.freeze.redaction import redact
-
         if (blob is None) == (containing is None):
             raise InputError("name one blob, or give --containing")
         text = containing.encode() if isinstance(containing, str) else containing
@@ -141,13 +123,10 @@ class Authoring(StudyBase):
 
     def restore(self, reason: str) -> Recorded:
         """Record that the study goes on from an older copy of its log."""
-        from ledger.stages.freeze.review import restore
-
         return Recorded(restore(self.log, reason).seq)
 
     def _commit(self, act: Callable[[], Freeze], authority: str | None) -> FreezeResult:
         from ledger.audit.analysis import confirmatory, timeline
-        from ledger.stages.freeze import commitments
 
         if authority is not None:
             from ledger.runners.anchors.timestamp import require_address

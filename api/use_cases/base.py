@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Self
 
 from ledger import InputError
 from ledger.runners.progress import Progress
+from ledger.stages import shipped
+from ledger.stages.events.log import StudyLog
 from ledger.stages.result import Result as Result
 from ledger.store import FILE_NAME
+from ledger.writer import create
 
 if TYPE_CHECKING:
     from ledger.audit.verify.study import VerifiedStudy
-    from ledger.stages.events.log import StudyLog
 
 StrPath = str | os.PathLike[str]
 
@@ -58,9 +60,6 @@ class StudyBase:
 
     def init(self, *, template: str | None = None) -> Initialized:
         """Make this folder a study, and add a template's files. No file is replaced."""
-        from ledger.stages import shipped
-        from ledger.writer import create
-
         folder = self.path = self.path or Path()
         files = [] if template is None else shipped.copy(shipped.template(template), folder)
         return Initialized(create(folder), str(self.log.verify().keys[-1]), files)
@@ -69,8 +68,6 @@ class StudyBase:
     def log(self) -> StudyLog:
         """The log beneath the study, to which you may append events of your own."""
         if self._log is None:
-            from ledger.stages.events.log import StudyLog
-
             if self.path is None:
                 raise InputError(
                     f"there is no study in {Path.cwd()} or above it; start one with `ledger init`, "

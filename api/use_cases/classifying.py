@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ledger.api.use_cases.base import Result, StrPath, StudyBase
+from ledger.stages.inputs.text import read_bytes
+from ledger.stages.inputs.toml import read_toml, validate
 
 if TYPE_CHECKING:
     from ledger.audit.tables import Table
@@ -51,8 +53,6 @@ class Classifying(StudyBase):
         from ledger.runners.trajectories.read import UnreadFile, read_runs
         from ledger.stages.agent.modes import classify
         from ledger.stages.agent.rules.settings import RuleSettings
-        from ledger.stages.inputs.text import read_bytes
-        from ledger.stages.inputs.toml import read_toml, validate
 
         values = read_toml(str(rules), read_bytes(Path(rules))) if rules else {}
         settings = validate(RuleSettings, str(rules), values)

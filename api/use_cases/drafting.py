@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any, Self
 from msgspec.structs import asdict
 
 from ledger.api.use_cases.base import Result, StrPath, StudyBase
+from ledger.stages.components import labels_of
+from ledger.stages.design.frozen import FrozenDesign
 
 if TYPE_CHECKING:
     from ledger.api.use_cases.analysis import PowerResult
-    from ledger.stages.design.frozen import FrozenDesign
 
 
 class Plan(Result, frozen=True):
@@ -33,8 +34,6 @@ class Plan(Result, frozen=True):
     @classmethod
     def of(cls, frozen: FrozenDesign, **rest: Any) -> Self:
         """`rest` has the fields that a subclass adds."""
-        from ledger.stages.components import labels_of
-
         design, files = frozen.design, frozen.manifest.files
         return cls(
             stage=frozen.stage,

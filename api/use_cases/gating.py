@@ -1,20 +1,17 @@
 """Gating a user's own migration. It needs no study, and inside one it records an event."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from ledger import InputError, LedgerError
 from ledger.api.use_cases.base import Result, StrPath, StudyBase
 from ledger.events import Draft
 from ledger.machine import cores
-
-if TYPE_CHECKING:
-    from ledger.stages.events.gate import Counts, Decision
-    from ledger.stages.gate.comparison import Comparison, EdgeInputs
+from ledger.stages.events.gate import Counts, Decision
+from ledger.stages.gate.comparison import Comparison, EdgeInputs, decide, warnings
+from ledger.stages.inputs.text import decode, read_bytes
 
 
 class GateResult(Result, frozen=True, kw_only=True):
@@ -60,8 +57,6 @@ class Gating(StudyBase):
         from ledger.runners.gate.programs import read_files, read_program
         from ledger.runners.gate.writer import EdgeWriter, connect
         from ledger.runners.sandboxes.choose import choose
-        from ledger.stages.gate.comparison import decide, warnings
-        from ledger.stages.inputs.text import decode, read_bytes
 
         if self.path is not None and not self.path.exists():
             raise InputError(

@@ -12,16 +12,17 @@ from msgspec.structs import asdict
 
 from ledger import Event, InputError
 from ledger.api.use_cases.base import Result, StrPath, StudyBase
+from ledger.audit.analysis.accounting import StageAccount, account
 from ledger.blobs import Seal, digest_of, is_sealed, to_text
 from ledger.events import RESERVED, parse
 from ledger.files import make_folder, replacing
+from ledger.stages.design.changes import Change
+from ledger.stages.design.hypotheses import Arm
+from ledger.stages.design.items import Where
+from ledger.stages.freeze.working_files import require_replaceable, working_changes
 
 if TYPE_CHECKING:
     from ledger.api.use_cases.analysis import AnalysisResult, ReportResult
-    from ledger.audit.analysis.accounting import StageAccount
-    from ledger.stages.design.changes import Change
-    from ledger.stages.design.hypotheses import Arm
-    from ledger.stages.design.items import Where
 
 
 class StageStatus(Result, frozen=True):
@@ -64,8 +65,6 @@ class TrialsFile(Result, frozen=True):
 class Reading(StudyBase):
     def status(self) -> StudyStatus:
         """Return each stage, and how far it has come."""
-        from ledger.audit.analysis.accounting import account
-
         history, stages = self.log.history(), []
         for name, stage in history.stages.items():
             trials, design, amended = account(stage), stage.frozen.design, len(stage.versions) - 1
@@ -107,8 +106,6 @@ class Reading(StudyBase):
 
     def diff(self, design: StrPath | None = None) -> DiffResult:
         """Compare the working files with what is frozen, for a design, a stage, or every stage."""
-        from ledger.stages.freeze.working_files import working_changes
-
         found = working_changes(self.log, None if design is None else Path(design))
         return DiffResult([StageChanges(*each) for each in found.items()])
 
@@ -187,8 +184,6 @@ class Reading(StudyBase):
 
     def _write(self, output: Path, contents: dict[str, bytes]) -> list[str]:
         """Write `output` and the files that go beside it, and return their paths."""
-        from ledger.stages.freeze.working_files import require_replaceable
-
         require_replaceable(output, self.log.history(), self.log.folder)
         make_folder(output.parent)
         for name, content in contents.items():

@@ -11,11 +11,12 @@ from ledger.api.use_cases.authoring import Authoring
 from ledger.api.use_cases.base import Result, StrPath
 from ledger.audit.analysis.accounting import StageAccount, account
 from ledger.blobs import to_text
+from ledger.stages.design.frozen import FrozenDesign
+from ledger.stages.inputs.toml import text_of, validate
 
 if TYPE_CHECKING:
     from ledger.runners.engine.replay import ReplayResult
     from ledger.runners.engine.runner import Runner, RunOptions
-    from ledger.stages.design.frozen import FrozenDesign
 
 
 class FailedTrial(Result, frozen=True):
@@ -119,7 +120,6 @@ class Running(Authoring):
         """
         from ledger.runners.importers.importer import import_results
         from ledger.runners.importers.sources import ImportOptions
-        from ledger.stages.inputs.toml import text_of, validate
 
         if isinstance(levels, Mapping):
             levels = [f"{factor}={text_of(level)}" for factor, level in levels.items()]

@@ -7,14 +7,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ledger import Checkpoint, InputError, Problem, VerificationError
+from ledger import Checkpoint, InputError, Problem, VerificationError, bundle
 from ledger.api.use_cases.base import Result, StrPath, StudyBase
+from ledger.audit.verify.leaks import exposures
+from ledger.audit.verify.trust import TrustAnchors
 from ledger.notes import VerifierKey
 from ledger.proofs import Proof
+from ledger.runners.private_values import private_values
+from ledger.stages.freeze.commitments import read_checkpoint
+from ledger.stages.inputs.text import decode, read_bytes
 
 if TYPE_CHECKING:
     from ledger.audit.verify.study import VerifiedStudy
-    from ledger.audit.verify.trust import TrustAnchors
 
 # The command that someone who names a bundle with such an ending probably wanted.
 _MEANT = {
@@ -106,10 +110,6 @@ class Verifying(StudyBase):
 
     def export(self, file: StrPath) -> ExportResult:
         """Verify the study, and write it as one file for a reviewer."""
-        from ledger import bundle
-        from ledger.audit.verify.leaks import exposures
-        from ledger.runners.private_values import private_values
-
         if (path := Path(file)).exists() and not bundle.looks_like_one(path):
             raise InputError(f"{path} exists and is not a bundle; choose another name")
         history = self._verified().history
@@ -127,9 +127,6 @@ class Verifying(StudyBase):
 def read_trust_anchors(
     key: StrPath | None, checkpoints: Sequence[StrPath], tsa_roots: Sequence[StrPath] = ()
 ) -> TrustAnchors:
-    from ledger.audit.verify.trust import TrustAnchors
-    from ledger.stages.freeze.commitments import read_checkpoint
-    from ledger.stages.inputs.text import read_bytes
 
     verifier, certificates = _read_key(key), []
     for path in tsa_roots:
@@ -146,6 +143,5 @@ def _read_key(key: StrPath | None) -> VerifierKey | None:
 
 
 def _read_text(file: StrPath) -> str:
-    from ledger.stages.inputs.text import decode, read_bytes
 
     return decode(str(file), read_bytes(Path(file))).strip()
