@@ -14,11 +14,10 @@ from ledger.api.web import site
 from ledger.api.web.following import Follower
 from ledger.api.web.http import reading, writing
 from ledger.api.web.http.access import Access
-from ledger.api.web.http.errors import add_error_handlers, error_responses
+from ledger.api.web.http.errors import add_error_handlers
 from ledger.api.web.http.exports import CsvEscapeMiddleware
 from ledger.api.web.http.guard import SecurityMiddleware
-from ledger.api.web.http.openapi import MsgspecApp, returns
-from ledger.api.web.http.reading import as_json
+from ledger.api.web.http.openapi import MsgspecApp, error_responses, returns
 from ledger.audit.verify.trust import TrustAnchors
 
 # These only name the schemes in the OpenAPI document. `Access` checks the token.
@@ -43,6 +42,7 @@ def create_app(
     warm: bool = False,
 ) -> tuple[FastAPI, Follower]:
     """Return the site and API of a study or bundle, with its projection in `scratch`."""
+    access = access or Access()
     follower = Follower(study.log, database := scratch / "study.db", anchors)
 
     @asynccontextmanager
@@ -61,14 +61,6 @@ def create_app(
         default_response_class=Response,
         generate_unique_id_function=lambda route: route.name,
     )
-    _add_api(app, study, follower, access or Access())
-    # At the root and last: under a prefix, Datasette writes the prefix twice into its links.
-    app.mount("/", site.create(follower, database, warm=warm))
-    return app, follower
-
-
-def _add_api(app: FastAPI, study: Running, follower: Follower, access: Access) -> None:
-    """Add the routes under /api, and the middleware for the whole app. Only writes use `study`."""
     reads = APIRouter(responses=error_responses(400, *([401] if access.private else [])))
     writes = APIRouter(responses=error_responses(400, 401, 403, 409, 413, 415, 422, 507))
 
@@ -80,14 +72,17 @@ def _add_api(app: FastAPI, study: Running, follower: Follower, access: Access) -
             for path, methods in app.openapi()["paths"].items()
             for method, operation in methods.items()
         }
-        return as_json(ApiIndex(app.openapi_url, access.writable, listed))
+        return reading.as_json(ApiIndex(app.openapi_url, access.writable, listed))
 
     reading.add_results(reads, follower)
     reading.add_events(reads, follower)
     reading.add_proofs(reads, follower)
-    writing.add_writes(writes, study, follower, access)
+    writing.add_writes(writes, study, follower, access)  # no other route uses `study`
     app.include_router(reads, dependencies=_NEEDS_TOKEN if access.private else [])
     app.include_router(writes, dependencies=_NEEDS_TOKEN)
     add_error_handlers(app, study.log, [*app.routes, *reads.routes, *writes.routes])
     app.add_middleware(CsvEscapeMiddleware)
     app.add_middleware(SecurityMiddleware, access=access)
+    # At the root and last: under a prefix, Datasette writes the prefix twice into its links.
+    app.mount("/", site.create(follower, database, warm=warm))
+    return app, follower

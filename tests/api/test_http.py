@@ -16,14 +16,14 @@ from hypothesis import strategies as st
 import ledger
 from ledger import merkle
 from ledger.api.web.app import create_app
-from ledger.api.web.http import bodies, entries
+from ledger.api.web.http import reading, writing
 from ledger.api.web.http.access import Access
 from ledger.api.web.http.exports import FormulaEscaper
-from ledger.api.web.http.tokens import Token
+from ledger.api.web.http.tokens import Token, digest_of
 from ledger.stages.freeze.authoring import stage_lock
 
 SECRETS = {s: f"{s}-0123456789-abcdefghijklmnopqrstuvwxyz" for s in ("runner", "auditor", "reader")}
-TOKENS = [Token.of(f"the-{scope}", scope, secret) for scope, secret in SECRETS.items()]
+TOKENS = [Token(f"the-{scope}", scope, digest_of(secret)) for scope, secret in SECRETS.items()]
 RUNNER, AUDITOR, READER = ({"Authorization": f"Bearer {secret}"} for secret in SECRETS.values())
 AS_JSON = RUNNER | {"Content-Type": "application/json"}
 AS_CSV = RUNNER | {"Content-Type": "text/csv"}
@@ -94,7 +94,7 @@ def test_a_consistency_proof_joins_two_checkpoints(client):
 
 def test_a_cursor_gives_each_events_exact_bytes_once_in_bounded_pages(client, monkeypatch):
     client.log.append_many([("lab.x", "é" * size) for size in (1, 1, 1, 1, 3000, 1)])
-    monkeypatch.setattr(entries, "PAGE_BYTES", 5000)
+    monkeypatch.setattr(reading, "PAGE_BYTES", 5000)
     pages, start = [], 0
     while (page := client.get(f"/api/events?start={start}&limit=4&exact=true").json())["events"]:
         pages.append(page["events"])
@@ -266,7 +266,7 @@ def test_bodies_are_limited_in_type_and_size(client):
     for media in "text/plain", "application/x-www-form-urlencoded", "":
         for path in "/api/events", RESULTS:
             refused(client.post(path, content="{}", headers=RUNNER | {"Content-Type": media}), 415)
-    large = b" " * (bodies.JSON_BYTES + 1)
+    large = b" " * (writing.JSON_BYTES + 1)
     for content in large, iter([large]):  # the second is chunked
         refused(client.post("/api/events", content=content, headers=AS_JSON), 413)
     assert client.post("/study", content=large).status_code == 405
@@ -280,7 +280,7 @@ def test_a_write_needs_a_token_of_its_scope(external, client, serve):
             assert "scope" in refused(client.post(path, json=NOTE, headers=headers), 403)
     off = serve(external.folder, Access())
     assert "writing is off" in refused(off.post("/api/events", json=NOTE, headers=RUNNER), 403)
-    weak = serve(external.folder, Access([Token.of("weak", "runner", "secret")]))
+    weak = serve(external.folder, Access([Token("weak", "runner", digest_of("secret"))]))
     assert "weak" in refused(weak.post("/api/events", json=NOTE, auth=("", "secret")), 401)
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx2 as httpx
 import pytest
 
-from ledger.api.web.http.tokens import Token, read_tokens
+from ledger.api.web.http.tokens import Token, digest_of, read_tokens
 from tests.study import ROOT, Study, program
 
 STRONG = "0123456789-abcdefghijklmnopqrstuvwxyz"
@@ -104,7 +104,10 @@ def test_a_token_is_shown_once_and_kept_as_a_hash(study, monkeypatch):
     for name, cause in ("B", "both be named"), ('x"\n', "a token's name"):
         options = "--scope", "runner", "--file", path
         assert cause in study.ledger("token", name, *options, status=2).err
-    assert read_tokens(path) == [Token.of("a", "runner", STRONG), Token.of("b", "auditor", secret)]
+    assert read_tokens(path) == [
+        Token("a", "runner", digest_of(STRONG)),
+        Token("b", "auditor", digest_of(secret)),
+    ]
 
 
 @pytest.fixture

@@ -1,13 +1,33 @@
-"""The JSON Schemas of msgspec's types, which FastAPI needs to write the OpenAPI document."""
+"""What FastAPI needs to write the OpenAPI document: errors, and the schemas of msgspec's types."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 from fastapi import FastAPI
+from pydantic import BaseModel
 
-from ledger.api.web.http.bodies import JSON
-from ledger.api.web.http.errors import error_responses
+JSON = "application/json"
+_MEANINGS = {
+    400: "The Host is not this server's, or the body is not JSON",
+    401: "The token is missing, weak or unknown",
+    403: "Writing is off, the token has another scope, or the Origin is another site",
+    404: "There is no such thing",
+    409: "The log does not verify, the key has other content, or the stage is busy",
+    413: "The body is too large",
+    415: "The body has another type",
+    422: "A value cannot be used",
+    507: "The disk is full, or refused",
+}
+
+
+class ErrorBody(BaseModel):
+    detail: str
+
+
+def error_responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """Describe these statuses for the OpenAPI document."""
+    return {status: {"model": ErrorBody, "description": _MEANINGS[status]} for status in statuses}
 
 
 class MsgspecApp(FastAPI):

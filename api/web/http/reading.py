@@ -1,26 +1,26 @@
 """The routes that read. They use only the follower's log, which never has a seal's key."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Annotated
 
 import msgspec
 from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.responses import PlainTextResponse
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 from pydantic import BaseModel, Field
 
-from ledger import Checkpoint, InputError, VerifiedLog
-from ledger.api.use_cases.verification import Verification
+from ledger import Checkpoint, InputError, VerificationError, VerifiedLog, events, merkle
+from ledger.api.use_cases.verification import InclusionProof, Verification
 from ledger.api.web.following import LAST_ROW, Follower, Snapshot
-from ledger.api.web.http.bodies import JSON
-from ledger.api.web.http.entries import ApiEvent, EventPage, first_page
-from ledger.api.web.http.openapi import returns
+from ledger.api.web.http.openapi import JSON, returns
 from ledger.audit.analysis.accounting import StageAccount
 from ledger.audit.analysis.stage import Analysis
 from ledger.proofs import Proof
 from ledger.stages.inputs.text import choices
+from ledger.strictjson import Json
 
+PAGE_BYTES = 4 << 20
 _TEXT = "text/plain"
 _BYTES = "application/octet-stream"
 
@@ -29,6 +29,44 @@ class Cursor(BaseModel, extra="forbid"):
     start: int = Field(0, ge=0, le=2**53, description="The first event to give.")
     limit: int = Field(100, ge=1, le=1000, description="A page also ends at 4 MiB of events.")
     exact: bool = Field(False, description="Add `body`: the hashed bytes, in base64.")
+
+
+class ApiEvent(Struct, omit_defaults=True):
+    """An event. If its bytes cannot be read, it has `problem` and `body` in place of its fields."""
+
+    seq: int
+    hash: str
+    prev: str | UnsetType = UNSET
+    time: str | UnsetType = UNSET
+    type: str | UnsetType = UNSET
+    key: str | None = None
+    by: str | None = None
+    blobs: dict[str, str] = {}
+    data: Json = UNSET
+    body: bytes | UnsetType = UNSET
+    problem: str | UnsetType = UNSET
+
+    @classmethod
+    def of(cls, seq: int, body: bytes | None, *, exact: bool = False) -> "ApiEvent":
+        body = body or b""
+        digest = merkle.leaf_hash(body).hex()
+        try:
+            event = events.parse(seq, body)
+            _ = event.data  # only then is it known to be JSON
+        except VerificationError as error:
+            return cls(seq, digest, body=body, problem=error.problems[0].message)
+        fields = msgspec.structs.asdict(event)
+        fields.update(seq=seq, body=body if exact else UNSET)
+        return cls(hash=digest, data=fields.pop("raw_data"), **fields)
+
+
+class EventPage(Struct):
+    """A page of events. `next` is the following page's `start`; at `size`, ask again later."""
+
+    verified: bool
+    size: int
+    next: int
+    events: list[ApiEvent]
 
 
 class EventResponse(Struct):
@@ -52,11 +90,6 @@ class StageSummary(Struct):
 
 class StageList(Struct):
     stages: list[StageSummary]
-
-
-class InclusionProof(Struct):
-    seq: int
-    proof: str
 
 
 class ConsistencyProof(Struct):
@@ -136,7 +169,7 @@ def add_events(router: APIRouter, follower: Follower) -> None:
             if log
             else ((seq, body) for seq, body, _ in store.rows(cursor.start, size))
         )
-        entries = first_page(rows, cursor.limit, cursor.exact)
+        entries = _first_page(rows, cursor)
         following = entries[-1].seq + 1 if entries else cursor.start
         return as_json(EventPage(log is not None, size, following, entries))
 
@@ -185,3 +218,14 @@ def add_proofs(router: APIRouter, follower: Follower) -> None:
         with or_not_found():
             proof = log.consistency_proof(earlier)
         return as_json(ConsistencyProof(earlier, log.size, proof, log.checkpoint.note))
+
+
+def _first_page(rows: Iterable[tuple[int, bytes | None]], cursor: Cursor) -> list[ApiEvent]:
+    """Return the events that fit in a page: at least one, so that a cursor always moves on."""
+    entries, total = list[ApiEvent](), 0
+    for seq, body in rows:
+        total += len(body or b"")
+        if entries and (len(entries) == cursor.limit or total > PAGE_BYTES):
+            break
+        entries.append(ApiEvent.of(seq, body, exact=cursor.exact))
+    return entries

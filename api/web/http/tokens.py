@@ -7,7 +7,7 @@ import tomllib
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
 from ledger import InputError, files
 from ledger.stages.inputs.text import decode, read_bytes
@@ -26,10 +26,6 @@ class Token:
     name: str
     scope: Scope
     digest: bytes
-
-    @classmethod
-    def of(cls, name: str, scope: Scope, secret: str) -> Self:
-        return cls(name, scope, digest_of(secret))
 
 
 class _TokenEntry(TomlTable):

@@ -1,28 +1,31 @@
-"""The routes that write. Each checks the token before it takes the body."""
+"""The routes that write. Each checks the token before it takes the body, which is bounded."""
 
-from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Annotated, Literal
+from dataclasses import replace
+from typing import Annotated, Literal, TypeVar
 
+import msgspec
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from msgspec import Meta, Struct
 from pydantic import BaseModel, Field
+from starlette.requests import ClientDisconnect
 
-from ledger import Event, InputError
+from ledger import Event, InputError, strictjson
 from ledger.api.use_cases.running import ImportResult, Running
 from ledger.api.web.following import Follower
-from ledger.api.web.http import bodies
 from ledger.api.web.http.access import Access
-from ledger.api.web.http.bodies import JSON
-from ledger.api.web.http.entries import ApiEvent
-from ledger.api.web.http.openapi import accepts, returns
-from ledger.api.web.http.reading import as_json, or_not_found, verified
+from ledger.api.web.http.openapi import JSON, accepts, returns
+from ledger.api.web.http.reading import ApiEvent, as_json, or_not_found, verified
 from ledger.api.web.http.tokens import Scope
 from ledger.events import Draft
 from ledger.stages.events.log import StudyLog
+from ledger.stages.inputs.json_text import UNIQUE_KEYS, JsonSyntaxError, parse_json
 from ledger.strictjson import Json
 
+JSON_BYTES = 4 << 20
+FILE_BYTES = 64 << 20
+_ENVELOPE = 3  # levels around the data of an event in a batch
 # None is a type that a page of another site can send without asking first.
 _FILE_NAMES = {
     JSON: "results.json",
@@ -32,6 +35,7 @@ _FILE_NAMES = {
     "application/octet-stream": "results",
 }
 
+T = TypeVar("T")
 Key = Annotated[
     str, Meta(min_length=1, max_length=1000, description="The same key again appends nothing.")
 ]
@@ -73,33 +77,25 @@ class ImportQuery(BaseModel, extra="forbid"):
     time_column: str | None = None
 
 
-@dataclass(frozen=True)
-class AuthorizedBody:
-    by: str
-    media: str
-    body: bytes
-
-
 def add_writes(router: APIRouter, study: Running, follower: Follower, access: Access) -> None:
     log = study.log
 
     def post(
         path: str, scope: Scope, takes: Mapping[str, object], gives: object, *errors: int
     ) -> Callable[[Callable[..., Response]], object]:
-        body, responses = accepts(takes), returns(gives, *errors)
-        return router.post(path, tags=[scope], openapi_extra=body, responses=responses)
+        """Declare a route. Its request's `state` gains the `body`, and the token's name as `by`."""
 
-    def sent_by(
-        scope: Scope, types: Collection[str] = (JSON,), limit: int = bodies.JSON_BYTES
-    ) -> Callable[[Request], Awaitable[AuthorizedBody]]:
-        async def receive(request: Request) -> AuthorizedBody:
-            token = access.writer(request.headers.get("authorization"), scope)
+        async def receive(request: Request) -> None:
+            request.state.by = access.writer(request.headers.get("authorization"), scope).name
             if "idempotency-key" in request.headers:  # ignoring it would let a retry append twice
                 raise InputError("an idempotency key goes in the body, as `key`, not in a header")
-            body = await bodies.receive(request, types, limit)
-            return AuthorizedBody(token.name, bodies.media_type(request), body)
+            limit = FILE_BYTES if bytes in takes.values() else JSON_BYTES
+            request.state.body = await _receive(request, takes, limit)
 
-        return receive
+        body, responses, first = accepts(takes), returns(gives, *errors), [Depends(receive)]
+        return router.post(
+            path, tags=[scope], dependencies=first, openapi_extra=body, responses=responses
+        )
 
     def append(new: Sequence[NewEvent], by: str, place: str) -> list[ApiEvent]:
         drafts = []
@@ -120,28 +116,26 @@ def add_writes(router: APIRouter, study: Running, follower: Follower, access: Ac
         return ApiEvent.of(event.seq, log.store.body(event.seq))
 
     @post("/api/events", "runner", {JSON: NewEvent}, ApiEvent)
-    def append_event(sent: Annotated[AuthorizedBody, Depends(sent_by("runner"))]) -> Response:
+    def append_event(request: Request) -> Response:
         """Append one event, durably."""
-        return as_json(append([bodies.parse(sent.body, NewEvent)], sent.by, "body")[0])
+        return as_json(append([_parse(request, NewEvent)], request.state.by, "body")[0])
 
     @post("/api/batches", "runner", {JSON: EventBatch}, AppendedEvents)
-    def append_events(sent: Annotated[AuthorizedBody, Depends(sent_by("runner"))]) -> Response:
+    def append_events(request: Request) -> Response:
         """Append several events: all or none."""
-        batch = bodies.parse(sent.body, EventBatch)
-        return as_json(AppendedEvents(append(batch.events, sent.by, "body.events[{}]")))
+        batch = _parse(request, EventBatch)
+        return as_json(AppendedEvents(append(batch.events, request.state.by, "body.events[{}]")))
 
     files = dict.fromkeys(_FILE_NAMES, bytes) | {JSON: list[dict[str, Json]] | dict[str, Json]}
 
     @post("/api/stages/{stage}/results", "runner", files, ImportResult, 404)
     def submit_results(
-        stage: str,
-        reading: Annotated[ImportQuery, Query()],
-        sent: Annotated[AuthorizedBody, Depends(sent_by("runner", _FILE_NAMES, bodies.FILE_BYTES))],
+        stage: str, reading: Annotated[ImportQuery, Query()], request: Request
     ) -> Response:
         """Import results, as `ledger import` does. Rows already recorded are skipped."""
         verified(follower.current())
         options = reading.model_dump(exclude={"name", "set"})
-        name = reading.name or _FILE_NAMES[sent.media]
+        name, sent = reading.name or _FILE_NAMES[_media_type(request)], request.state
         with log.store.lock:  # requests wait for each other, and do not find the stage busy
             with or_not_found():
                 log.history().stage(stage)
@@ -153,15 +147,15 @@ def add_writes(router: APIRouter, study: Running, follower: Follower, access: Ac
     flag = Annotated[NewFlag, Meta(examples=[{"event": 0, "reason": "Whose key is this?"}])]
 
     @post("/api/flags", "auditor", {JSON: flag}, ApiEvent)
-    def raise_flag(sent: Annotated[AuthorizedBody, Depends(sent_by("auditor"))]) -> Response:
+    def raise_flag(request: Request) -> Response:
         """Raise a flag, as `ledger flag` does, with the token's name as the author."""
-        new = bodies.parse(sent.body, NewFlag)
+        new, by = _parse(request, NewFlag), request.state.by
         about = new.stage, new.trial, new.event
         if about == (None, None, None):
             raise InputError("say what to flag, with `stage`, `trial` or `event`")
         verified(follower.current())
         with _conflicts(log, new.key):
-            event = study.flag_event(sent.by, new.reason, *about, key=new.key, by=sent.by)
+            event = study.flag_event(by, new.reason, *about, key=new.key, by=by)
         return as_json(entry(event))
 
 
@@ -174,3 +168,42 @@ def _conflicts(log: StudyLog, key: str | None) -> Iterator[None]:
         if key is not None and log.store.with_key(key):
             raise HTTPException(409, str(error)) from None
         raise
+
+
+def _media_type(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+async def _receive(request: Request, types: Collection[str], limit: int) -> bytes:
+    """Return a request's body, if it has one of these media types and at most `limit` bytes."""
+    if (found := _media_type(request)) not in types:
+        raise HTTPException(
+            415, f"expected the Content-Type {' or '.join(types)}, found {found!r:.80}"
+        )
+    if request.headers.get("content-encoding", "identity") != "identity":
+        raise HTTPException(415, "send the body with no Content-Encoding")
+    too_large = HTTPException(413, f"the body has over {limit:,} bytes; send it in parts")
+    declared, body = request.headers.get("content-length", ""), bytearray()
+    if declared.isdecimal() and float(declared) > limit:
+        raise too_large
+    try:
+        async for piece in request.stream():
+            body += piece
+            if len(body) > limit:
+                raise too_large
+    except ClientDisconnect:
+        raise HTTPException(400, "the body was cut short") from None
+    return bytes(body)
+
+
+def _parse(request: Request, kind: type[T]) -> T:
+    """Parse the JSON body strictly, as an instance of `kind`."""
+    try:
+        value = parse_json("the body", request.state.body.decode("utf-8-sig"), UNIQUE_KEYS)
+    except (JsonSyntaxError, UnicodeDecodeError) as error:
+        cause = str(error).removeprefix("the body, ")
+        raise HTTPException(400, f"the body is not JSON in UTF-8: {cause}") from None
+    try:
+        return msgspec.convert(strictjson.plain(value, "body", -_ENVELOPE), kind)
+    except msgspec.ValidationError as error:
+        raise InputError(f"the body: {error}") from None
