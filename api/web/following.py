@@ -49,6 +49,12 @@ class Snapshot:
     def analysed(self) -> bool:
         return self.view is None or self.view.size == self.verification.size
 
+    @property
+    def revision(self) -> str:
+        """Return a string that changes when a reload would show something new."""
+        analysed = self.view.size if self.view else 0
+        return f"{'ok' if self.log else 'bad'} {self.verification.size} {analysed}"
+
     def body(self, seq: int) -> bytes:
         """Return an event's bytes, unverified if the log does not verify. Raises InputError."""
         if self.log:
@@ -182,7 +188,7 @@ class Follower:
 
     def _analysed(self, study: VerifiedStudy, earlier: StudyView | None) -> StudyView:
         with self._analysis.timed():
-            view = StudyView.of(study, earlier)
+            view = StudyView(study, earlier)
             self._projection.write_hypotheses([stage.analysis for stage in view.stages.values()])
         return view
 

@@ -1,10 +1,9 @@
-"""Views of a study: the values that its pages show and that are costly to compute."""
+"""Views of a study: the values that its pages show and that are costly to compute. None changes."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from ledger.audit.agent.runs import ClassifiedRun, disputes, observed_runs, runs_of
-from ledger.audit.agent.summary import By, ModeSummary, RunCounts
+from ledger.audit.agent.summary import ModeSummary
 from ledger.audit.analysis import provenance, summary, timeline
 from ledger.audit.analysis.accounting import status_of
 from ledger.audit.analysis.decisions import HypothesisResult
@@ -13,27 +12,26 @@ from ledger.audit.figures import Figure
 from ledger.audit.tables import Table, TrialSelection
 from ledger.audit.verify.auditor import auditor_of
 from ledger.audit.verify.study import VerifiedStudy
-from ledger.blobs import Ref, Seal
-from ledger.stages.design.changes import Change, changes
-from ledger.stages.design.frozen import Trial
+from ledger.stages.design.changes import changes
 from ledger.stages.events.history import History, Stage, Version
 
 
-@dataclass(frozen=True)
 class FreezeView:
     """One version of a stage: what was frozen, and the trials that it plans."""
 
-    event: int
-    time: str
-    manifest: Ref
-    design: Ref
-    plan: Ref | None  # the prose
-    files: list[tuple[str, Ref]]
-    changes: list[Change]  # since the version before
-    first_start: int | None  # of any trial, after this freeze
-    items: dict[str, int]  # the place of each in the roster
-    trials: list[Trial]  # item by item, each with the same conditions and repeats in one order
-    statuses: list[str]  # of those trials
+    def __init__(self, stage: Stage, version: Version) -> None:
+        frozen, manifest = version.frozen, version.frozen.manifest
+        before = stage.versions[version.number - 2].frozen if version.number > 1 else None
+        starts = (seq for starts in stage.starts.values() for seq in starts if seq > version.seq)
+        self.event, self.time = version.seq, version.event.time
+        self.manifest, self.design, self.plan = frozen.ref, manifest.design, frozen.prose
+        self.files = [(frozen.name(path), file.ref) for path, file in manifest.files.items()]
+        self.changes = changes(before, frozen) if before else []
+        self.first_start = min(starts, default=None)  # of any trial, after this freeze
+        self.items = {item.id: place for place, item in enumerate(frozen.roster)}
+        # Item by item, each with the same conditions and repeats in one order.
+        self.trials = list(frozen.trials.values())
+        self.statuses = [status_of(stage, name) for name in frozen.trials]
 
     def places(self, selection: TrialSelection) -> Iterable[int]:
         """Return the indices in `trials` of the selected trials."""
@@ -49,127 +47,67 @@ class FreezeView:
         return (start + offset for start in starts for offset in offsets)
 
 
-@dataclass(frozen=True)
 class HypothesisView:
-    result: HypothesisResult
-    arms: dict[str, list[TrialSelection]]
-    clusters: Table
+    def __init__(self, history: History, stage: Stage, result: HypothesisResult) -> None:
+        self.result = result
+        self.arms = provenance.of_result(stage, result)
+        self.clusters = provenance.cluster_rows(history, stage, result)
 
 
-@dataclass(frozen=True)
 class ModesView:
     """The failure modes of some runs."""
 
-    all: RunCounts
-    solved: RunCounts
-    unsolved: RunCounts
-    groups: dict[By, dict[str, RunCounts]]
-    disputed: dict[str, int]
-    tables: dict[str, Table]
-
-    @classmethod
-    def of(cls, runs: Iterable[ClassifiedRun], disputed: dict[str, int]) -> "ModesView | None":
+    def __init__(self, runs: Iterable[ClassifiedRun], disputed: dict[str, int]) -> None:
         tally = ModeSummary(runs)
-        if not tally.all.runs:
-            return None
-        return cls(
-            tally.all,
-            tally.by_outcome[True],
-            tally.by_outcome[False],
-            {"model": tally.groups("model"), "tier": tally.groups("tier")},
-            disputed,
-            {table.name: table for table in tally.tables(disputed)},
-        )
+        self.all = tally.all
+        self.groups = {"model": tally.groups("model"), "tier": tally.groups("tier")}
+        self.tables = {table.name: table for table in tally.tables(disputed)}
+
+    def __bool__(self) -> bool:
+        return self.all.runs > 0
 
 
-@dataclass(frozen=True)
 class StageView:
-    analysis: Analysis
-    freezes: list[FreezeView]
-    hypotheses: dict[str, HypothesisView]
-    tables: dict[str, Table]  # by a name that no other has
-    figures: Sequence[Figure]
-    timeline: list[timeline.TimelineEntry]
-    modes: ModesView | None
-    sealed: bool
-    basis: object  # equal for as long as all of the above would be
-
-    @classmethod
-    def of(cls, study: VerifiedStudy, stage: Stage, basis: object) -> "StageView":
+    def __init__(self, study: VerifiedStudy, stage: Stage, basis: object) -> None:
         history, analysis = study.history, analyze(study, stage.name)
-        figures: Sequence[Figure] = []
-        modes = None
+        self.basis = basis  # equal for as long as all of the rest would be
+        self.analysis, self.sealed = analysis, stage.sealed
+        self.freezes = [FreezeView(stage, version) for version in stage.versions]
+        self.hypotheses = {h.id: HypothesisView(history, stage, h) for h in analysis.hypotheses}
+        self.tables = _tables(analysis)
+        self.timeline = timeline.timeline_entries(history, stage)
+        self.figures: Sequence[Figure] = []
+        self.modes: ModesView | None = None
         if analysis.protocol == "agent":  # its bars are drawn from `modes`, as links
-            modes = ModesView.of(runs_of(stage), disputes(history, stage))
+            self.modes = ModesView(runs_of(stage), disputes(history, stage))
         elif not stage.unavailable:
-            figures = auditor_of(stage).figures(history, stage)
-        hypotheses = {
-            result.id: HypothesisView(
-                result,
-                provenance.of_result(stage, result),
-                provenance.cluster_rows(history, stage, result),
-            )
-            for result in analysis.hypotheses
-        }
-        return cls(
-            analysis,
-            [_freeze(stage, version) for version in stage.versions],
-            hypotheses,
-            _tables(analysis),
-            figures,
-            timeline.timeline_entries(history, stage),
-            modes,
-            stage.sealed,
-            basis,
-        )
+            self.figures = auditor_of(stage).figures(history, stage)
 
 
-@dataclass(frozen=True)
 class StudyView:
-    size: int  # of the log when this was worked out
-    stages: dict[str, StageView]
-    observed: ModesView | None
-    seals: list[Seal]  # only those whose keys are in the log
-    observed_basis: object
-
-    @classmethod
-    def of(cls, study: VerifiedStudy, earlier: "StudyView | None") -> "StudyView":
+    def __init__(self, study: VerifiedStudy, earlier: "StudyView | None") -> None:
         """Compute the view, reusing what has not changed since the `earlier` view of this log."""
-        history, stages = study.history, {}
+        history = study.history
+        self.size = history.log.size
+        self.stages: dict[str, StageView] = {}
         for name, stage in history.stages.items():
             basis, old = _basis(history, stage), earlier.stages.get(name) if earlier else None
-            stages[name] = old if old and old.basis == basis else StageView.of(study, stage, basis)
+            view = old if old and old.basis == basis else StageView(study, stage, basis)
+            self.stages[name] = view
         disputed = disputes(history, None)
-        seen = len(history.observations), history.readable(), disputed
-        if earlier and earlier.observed_basis == seen:
-            observed = earlier.observed
+        self._observed_basis: object = len(history.observations), history.readable(), disputed
+        if earlier and earlier._observed_basis == self._observed_basis:
+            self._observed: ModesView = earlier._observed
         else:
-            observed = ModesView.of(observed_runs(history), disputed)
+            self._observed = ModesView(observed_runs(history), disputed)
+        by_stage = {name: s.modes for name, s in self.stages.items()} | {None: self._observed}
+        self.modes = {name: modes for name, modes in by_stage.items() if modes}  # None: observed
         revealed = (stage for stage in history.stages.values() if stage.revealed is not None)
-        seals = [stage.frozen.seal for stage in revealed if stage.frozen.seal]
-        return cls(history.log.size, stages, observed, seals, seen)
-
-
-def _freeze(stage: Stage, version: Version) -> FreezeView:
-    frozen, manifest = version.frozen, version.frozen.manifest
-    before = stage.versions[version.number - 2].frozen if version.number > 1 else None
-    starts = (seq for starts in stage.starts.values() for seq in starts if seq > version.seq)
-    return FreezeView(
-        version.seq,
-        version.event.time,
-        frozen.ref,
-        manifest.design,
-        frozen.prose,
-        [(frozen.name(path), file.ref) for path, file in manifest.files.items()],
-        changes(before, frozen) if before else [],
-        min(starts, default=None),
-        {item.id: place for place, item in enumerate(frozen.roster)},
-        list(frozen.trials.values()),
-        [status_of(stage, name) for name in frozen.trials],
-    )
+        self.seals = [stage.frozen.seal for stage in revealed if stage.frozen.seal]
 
 
 def _tables(analysis: Analysis) -> dict[str, Table]:
+    """Return the tables, each by a name that no other has."""
     found = [summary.accounting_table(analysis), summary.models_table(analysis), *analysis.tables]
     if all(table.name != "means" for table in found):
         found.append(means_table(analysis.means))

@@ -253,7 +253,7 @@ def test_tampering_while_served_shows_on_every_page(finished, open_site):
 def test_a_stages_view_is_kept_until_something_that_it_reads_changes(finished):
     def view(earlier):
         with ledger.open(finished.folder) as log:
-            return StudyView.of(verify(log), earlier)
+            return StudyView(verify(log), earlier)
 
     first = view(None)
     finished.edit("design.toml", '"pilot"', '"later"')

@@ -14,6 +14,7 @@ from ledger.api.web.http.access import Access
 from ledger.api.web.http.tokens import read_tokens
 from tests.agent_study import prepare
 from tests.browser import ORIGIN, Site, links, words
+from tests.study import ROOT
 
 
 @pytest.fixture
@@ -116,3 +117,19 @@ def test_an_event_names_the_token_that_wrote_it(study, site, tmp_path):
         client.post("/api/events", json={"type": "lab.note", "data": {}}).raise_for_status()
     assert "over HTTP by the token harness" in site.page("/events/1")
     assert "by the token" not in site.page("/events/0")
+
+
+@pytest.mark.parametrize(
+    ("bundle", "offered"),
+    [
+        ("amended", set()),
+        ("agent", {"finished_but_unsolved"}),
+        ("repair-models", {"wrong_procedures_released", "wrong_repairs_released"}),
+    ],
+)
+def test_the_overview_asks_what_was_accepted_but_wrong_only_of_such_data(bundle, offered, tmp_path):
+    path = ROOT / "tests/fixtures/golden/format-1" / f"{bundle}.ledger"
+    with closing(Site(path, tmp_path / "site")) as site:
+        page = site.page("/")
+    assert set(re.findall(r'"/study/(\w+)">Accepted but wrong', page)) == offered
+    assert "Which trials failed?" in page

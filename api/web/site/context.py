@@ -1,23 +1,29 @@
 """The context that a page's function is given, and the responses that it may return."""
 
 import sqlite3
-from collections.abc import Mapping, Sequence
+import tomllib
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Generic, TypeVar
 
 from starlette.exceptions import HTTPException
 
 from ledger import UnreadableError, VerifiedLog
-from ledger.api.web.following import Follower, Snapshot
+from ledger.api.web.following import Snapshot
 from ledger.api.web.site import links
 from ledger.api.web.views import StageView, StudyView
 from ledger.blobs import Ref, is_sealed
+
+SQL: dict[str, str] = tomllib.loads(Path(__file__).with_name("queries.toml").read_text("utf-8"))
 
 T = TypeVar("T")
 
 
 class Page:
+    """A template and its values. It also gets the `context`, and the named parts of the path."""
+
     def __init__(self, template: str, /, **values: object) -> None:
         self.template, self.values = template, values
 
@@ -27,27 +33,6 @@ class Download:
     content: bytes
     type: str = "text/plain; charset=utf-8"
     name: str | None = None  # if it is to be saved, and not shown
-
-
-@dataclass(frozen=True)
-class LogStatus:
-    """The state of the log's verification, which the banner on every page shows."""
-
-    snapshot: Snapshot
-    behind: bool
-
-    @classmethod
-    def of(cls, follower: Follower, patience: float) -> "LogStatus":
-        snapshot = follower.current(patience)
-        return cls(snapshot, follower.is_behind(snapshot))
-
-    @property
-    def revision(self) -> str:
-        """Return a string that changes when a reload would show something new."""
-        verification, view = self.snapshot.verification, self.snapshot.view
-        return (
-            f"{'ok' if verification.ok else 'bad'} {verification.size} {view.size if view else 0}"
-        )
 
 
 @dataclass(frozen=True)
@@ -63,32 +48,37 @@ class Pagination(Generic[T]):
 
 @dataclass(frozen=True)
 class PageContext:
-    log_status: LogStatus
+    snapshot: Snapshot
     db: sqlite3.Connection
     path: str
     query: Mapping[str, str]
 
     @property
     def log(self) -> VerifiedLog:
-        return _unless_withheld(self.log_status.snapshot.log)
+        return _unless_withheld(self.snapshot.log)
 
     @property
     def view(self) -> StudyView:
-        return _unless_withheld(self.log_status.snapshot.view)
+        return _unless_withheld(self.snapshot.view)
 
     def stage(self, name: str) -> StageView:
         return pick(self.view.stages, name, "stage")
 
-    def rows(self, sql: str, *values: object) -> list[sqlite3.Row]:
-        return self.db.execute(sql, values).fetchall()
+    def rows(self, sql: str, **values: object) -> list[sqlite3.Row]:
+        """Run a query with named values. `:size` is given, and needs a log that verifies."""
+        size = {"size": self.log.size} if ":size" in sql else {}
+        return self.db.execute(sql, {**size, **values}).fetchall()
 
-    def number(self, key: str, default: int = 0) -> int:
+    def row(self, sql: str, **values: object) -> sqlite3.Row | None:
+        return next(iter(self.rows(sql, **values)), None)
+
+    def number(self, key: str) -> int:
         text = self.query.get(key, "")
         if text and not (text.isascii() and text.isdigit() and len(text) <= 18):
             raise HTTPException(400, f"{key} must be a whole number from 0, and is {text!r}.")
-        return int(text) if text else default
+        return int(text or 0)
 
-    def choice(self, key: str, choices: Sequence[str]) -> str | None:
+    def choice(self, key: str, choices: Collection[str]) -> str | None:
         if (value := self.query.get(key)) and value not in choices:
             listed = ", ".join(choices)
             raise HTTPException(400, f"{key} must be one of {listed}, and is {value!r}.")
@@ -105,24 +95,19 @@ class PageContext:
         later = self.here(start=start + size) if start + size < len(rows) else None
         return Pagination(rows[start : start + size], earlier, later, start, len(rows))
 
-    def paginate_query(
-        self, sql: str, values: Sequence[object], size: int
-    ) -> Pagination[sqlite3.Row]:
+    def paginate_query(self, sql: str, size: int, **values: object) -> Pagination[sqlite3.Row]:
         """Return a page of the rows of `sql`, which selects `event` and ends in a WHERE clause."""
+        sql += " AND event >= :start AND event < :size ORDER BY event LIMIT :most"
         start = self.number("start")
-        rows = self.rows(
-            f"{sql} AND event >= ? AND event < ? ORDER BY event LIMIT ?",
-            *values,
-            *(start, self.log.size, size + 1),
-        )
+        rows = self.rows(sql, start=start, most=size + 1, **values)
         later = self.here(start=rows[size]["event"]) if len(rows) > size else None
         return Pagination(rows[:size], self.here() if start else None, later)
 
     def blob(self, ref: Ref, most: int | None = None) -> bytes:
         """Return a blob. Raises UnreadableError if it is sealed, redacted, or over `most` bytes."""
-        found = self.rows("SELECT bytes FROM blobs WHERE ref = ?", ref)
-        if most and found and (found[0]["bytes"] or 0) > most:
-            raise UnreadableError(f"it has {found[0]['bytes']:,} bytes, too many for a page")
+        found = self.row(SQL["blob"], ref=ref)
+        if most and found and (found["bytes"] or 0) > most:
+            raise UnreadableError(f"it has {found['bytes']:,} bytes, too many for a page")
         stored = self.log.blob(ref)
         if not is_sealed(ref):
             return stored

@@ -1,4 +1,4 @@
-"""An event as a person would read it: a title, a few facts, and the text that it carries."""
+"""An event as a person would read it: a few facts, and the text that it carries."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -8,7 +8,7 @@ from itertools import islice
 
 import msgspec
 
-from ledger import Event, UnreadableError
+from ledger import UnreadableError
 from ledger.api.web.site.context import PageContext
 from ledger.blobs import Ref, to_text
 from ledger.events import RESERVED
@@ -20,23 +20,6 @@ LARGEST_READ = 1 << 20
 _MOST_TEXTS = 12
 _MOST_MESSAGES = 4
 _MOST_FACTS = 60
-_TITLES = {
-    "created": "Log created",
-    "stage.frozen": "Stage frozen",
-    "stage.amended": "Stage amended",
-    "stage.deviated": "Deviation",
-    "stage.revealed": "Withheld files revealed",
-    "imported": "Results imported",
-    "model.requested": "Prompt sent",
-    "model.replied": "Reply",
-    "model.failed": "Call failed",
-    "inputs": "Test inputs written",
-    "answer": "Answer read",
-    "agent.began": "Workspace listed",
-    "agent.step": "Step",
-    "agent.ended": "Agent stopped",
-    "observed": "Run observed",
-}
 _OMITTED = {"stage", "trial", "effect", "uses", "environment"}
 _FOLDED = {"program", "files", "listing", "changes", "trajectory", "findings", "rules", "file"}
 # What a stranger's blob can raise, when it is not what its name says.
@@ -52,44 +35,26 @@ class BlobText:
     folded: bool = False
 
 
-@dataclass(frozen=True)
 class EventSummary:
-    event: Event
-    title: str
-    stage: str | None
-    trial: str | None
-    facts: dict[str, str]
-    texts: list[BlobText]
-    failed: bool
-
-
-def title_of(type: str) -> str:
-    if not type.startswith(RESERVED):
-        return type
-    kind = type.removeprefix(RESERVED)
-    return _TITLES.get(kind) or kind.replace(".", " ").capitalize()
-
-
-def entry(context: PageContext, seq: int, *, in_story: bool = False) -> EventSummary:
-    """Summarise an event. With `in_story`, a reply omits its prompt, which has its own entry."""
-    event = context.log.event(seq)
-    data = event.data if event.type.startswith(RESERVED) else {}
-    roles = {} if "manifest" in event.blobs else dict(event.blobs)
-    if in_story and "reply" in roles:
-        roles.pop("request", None)
-    shown = islice(roles.items(), _MOST_TEXTS)
-    texts = [text for role, ref in shown for text in read(context, role, ref)]
-    facts = {key: value for key, value in data.items() if key not in _OMITTED}
-    failed = event.type == "ledger.model.failed" or data.get("status") == "failed"
-    if event.type == "ledger.verdict":
-        failing = [checks for checks in facts.pop("failed") if checks]
-        names = ", ".join(sorted({check for checks in failing for check in checks}))
-        result = f"{len(failing)} of {len(data['failed'])} inputs failed: {names}"
-        facts, failed = {"result": result if failing else "passed"} | facts, bool(failing)
-    said = {key: _fact_text(value) for key, value in islice(facts.items(), _MOST_FACTS)}
-    place = data.get("stage"), data.get("trial")
-    said = {key: value for key, value in said.items() if value}
-    return EventSummary(event, title_of(event.type), *place, said, texts, failed)
+    def __init__(self, context: PageContext, seq: int, *, in_story: bool = False) -> None:
+        """With `in_story`, a reply omits its prompt, which has its own entry."""
+        self.event = event = context.log.event(seq)
+        data = event.data if event.type.startswith(RESERVED) else {}
+        self.stage, self.trial = data.get("stage"), data.get("trial")
+        roles = {} if "manifest" in event.blobs else dict(event.blobs)
+        if in_story and "reply" in roles:
+            roles.pop("request", None)
+        shown = islice(roles.items(), _MOST_TEXTS)
+        self.texts = [text for role, ref in shown for text in read(context, role, ref)]
+        facts = {key: value for key, value in data.items() if key not in _OMITTED}
+        self.failed = event.type == "ledger.model.failed" or data.get("status") == "failed"
+        if event.type == "ledger.verdict":
+            failing = [checks for checks in facts.pop("failed") if checks]
+            names = ", ".join(sorted({check for checks in failing for check in checks}))
+            result = f"{len(failing)} of {len(data['failed'])} inputs failed: {names}"
+            facts, self.failed = {"result": result if failing else "passed"} | facts, bool(failing)
+        first = islice(facts.items(), _MOST_FACTS)
+        self.facts = {key: text for key, value in first if (text := _fact_text(value))}
 
 
 def read(context: PageContext, role: str, ref: Ref) -> list[BlobText]:

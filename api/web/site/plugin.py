@@ -19,8 +19,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ledger import VerificationError
 from ledger.api.web.following import PATIENCE, Follower
-from ledger.api.web.site import cells
-from ledger.api.web.site.context import Download, LogStatus, Page, PageContext
+from ledger.api.web.site import links
+from ledger.api.web.site.context import Download, Page, PageContext
 from ledger.api.web.site.pages import events, flags, modes, overview, stage, trials
 
 DATABASE = "study"
@@ -28,7 +28,7 @@ FOLLOWERS: WeakKeyDictionary[Datasette, Follower] = WeakKeyDictionary()
 
 # What Datasette raises on parameters that it uses without checking them.
 _UNCHECKED = ValueError, LookupError, TypeError, OverflowError, AssertionError, sqlite3.Error
-_LOG_STATUS = "ledger.log_status"
+_BANNER = "ledger.banner"  # in a request's scope: the snapshot, and whether the log is ahead of it
 _STAGE, _SEQ = "/stages/(?P<name>[^/]+)", "(?P<seq>[0-9]{1,18})"
 
 
@@ -43,7 +43,7 @@ _PAGES: dict[str, Callable[..., Page | Download]] = {
     "/checkpoint": overview.checkpoint,
     _STAGE: stage.stage,
     f"{_STAGE}/versions/(?P<number>[0-9]{{1,9}})": stage.version,
-    f"{_STAGE}/tables/(?P<table>[^/]+)": stage.table,
+    f"{_STAGE}/tables/(?P<key>[^/]+)": stage.table,
     f"{_STAGE}/figures/(?P<number>[0-9]{{1,9}})": stage.figure,
     f"{_STAGE}/hypotheses/(?P<id>[^/]+)": stage.hypothesis,
     f"{_STAGE}/trials": trials.selected,
@@ -69,11 +69,14 @@ def asgi_wrapper(datasette: Datasette) -> Callable[[ASGIApp], ASGIApp]:
         if (follower := FOLLOWERS.get(datasette)) is None:
             return app
 
+        def banner(patience: float) -> dict[str, object]:
+            snapshot = follower.current(patience)
+            return {"snapshot": snapshot, "behind": follower.is_behind(snapshot)}
+
         async def following(scope: Scope, receive: Receive, send: Send) -> None:
             if scope["type"] == "http":
                 patience = 0 if scope["path"].startswith("/static/") else PATIENCE
-                log_status = await asyncio.to_thread(LogStatus.of, follower, patience)
-                scope = {**scope, _LOG_STATUS: log_status}
+                scope = {**scope, _BANNER: await asyncio.to_thread(banner, patience)}
             await app(scope, receive, send)
 
         return following
@@ -93,17 +96,14 @@ def register_routes(datasette: Datasette) -> list[tuple[str, object]]:
 def extra_template_vars(datasette: Datasette, request: Request | None) -> dict[str, object]:
     if datasette not in FOLLOWERS or request is None:
         return {}
-    return {
-        "log_status": request.scope[_LOG_STATUS],
-        "about": datasette.metadata("databases")[DATABASE],
-    }
+    return {**request.scope[_BANNER], "about": datasette.metadata("databases")[DATABASE]}
 
 
 @hookimpl
 def render_cell(
     datasette: Datasette, row: sqlite3.Row, value: object, column: str
 ) -> Markup | None:
-    return cells.linked(row, column, value) if datasette in FOLLOWERS else None
+    return links.cell(row, column, value) if datasette in FOLLOWERS else None
 
 
 @hookimpl(wrapper=True)
@@ -118,14 +118,18 @@ def handle_exception(
 def _view(page: Callable[..., Page | Download], templates: jinja2.Environment) -> object:
     async def view(datasette: Datasette, request: Request) -> Response:
         query = {key: request.args[key] for key in request.args}
-        parts = {key: tilde_decode(part) for key, part in request.url_vars.items()}
+        parts = {
+            key: int(part) if key in ("seq", "number") else tilde_decode(part)
+            for key, part in request.url_vars.items()
+        }
         headers = {"Cache-Control": "no-store"}
 
         def answer(db: sqlite3.Connection) -> Response:
-            found = page(PageContext(request.scope[_LOG_STATUS], db, request.path, query), **parts)
-            if isinstance(found, Page):
-                values = extra_template_vars(datasette, request) | found.values
-                html = templates.get_template(found.template).render(values, request=request)
+            context = PageContext(request.scope[_BANNER]["snapshot"], db, request.path, query)
+            if isinstance(found := page(context, **parts), Page):
+                values = extra_template_vars(datasette, request) | parts | found.values
+                template = templates.get_template(found.template)
+                html = template.render(values, request=request, context=context)
                 return Response.html(html, headers=headers)
             if found.name:
                 headers["Content-Disposition"] = f'attachment; filename="{found.name}"'

@@ -6,7 +6,7 @@ import shlex
 import jinja2
 from markupsafe import Markup, escape
 
-from ledger.api.web.site import cells, charts, links
+from ledger.api.web.site import charts, entries, links
 from ledger.audit import figures, tables
 from ledger.audit.analysis import summary, timeline
 from ledger.stages.agent.modes import MODES
@@ -25,6 +25,7 @@ def configure(environment: jinja2.Environment) -> None:
         "counted": tables.count,
         "second": timeline.to_second,
         "describe": describe,
+        "arguments": entries.arguments,
         "in_words": figures.in_words,
         "clipped": _clipped,
         "metric": _metric,
@@ -36,7 +37,7 @@ def configure(environment: jinja2.Environment) -> None:
         "charts": charts,
         "summary": summary,
         "interval": tables.interval,
-        "linked_key": cells.linked_key,
+        "linked_key": links.key_cell,  # Datasette's table page has its own `links`
         "MODES": MODES,
         "SCRIPTED": POLICIES,
     }
