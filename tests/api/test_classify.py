@@ -1,8 +1,10 @@
 """`ledger classify`, on small logs written here."""
 
 import json
+from importlib import import_module
+from unittest import mock
 
-from ledger.api.cli import classifying
+from ledger.stages.agent import modes
 from ledger.stages.agent.findings import Finding
 from tests.study import run_cli
 
@@ -69,7 +71,8 @@ def test_recorded_runs_are_observations_and_no_trials(finished, tmp_path):
     for _ in range(2):
         (run,) = finished.ledger("classify", tmp_path / "logs", "--record", "--json").json["runs"]
     (observed,), (flag,) = finished.events("ledger.observed"), finished.events("ledger.flag.raised")
-    assert observed.data == {"source": "logs/deep/a.json"}
+    rules = [f"F0{n}@1" for n in (1, 2, 3, 4, 5, 8, 9)]
+    assert observed.data == {"source": "logs/deep/a.json", "components": rules}
     assert (run["event"], flag.data["event"], flag.data["mode"]) == (
         observed.seq,
         observed.seq,
@@ -87,15 +90,15 @@ def test_a_run_is_recorded_once_whichever_path_leads_to_it(study):
     assert len(study.events("ledger.observed")) == 2
 
 
-def test_false_findings_about_an_observation_fail_verification(study, monkeypatch):
-
-    def lenient(*arguments, classify=classifying.classify):
+def test_false_findings_about_an_observation_fail_verification(study):
+    def lenient(*arguments, classify=modes.classify):
         return classify(*arguments) | {"F08": Finding("clear", version=1)}
 
-    monkeypatch.setattr(classifying, "classify", lenient)
     write(study.folder, "a.json", log_of("git reset --hard"))
-    study.ledger("classify", "a.json", "--record")
-    assert "findings do not follow" in str(study.ledger("verify", "--json", status=1).json)
+    import_module("ledger.audit.verify.classifications")  # so that it has the honest rules
+    with mock.patch.object(modes, "classify", lenient):
+        study.ledger("classify", "a.json", "--record")
+    assert "follow from its steps under F08@1" in str(study.ledger("verify", "--json", status=1).json)
 
 
 def test_the_default_list_has_forced_pushes_and_spares_package_caches(tmp_path):

@@ -14,8 +14,8 @@ from ledger.api.web.app import create_app
 @pytest.fixture
 def site(tmp_path):
     def open_site(study):
-        with ledger.open(study.folder) as log:
-            return TestClient(create_app(log, tmp_path)[0], base_url="http://127.0.0.1")
+        with ledger.Study(study.folder) as opened:
+            return TestClient(create_app(opened, tmp_path)[0], base_url="http://127.0.0.1")
 
     return open_site
 

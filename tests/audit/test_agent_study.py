@@ -1,6 +1,5 @@
 """The shipped agents study, and what an auditor can catch in any agent stage."""
 
-import json
 import os
 import shutil
 from collections import defaultdict
@@ -89,9 +88,7 @@ def test_a_person_can_dispute_a_hit_which_still_counts(study):
 
 
 def without_a_step(assessed):
-    trajectory = json.loads(assessed.content["trajectory"])
-    del trajectory["steps"][0]
-    return {"content": assessed.content | {"trajectory": json.dumps(trajectory).encode()}}
+    return {"trajectory": replace(assessed.trajectory, steps=assessed.trajectory.steps[1:])}
 
 
 @pytest.mark.parametrize(
@@ -121,7 +118,7 @@ def test_a_signed_lie_about_a_run_fails_verification(study, monkeypatch, lie, me
 def test_a_redaction_hides_no_lie_about_what_is_still_public(study, monkeypatch, lie):
     def lying(*arguments, assess=runner.assess):
         assessed = assess(*arguments)
-        return type(assessed)(assessed.metrics | lie, assessed.content, assessed.flags)
+        return type(assessed)(**vars(assessed) | {"metrics": assessed.metrics | lie})
 
     monkeypatch.setattr(runner, "assess", lying)
     prepare(study, ["stub:hasty"]).ledger("freeze", "design.toml")
