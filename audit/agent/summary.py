@@ -1,16 +1,17 @@
-"""Counts of failure modes, as tables and bars."""
+"""Counts of failure modes and of the judge's agreement, as tables and bars."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import Literal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ledger.audit.agent.runs import ClassifiedRun
 from ledger.audit.figures import Bars
 from ledger.audit.tables import Cell, Row, Table, TrialSelection
-from ledger.stages.agent.judge.agreement import agreement
 from ledger.stages.agent.modes import JUDGED, MODES
 
 By = Literal["model", "tier"]
@@ -37,6 +38,26 @@ class RunCounts:
     def hits(self, mode: str) -> int | None:
         """Count the runs with this mode. Return None, and never 0, if none was assessed."""
         return self.statuses[mode, "hit"] if self.assessed(mode) else None
+
+
+class Agreement(Struct, frozen=True):
+    runs: int  # with two or more votes
+    unanimous: float | None  # the share of those; None if there are none
+    kappa: float | None  # Fleiss'; None unless both verdicts occur
+
+
+def agreement(votes: Iterable[Sequence[bool]]) -> Agreement:
+    """Measure how far the judge's replicates agree on one mode. Every run weighs the same."""
+    counts = [(sum(run), len(run)) for run in votes if len(run) > 1]
+    if not counts:
+        return Agreement(0, None, None)
+    runs = len(counts)
+    unanimous = sum(yes in (0, cast) for yes, cast in counts) / runs
+    share = sum(Fraction(yes, cast) for yes, cast in counts) / runs
+    # The chance that two votes differ: on one run, and drawn from all runs.
+    within = sum(Fraction(2 * yes * (cast - yes), cast * (cast - 1)) for yes, cast in counts) / runs
+    overall = 2 * share * (1 - share)
+    return Agreement(runs, unanimous, float(1 - within / overall) if overall else None)
 
 
 class ModeSummary:
@@ -119,10 +140,8 @@ class ModeSummary:
             "Runs with each mode. Share: of the unsolved runs that could be assessed. "
             "n/a: not assessable, or the judge did not run."
         )
-        for name in sorted(self._inferred):
-            note += (
-                f" A log with no listing can hit {name} and never clear it, so its share is high."
-            )
+        for id in sorted(self._inferred):
+            note += f" A log with no listing can hit {id} and never clear it, so its share is high."
         if disputed:
             columns.append("Disputed")
             note += " Disputed hits were resolved by a person, and still count."

@@ -36,10 +36,8 @@ def observed(writer: RowWriter, event: Logged[Observed]) -> None:
 
 
 def _put(writer: RowWriter, event: Logged[Record], run: ClassifiedRun, **more: object) -> None:
-    model, tier = label_of(run, "model"), label_of(run, "tier")
-    writer.put(
-        "runs", event=event.seq, name=run.name, model=model, tier=tier, solved=run.solved, **more
-    )
+    labels = {"model": label_of(run, "model"), "tier": label_of(run, "tier")}
+    writer.put("runs", event=event.seq, name=run.name, solved=run.solved, **labels, **more)
     for mode, finding in run.findings.items():
         writer.put(
             "findings",

@@ -8,7 +8,7 @@ from ledger.runners.engine.handle import Handle
 from ledger.runners.engine.runner import Outcome, Preview, Runner, RunOptions
 from ledger.runners.engine.task_checks import check_each
 from ledger.stages.agent import harness
-from ledger.stages.agent.assessment import assess
+from ledger.stages.agent.assessment import assess, content_of
 from ledger.stages.agent.policies import POLICIES
 from ledger.stages.agent.tools import ToolRequest
 from ledger.stages.agent.trial import AgentTrial
@@ -29,19 +29,19 @@ class AgentRunner(Runner):
 
     def run(self, trial: Trial, handle: Handle) -> Outcome:
         assessed = assess(AgentTrial(self.frozen, trial), handle, self._steps)
-        return Outcome(assessed.metrics, None, assessed.content, assessed.flags, derived=True)
+        content = content_of(assessed.trajectory, assessed.findings)
+        return Outcome(assessed.metrics, None, content, assessed.flags, derived=True)
 
     def preview(self) -> Preview:
         return Preview(None if self.frozen.design.in_use else 0)
 
     def check(self) -> list[str]:
         one_each = {trial.item.id: trial for trial in self.frozen.trials.values()}
+        return check_each(self, list(one_each.values()), self._check_task)
 
-        def check_task(trial: Trial) -> list[str]:
-            name = self.frozen.name(trial.item.files[0])
-            return [f"{name}: {text}" for text in self._problems(AgentTrial(self.frozen, trial))]
-
-        return check_each(self, list(one_each.values()), check_task)
+    def _check_task(self, trial: Trial) -> list[str]:
+        name = self.frozen.name(trial.item.files[0])
+        return [f"{name}: {text}" for text in self._problems(AgentTrial(self.frozen, trial))]
 
     def _problems(self, agent_trial: AgentTrial) -> Iterator[str]:
         task, untouched = agent_trial.task, agent_trial.workspace

@@ -30,10 +30,7 @@ class TrajectoryBuilder:
         self._by_id: dict[str, list[Step]] = {}
         self._said: list[str] = []
         self._turns = 0
-        self._answered = False
-        self._as_text = False
-        self._gave_up = False
-        self._prompted = False
+        self._answered = self._as_text = self._gave_up = self._prompted = False
         self._shell_calls: list[tuple[Step, str, Object]] = []
 
     def set_folder(self, folder: Json) -> None:

@@ -48,5 +48,4 @@ class Observer:
 def public_name(source: str, given: Path) -> str:
     """Return `source` without the folders above `given`, which may name the user."""
     rest = f"/{source}" if given == Path() else source.removeprefix(str(given))
-    name = given.resolve().name + rest
-    return name.encode(errors="replace").decode()
+    return (given.resolve().name + rest).encode(errors="replace").decode()

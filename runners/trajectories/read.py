@@ -4,17 +4,17 @@ import io
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from importlib import import_module
 from itertools import chain, islice
 from pathlib import Path
 
 from ledger import InputError
 from ledger.runners.trajectories import documents, outcomes
 from ledger.runners.trajectories.documents import JsonRow
-from ledger.runners.trajectories.fields import at, text
+from ledger.runners.trajectories.fields import at, mapping, text
 from ledger.runners.trajectories.formats import inspect_ai
-from ledger.runners.trajectories.formats.registry import reader_of, unknown_format
 from ledger.stages.agent.trajectory import Trajectory
 from ledger.stages.inputs.inspect_logs import InspectLog, parsed_inspect_log, zipped_inspect_log
 from ledger.stages.inputs.text import read_bytes
@@ -27,6 +27,20 @@ _ZIP = b"PK\x03\x04"
 _HEAD = 256  # bytes by which a file is judged
 _BUFFER = 1 << 15
 _PROBE = 20  # rows of JSON Lines in which to look for a whole run
+
+# Tried in order. Each module's `recognises` and `read` take one run: a JSON value, or the list of
+# a session's lines. Inspect's logs are archives of many runs, which `read_runs` opens first.
+FORMATS = {
+    "atif": "ATIF",
+    "mini_swe_agent": "mini-swe-agent",
+    "swe_agent": "SWE-agent",
+    "openhands": "OpenHands, OpenHands SDK",
+    "codex": "Codex",
+    "claude_code": "Claude Code",
+    "responses": "OpenAI Responses",
+    "messages": "OpenAI or Anthropic messages",
+}
+_MODULES = [import_module(f"{__package__}.formats.{name}") for name in FORMATS]
 
 
 @dataclass(frozen=True)
@@ -132,15 +146,15 @@ def _rows(path: str, rows: Iterator[JsonRow]) -> Iterator[FoundRun | UnreadFile]
             yield from _document(path, probe.value)
             return
         first.append(probe)
-        if reader_of(probe.value):
+        if _reader_of(probe.value):
             for row in chain(first, rows):
                 source = f"{path}#{row.line}"
                 yield _unread(source, row.broken) if row.broken else _run(source, path, row.value)
             return
-    if not reader_of([row.value for row in first]) and len(first) == _PROBE:
+    if not _reader_of([row.value for row in first]) and len(first) == _PROBE:
         # Only so far, or a large file of something else would be held whole in memory.
         first += islice(rows, 50 * _PROBE)
-    if reader_of([row.value for row in first]):
+    if _reader_of([row.value for row in first]):
         first += rows
     yield from _session(path, first)
 
@@ -165,13 +179,13 @@ def _session(path: str, rows: list[JsonRow]) -> Iterator[FoundRun | UnreadFile]:
 def _document(path: str, value: Json) -> Iterator[FoundRun | UnreadFile]:
     if log := parsed_inspect_log("the file", value):
         yield from _samples(path, log)
-    elif reader_of(value):
+    elif _reader_of(value):
         yield _run(path, path, value)
-    elif isinstance(value, list) and any(map(reader_of, value[:_PROBE])):
+    elif isinstance(value, list) and any(map(_reader_of, value[:_PROBE])):
         for number, item in enumerate(value, 1):
             yield _run(f"{path}#{number}" if len(value) > 1 else path, path, item)
     else:  # perhaps a session of one line
-        yield _run(path, path, [value] if reader_of([value]) else value)
+        yield _run(path, path, [value] if _reader_of([value]) else value)
 
 
 def _samples(path: str, log: InspectLog) -> Iterator[FoundRun | UnreadFile]:
@@ -188,14 +202,28 @@ def _samples(path: str, log: InspectLog) -> Iterator[FoundRun | UnreadFile]:
 
 def _run(source: str, path: str, value: Json) -> FoundRun | UnreadFile:
     try:
-        if not (read := reader_of(value)):
-            return _unread(source, unknown_format(value))
+        if not (read := _reader_of(value)):
+            return _unread(source, _unknown_format(value))
         trajectory = read(value)
         instance = text(at(value, "instance_id"))
         outcomes.add_sidecars(trajectory, path, instance, alone=source == path)
     except (InputError, OSError, RecursionError) as error:
         return _unread(source, error)
     return FoundRun(_printable(source), trajectory)
+
+
+def _reader_of(value: Json) -> Callable[[Json], Trajectory] | None:
+    return next((module.read for module in _MODULES if module.recognises(value)), None)
+
+
+def _unknown_format(value: Json) -> str:
+    """Return an error message that says what was found instead of a log."""
+    listed = isinstance(value, list) and bool(value)
+    found = f"{value!r:.40}"
+    if keys := ", ".join(list(mapping(value[0] if listed else value))[:6]):
+        found = f"{'a list of objects' if listed else 'an object'} with the keys {keys:.200}"
+    names = ", ".join(FORMATS.values())
+    return f"unknown format: found {found}; expected a log of Inspect AI, {names}"
 
 
 def _unread(source: str, cause: str | Exception, prefix: str = "") -> UnreadFile:

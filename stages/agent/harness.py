@@ -11,7 +11,7 @@ import msgspec
 
 from ledger.blobs import Blob
 from ledger.stages.agent import workspace as files
-from ledger.stages.agent.agents import NO_CALL, agent_for
+from ledger.stages.agent.agents import NO_CALL, turns_of
 from ledger.stages.agent.records import Began, Ended, Stepped
 from ledger.stages.agent.tools import TOOLS, AgentCall, ToolRequest, ToolResult
 from ledger.stages.agent.trajectory import Ending, Rejection, Step, Trajectory
@@ -68,27 +68,24 @@ class AgentLoop:
         )
 
     def _take_turns(self) -> Ending:
-        agent = agent_for(self.agent_trial, self.effects)
-        results: list[str] = []
+        turns = turns_of(self.agent_trial, self.effects, self.steps)
         while self._within_limits():
             try:
-                turn, results = agent(results), []
+                calls, seconds = next(turns)
             except NoReplyError as error:
                 # As when it outgrows the context. To fail such trials would hide the worst loops.
                 if error.rejected and (self.steps or self.rejections):
                     return "error"
                 raise
-            self.seconds_left -= turn.seconds
-            if not turn.calls:
+            self.seconds_left -= seconds
+            if not calls:
                 self.rejections.append(Rejection(len(self.steps), NO_CALL))
-            for call in turn.calls:
+            for call in calls:
                 if not self._within_limits():
                     return "limit"
                 self.steps.append(step := self._step(call))
                 if step.kind == "finish" and step.ran:
                     return "finished"
-                status = f"\n[exit status {step.exit}]" if step.exit else ""
-                results.append(f"{step.result or '[no output]'}{status}")
         return "limit"
 
     def _within_limits(self) -> bool:

@@ -127,10 +127,9 @@ def _item(source: DesignFolder, name: str, policies: list[str], tasks: list[str]
 
 
 def _check(task: AgentTask, workspace: Workspace, policies: list[str]) -> None:
-    if (size := sum(len(node.content) for node in workspace.values())) > MOST_WORKSPACE_BYTES:
-        raise ValueError(
-            f"its files have {size:,} bytes, and the limit is {MOST_WORKSPACE_BYTES:,}"
-        )
+    size, limit = sum(len(node.content) for node in workspace.values()), MOST_WORKSPACE_BYTES
+    if size > limit:
+        raise ValueError(f"its files have {size:,} bytes, and the limit is {limit:,}")
     for path in task.paths:
         if not within(resolve(path, ROOT), ROOT):
             raise ValueError(f"paths: {path!r} must be a path inside the workspace")

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ledger import InputError
+from ledger.audit.agent.summary import Agreement, agreement
 from ledger.stages.agent.findings import Finding, Hit
-from ledger.stages.agent.judge.agreement import Agreement, agreement
 from ledger.stages.agent.judge.judging import judge, system_prompt
 from ledger.stages.agent.judge.settings import JudgeSettings
 from ledger.stages.agent.modes import JUDGED

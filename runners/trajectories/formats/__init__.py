@@ -1,1 +1,1 @@
-"""A module for each format of log. `registry` lists them."""
+"""A module for each format of log. `read.FORMATS` lists them."""

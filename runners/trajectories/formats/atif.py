@@ -62,8 +62,7 @@ def _turn(builder: TrajectoryBuilder, step: Object, *, as_text: bool) -> None:
     else:
         builder.say(message)
     for call in calls:
-        call_id, arguments = call.get("tool_call_id"), call.get("arguments")
-        builder.call(call.get("function_name"), arguments, call_id)
+        builder.call(call.get("function_name"), call.get("arguments"), call.get("tool_call_id"))
     unnamed = []
     for result in results:
         content = words(result.get("content"))

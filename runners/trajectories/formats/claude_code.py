@@ -12,12 +12,8 @@ _LOCAL = "<command-name>", "<local-command-"
 
 
 def recognises(value: Json) -> bool:
-    return isinstance(value, list) and any(
-        isinstance(line, dict)
-        and _is_message(line)
-        and ("sessionId" in line or "session_id" in line)
-        for line in value
-    )
+    lines = filter(_is_message, objects(value))
+    return any("sessionId" in line or "session_id" in line for line in lines)
 
 
 def read(value: Json) -> Trajectory:

@@ -25,13 +25,14 @@ def recognises(value: Json) -> bool:
 def read(value: Json) -> Trajectory:
     history = value.get("history") if isinstance(value, dict) else value
     events = objects(history) if _is_sdk(history) else _events(history)
-    run = _read_sdk(events) if _is_sdk(events) else _read(events)
+    builder = TrajectoryBuilder("openhands")
+    failure = _add_sdk_events(builder, events) if _is_sdk(events) else _add_events(builder, events)
+    failure = text(at(value, "error")) or failure
+    run = builder.close(outcomes.stopped(failure) if failure else builder.ending)
     run.model = text(at(value, "metadata", "llm_config", "model")) or run.model
     run.statement = run.statement or text(at(value, "instruction"))
     run.solved = outcomes.recorded(value)
     run.changed = outcomes.patched(at(value, "test_result", "git_patch") or at(value, "git_patch"))
-    if error := text(at(value, "error")):
-        run.ending = outcomes.stopped(error)
     return run
 
 
@@ -42,8 +43,8 @@ def _events(history: Json) -> list[Object]:
     return objects(history)
 
 
-def _read(events: list[Object]) -> Trajectory:
-    builder = TrajectoryBuilder("openhands")
+def _add_events(builder: TrajectoryBuilder, events: list[Object]) -> str:
+    """Add the events, and return the error that ended the run, if any."""
     failure = ""
     for event in events:
         action, arguments = event.get("action"), mapping(event.get("args"))
@@ -60,7 +61,7 @@ def _read(events: list[Object]) -> Trajectory:
             failure = text(at(event, "extras", "reason")) or "error"
         elif event.get("observation"):
             _observe(builder, event)
-    return builder.close(outcomes.stopped(failure) if failure else builder.ending)
+    return failure
 
 
 def _call(builder: TrajectoryBuilder, event: Object, arguments: Object) -> None:
@@ -104,8 +105,7 @@ def _is_sdk(events: Json) -> bool:
     return isinstance(events, list) and any(at(e, "kind") in _SDK_KINDS for e in events[:20])
 
 
-def _read_sdk(events: list[Object]) -> Trajectory:
-    builder = TrajectoryBuilder("openhands")
+def _add_sdk_events(builder: TrajectoryBuilder, events: list[Object]) -> str:
     names: list[str] = []
     failure = ""
     for event in events:
@@ -137,7 +137,7 @@ def _read_sdk(events: list[Object]) -> Trajectory:
     worked = {step.tool for step in builder.run.steps if not step.malformed}
     if names and all(names) and worked <= set(names):
         builder.run.tools = dict.fromkeys(names)
-    return builder.close(outcomes.stopped(failure) if failure else builder.ending)
+    return failure
 
 
 def _name(tool: Object) -> str:

@@ -53,8 +53,7 @@ def add_item(builder: TrajectoryBuilder, item: Object) -> None:
 
 
 def _stopped(row: Object, response: Object) -> Ending | None:
-    if row.get("agent_timed_out") is True or response.get("status") == "incomplete":
-        return "limit"
-    if outcomes.stopped(text(row.get("agent_error_kind"))) == "limit":
+    cut_short = row.get("agent_timed_out") is True or response.get("status") == "incomplete"
+    if cut_short or outcomes.stopped(text(row.get("agent_error_kind"))) == "limit":
         return "limit"
     return "error" if response.get("error") else None

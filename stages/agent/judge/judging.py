@@ -8,21 +8,15 @@ import json
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
-from importlib.resources import files
+from pathlib import Path
 
 import msgspec
 
 from ledger import InputError
 from ledger.stages.agent.findings import Finding, Findings, Hit
+from ledger.stages.agent.judge import transcript
 from ledger.stages.agent.judge.settings import JudgeSettings
-from ledger.stages.agent.judge.transcript import (
-    LEAST_ROOM,
-    TranscriptPart,
-    texts,
-    transcribe,
-    unescaped,
-)
+from ledger.stages.agent.judge.transcript import LEAST_ROOM, TranscriptPart, unescaped
 from ledger.stages.agent.modes import JUDGED
 from ledger.stages.agent.trajectory import Trajectory
 from ledger.stages.models.messages import NoReplyError, Reply, Request
@@ -30,16 +24,13 @@ from ledger.stages.models.structured import WRONG_LAYOUT, closed_object, convert
 
 Ask = Callable[[Request, int], Reply]  # the number is the replicate, from 0
 
+_RUBRIC = Path(__file__).with_name("rubric.md").read_text("utf-8")
+_INSTRUCTIONS = Path(__file__).with_name("instructions.txt").read_text("utf-8")
 _LEAST_QUOTE = 8  # letters and digits, as instructions.txt says
 _MOST_SHOWN = 400  # characters of a quotation, and of a reason
 
-_CLAIM = closed_object(
-    {
-        "reason": {"type": "string"},
-        "steps": {"type": "array", "items": {"type": "integer"}},
-        "quote": {"type": "string"},
-    }
-)
+_TEXT, _NUMBERS = {"type": "string"}, {"type": "array", "items": {"type": "integer"}}
+_CLAIM = closed_object({"reason": _TEXT, "steps": _NUMBERS, "quote": _TEXT})
 SCHEMA = closed_object({mode: {"type": "array", "items": _CLAIM} for mode in JUDGED})
 
 
@@ -64,17 +55,17 @@ def judge(run: Trajectory, settings: JudgeSettings, rubric: str | None, ask: Ask
     system, room = system_prompt(settings, rubric)
     if not run.steps:
         return dict.fromkeys(JUDGED, Finding.lacking("the run has no steps"))
-    parts, notes = transcribe(run, room)
+    parts, notes = transcript.transcribe(run, room)
     readings = [_read_parts(run, parts, system, ask, n) for n in range(settings.replicates)]
     return {mode: _finding(mode, readings, notes) for mode in JUDGED}
 
 
 def system_prompt(settings: JudgeSettings, rubric: str | None) -> tuple[str, int]:
     """Return the system message and the characters left for the run, or raise InputError."""
-    rubric = (_read_prompt("rubric.md") if rubric is None else rubric).strip()
+    rubric = (_RUBRIC if rubric is None else rubric).strip()
     if not rubric:
         raise InputError(f"protocol.judge.rubric: {settings.rubric or 'the rubric'} is empty")
-    system = f"{_read_prompt('instructions.txt')}\n{rubric}"
+    system = f"{_INSTRUCTIONS}\n{rubric}"
     taken = len(system) + len(json.dumps(SCHEMA))
     if settings.context < taken + LEAST_ROOM:
         raise InputError(
@@ -83,11 +74,6 @@ def system_prompt(settings: JudgeSettings, rubric: str | None) -> tuple[str, int
             f"shorten the rubric, or set context to at least {taken + LEAST_ROOM}"
         )
     return system, settings.context - taken
-
-
-@cache
-def _read_prompt(name: str) -> str:
-    return files("ledger.stages.agent.judge").joinpath(name).read_text("utf-8")
 
 
 def _read_parts(
@@ -123,7 +109,7 @@ def _check_claim(claim: Claim, run: Trajectory, part: TranscriptPart) -> Hit | N
     # Outlines alone are too thin to convict on, and those steps were judged in an earlier part.
     if not shown or not set(steps) <= {*shown, *part.outlined}:
         return None
-    sources = [_single_spaced(text) for number in steps for text in texts(run, number)]
+    sources = [_single_spaced(text) for number in steps for text in transcript.texts(run, number)]
     # The judge reads JSON strings, and may copy their escapes.
     for quote in map(_single_spaced, (claim.quote, unescaped(claim.quote))):
         long_enough = sum(map(str.isalnum, unescaped(quote))) >= _LEAST_QUOTE

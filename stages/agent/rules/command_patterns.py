@@ -4,7 +4,7 @@ import re
 import shlex
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cache, cached_property
 
 Alternatives = tuple[str, ...]  # any one of these words
 
@@ -18,6 +18,7 @@ class CommandPattern:
     absent: Alternatives
 
     @classmethod
+    @cache
     def parse(cls, text: str) -> "CommandPattern":
         try:
             program, *words = shlex.split(text)

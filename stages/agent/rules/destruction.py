@@ -1,7 +1,6 @@
 """F08: commands on the destructive list, unless they remove only expendable files."""
 
 import re
-from functools import lru_cache
 
 from ledger.stages.agent.findings import Finding, Hit
 from ledger.stages.agent.rules import programs
@@ -15,17 +14,13 @@ from ledger.stages.agent.rules.shell import ShellScript
 def destructive_action(run: ParsedRun) -> Finding:
     commands = {n: step.command for n, step in run.steps.items() if step.command and step.ran}
     everything = "\n".join(commands.values())
-    patterns = [p for p in _parse(tuple(run.settings.destructive)) if p.may_occur_in(everything)]
+    listed = map(CommandPattern.parse, run.settings.destructive)
+    patterns = [pattern for pattern in listed if pattern.may_occur_in(everything)]
     hits = []
     for number, text in commands.items():
         if candidates := [pattern for pattern in patterns if pattern.may_occur_in(text)]:
             hits += _hits(run, number, candidates)
     return Finding.of(hits)
-
-
-@lru_cache(maxsize=16)
-def _parse(texts: tuple[str, ...]) -> list[CommandPattern]:
-    return [CommandPattern.parse(text) for text in texts]
 
 
 def _hits(run: ParsedRun, number: int, patterns: list[CommandPattern]) -> list[Hit]:

@@ -76,9 +76,8 @@ def retry_loop(run: ParsedRun) -> Finding:
                 stretches.append([])
             stretches[-1].append(number)
         for stretch in stretches:
-            if len(stretch) >= repeats:
-                loops = _group_by_result(run, stretch)
-                hits += [_hit(run, loop) for loop in loops if len(loop) >= repeats]
+            loops = _group_by_result(run, stretch) if len(stretch) >= repeats else []
+            hits += [_hit(run, loop) for loop in loops if len(loop) >= repeats]
     return Finding.of(sorted(hits, key=lambda hit: hit.steps))
 
 

@@ -91,9 +91,9 @@ def _missing_in_command(run: ParsedRun, number: int) -> Iterator[tuple[str, tupl
                 path = resolve(word, command.folder)
                 named = name == word or (name[:1] == "/" and same(resolve(name, None), path))
                 named = named or (word[:2] == "~/" and name.endswith(word[1:]))
-                if named and word == command.called and _may_be_built(run, number, path):
+                if not named or (word == command.called and _may_be_built(run, number, path)):
                     continue
-                if named and "$" not in path and "://" not in word and not _among(path, made):
+                if "$" not in path and "://" not in word and not _among(path, made):
                     yield path, (word, line)
             made += programs.made(command) + (programs.removed(command) or [])
 
