@@ -50,13 +50,8 @@ def parse(content: bytes, line: int = 1) -> Json:
 def embedded(source: str) -> Json:
     """Return the JSON value that a string holds, or None."""
     try:
-        return _decode(source)
-    except (ValueError, RecursionError):
-        if not source.lstrip().startswith(("{", "[")):
-            return None
-    try:
-        return _parse_leniently(source.encode(), 1)
-    except (InputError, RecursionError):
+        return parse(source.encode()) if source.lstrip().startswith(("{", "[")) else _decode(source)
+    except (InputError, ValueError, RecursionError):
         return None
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ledger.runners.agent.steps import StepExecutor
+from ledger.runners.agent.runner import StepExecutor
 from ledger.runners.sandboxes.process import ProcessSandbox
 from ledger.stages.agent.tools import ToolRequest
 from ledger.stages.agent.workspace import Node

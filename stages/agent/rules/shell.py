@@ -60,14 +60,10 @@ class ShellScript:
             return
         self._nodes += 1
         self._depth += 1
-        if kind == "command":
-            self._command(node, [], may_fail)
+        if kind in self._REDIRECTABLE:
+            self._REDIRECTABLE[kind](self, node, [], may_fail)
         elif kind == "redirected_statement":
             self._redirected(node, may_fail)
-        elif kind == "list":
-            self._list(node, [], may_fail)
-        elif kind == "pipeline":
-            self._pipeline(node, [], may_fail)
         elif kind == "variable_assignment":
             self._assign(node)
         elif kind == "for_statement":
@@ -84,9 +80,8 @@ class ShellScript:
 
     def _walk_with(self, node: Node, redirects: list[Node], may_fail: bool) -> None:
         """Walk a node, moving redirections that the grammar hangs on a list to its last command."""
-        handlers = {"command": self._command, "list": self._list, "pipeline": self._pipeline}
-        if redirects and node.type in handlers:
-            handlers[node.type](node, redirects, may_fail)
+        if redirects and node.type in self._REDIRECTABLE:
+            self._REDIRECTABLE[node.type](self, node, redirects, may_fail)
         else:
             self._walk(node, may_fail)
             if redirects:
@@ -165,6 +160,8 @@ class ShellScript:
                     command.outputs.append(targets[0])
                 words += targets[1:]
         self._run(words or [""], command, stdin)
+
+    _REDIRECTABLE = {"command": _command, "list": _list, "pipeline": _pipeline}
 
     def _run(self, words: list[str], command: ShellCommand, stdin: Node | None) -> None:
         while inner := unwrap(words):
