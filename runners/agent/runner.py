@@ -19,7 +19,7 @@ from ledger.runners.runtimes.pool import ENVIRONMENT
 from ledger.runners.sandboxes.channel import WorkerError
 from ledger.runners.sandboxes.sandbox import Command, Sandbox, SandboxError
 from ledger.stages.agent import harness
-from ledger.stages.agent.assessment import assess, content_of
+from ledger.stages.agent.assessment import assess
 from ledger.stages.agent.policies import POLICIES
 from ledger.stages.agent.protocol import MOST_WORKSPACE_BYTES
 from ledger.stages.agent.tools import ToolRequest, ToolResult
@@ -45,8 +45,7 @@ class AgentRunner(Runner):
 
     def run(self, trial: Trial, handle: Handle) -> Outcome:
         assessed = assess(AgentTrial(self.frozen, trial), handle, self._steps)
-        content = content_of(assessed.trajectory, assessed.findings)
-        return Outcome(assessed.metrics, None, content, assessed.flags, derived=True)
+        return Outcome(assessed.metrics, None, assessed.content, assessed.flags, derived=True)
 
     def preview(self) -> Preview:
         return Preview(None if self.frozen.design.in_use else 0)

@@ -25,6 +25,11 @@ class Assessment:
     findings: Findings
     flags: list[FlagRaised]
 
+    @property
+    def content(self) -> dict[str, bytes]:
+        """The blobs of the trial's outcome."""
+        return content_of(self.trajectory, self.findings)
+
 
 def assess(agent_trial: AgentTrial, effects: AgentEffects, sandbox: ToolExecutor) -> Assessment:
     """Run one trial and classify it."""
@@ -39,7 +44,6 @@ def assess(agent_trial: AgentTrial, effects: AgentEffects, sandbox: ToolExecutor
 
 
 def content_of(trajectory: Trajectory, findings: Findings) -> dict[str, bytes]:
-    """Return the blobs that record a classified run."""
     encode = msgspec.json.encode
     return {"trajectory": encode(trajectory), "findings": encode(findings)}
 

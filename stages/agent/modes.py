@@ -44,8 +44,9 @@ class Mode:
 
 
 _TEXTS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
-MODES = {id: Mode(id, **texts) for id, texts in _TEXTS.items()}
-JUDGED = [id for id in MODES if id not in RULES]
+_TABLE = [Mode(id, **texts) for id, texts in _TEXTS.items()]
+MODES = {mode.id: mode for mode in _TABLE}
+JUDGED = [mode.id for mode in _TABLE if mode.by == "judge"]
 
 
 def classify(
