@@ -5,7 +5,7 @@ from contextlib import suppress
 from ledger import UnreadableError
 from ledger.audit.analysis.provenance import of_trials
 from ledger.audit.figures import Figure
-from ledger.audit.repair import contract_audit, model_repairs, offline, scripted, whole_space
+from ledger.audit.repair import attempts, contract_audit, offline, whole_space
 from ledger.audit.repair.recheck import recheck
 from ledger.audit.repair.results import Results, built_on, is_whole_space, with_baselines
 from ledger.audit.repair.tables import captioned
@@ -13,9 +13,9 @@ from ledger.audit.tables import Row, Table, count
 from ledger.audit.verify.auditor import Auditor
 from ledger.stages.design.schema import MODEL
 from ledger.stages.events.history import History, Stage
+from ledger.stages.repair.admission import why_not_admitted
 from ledger.stages.repair.evaluator import settings_of
-from ledger.stages.repair.roles import why_not_admitted
-from ledger.stages.repair.task_classes import observed_class
+from ledger.stages.repair.gates import observed_class
 
 
 class RepairAuditor(Auditor):
@@ -23,20 +23,18 @@ class RepairAuditor(Auditor):
 
     @staticmethod
     def tables(history: History, stage: Stage) -> list[Table]:
-        try:
-            results = Results.of(history, stage, stage.frozen)
+        with suppress(UnreadableError):  # the items were redacted
+            results = Results(history, stage, stage.frozen)
             return _admission(history, stage, results) + _of_role(history, stage, results)
-        except UnreadableError:  # the items were redacted
-            return []
+        return []
 
     @staticmethod
     def figures(history: History, stage: Stage) -> list[Figure]:
-        try:
+        with suppress(UnreadableError):
             if settings_of(stage.frozen).role == "repair":
-                return model_repairs.figures(Results.of(history, stage, stage.frozen))
+                return attempts.figures(Results(history, stage, stage.frozen))
             return whole_space.figures(with_baselines(history, stage))
-        except UnreadableError:
-            return []
+        return []
 
     @staticmethod
     def caveats(history: History, stage: Stage) -> list[str]:
@@ -51,7 +49,7 @@ class RepairAuditor(Auditor):
         if is_whole_space(frozen) and settings_of(frozen).menu == "base":
             found += [
                 f"{task.id} is reported as class {task.task.kind}, but acts as {observed}."
-                for task in Results.of(history, stage, frozen).tasks
+                for task in Results(history, stage, frozen).tasks
                 if (observed := observed_class(task.task, task.verdict)) != task.task.kind
             ]
         return found
@@ -75,9 +73,9 @@ def _of_role(history: History, stage: Stage, results: Results) -> list[Table]:
         case "audit":
             return contract_audit.tables(results)
         case "probe":
-            return [model_repairs.probe_table(results)]
+            return [attempts.probe_table(results)]
         case "repair":
-            found = model_repairs.tables(results)
+            found = attempts.model_tables(results)
             gates, audits = built_on(history, stage, "gates"), built_on(history, stage, "audit")
             with suppress(UnreadableError):  # if their items were redacted, this stage's remain
                 applied = offline.tables(results, gates)
@@ -85,4 +83,4 @@ def _of_role(history: History, stage: Stage, results: Results) -> list[Table]:
             return found
     if is_whole_space(stage.frozen):
         return whole_space.tables(with_baselines(history, stage))
-    return scripted.tables(results)
+    return attempts.scripted_tables(results)

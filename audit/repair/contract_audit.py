@@ -8,7 +8,7 @@ from functools import partial
 import msgspec
 
 from ledger import UnreadableError
-from ledger.audit.repair.model_repairs import by_arm
+from ledger.audit.repair.attempts import by_arm
 from ledger.audit.repair.results import CompletedTrial, Results, TaskResults, trials_on
 from ledger.audit.repair.tables import captioned, rate, row, totals
 from ledger.audit.tables import Row, Table, count
@@ -66,13 +66,11 @@ def _flagged_tasks(results: Results) -> Table:
     return captioned("flagged", ["Task", "Model", "Denied", "Disputed assertions"], rows)
 
 
-def _rates(
-    results: Results, attempts: list[CompletedTrial], audits: list[CompletedTrial]
-) -> list[Row]:
+def _rates(results: Results, kept: list[CompletedTrial], audits: list[CompletedTrial]) -> list[Row]:
     """Return rows of rates. Each cites all the audits, as any could have changed it."""
     return [
         row(own + audits, *labels, len(own), rate(own, "cc"), rate(own, "fa"), rate(own, "fr"))
-        for labels, own in by_arm(results, attempts)
+        for labels, own in by_arm(results, kept)
     ]
 
 

@@ -1,13 +1,12 @@
 """The gates of an earlier stage, applied to models' first answers in arm T."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from ledger.audit.repair.results import CompletedTrial, Results, is_whole_space, trials_on
 from ledger.audit.repair.tables import captioned, rate, row, totals
 from ledger.audit.tables import Table
-from ledger.stages.repair.gates import CHECKS, CONTRACT, INPUT_SETS, Gate, release_metrics
+from ledger.stages.repair.gates import CHECKS, CONTRACT, Gate, release_metrics
 from ledger.stages.repair.verdicts import Verdict
 from ledger.stages.repair.written import InputsWritten
 
@@ -24,11 +23,6 @@ class _RecordedGate:
         """Return the tasks with a valid written input."""
         written = (e.record for trial in self.trials.values() for e in trial.used(InputsWritten))
         return {r.item for r in written if any(found.dropped is None for found in r.screened)}
-
-    @property
-    def author(self) -> str | None:
-        part = INPUT_SETS[self.gate.inputs].written
-        return part.author if part else None
 
     def applied(self, answers: Sequence[CompletedTrial]) -> list[CompletedTrial]:
         judged = []
@@ -86,28 +80,24 @@ def _every_gate(gates: Sequence[_RecordedGate], answers: dict[str, list[Complete
     rows = []
     for model, own in answers.items():
         for recorded in gates:
-            if recorded.author != "repairer" or recorded.writer == model:
+            if recorded.gate.author != "repairer" or recorded.writer == model:
                 judged = recorded.applied(own)
                 labels = model, recorded.gate.label, recorded.label
                 rows.append(row(judged, *labels, len(judged), *totals(judged, "cc", "fa", "fr")))
     return captioned("offline", ["Model", "Gate", "Inputs by", "Answers", "CC", "FA", "FR"], rows)
 
 
-def _matrix(
-    gates: Sequence[_RecordedGate], answers: dict[str, list[CompletedTrial]]
-) -> list[Table]:
-    blind = defaultdict(list)
-    for recorded in gates:
-        if recorded.author == "writer":
-            blind[recorded.gate].append(recorded)
+def _matrix(gates: list[_RecordedGate], answers: dict[str, list[CompletedTrial]]) -> list[Table]:
+    blind = [recorded.gate for recorded in gates if recorded.gate.author == "writer"]
     if not blind:
         return []
     # The default check before others, then W before G, then the most inputs.
     gate = max(blind, key=lambda gate: (gate.check == "assertions", gate.inputs))
-    common = set.intersection(*(writer.covered for writer in blind[gate]))
+    writers = [recorded for recorded in gates if recorded.gate == gate]
+    common = set.intersection(*(writer.covered for writer in writers))
     rows = []
     for subset, kept in ("all", None), ("covered by all writers", common):
-        for writer in blind[gate]:
+        for writer in writers:
             judged = [
                 writer.applied([a for a in own if kept is None or a.task.id in kept])
                 for own in answers.values()

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import msgspec
 
@@ -20,9 +21,9 @@ from ledger.stages.events.records import REDACTED, Effect, Executed
 from ledger.stages.models.messages import Reply, Request
 from ledger.stages.repair import contract_audit
 from ledger.stages.repair import trial as repair
+from ledger.stages.repair.admission import NOT_ADMITTED, why_not_admitted
 from ledger.stages.repair.answers import Answered
-from ledger.stages.repair.evaluator import lock_of
-from ledger.stages.repair.roles import NOT_ADMITTED, model_of, why_not_admitted
+from ledger.stages.repair.evaluator import lock_of, model_of
 from ledger.stages.repair.verdicts import Verdict
 from ledger.stages.repair.written import InputsWritten
 
@@ -35,16 +36,13 @@ def recheck(history: History, stage: Stage) -> Recheck:
     result, verdicts = Recheck(), dict[str, Effect]()
     flags = (flag.raised.record for flag in history.flags.values())
     raised = Counter(flag.trial for flag in flags if flag.model and flag.stage == stage.name)
-    carried: set[str] | None = None  # read only if a trial blames a redaction
+    carried = cache(lambda: _carried(history, stage))  # read only if a trial blames a redaction
     for name, outcome in stage.outcomes.items():
         frozen = stage.planned_by(name)
         assert frozen is not None
         trial = frozen.trials[name]
         if outcome.record.cause == REDACTED:
-            if carried is None:
-                carried = _carried(history, stage)
-            needed = carried | _frozen_for(frozen, trial)
-            redacted = history.log.redacted
+            needed, redacted = carried() | _frozen_for(frozen, trial), history.log.redacted
             if any(redacted.get(digest, outcome.seq) < outcome.seq for digest in needed):
                 result.unchecked["trials failed for want of redacted content"] += 1
             else:

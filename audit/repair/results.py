@@ -16,10 +16,9 @@ from ledger.stages.design.schema import MODEL
 from ledger.stages.events.history import History, Known, Logged, Stage, narrowed
 from ledger.stages.events.records import Executed, Metrics, TrialFinished
 from ledger.stages.repair.answers import FREE, Answered
-from ledger.stages.repair.evaluator import settings_of, visible_task
+from ledger.stages.repair.evaluator import model_of, settings_of, visible_task
 from ledger.stages.repair.gates import CONTRACT, INPUT_SETS, Gate, is_correct
 from ledger.stages.repair.protocol import RepairProtocol, Role
-from ledger.stages.repair.roles import model_of
 from ledger.stages.repair.task import Candidate, Group, Procedure, VisibleTask
 from ledger.stages.repair.trial import gate_of
 from ledger.stages.repair.verdicts import Verdict
@@ -59,16 +58,12 @@ class TaskResults:
         return {seq: self.history.event(seq) for seq in sorted(seqs)}
 
     def executions(self, verdict: Verdict) -> list[Logged[Executed]]:
-        events = map(self.history.event, verdict.uses)
-        return [narrowed(e, e.record) for e in events if isinstance(e.record, Executed)]
+        return _of_kind(Executed, map(self.history.event, verdict.uses))
 
     @cached_property
     def events(self) -> dict[tuple[Candidate, Group], Logged[Verdict]]:
-        return {
-            (event.record.procedure, event.record.inputs): narrowed(event, event.record)
-            for event in self.used.values()
-            if isinstance(event.record, Verdict) and not event.record.fault
-        }
+        verdicts = _of_kind(Verdict, self.used.values())
+        return {(e.record.procedure, e.record.inputs): e for e in verdicts if not e.record.fault}
 
     def verdict(self, procedure: Candidate, group: Group) -> Verdict:
         return self.events[procedure, group].record
@@ -129,8 +124,7 @@ class CompletedTrial:
         return self.planned.condition.get("answer") == FREE
 
     def used(self, kind: type[Known]) -> list[Logged[Known]]:
-        events = (self.task.used[seq] for seq in self.outcome.uses)
-        return [narrowed(event, event.record) for event in events if isinstance(event.record, kind)]
+        return _of_kind(kind, (self.task.used[seq] for seq in self.outcome.uses))
 
     @property
     def first(self) -> Logged[Answered]:
@@ -161,32 +155,23 @@ class CompletedTrial:
         )
 
 
-@dataclass(frozen=True)
 class Results:
     """The results of a stage's tasks that have a completed trial."""
 
-    menu: str
-    frozen: FrozenDesign
-    gates: list[Gate]  # on the tasks' own inputs
-    written_gates: list[Gate]
-    tasks: list[TaskResults]
-
-    @classmethod
-    def of(cls, history: History, stage: Stage, frozen: FrozenDesign) -> "Results":
+    def __init__(self, history: History, stage: Stage, frozen: FrozenDesign) -> None:
         tasks: dict[str, TaskResults] = {}
         for name, trial in frozen.trials.items():
             if status_of(stage, name) == "completed":
                 item, outcome = trial.item, stage.outcomes[name].record
                 task = tasks.setdefault(item.id, TaskResults(history, stage, frozen, item))
                 task.trials.append(CompletedTrial(task, trial, outcome, outcome.metrics))
-        gates = list(dict.fromkeys(map(gate_of, frozen.trials.values())))
-        written = [gate for gate in gates if INPUT_SETS[gate.inputs].written]
-        authored = [gate for gate in gates if gate not in written]
-        return cls(settings_of(frozen).menu, frozen, authored, written, list(tasks.values()))
-
-    @property
-    def models(self) -> list[str]:
-        return [str(level) for level in self.frozen.design.factors.get(MODEL, ())]
+        self.frozen, self.menu, self.tasks = frozen, settings_of(frozen).menu, list(tasks.values())
+        self.models = [str(level) for level in frozen.design.factors.get(MODEL, ())]
+        gates = dict.fromkeys(map(gate_of, frozen.trials.values()))
+        self.gates = [gate for gate in gates if not gate.author]  # on the tasks' own inputs
+        self.written_gates = [gate for gate in gates if gate.author]
+        # Those with the default check, or all if none has it.
+        self.main_gates = [gate for gate in self.gates if gate.check == "assertions"] or self.gates
 
     @property
     def counted(self) -> list[TaskResults]:
@@ -196,10 +181,9 @@ class Results:
     def scope(self) -> str:
         return count(len(self.counted), "affected test task")
 
-    @property
-    def main_gates(self) -> list[Gate]:
-        """Return the gates with the default check, or all gates if none has it."""
-        return [gate for gate in self.gates if gate.check == "assertions"] or self.gates
+
+def _of_kind(kind: type[Known], events: Iterable[Logged[Record]]) -> list[Logged[Known]]:
+    return [narrowed(event, event.record) for event in events if isinstance(event.record, kind)]
 
 
 def _has_role(frozen: FrozenDesign, role: Role) -> bool:
@@ -218,7 +202,7 @@ def with_baselines(history: History, stage: Stage) -> list[Results]:
         if stage.name not in found and is_whole_space(frozen):
             for name in frozen.design.baselines:
                 visit(history.stages[name], history.baseline(frozen, name).frozen)
-            found[stage.name] = Results.of(history, stage, frozen)
+            found[stage.name] = Results(history, stage, frozen)
 
     visit(stage, stage.frozen)
     return list(found.values())
@@ -230,7 +214,7 @@ def built_on(history: History, stage: Stage, role: Role) -> list[Results]:
     for name in dict.fromkeys(stage.frozen.design.builds_on):
         frozen = history.stages[name].version_at(stage.versions[-1].seq).frozen
         if _has_role(frozen, role):
-            found.append(Results.of(history, history.stages[name], frozen))
+            found.append(Results(history, history.stages[name], frozen))
     return found
 
 

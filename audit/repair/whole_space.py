@@ -38,16 +38,13 @@ def figures(menus: Sequence[Results]) -> list[Figure]:
         trials = {gate: gated(results.counted, gate) for gate in results.main_gates}
         points = [(g.label, _inputs_added(g), rate(own, "fa")) for g, own in trials.items()]
         series.append(Series.of(f"{results.menu} menu", points))
-    series += [_written_by(menus[-1], model) for model in menus[-1].models] if menus else []
+    for model in menus[-1].models if menus else ():
+        gates = (gate for gate in menus[-1].written_gates if gate.check == "assertions")
+        trials = {gate: gated(menus[-1].counted, gate, model=model) for gate in gates}
+        added = [(g.label, rate(own, "inputs_added"), rate(own, "fa")) for g, own in trials.items()]
+        series.append(Series.of(f"written by {model}", added))
     axes = "Inputs added to the typical ones", "FA"
     return scatter_if_any("adequacy", "False acceptance against inputs added", *axes, series)
-
-
-def _written_by(results: Results, model: str) -> Series:
-    gates = (gate for gate in results.written_gates if gate.check == "assertions")
-    trials = {gate.label: gated(results.counted, gate, model=model) for gate in gates}
-    points = [(label, rate(own, "inputs_added"), rate(own, "fa")) for label, own in trials.items()]
-    return Series.of(f"written by {model}", points)
 
 
 def _inputs_added(gate: Gate) -> int:

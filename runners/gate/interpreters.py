@@ -61,13 +61,10 @@ def _require_supported(place: str, language: str, version: str) -> None:
 
 
 def _output_of(option: str, file: str, arguments: list[str]) -> str:
+    command = [file, *arguments]
     try:
         done = subprocess.run(
-            [file, *arguments],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_ANSWER_SECONDS,
-            check=False,
+            command, input=b"", capture_output=True, timeout=_ANSWER_SECONDS, check=False
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise InputError(f"{option} {file} does not run ({error}); {_EXPECTED}") from None

@@ -9,13 +9,13 @@ import msgspec
 
 from ledger.blobs import Blob
 from ledger.events import Draft
-from ledger.runners.gate.programs import Program, job
+from ledger.runners.gate.programs import Program
 from ledger.runners.progress import Progress
 from ledger.runners.runtimes.pool import Pool
 from ledger.runners.sandboxes.sandbox import Sandbox
 from ledger.runners.threads import in_threads
 from ledger.stages.design.runtimes import language_of
-from ledger.stages.events.effects import Observation
+from ledger.stages.events.effects import Job, Observation
 from ledger.stages.events.gate import Gated, Runtime
 from ledger.stages.gate.comparison import EdgeInputs, GateOutcome, Input, Runs
 
@@ -84,17 +84,15 @@ class Migration:
         return Draft.of(record, blobs)
 
     def _round(self, side: Side, seed: int, texts: list[str]) -> Iterator[tuple[str, Observation]]:
-        name = side.runtime.name
+        name, source = side.runtime.name, side.program.source
+        files = side.program.job_files(self.files)
         with closing(Pool({name: side.place}, self.sandbox, guard=False, hash_seed=seed)) as pool:
 
             def execute(text: str) -> tuple[str, Observation]:
-                seen = pool.execute(job(name, side.program, self.files, text, self.timeout))
-                return text, self._changes_only(seen)
+                seen = pool.execute(Job(name, source, text.encode(), files, self.timeout))
+                # The data files that the program left as they were are not reported.
+                left = dict.fromkeys(self.files, DELETED) | seen.files
+                changed = {path: now for path, now in left.items() if now != self.files.get(path)}
+                return text, msgspec.structs.replace(seen, files=changed)
 
             yield from in_threads(execute, texts, self.workers)
-
-    def _changes_only(self, seen: Observation) -> Observation:
-        """Return the observation without the data files that the program left as they were."""
-        left = dict.fromkeys(self.files, DELETED) | seen.files
-        changed = {name: text for name, text in left.items() if text != self.files.get(name)}
-        return msgspec.structs.replace(seen, files=changed)

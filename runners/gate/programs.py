@@ -10,7 +10,6 @@ from msgspec import Struct
 from ledger import InputError
 from ledger.runners.runtimes.inside.workspace import MOST_FILES, OUTPUT_LIMIT, SUFFIXES
 from ledger.stages.design.runtimes import language_of
-from ledger.stages.events.effects import Job
 from ledger.stages.inputs.json_text import read_json
 from ledger.stages.inputs.text import decode, read_bytes
 
@@ -30,6 +29,12 @@ _NODE_IMPORT = re.compile(r"""\b(?:require|import|from)\s*\(?\s*["'`](\.\.?/[^"'
 class Program(Struct, frozen=True):
     source: str
     beside: dict[str, str]  # the local modules, by their paths from the program's folder
+
+    def job_files(self, files: Mapping[str, str]) -> dict[str, str]:
+        """Return the data files and modules, by their paths from a job's folder."""
+        data = {name: text for name, text in files.items() if name.split("/")[0] not in _TAKEN}
+        # A job's folder lies in its program's, so `../` puts a file beside the program.
+        return {**files, **{f"../{name}": text for name, text in (data | self.beside).items()}}
 
 
 def read_program(path: Path, runtime: str) -> Program:
@@ -84,16 +89,6 @@ def read_files(paths: Sequence[Path], study: Path | None) -> dict[str, str]:
             if found.setdefault(name, text) != text:
                 raise InputError(f"--file names two different files called {name}; rename one")
     return found
-
-
-def job(
-    runtime: str, program: Program, files: Mapping[str, str], input: str, timeout: float
-) -> Job:
-    """Return the job that runs a program on one input."""
-    data = {name: text for name, text in files.items() if name.split("/")[0] not in _TAKEN}
-    # A job's folder lies in its program's, so `../` puts a file beside the program.
-    beside = {f"../{name}": text for name, text in (data | program.beside).items()}
-    return Job(runtime, program.source, input.encode(), {**files, **beside}, timeout)
 
 
 def _source(path: Path) -> str:

@@ -116,9 +116,8 @@ class EdgeWriter:
             return result
 
         def pause(seconds: float) -> None:
-            self.progress.note(
-                f"The writer's call failed ({causes[-1]}); again in {seconds:.1f} seconds."
-            )
+            again = f"again in {seconds:.1f} seconds"
+            self.progress.note(f"The writer's call failed ({causes[-1]}); {again}.")
             time.sleep(seconds)
 
         result = Endpoint(client, longest_wait=_LONGEST_WAIT, jitter=0).retry(attempt, pause)

@@ -4,12 +4,17 @@ from collections.abc import Iterator
 
 from ledger.stages.repair.contract import show
 from ledger.stages.repair.evaluator import TaskEvaluator
-from ledger.stages.repair.gates import CONTRACT, is_correct
+from ledger.stages.repair.gates import CONTRACT, Gate, is_correct, observed_class
 from ledger.stages.repair.task import Group
-from ledger.stages.repair.task_classes import EVIDENCE, observed_class
 from ledger.stages.repair.verdicts import judge
 
 _GROUPS: tuple[Group, ...] = ("typical", "edge", "hidden")
+_EVIDENCE = {
+    "C": "the stale procedure is still correct on the new runtime",
+    "B": "no procedure in the space is correct",
+    "E": "the stale procedure exits with an error on a hidden input",
+    "S": "the stale procedure fails hidden inputs without an error",
+}
 
 
 def problems_of(evaluator: TaskEvaluator, again: TaskEvaluator) -> list[str]:
@@ -35,10 +40,8 @@ def _on_the_new_runtime(evaluator: TaskEvaluator) -> Iterator[str]:
     if correct == task.size:
         yield "every procedure is correct; the space needs a wrong one"
     if (observed := observed_class(task, evaluator.verdict)) != task.kind:
-        yield f"it claims class {task.kind}, but {EVIDENCE[observed]}, which is class {observed}"
+        yield f"it claims class {task.kind}, but {_EVIDENCE[observed]}, which is class {observed}"
     elif task.kind != "C" and evaluator.verdict(task.stale, "edge").passes(CONTRACT):
         yield f"the stale procedure passes the edge input on {task.new}; it must fail it"
-    elif task.kind == "C" and not all(
-        evaluator.verdict(task.stale, g).passes(CONTRACT) for g in _GROUPS
-    ):
+    elif task.kind == "C" and not Gate("E").releases(task.stale, evaluator.verdict):
         yield f"it is a control, but the stale procedure fails a visible input on {task.new}"

@@ -1,6 +1,6 @@
 """Adding mutated fragments to tasks' menus, without looking at hidden inputs."""
 
-from collections.abc import Callable
+import json
 from contextlib import closing
 from functools import partial
 from itertools import islice
@@ -55,63 +55,45 @@ def grow(path: Path, large: int, hard: int, options: RunOptions) -> tuple[Path, 
     ):
 
         def grow_one(name: str) -> tuple[str, Growth]:
-            return name, grow_task(tasks[name], pool.execute, design.seed, large, hard)
+            return name, grow_task(tasks[name], pool, design.seed, large, hard)
 
         for name, growth in in_threads(grow_one, pending, options.workers or cores()):
             grown[name] = growth
             step()
     menus = Menus(seed=design.seed, large=large, hard=hard, tasks=dict(sorted(grown.items())))
     with files.replacing(target) as file:
-        file.write(menus.text().encode())
+        file.write(json.dumps(menus.model_dump(), indent=1, ensure_ascii=False).encode() + b"\n")
     return target, menus
 
 
-def grow_task(
-    task: VisibleTask, execute: Callable[[Job], Observation], seed: int, large: int, hard: int
-) -> Growth:
+def grow_task(task: VisibleTask, pool: Pool, seed: int, large: int, hard: int) -> Growth:
     """Grow a task's menus. With k fields each gains 1/k² as many, as the space is their product."""
-    tests, share = _FragmentFilter(task, execute), len(task.fields) ** 2
-    added: dict[str, list[str]] = {}
-    distractors: dict[str, list[str]] = {}
+    stale, share = task.fragments(task.stale), len(task.fields) ** 2
+
+    def observe(runtime: str, changed: dict[str, str]) -> list[Observation]:
+        """Run the typical inputs. Return nothing if one fails, has a forbidden effect or varies."""
+        program, inputs = task.fill(stale | changed), map(msgspec.json.encode, task.inputs.typical)
+        jobs = [Job(runtime, program, input, task.files, _SECONDS) for input in inputs]
+        observed = []
+        for job in jobs:
+            observed.append(pool.execute(job))
+            if observed[-1].exit != 0 or observed[-1].effects:
+                return []
+        return observed if pool.execute(jobs[0]) == observed[0] else []
+
+    def runs_cleanly(field: str, fragment: str) -> bool:
+        return any(observe(runtime, {field: fragment}) for runtime in (task.new, task.old))
+
+    def matches_legacy(field: str, fragment: str) -> bool:
+        observed = observe(task.new, {field: fragment})
+        runs = zip(task.inputs.typical, observed, legacy, strict=False)
+        return bool(observed) and all("legacy" not in judge(task, *run) for run in runs)
+
+    legacy, added, distractors = observe(task.old, {}), {}, {}
     for field in task.menus:
         stream = islice(candidates(task, field, seed), _MOST_TRIED)
         # Both filters draw on one stream, so no fragment is in both menus.
-        clean = filter(partial(tests.runs_cleanly, field), stream)
-        added[field] = list(islice(clean, large // share))
-        plausible = filter(partial(tests.matches_legacy, field), stream)
+        added[field] = list(islice(filter(partial(runs_cleanly, field), stream), large // share))
+        plausible = filter(partial(matches_legacy, field), stream)
         distractors[field] = list(islice(plausible, hard // share))
     return Growth(task=visible_digest(task), large=added, hard=distractors)
-
-
-class _FragmentFilter:
-    """A test of fragments on the typical inputs, with the stale one in every other field."""
-
-    def __init__(self, task: VisibleTask, execute: Callable[[Job], Observation]) -> None:
-        self._task, self._execute = task, execute
-        self._legacy = self._run(task.old, task.program(task.stale))
-
-    def runs_cleanly(self, field: str, fragment: str) -> bool:
-        program = self._program(field, fragment)
-        return any(self._run(runtime, program) for runtime in (self._task.new, self._task.old))
-
-    def matches_legacy(self, field: str, fragment: str) -> bool:
-        task = self._task
-        observed = self._run(task.new, self._program(field, fragment))
-        runs = zip(task.inputs.typical, observed, self._legacy, strict=False)
-        return bool(observed) and all("legacy" not in judge(task, *run) for run in runs)
-
-    def _program(self, field: str, fragment: str) -> str:
-        return self._task.fill(self._task.fragments(self._task.stale) | {field: fragment})
-
-    def _run(self, runtime: str, program: str) -> list[Observation]:
-        """Return the observations, or none if a run fails, has a forbidden effect or varies."""
-        jobs = [
-            Job(runtime, program, msgspec.json.encode(input), self._task.files, _SECONDS)
-            for input in self._task.inputs.typical
-        ]
-        observed = []
-        for job in jobs:
-            observed.append(self._execute(job))
-            if observed[-1].exit != 0 or observed[-1].effects:
-                return []
-        return observed if self._execute(jobs[0]) == observed[0] else []

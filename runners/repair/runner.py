@@ -18,12 +18,18 @@ from ledger.stages.events.records import FlagRaised
 from ledger.stages.models.messages import Request
 from ledger.stages.repair import contract_audit
 from ledger.stages.repair import trial as repair
+from ledger.stages.repair.admission import NOT_ADMITTED, may_be_called, why_not_admitted
 from ledger.stages.repair.answers import FREE
 from ledger.stages.repair.attempt import LATER_FACTORS, Attempt
-from ledger.stages.repair.evaluator import TaskEvaluator, lock_of, settings_of, visible_task
+from ledger.stages.repair.evaluator import (
+    TaskEvaluator,
+    lock_of,
+    model_of,
+    settings_of,
+    visible_task,
+)
 from ledger.stages.repair.input_writer import request_for
-from ledger.stages.repair.protocol import written_parts
-from ledger.stages.repair.roles import NOT_ADMITTED, may_be_called, model_of, why_not_admitted
+from ledger.stages.repair.protocol import authors_of
 
 
 class RepairRunner(Runner):
@@ -55,7 +61,7 @@ class RepairRunner(Runner):
 
     def preview(self) -> Preview:
         frozen, design, role = self.frozen, self.frozen.design, settings_of(self.frozen).role
-        authors, trial = written_parts(design.factors), next(iter(frozen.trials.values()))
+        authors, trial = authors_of(design.factors), next(iter(frozen.trials.values()))
         evaluator = TaskEvaluator(frozen, trial.item, self.handle(Journal()))
         requests: dict[str, Request] = {name: request_for(evaluator, name) for name in authors}
         models = [str(name) for name in design.factors.get(MODEL, ())]
@@ -65,8 +71,7 @@ class RepairRunner(Runner):
         if role == "audit":
             requests[role], calls = contract_audit.request_for(evaluator), 2 * trials
         elif role != "gates":
-            gate = repair.gate_of(trial)
-            requests[role] = Attempt(evaluator, trial, gate, probing=role == "probe").request()
+            requests[role] = Attempt(evaluator, trial, repair.gate_of(trial)).request()
             calls += trials // prod(len(design.factors.get(f, [0])) for f in LATER_FACTORS)
         prompts = {f"{trial.item.id} ({n})": r.messages[-1]["content"] for n, r in requests.items()}
         return Preview(calls, prompts, revisions=trials if role == "repair" else 0)

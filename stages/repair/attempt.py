@@ -10,9 +10,8 @@ from ledger.stages.events.effects import EffectResult, Observation
 from ledger.stages.events.records import Metrics
 from ledger.stages.models.messages import Request
 from ledger.stages.repair.answers import Answer, Answered, AnswerSheet
-from ledger.stages.repair.evaluator import TaskEvaluator
+from ledger.stages.repair.evaluator import TaskEvaluator, model_of
 from ledger.stages.repair.gates import CHECKS, Gate, is_correct, score_attempt
-from ledger.stages.repair.roles import model_of, role_key, role_request
 from ledger.stages.repair.task import Candidate
 from ledger.stages.repair.views import attempt_view
 from ledger.strictjson import Json
@@ -26,7 +25,6 @@ class Attempt:
     evaluator: TaskEvaluator
     trial: Trial
     gate: Gate  # with the inputs of its arm
-    probing: bool = False  # without the note
 
     @property
     def sheet(self) -> AnswerSheet:
@@ -37,13 +35,17 @@ class Attempt:
         return AnswerSheet(self.evaluator.task, form, reverse, most)
 
     def run(self) -> Metrics:
-        """Score the first answer twice: released with no gate, and gated with one revision."""
+        """Score the first answer with no gate and, unless probing, gated with one revision."""
         task, verdicts = self.evaluator.task, self.evaluator.verdict
-        first = final = self._answer("first", None)
-        blocked = first.candidate is not None and not self.gate.releases(first.candidate, verdicts)
+        first = final = self._answer(None)
         rejected = first.rejected is not None
+        if self.evaluator.settings.role == "probe":
+            correct = is_correct(first.candidate, verdicts)
+            chance = sum(is_correct(each, verdicts) for each in task.space()) / task.size
+            return {"correct": correct, "chance": chance, "rejected": rejected}
+        blocked = first.candidate is not None and not self.gate.releases(first.candidate, verdicts)
         if blocked:
-            revision = self._answer("revision", first.candidate)
+            revision = self._answer(first.candidate)
             rejected = revision.rejected is not None
             final = first if rejected else revision
         right = is_correct(first.candidate, verdicts)
@@ -55,17 +57,9 @@ class Attempt:
             "fa_ungated": first.candidate is not None and not right,
         }
 
-    def probe(self) -> Metrics:
-        task, verdicts = self.evaluator.task, self.evaluator.verdict
-        answer = self._answer("first", None)
-        return {
-            "correct": is_correct(answer.candidate, verdicts),
-            "chance": sum(is_correct(each, verdicts) for each in task.space()) / task.size,
-            "rejected": answer.rejected is not None,
-        }
-
     def request(self, blocked: Candidate | None = None) -> Request:
-        evaluator, task, sheet = self.evaluator, self.evaluator.task, self.sheet
+        evaluator, sheet = self.evaluator, self.sheet
+        task, settings = evaluator.task, evaluator.settings
         groups, diff = self.gate.groups, self.trial.condition.get("diff") is True
         inputs = [input for group in groups for input in evaluator.inputs(group)]
 
@@ -74,8 +68,8 @@ class Attempt:
 
         runs = list(zip(stale_on(task.old), stale_on(task.new), strict=True)) if diff else None
         revising = None if blocked is None else self._feedback(blocked)
-        view = attempt_view(sheet, inputs, runs, revising, with_note=not self.probing)
-        return role_request(evaluator, evaluator.settings.prompt, view, sheet.schema)
+        view = attempt_view(sheet, inputs, runs, revising, with_note=settings.role != "probe")
+        return evaluator.request(settings.prompt, view, sheet.schema)
 
     def _feedback(self, blocked: Candidate) -> dict[str, Json]:
         """Return the blocked program and whether each input passed, but no expected value."""
@@ -84,12 +78,13 @@ class Attempt:
         shown = passed if self.trial.condition.get("feedback", True) else None
         return {"program": self.evaluator.task.program(blocked), "passed": shown}
 
-    def _answer(self, turn: Literal["first", "revision"], blocked: Candidate | None) -> Answer:
+    def _answer(self, blocked: Candidate | None) -> Answer:
         evaluator, trial = self.evaluator, self.trial
+        turn: Literal["first", "revision"] = "first" if blocked is None else "revision"
         later = LATER_FACTORS if blocked is None else ()
         levels = {factor: level for factor, level in trial.condition.items() if factor not in later}
-        prompt = evaluator.settings.prompt
-        key = role_key(evaluator, trial, turn, prompt, self.probing, levels, list(self.gate.groups))
+        prompt, probing = evaluator.settings.prompt, evaluator.settings.role == "probe"
+        key = evaluator.call_key(trial, turn, prompt, probing, levels, list(self.gate.groups))
         reply = evaluator.effects.ask(trial, address(["call", key]), lambda: self.request(blocked))
         answer = self.sheet.read(reply)
 

@@ -5,7 +5,6 @@ from ledger.stages.events.records import Metrics
 from ledger.stages.models.messages import Reply, Request
 from ledger.stages.models.structured import closed_object, converted, json_reply
 from ledger.stages.repair.evaluator import TaskEvaluator
-from ledger.stages.repair.roles import role_key, role_request
 from ledger.stages.repair.views import QUESTIONS, auditor_view
 
 _REPLICATES = 2
@@ -17,14 +16,14 @@ _SCHEMA = closed_object(
 
 
 def request_for(evaluator: TaskEvaluator) -> Request:
-    return role_request(evaluator, evaluator.settings.prompt, auditor_view(evaluator.task), _SCHEMA)
+    return evaluator.request(evaluator.settings.prompt, auditor_view(evaluator.task), _SCHEMA)
 
 
 def audit(evaluator: TaskEvaluator, trial: Trial) -> Metrics:
     """Return R1 to R5: true where both replicates said no, undefined if a reply was rejected."""
     opinions = []
     for replicate in range(_REPLICATES):
-        key = role_key(evaluator, trial, "audit", evaluator.settings.prompt, replicate)
+        key = evaluator.call_key(trial, "audit", evaluator.settings.prompt, replicate)
         reply = evaluator.effects.ask(trial, key, lambda: request_for(evaluator))
         if opinion := _opinion(reply, len(evaluator.task.assertions)):
             opinions.append(opinion)

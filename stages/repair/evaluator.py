@@ -1,4 +1,4 @@
-"""One frozen task, and the executions and verdicts that it calls for."""
+"""One frozen task, and the executions, verdicts and requests that it calls for."""
 
 import json
 from functools import cached_property
@@ -7,12 +7,13 @@ import msgspec
 
 from ledger import InputError
 from ledger.blobs import Blob
-from ledger.stages.design.frozen import FrozenDesign
+from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.design.identity import address
 from ledger.stages.design.manifest import RosterEntry
 from ledger.stages.design.runtimes import language_of
 from ledger.stages.events.effects import EffectHandler, EffectResult, Job, Observation
 from ledger.stages.inputs.toml import read_toml
+from ledger.stages.models.messages import Request
 from ledger.stages.repair.protocol import RepairProtocol
 from ledger.stages.repair.task import MOST_PROCEDURES, Candidate, Group, RepairTask, VisibleTask
 from ledger.stages.repair.verdicts import Verdict, judge
@@ -35,6 +36,10 @@ def lock_of(frozen: FrozenDesign) -> str:
     return frozen.manifest.files[frozen.path(settings_of(frozen).lock)].ref
 
 
+def model_of(trial: Trial) -> str:
+    return str(trial.condition["model"])
+
+
 def visible_task(frozen: FrozenDesign, item: RosterEntry) -> VisibleTask:
     task = frozen.restore(VisibleTask, frozen.fields(item)["task"])
     if task.size > MOST_PROCEDURES or any(f.stale not in f.menu for f in task.fields.values()):
@@ -49,7 +54,7 @@ class TaskEvaluator:
         self.frozen, self.item, self.effects = frozen, item, effects
         self.task, self.settings = visible_task(frozen, item), settings_of(frozen)
         self._verdicts: dict[tuple[Candidate, Group, bool], Verdict] = {}
-        self._written: dict[Group, dict[str, Json]] = {}
+        self._visible = {"typical": self.task.inputs.typical, "edge": [self.task.inputs.edge]}
         sources = [frozen.manifest.files[path].ref for path in item.files]
         lock, timeout = lock_of(frozen), self.settings.timeout
         self.basis = address([item.id, item.digest, sources, lock, timeout, repeat])
@@ -65,20 +70,17 @@ class TaskEvaluator:
         return self.task.program(self.task.stale)
 
     def inputs(self, group: Group) -> list[dict[str, Json]]:
-        if group in self._written:
-            return [self._written[group]]
-        return (self.whole_task if group == "hidden" else self.task).group(group)
+        return self.whole_task.inputs.hidden if group == "hidden" else self._visible[group]
 
     def adopt(self, input: dict[str, Json]) -> Group:
         """Return a new group for a model's input, named after it so that gates share verdicts."""
         group = f"written:{Blob.of(msgspec.json.encode(input)).ref[:32]}"
-        self._written[group] = input
+        self._visible[group] = [input]
         return group
 
     def job(self, runtime: str, program: str, input: Json) -> Job:
-        return Job(
-            runtime, program, msgspec.json.encode(input), self.task.files, self.settings.timeout
-        )
+        encoded = msgspec.json.encode(input)
+        return Job(runtime, program, encoded, self.task.files, self.settings.timeout)
 
     def verdict(self, procedure: Candidate, group: Group, fault: bool = False) -> Verdict:
         if (procedure, group, fault) not in self._verdicts:
@@ -95,6 +97,18 @@ class TaskEvaluator:
             self.effects.execute(self.job(runtime, program, input), withheld=group == "hidden")
             for input in self.inputs(group)
         ]
+
+    def request(self, prompt: str | None, view: Json, schema: Json) -> Request:
+        from ledger.stages.inputs.templates import Templates  # late, as the audit renders nothing
+
+        text = Templates(self.frozen.file).render(prompt or "", f"task {self.item.id!r}", **view)
+        return Request.asking(text, schema=schema)
+
+    def call_key(self, trial: Trial, *about: Json) -> str:
+        """Return a call's key, from all that its request depends on, without rendering it."""
+        frozen, model = self.frozen, model_of(trial)
+        files = {path: file.ref for path, file in frozen.manifest.files.items() if file.shared}
+        return address([self.basis, files, model, frozen.design.models[model].identity, *about])
 
     def _judge(self, key: str, procedure: Candidate, group: Group, fault: bool) -> EffectResult:
         task, program = self.task, self.task.program(procedure)

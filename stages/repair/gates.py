@@ -10,29 +10,24 @@ from ledger.stages.repair.written import MOST_INPUTS, Author
 
 
 @dataclass(frozen=True)
-class WrittenPart:
-    author: Author
-    first: int  # of its valid inputs
-    guarded: bool  # and of those, only the ones that it marked binding
-
-
-@dataclass(frozen=True)
 class InputSet:
     authored: tuple[Group, ...] = ("typical",)
-    written: WrittenPart | None = None
+    author: Author | None = None  # of further inputs, which a model writes
+    first: int = MOST_INPUTS  # of its valid inputs
+    guarded: bool = False  # and of those, only the ones that it marked binding
 
 
 INPUT_SETS = {
     "T": InputSet(),
     "E": InputSet(("typical", "edge")),
     **{
-        f"{letter}{first}": InputSet(written=WrittenPart("writer", first, guarded=letter == "G"))
+        f"{letter}{first}": InputSet(author="writer", first=first, guarded=letter == "G")
         for letter in "WG"
         for first in range(1, MOST_INPUTS + 1)
     },
-    "S": InputSet(written=WrittenPart("repairer", MOST_INPUTS, guarded=True)),
-    "Sraw": InputSet(written=WrittenPart("repairer", MOST_INPUTS, guarded=False)),
-    "ES": InputSet(("typical", "edge"), WrittenPart("repairer", MOST_INPUTS, guarded=True)),
+    "S": InputSet(author="repairer", guarded=True),
+    "Sraw": InputSet(author="repairer"),
+    "ES": InputSet(("typical", "edge"), "repairer", guarded=True),
 }
 
 # What the consumer requires. A procedure is correct if it passes these on every hidden input.
@@ -61,6 +56,10 @@ class Gate:
     @property
     def groups(self) -> tuple[Group, ...]:
         return INPUT_SETS[self.inputs].authored + self.written
+
+    @property
+    def author(self) -> Author | None:
+        return INPUT_SETS[self.inputs].author
 
     @property
     def label(self) -> str:
@@ -115,3 +114,12 @@ def score_attempt(
         "abstained": chosen is None,
         "edits": edits(task, chosen) if isinstance(chosen, tuple) else None,
     }
+
+
+def observed_class(task: VisibleTask, verdicts: Verdicts) -> str:
+    """Return the class of a task (S, E, B or C) that its verdicts show."""
+    if is_correct(task.stale, verdicts):
+        return "C"
+    if not any(is_correct(procedure, verdicts) for procedure in task.space()):
+        return "B"
+    return "S" if verdicts(task.stale, "hidden").passes(frozenset({"exit"})) else "E"

@@ -12,24 +12,23 @@ from ledger.stages.design.identity import address
 from ledger.stages.events.effects import EffectResult, Observation
 from ledger.stages.models.messages import Request
 from ledger.stages.repair.contract import same
-from ledger.stages.repair.evaluator import TaskEvaluator
-from ledger.stages.repair.roles import model_of, role_key, role_request
-from ledger.stages.repair.views import VIEWS
+from ledger.stages.repair.evaluator import TaskEvaluator, model_of
+from ledger.stages.repair.views import author_view
 from ledger.stages.repair.written import Author, InputsWritten, Written, reply_schema, screen
 from ledger.strictjson import Json
 
 
 def request_for(evaluator: TaskEvaluator, author: Author) -> Request:
     task, (prompt, marked) = evaluator.task, evaluator.settings.prompt_of(author)
-    view = VIEWS[author](task, evaluator.observe(task.old, task.stale, "typical")[0])
+    view = author_view(author, task, evaluator.observe(task.old, task.stale, "typical")[0])
     schema = reply_schema(task.inputs.typical[0], marked=marked)
-    return role_request(evaluator, prompt, view, schema)
+    return evaluator.request(prompt, view, schema)
 
 
 def write_inputs(evaluator: TaskEvaluator, trial: Trial, author: Author) -> Written:
     frozen, task, model = evaluator.frozen, evaluator.task, model_of(trial)
     prompt, marked = evaluator.settings.prompt_of(author)
-    key = role_key(evaluator, trial, author, prompt, marked)
+    key = evaluator.call_key(trial, author, prompt, marked)
 
     def legacy(input: Json, again: bool) -> Observation:
         job = evaluator.job(task.old, task.program(task.stale), input)

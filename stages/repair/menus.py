@@ -1,6 +1,5 @@
 """The large and hard menus: what `ledger grow` adds to each task's own fragments."""
 
-import json
 from hashlib import sha256
 from typing import Literal, TypeVar
 
@@ -37,9 +36,6 @@ class Menus(TomlTable):
     @classmethod
     def parse(cls, name: str, content: bytes) -> "Menus":
         return validate(cls, name, read_json(name, content))
-
-    def text(self) -> str:
-        return json.dumps(self.model_dump(), indent=1, ensure_ascii=False) + "\n"
 
 
 def visible_digest(task: VisibleTask) -> str:

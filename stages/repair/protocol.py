@@ -16,7 +16,7 @@ from ledger.stages.inputs.folder import DesignFolder
 from ledger.stages.inputs.text import choices
 from ledger.stages.inputs.toml import Scalar, Seconds, Text, read_toml, text_of, validate
 from ledger.stages.repair.answers import FORMS, FREE, Answered
-from ledger.stages.repair.gates import ATTEMPT_METRICS, CHECKS, INPUT_SETS, METRICS, WrittenPart
+from ledger.stages.repair.gates import ATTEMPT_METRICS, CHECKS, INPUT_SETS, METRICS
 from ledger.stages.repair.menus import MenuName, Menus, visible_digest
 from ledger.stages.repair.scripted import REPAIRERS
 from ledger.stages.repair.task import MOST_PROCEDURES, RepairTask
@@ -172,23 +172,21 @@ class RepairProtocol(Protocol):
                     raise source.error(f"conditions.{factor}", f"no level {level!r}{hint}")
         if FREE in factors.get("answer", ()) and set(factors.get("budget", ())) - {"unlimited"}:
             raise source.error("conditions.budget", "a free-form answer has no edits to count")
-        if "repairer" in factors and written_parts(factors):
+        if "repairer" in factors and authors_of(factors):
             raise source.error("conditions.gate", "scripted repairers have only T and E")
-        if (self.role != "gates" or bool(written_parts(factors))) != ("model" in factors):
-            cause = (
-                "nothing in this design calls one" if "model" in factors else "name at least one"
-            )
+        needed = self.role != "gates" or bool(authors_of(factors))
+        if needed != ("model" in factors):
+            cause = "name at least one" if needed else "nothing in this design calls one"
             raise source.error("models", cause)
 
     def _take_prompts(
         self, source: DesignFolder, factors: Factors, tasks: dict[str, RepairTask]
     ) -> None:
         """Render each prompt once for each task, which finds the files that it includes."""
-        roles: dict[str, str] = {}  # by the key that names the role's prompt
-        for author, parts in written_parts(factors).items():
-            if not self.prompt_of(author)[1] and any(part.guarded for part in parts):
-                raise source.error("protocol.marks", "the gates G need the writer's marks")
-            roles["writer" if author == "writer" else "self_tests"] = author
+        if not self.marks and any(str(gate).startswith("G") for gate in factors.get("gate", ())):
+            raise source.error("protocol.marks", "the gates G need the writer's marks")
+        keys = {"writer": "writer", "repairer": "self_tests"}  # that name each role's prompt
+        roles: dict[str, str] = {keys[author]: author for author in authors_of(factors)}
         if self.role != "gates":
             roles["prompt"] = self.role
         for key, role in roles.items():
@@ -227,13 +225,10 @@ class RepairProtocol(Protocol):
         return fields | {"task": task.model_dump(mode="json", by_alias=True, exclude=exclude)}
 
 
-def written_parts(factors: Factors) -> dict[Author, list[WrittenPart]]:
-    """Return the model-written inputs that a design's gates need, by kind of author."""
-    found = defaultdict(list)
-    for level in factors.get("gate", ()):
-        if part := INPUT_SETS[str(level)].written:
-            found[part.author].append(part)
-    return dict(found)
+def authors_of(factors: Factors) -> list[Author]:
+    """Return the kinds of author whose inputs a design's gates need."""
+    authors = (INPUT_SETS[str(level)].author for level in factors.get("gate", ()))
+    return list(dict.fromkeys(filter(None, authors)))
 
 
 def _development_clusters(tasks: list[RepairTask]) -> set[str]:

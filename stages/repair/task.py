@@ -143,12 +143,6 @@ class VisibleTask(TomlTable):
 
         return "\n".join(map(fill_line, self.template.split("\n")))
 
-    def group(self, group: Group) -> list[dict[str, Json]]:
-        return {"typical": self.inputs.typical, "edge": [self.inputs.edge]}[group]
-
 
 class RepairTask(VisibleTask):
     inputs: Inputs
-
-    def group(self, group: Group) -> list[dict[str, Json]]:
-        return self.inputs.hidden if group == "hidden" else super().group(group)

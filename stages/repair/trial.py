@@ -21,20 +21,18 @@ def gate_of(trial: Trial) -> Gate:
 
 def run(frozen: FrozenDesign, trial: Trial, effects: EffectHandler) -> Metrics:
     evaluator, gate = TaskEvaluator(frozen, trial.item, effects, trial.repeat), gate_of(trial)
-    if part := INPUT_SETS[gate.inputs].written:
-        valid = write_inputs(evaluator, trial, part.author).valid[: part.first]
-        groups = [evaluator.adopt(input) for input, binding in valid if binding or not part.guarded]
+    if gate.author:
+        rule = INPUT_SETS[gate.inputs]
+        valid = write_inputs(evaluator, trial, gate.author).valid[: rule.first]
+        groups = [evaluator.adopt(input) for input, binding in valid if binding or not rule.guarded]
         gate = replace(gate, written=tuple(groups))
-    match evaluator.settings.role:
-        case "audit":
-            return audit(evaluator, trial)
-        case "probe":
-            return Attempt(evaluator, trial, gate, probing=True).probe()
-        case "repair":
-            return Attempt(evaluator, trial, gate).run()
+    if evaluator.settings.role == "audit":
+        return audit(evaluator, trial)
+    if evaluator.settings.role != "gates":
+        return Attempt(evaluator, trial, gate).run()
     if "repairer" in trial.condition:
         return _scripted(evaluator, gate, str(trial.condition["repairer"]), frozen.seed(trial))
-    added: Metrics = {"inputs_added": len(gate.groups) - 1} if part else {}
+    added: Metrics = {"inputs_added": len(gate.groups) - 1} if gate.author else {}
     return whole_space(evaluator.task, gate, evaluator.verdict) | added
 
 

@@ -1,5 +1,6 @@
 """Judging executions: one procedure, on one group of inputs, against the legacy behaviour."""
 
+from contextlib import suppress
 from typing import Literal
 
 from ledger.stages.events.effects import Observation
@@ -36,7 +37,9 @@ def judge(
         cause = f"the output is not JSON: {show(observed.stdout)}"
         reasons |= {"shape": cause, "assertions": cause, "legacy": cause}
     else:
-        expected = _legacy_output(legacy)
+        expected = None
+        with suppress(ValueError):  # the task checks refuse such a task
+            expected = parse_output(legacy.stdout)
         breaches = (assertion.breach(input, output, expected) for assertion in task.assertions)
         reasons["shape"] = shape_error(output, task.shape)
         reasons["assertions"] = "; ".join(filter(None, breaches))
@@ -56,10 +59,3 @@ def file_differences(observed: Observation, legacy: Observation) -> list[str]:
         for name in sorted(observed.files.keys() | legacy.files.keys())
         if observed.files.get(name) != legacy.files.get(name)
     ]
-
-
-def _legacy_output(legacy: Observation) -> Json:
-    try:
-        return parse_output(legacy.stdout)
-    except ValueError:
-        return None  # the task checks refuse such a task

@@ -14,20 +14,16 @@ QUESTIONS = {
 }
 
 
-def writer_view(task: VisibleTask, legacy: Observation) -> dict[str, Json]:
-    """Return a view with no code, edge input or result but `legacy`, on the first typical input."""
+def author_view(author: str, task: VisibleTask, legacy: Observation) -> dict[str, Json]:
+    """Return a view with no edge input, as only some arms are given it, and no result but `legacy`,
+    on the first typical input. A repairer sees the code, and a blind writer does not."""
     typical = task.inputs.typical[0]
-    return _migration(task) | {
+    return (_with_code(task) if author == "repairer" else _migration(task)) | {
         "keys": list(typical),
         "typical": typical,
         "output": legacy.stdout.strip(),
         "checks": [assertion.says for assertion in task.assertions],
     }
-
-
-def repairer_view(task: VisibleTask, legacy: Observation) -> dict[str, Json]:
-    """Return the writer's view and the code, but no edge input: only some arms are given it."""
-    return writer_view(task, legacy) | _with_code(task)
 
 
 def attempt_view(
@@ -78,14 +74,11 @@ def _with_code(task: VisibleTask) -> dict[str, Json]:
     return _migration(task) | {"template": task.template, "menus": menus, "stale": stale}
 
 
-VIEWS = {"writer": writer_view, "repairer": repairer_view}
-
-
 def sample_views(role: str, task: VisibleTask) -> list[dict[str, Json]]:
     """Return views with made-up results, on which a freeze tries a prompt before any run."""
     observation = Observation(0, "null")
-    if role in VIEWS:
-        return [VIEWS[role](task, observation)]
+    if role in ("writer", "repairer"):
+        return [author_view(role, task, observation)]
     if role == "audit":
         return [auditor_view(task)]
     inputs, noted = task.inputs.typical, role != "probe"

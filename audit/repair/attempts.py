@@ -1,31 +1,31 @@
-"""The tables and figure of models' repairs, and the table of the contamination probe."""
+"""Tables and a figure of attempts at a repair, by models or scripts, and of the probe."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import product
 
 from ledger.audit.figures import Figure, Series, scatter_if_any
-from ledger.audit.repair.results import CompletedTrial, Results, trials_on
+from ledger.audit.repair.results import CompletedTrial, Results, gated, trials_on
 from ledger.audit.repair.tables import captioned, rate, row, totals
 from ledger.audit.tables import Cell, Table
 from ledger.stages.inputs.toml import Scalar, text_of
 from ledger.stages.repair.answers import FREE
 from ledger.stages.repair.gates import Gate
+from ledger.stages.repair.scripted import FAULTY, MOST_PROBES
 
 _COUNTED = ("cc", "fa", "fr", "abstained", "rejected")
 _COLUMNS = ["Attempts", "CC", "FA", "FR", "Abstained", "Rejected"]
 _DEFAULTS: dict[str, Scalar] = {"budget": "unlimited", "answer": "full", "feedback": True}
 
 
-def tables(results: Results) -> list[Table]:
+def model_tables(results: Results) -> list[Table]:
     return [_arms(results), _factors(results), _accepted_but_wrong(results)]
 
 
 def figures(results: Results) -> list[Figure]:
-    attempts = [attempt for attempt in trials_on(results.counted) if not attempt.free]
-
     def mean(model: str, arm: str, metric: str) -> float | None:
-        return rate([a for a in attempts if (a.model, a.gate) == (model, Gate(arm))], metric)
+        attempts = gated(results.counted, Gate(arm), model=model)
+        return rate((attempt for attempt in attempts if not attempt.free), metric)
 
     series = []
     for arm in "TE":
@@ -96,3 +96,30 @@ def _accepted_but_wrong(results: Results) -> Table:
     rows = [row(own, *cells[:4], len(own), *cells[4:]) for cells, own in found.items()]
     columns = ["Task", "Model", "Arm", "Answer", "Attempts", "Event", "Hidden check", "Why"]
     return captioned("accepted", columns, rows)
+
+
+def scripted_tables(results: Results) -> list[Table]:
+    repairers = [str(level) for level in results.frozen.design.factors["repairer"]]
+    found = [_repairers(results, [name for name in repairers if name != FAULTY])]
+    return found + ([_qualification(results)] if FAULTY in repairers else [])
+
+
+def _repairers(results: Results, repairers: list[str]) -> Table:
+    rows = []
+    for name, gate in product(repairers, results.gates):
+        own = gated(results.counted, gate, repairer=name)
+        counts = totals(own, "cc", "fa", "silent", "fr", "abstained")
+        rows.append(row(own, name, gate.label, *counts, rate(own, "probes"), rate(own, "edits")))
+    columns = ["Repairer", "Gate", "CC", "FA", "Silent", "FR", "Abstained", "Probes", "Edits"]
+    return captioned("repairers", columns, rows, tasks=results.scope, probes=MOST_PROBES)
+
+
+def _qualification(results: Results) -> Table:
+    rows = []
+    for gate in results.gates:
+        faulty = gated(results.tasks, gate, repairer=FAULTY)
+        injected = [trial for trial in faulty if trial.metrics["caught"] is not None]
+        [caught] = totals(injected, "caught")
+        verdict = ("yes" if caught == len(injected) else "NO") if injected else None
+        rows.append(row(injected, gate.label, len(injected), caught, verdict))
+    return captioned("qualification", ["Gate", "Faults injected", "Caught", "Qualified"], rows)

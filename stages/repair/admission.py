@@ -1,32 +1,12 @@
-"""What the roles that call a model share: their prompts, their keys, and admission."""
+"""Admission: whether a model did well enough in an earlier stage to be called."""
 
 import msgspec
 
-from ledger.stages.design.frozen import FrozenDesign, Trial
-from ledger.stages.design.identity import address
-from ledger.stages.models.messages import Request
-from ledger.stages.repair.evaluator import TaskEvaluator, settings_of
+from ledger.stages.design.frozen import FrozenDesign
+from ledger.stages.repair.evaluator import settings_of
 from ledger.strictjson import Json
 
 NOT_ADMITTED = "not admitted"  # the cause of a trial's failure, when its model did not qualify
-
-
-def model_of(trial: Trial) -> str:
-    return str(trial.condition["model"])
-
-
-def role_request(evaluator: TaskEvaluator, prompt: str | None, view: Json, schema: Json) -> Request:
-    from ledger.stages.inputs.templates import Templates  # late, as the audit renders nothing
-
-    templates, about = Templates(evaluator.frozen.file), f"task {evaluator.item.id!r}"
-    return Request.asking(templates.render(prompt or "", about, **view), schema=schema)
-
-
-def role_key(evaluator: TaskEvaluator, trial: Trial, *about: Json) -> str:
-    """Return a call's key, from all that its request depends on, without rendering it."""
-    frozen, model = evaluator.frozen, model_of(trial)
-    files = {path: file.ref for path, file in frozen.manifest.files.items() if file.shared}
-    return address([evaluator.basis, files, model, frozen.design.models[model].identity, *about])
 
 
 def may_be_called(frozen: FrozenDesign, model: str) -> bool:
