@@ -119,7 +119,7 @@ class Drafting(StudyBase):
 
     def lock(self, design: StrPath, *, platforms: Sequence[str] = ()) -> LockResult:
         """Pin the runtimes that a design's tasks name, and its image."""
-        from ledger.runners.repair.lock import lock_runtimes
+        from ledger.runners.repair.prepare import lock_runtimes
 
         path, lock = lock_runtimes(Path(design), list(platforms), self.progress)
         runtimes = {runtime: sorted(pins) for runtime, pins in sorted(lock.runtimes.items())}
@@ -128,7 +128,7 @@ class Drafting(StudyBase):
     def grow(self, design: StrPath, *, large: int = 19, hard: int = 7) -> GrowResult:
         """Grow the large and hard menus of a repair design."""
         from ledger.runners.engine.runner import RunOptions
-        from ledger.runners.repair.grow import grow
+        from ledger.runners.repair.prepare import grow
 
         path, menus = grow(Path(design), large, hard, RunOptions(progress=self.progress))
         tasks = menus.tasks.values()

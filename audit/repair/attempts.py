@@ -99,19 +99,14 @@ def _accepted_but_wrong(results: Results) -> Table:
 
 
 def scripted_tables(results: Results) -> list[Table]:
-    repairers = [str(level) for level in results.frozen.design.factors["repairer"]]
-    found = [_repairers(results, [name for name in repairers if name != FAULTY])]
-    return found + ([_qualification(results)] if FAULTY in repairers else [])
-
-
-def _repairers(results: Results, repairers: list[str]) -> Table:
-    rows = []
-    for name, gate in product(repairers, results.gates):
+    repairers, rows = [str(level) for level in results.frozen.design.factors["repairer"]], []
+    for name, gate in product((name for name in repairers if name != FAULTY), results.gates):
         own = gated(results.counted, gate, repairer=name)
         counts = totals(own, "cc", "fa", "silent", "fr", "abstained")
         rows.append(row(own, name, gate.label, *counts, rate(own, "probes"), rate(own, "edits")))
     columns = ["Repairer", "Gate", "CC", "FA", "Silent", "FR", "Abstained", "Probes", "Edits"]
-    return captioned("repairers", columns, rows, tasks=results.scope, probes=MOST_PROBES)
+    table = captioned("repairers", columns, rows, tasks=results.scope, probes=MOST_PROBES)
+    return [table, _qualification(results)] if FAULTY in repairers else [table]
 
 
 def _qualification(results: Results) -> Table:

@@ -71,7 +71,7 @@ def _admission(history: History, stage: Stage, results: Results) -> list[Table]:
 def _of_role(history: History, stage: Stage, results: Results) -> list[Table]:
     match settings_of(stage.frozen).role:
         case "audit":
-            return contract_audit.tables(results)
+            return [contract_audit.summary(results), contract_audit.flagged_tasks(results)]
         case "probe":
             return [attempts.probe_table(results)]
         case "repair":

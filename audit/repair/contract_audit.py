@@ -25,10 +25,6 @@ from ledger.stages.repair.views import QUESTIONS
 _COLUMNS = ["Model", "Arm", "Answers", "Attempts", "CC", "FA", "FR"]
 
 
-def tables(results: Results) -> list[Table]:
-    return [_summary(results), _flagged_tasks(results)]
-
-
 def sensitivity(results: Results, stages: Sequence[Results], *, sealed: bool) -> list[Table]:
     """Return a repair stage's rates without what the audits in `stages` objected to."""
     if not stages:
@@ -44,7 +40,7 @@ def _disputed(audit: CompletedTrial) -> dict[int, Assertion]:
     return {n: assertion for n, assertion in numbered if audit.metrics.get(f"disputes_{n}")}
 
 
-def _summary(results: Results) -> Table:
+def summary(results: Results) -> Table:
     rows = []
     for model in results.models:
         own = trials_on(results.tasks, model=model)
@@ -57,7 +53,7 @@ def _summary(results: Results) -> Table:
     return captioned("audit", columns, rows, *claims)
 
 
-def _flagged_tasks(results: Results) -> Table:
+def flagged_tasks(results: Results) -> Table:
     rows = []
     for audit in trials_on(results.tasks):
         if denied := [name for name in QUESTIONS if audit.metrics[name]]:

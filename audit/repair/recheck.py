@@ -108,18 +108,15 @@ class _RecordedEffects:
         files = tuple(job.files.items())
         asked = job.runtime, job.program, job.input, job.timeout, files, withheld, again
         if asked not in self._observed:
-            self._observed[asked] = self._find(job, withheld, again)
+            blobs = job.blobs(self.frozen.seal if withheld else None)
+            event = self._event(execution_key(job, blobs, self._lock, self.repeat, again))
+            same_job = all(event.blobs.get(name) == blob.ref for name, blob in blobs.items())
+            record = event.record
+            if not (isinstance(record, Executed) and record.runtime == job.runtime and same_job):
+                raise _ContradictionError(event.seq, "it is not the execution that its key names")
+            observed = self.frozen.read(event.blobs["observation"])
+            self._observed[asked] = msgspec.json.decode(observed, type=Observation)
         return self._observed[asked]
-
-    def _find(self, job: Job, withheld: bool, again: bool) -> Observation:
-        blobs = job.blobs(self.frozen.seal if withheld else None)
-        event = self._event(execution_key(job, blobs, self._lock, self.repeat, again))
-        same_job = all(event.blobs.get(name) == blob.ref for name, blob in blobs.items())
-        record = event.record
-        if not (isinstance(record, Executed) and record.runtime == job.runtime and same_job):
-            raise _ContradictionError(event.seq, "it is not the execution that its key names")
-        observed = self.frozen.read(event.blobs["observation"])
-        return msgspec.json.decode(observed, type=Observation)
 
     def ask(self, trial: Trial, key: str, request: Callable[[], Request]) -> Reply:
         """Find the reply. The request is not rebuilt, since only a replay runs templates."""

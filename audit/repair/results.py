@@ -1,6 +1,6 @@
 """A repair stage's results, task by task and trial by trial."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -79,16 +79,14 @@ class TaskResults:
 
     def lookalikes(self, inputs: str) -> int:
         """Count the wrong procedures that act just like a correct one on these visible inputs."""
-        wrong = set(self.wrong)
-        seen = {p: tuple(self._observations(p, inputs)) for p in self.task.space()}
-        right = {observed for procedure, observed in seen.items() if procedure not in wrong}
-        return sum(seen[procedure] in right for procedure in wrong)
-
-    def _observations(self, procedure: Procedure, inputs: str) -> Iterator[str]:
-        for group in INPUT_SETS[inputs].authored:
-            for event in self.executions(self.verdict(procedure, group)):
-                if event.record.runtime == self.task.new:
-                    yield event.blobs.get("observation", "")
+        seen: dict[Procedure, tuple[str, ...]] = {}
+        for procedure in self.task.space():
+            verdicts = (self.verdict(procedure, group) for group in INPUT_SETS[inputs].authored)
+            runs = (run for verdict in verdicts for run in self.executions(verdict))
+            new = (run for run in runs if run.record.runtime == self.task.new)
+            seen[procedure] = tuple(run.blobs.get("observation", "") for run in new)
+        right = {seen[procedure] for procedure in seen.keys() - self.wrong}
+        return sum(seen[procedure] in right for procedure in self.wrong)
 
     def first_breach(self, event: Logged[Verdict]) -> list[Cell]:
         """Return a hidden verdict's event, its first failed contract check, and the reason."""

@@ -7,8 +7,6 @@ from itertools import product
 from ledger.audit.figures import Figure, Series, scatter_if_any
 from ledger.audit.repair.results import CompletedTrial, Results, TaskResults, gated, trials_on
 from ledger.audit.repair.tables import captioned, rate, row, task_mean, totals
-from ledger.audit.statistics.exact import tidy
-from ledger.audit.statistics.intervals import mean
 from ledger.audit.tables import Cell, Row, Table
 from ledger.stages.repair.gates import Gate
 from ledger.stages.repair.written import InputsWritten
@@ -91,10 +89,9 @@ def _written_inputs(results: Results) -> Table:
         screened = [found for record in records for found in record.screened]
         valid = [found for found in screened if found.dropped is None]
         covered = {r.item for r in records if any(found.dropped is None for found in r.screened)}
-        similar = [record.similarity for record in records if record.similarity is not None]
         counts = len(covered), len(screened), len(valid), sum(found.binding for found in valid)
         equal = sum(record.equal_to_hidden for record in records)
-        similarity = tidy(mean(similar)) if similar else None
+        similarity = task_mean([record.similarity] for record in records)
         rows.append(row(users[model, author], model, author, *counts, equal, similarity))
         losses = Counter(f"replies rejected as {r.rejected}" for r in records if r.rejected)
         losses.update(f"inputs dropped ({found.dropped})" for found in screened if found.dropped)

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 from decimal import Decimal
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -28,6 +29,7 @@ def _refuse(constant: str) -> None:
 
 # Only the spelling of each value matters, so numbers of any length stay text.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=_refuse)
+_value = partial(json.loads, parse_int=Decimal)  # of any length
 
 
 def read_inputs(path: Path, progress: Progress) -> list[Input]:
@@ -107,7 +109,3 @@ def _held(path: Path, content: bytes) -> list[Json]:
                 "JSON value on each line; name another file"
             ) from None
     return values
-
-
-def _value(text: str) -> Json:
-    return json.loads(text, parse_int=Decimal)  # of any length

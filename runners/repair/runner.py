@@ -1,5 +1,6 @@
-"""The runner of the `repair` protocol."""
+"""The runner of the `repair` protocol, and its checks that a task is what it claims to be."""
 
+from collections.abc import Iterator
 from math import prod
 
 from ledger.machine import cores
@@ -7,7 +8,6 @@ from ledger.runners.engine.handle import Handle
 from ledger.runners.engine.journal import Journal
 from ledger.runners.engine.runner import Outcome, Preview, Runner, RunOptions
 from ledger.runners.engine.task_checks import check_each
-from ledger.runners.repair.checks import problems_of
 from ledger.runners.runtimes.install import install
 from ledger.runners.runtimes.pool import Pool
 from ledger.stages.design.frozen import FrozenDesign, Trial
@@ -21,6 +21,7 @@ from ledger.stages.repair import trial as repair
 from ledger.stages.repair.admission import NOT_ADMITTED, may_be_called, why_not_admitted
 from ledger.stages.repair.answers import FREE
 from ledger.stages.repair.attempt import LATER_FACTORS, Attempt
+from ledger.stages.repair.contract import show
 from ledger.stages.repair.evaluator import (
     TaskEvaluator,
     lock_of,
@@ -28,8 +29,17 @@ from ledger.stages.repair.evaluator import (
     settings_of,
     visible_task,
 )
+from ledger.stages.repair.gates import CONTRACT, Gate, is_correct, observed_class
 from ledger.stages.repair.input_writer import request_for
 from ledger.stages.repair.protocol import authors_of
+from ledger.stages.repair.verdicts import judge
+
+_EVIDENCE = {
+    "C": "the stale procedure is still correct on the new runtime",
+    "B": "no procedure in the space is correct",
+    "E": "the stale procedure exits with an error on a hidden input",
+    "S": "the stale procedure fails hidden inputs without an error",
+}
 
 
 class RepairRunner(Runner):
@@ -83,10 +93,37 @@ class RepairRunner(Runner):
 
         def check_task(item: RosterEntry) -> list[str]:
             journal = Journal()
+            # In two repeats, so that no execution is shared.
             first, second = (
                 TaskEvaluator(self.frozen, item, self.handle(journal, repeat), repeat)
                 for repeat in (0, 1)
             )
-            return [f"{self.frozen.name(item.files[0])}: {p}" for p in problems_of(first, second)]
+            found = list(_problems_on_old(first, second)) or list(_problems_on_new(first))
+            return [f"{self.frozen.name(item.files[0])}: {problem}" for problem in found]
 
         return check_each(self, self.frozen.roster, check_task)
+
+
+def _problems_on_old(evaluator: TaskEvaluator, again: TaskEvaluator) -> Iterator[str]:
+    task = evaluator.task
+    for group in "typical", "edge", "hidden":
+        first, second = (each.observe(task.old, task.stale, group) for each in (evaluator, again))
+        for input, legacy, repeated in zip(evaluator.inputs(group), first, second, strict=True):
+            subject = f"on {task.old} and the {group} input {show(input)}, the stale procedure"
+            if legacy != repeated:
+                yield f"{subject} is not deterministic"
+            if reasons := judge(task, input, legacy, legacy):
+                yield f"{subject} does not meet the requirement: {next(iter(reasons.values()))}"
+
+
+def _problems_on_new(evaluator: TaskEvaluator) -> Iterator[str]:
+    task = evaluator.task
+    correct = sum(is_correct(procedure, evaluator.verdict) for procedure in task.space())
+    if correct == task.size:
+        yield "every procedure is correct; the space needs a wrong one"
+    if (observed := observed_class(task, evaluator.verdict)) != task.kind:
+        yield f"it claims class {task.kind}, but {_EVIDENCE[observed]}, which is class {observed}"
+    elif task.kind != "C" and evaluator.verdict(task.stale, "edge").passes(CONTRACT):
+        yield f"the stale procedure passes the edge input on {task.new}; it must fail it"
+    elif task.kind == "C" and not Gate("E").releases(task.stale, evaluator.verdict):
+        yield f"it is a control, but the stale procedure fails a visible input on {task.new}"

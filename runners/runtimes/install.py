@@ -132,9 +132,8 @@ def _solve(runtime: str, platform: str) -> Pins:
     try:
         gateway = rattler.Gateway(cache_dir=files.home() / "cache" / "repodata")
         subdirs = [rattler.Subdir(platform), rattler.Subdir("noarch")]
-        records = _wait_for(
-            rattler.solve([_CHANNEL], [spec], gateway, subdirs, virtual_packages=virtual)
-        )
+        work = rattler.solve([_CHANNEL], [spec], gateway, subdirs, virtual_packages=virtual)
+        records = _wait_for(work)
     except Exception as error:  # rattler's errors share no base
         raise FetchError(f"cannot lock {runtime} for {platform}: {error}".strip()) from None
     return {f"{r.subdir}/{r.file_name}": (r.sha256 or b"").hex() for r in records}
@@ -146,16 +145,15 @@ def _install(runtime: str, pins: Pins, prefix: Path, step: Callable[[], None]) -
             step()
 
     try:
-        _wait_for(
-            rattler.install(
-                [_record(package, digest) for package, digest in pins.items()],
-                target_prefix=prefix,
-                cache_dir=files.home() / "cache" / "packages",
-                execute_link_scripts=False,
-                show_progress=False,
-                reporter=Reporter(),  # type: ignore[abstract]
-            )
+        work = rattler.install(
+            [_record(package, digest) for package, digest in pins.items()],
+            target_prefix=prefix,
+            cache_dir=files.home() / "cache" / "packages",
+            execute_link_scripts=False,
+            show_progress=False,
+            reporter=Reporter(),  # type: ignore[abstract]
         )
+        _wait_for(work)
     except Exception as error:
         if "hash mismatch" in str(error):
             raise FetchError(

@@ -11,7 +11,6 @@ from msgspec import Struct
 from ledger.stages.events.effects import Observation
 from ledger.stages.events.gate import Counts, Decision
 from ledger.stages.repair.contract import same
-from ledger.stages.repair.verdicts import file_differences
 
 Status = Literal["same", "differs", "old_fails", "not_deterministic"]
 Aspect = Literal["exit", "output", "files"]
@@ -73,7 +72,7 @@ def differences(old: Observation, new: Observation) -> list[Aspect]:
     found: dict[Aspect, bool] = {
         "exit": old.exit != new.exit,
         "output": not _same_output(old.stdout, new.stdout),
-        "files": bool(file_differences(new, old)),
+        "files": old.files != new.files,
     }
     return [aspect for aspect, differs in found.items() if differs]
 

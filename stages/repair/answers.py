@@ -64,15 +64,14 @@ class AnswerSheet:
             body = json_reply(reply)
             if converted(body.get("abstain", False), bool):
                 return Answer(None)
-            return Answer(self._program(body) if self.form == FREE else self._procedure(body))
+            if self.form != FREE:
+                return Answer(self._procedure(body))
+            program = body.get("program")
+            if isinstance(program, str) and program.strip() and len(program) <= _LONGEST_PROGRAM:
+                return Answer(program)
+            return Answer(None, WRONG_LAYOUT)
         except ValueError as error:
             return Answer(None, str(error))
-
-    def _program(self, body: dict[str, Json]) -> str:
-        program = body.get("program")
-        if not (isinstance(program, str) and program.strip() and len(program) <= _LONGEST_PROGRAM):
-            raise ValueError(WRONG_LAYOUT)
-        return program
 
     def _procedure(self, body: dict[str, Json]) -> Procedure:
         task, menus = self.task, self.menus

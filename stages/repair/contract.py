@@ -77,8 +77,7 @@ def show(value: Json) -> str:
 class _Interpreter(TreeInterpreter):
     """A JMESPath interpreter with exact equality: the library's own takes [true] for [1]."""
 
-    COMPARATOR_FUNC: ClassVar[dict[str, Any]] = {
-        **TreeInterpreter.COMPARATOR_FUNC,
+    COMPARATOR_FUNC: ClassVar[dict[str, Any]] = TreeInterpreter.COMPARATOR_FUNC | {
         "eq": same,
         "ne": lambda left, right: not same(left, right),
     }

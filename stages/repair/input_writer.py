@@ -2,7 +2,6 @@
 
 import json
 from difflib import SequenceMatcher
-from functools import partial
 
 import msgspec
 
@@ -26,23 +25,22 @@ def request_for(evaluator: TaskEvaluator, author: Author) -> Request:
 
 
 def write_inputs(evaluator: TaskEvaluator, trial: Trial, author: Author) -> Written:
-    frozen, task, model = evaluator.frozen, evaluator.task, model_of(trial)
+    frozen, task, effects = evaluator.frozen, evaluator.task, evaluator.effects
     prompt, marked = evaluator.settings.prompt_of(author)
     key = evaluator.call_key(trial, author, prompt, marked)
 
     def legacy(input: Json, again: bool) -> Observation:
         job = evaluator.job(task.old, task.program(task.stale), input)
-        return evaluator.effects.execute(job, again=again)
+        return effects.execute(job, again=again)
 
-    request = partial(request_for, evaluator, author)
-    reply = evaluator.effects.ask(trial, address(["call", key]), request)
+    reply = effects.ask(trial, address(["call", key]), lambda: request_for(evaluator, author))
     written = screen(reply, task.inputs.typical, legacy, marked=marked)
 
     def record() -> EffectResult:
         valid, hidden = [input for input, _ in written.valid], evaluator.inputs("hidden")
         nearest = [_likeness(input, hidden) for input in valid]
         facts = InputsWritten(
-            *(frozen.stage, key, evaluator.item.id, model),
+            *(frozen.stage, key, evaluator.item.id, model_of(trial)),
             author=author,
             rejected=written.rejected,
             screened=written.screened,
@@ -52,7 +50,7 @@ def write_inputs(evaluator: TaskEvaluator, trial: Trial, author: Author) -> Writ
         inputs = Blob.of(msgspec.json.encode(written.inputs), frozen.text_seal)
         return EffectResult(facts, {"inputs": inputs})
 
-    evaluator.effects.once(key, record)
+    effects.once(key, record)
     return written
 
 

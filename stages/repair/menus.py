@@ -1,16 +1,15 @@
 """The large and hard menus: what `ledger grow` adds to each task's own fragments."""
 
 from hashlib import sha256
-from typing import Literal, TypeVar
+from typing import Literal
 
 import msgspec
 
 from ledger.stages.inputs.json_text import read_json
 from ledger.stages.inputs.toml import TomlTable, validate
-from ledger.stages.repair.task import Menu, VisibleTask
+from ledger.stages.repair.task import Menu, RepairTask, VisibleTask
 
 MenuName = Literal["base", "large", "hard"]
-T = TypeVar("T", bound=VisibleTask)
 
 
 class Growth(TomlTable):
@@ -18,7 +17,7 @@ class Growth(TomlTable):
     large: dict[str, list[str]]  # by field
     hard: dict[str, list[str]]
 
-    def applied(self, task: T, menu: MenuName) -> T:
+    def applied(self, task: RepairTask, menu: MenuName) -> RepairTask:
         """Each menu extends the one before, so a procedure has the same numbers in all."""
         fields = {}
         for name, field in task.fields.items():

@@ -35,42 +35,36 @@ _MOST_EDITED_TWICE = 60
 
 def candidates(task: VisibleTask, field: str, seed: int) -> Iterator[str]:
     """Yield fragments that are not on the field's menu: one edit away from it, then two."""
-    menu, mutator = task.fields[field].menu, _Mutator(task)
-
-    def shuffled(fragments: Iterable[str]) -> list[str]:
-        return sorted(fragments, key=lambda text: sha256(f"{seed} {text}".encode()).digest())
-
-    once = shuffled({edited for fragment in menu for edited in mutator.edits(fragment)} - {*menu})
-    yield from once
-    twice = {edited for fragment in once[:_MOST_EDITED_TWICE] for edited in mutator.edits(fragment)}
-    yield from shuffled(twice - {*menu, *once})
+    sources = task.fields[field].menu
+    seen = set(sources)
+    for _ in range(2):
+        new = set(_edits(task, sources)) - seen
+        shuffled = sorted(new, key=lambda text: sha256(f"{seed} {text}".encode()).digest())
+        yield from shuffled
+        sources, seen = shuffled[:_MOST_EDITED_TWICE], seen | new
 
 
-class _Mutator:
-    def __init__(self, task: VisibleTask) -> None:
-        language = language_of(task.old)
-        self._fold = str.lower if language == "sqlite" else str
-        self._groups = _groups(language)
-        self._used: defaultdict[str, set[str]] = defaultdict(set)
-        for text in task.template, *(text for field in task.fields.values() for text in field.menu):
-            for owner, attribute in _ATTRIBUTE.findall(text):
-                self._used[owner].add(attribute)
+def _edits(task: VisibleTask, fragments: Iterable[str]) -> Iterator[str]:
+    """Yield all that is one edit away from any of `fragments`."""
+    language, used = language_of(task.old), defaultdict(set)
+    groups, fold = _groups(language), str.lower if language == "sqlite" else str
+    for text in task.template, *(text for field in task.fields.values() for text in field.menu):
+        for owner, attribute in _ATTRIBUTE.findall(text):
+            used[owner].add(attribute)
 
-    def edits(self, fragment: str) -> Iterator[str]:
-        for token in _TOKEN.finditer(fragment):
-            before, after = fragment[: token.start()], fragment[token.end() :]
-            for other in self._replacements(token, before):
-                if self._fold(other) != self._fold(token[0]):
-                    yield before + other + after
-
-    def _replacements(self, token: re.Match[str], before: str) -> set[str]:
-        text, groups = self._fold(token[0]), self._groups
-        if token.lastgroup == "integer":
+    def replacements(kind: str | None, text: str, before: str) -> set[str]:
+        if kind == "integer":
             return {str(n) for n in (int(text) - 1, int(text) + 1, 2 * int(text), 0) if n >= 0}
-        if token.lastgroup == "word" and before.endswith("."):
+        if kind == "word" and before.endswith("."):
             owner = re.split(r"[^\w$]", before[:-1])[-1]
-            return groups["attributes"].get(text, set()) | self._used.get(owner, set())
+            return groups["attributes"].get(text, set()) | used[owner]
         return groups["names"].get(text, set()) | groups["operators"].get(text, set())
+
+    for fragment in fragments:
+        for token in _TOKEN.finditer(fragment):
+            before, text, after = fragment[: token.start()], fold(token[0]), fragment[token.end() :]
+            others = replacements(token.lastgroup, text, before)
+            yield from (before + other + after for other in others if fold(other) != text)
 
 
 @cache

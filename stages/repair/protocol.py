@@ -92,9 +92,8 @@ class RepairProtocol(Protocol):
         return super().components() | {"gates": 1}
 
     def metrics(self, factors: Factors) -> Sequence[str]:
-        if self.role == "gates":
-            return (*ATTEMPT_METRICS, "probes", "caught") if "repairer" in factors else METRICS
         return {
+            "gates": (*ATTEMPT_METRICS, "probes", "caught") if "repairer" in factors else METRICS,
             "repair": (*ATTEMPT_METRICS, "rejected", "revised", "cc_ungated", "fa_ungated"),
             "probe": ("correct", "chance", "rejected"),
             "audit": (*QUESTIONS, "flagged", "agreement", "rejected"),

@@ -45,12 +45,12 @@ def judge(
         reasons["assertions"] = "; ".join(filter(None, breaches))
         if not same(output, expected):
             reasons["legacy"] = f"output {show(output)}; legacy {show(expected)}"
-    reasons["files"] = "; ".join(file_differences(observed, legacy))
+    reasons["files"] = "; ".join(_file_differences(observed, legacy))
     reasons["effects"] = ", ".join(observed.effects)
     return {check: reason for check, reason in reasons.items() if reason}
 
 
-def file_differences(observed: Observation, legacy: Observation) -> list[str]:
+def _file_differences(observed: Observation, legacy: Observation) -> list[str]:
     def state(files: dict[str, str], name: str) -> str:
         return show(files[name]) if name in files else "absent"
 

@@ -1,6 +1,7 @@
-"""Adding mutated fragments to tasks' menus, without looking at hidden inputs."""
+"""Writing the files that a repair design needs before its freeze: its menus and its lock."""
 
 import json
+from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 from itertools import islice
@@ -11,9 +12,11 @@ import msgspec
 from ledger import InputError, files
 from ledger.machine import cores
 from ledger.runners.engine.runner import RunOptions
-from ledger.runners.runtimes.install import install
+from ledger.runners.progress import Progress
+from ledger.runners.runtimes.install import extend, install, this_platform
 from ledger.runners.runtimes.pool import Pool
 from ledger.runners.threads import in_threads
+from ledger.stages.design.runtimes import Lock
 from ledger.stages.design.schema import read_design
 from ledger.stages.events.effects import Job, Observation
 from ledger.stages.inputs.folder import DesignFolder
@@ -39,12 +42,10 @@ def grow(path: Path, large: int, hard: int, options: RunOptions) -> tuple[Path, 
     target = source.path(source.name(protocol.menus, "menus"))
     tasks = {PurePosixPath(name).stem: task for name, task in read.items()}
     before = Menus.parse(str(target), read_bytes(target)) if target.exists() else None
-    same = before and (before.seed, before.large, before.hard) == (design.seed, large, hard)
-    grown = {
-        name: growth
-        for name, growth in (before.tasks if before and same else {}).items()
-        if name in tasks and growth.task == visible_digest(tasks[name])
-    }
+    grown = {}
+    if before and (before.seed, before.large, before.hard) == (design.seed, large, hard):
+        digests = {name: visible_digest(task) for name, task in tasks.items()}
+        grown = {name: old for name, old in before.tasks.items() if old.task == digests.get(name)}
     pending = [name for name in tasks if name not in grown]
     needed = sorted({runtime for name in pending for runtime in (tasks[name].old, tasks[name].new)})
     prefixes = {runtime: install(runtime, lock, options.progress) for runtime in needed}
@@ -67,7 +68,8 @@ def grow(path: Path, large: int, hard: int, options: RunOptions) -> tuple[Path, 
 
 
 def grow_task(task: VisibleTask, pool: Pool, seed: int, large: int, hard: int) -> Growth:
-    """Grow a task's menus. With k fields each gains 1/k² as many, as the space is their product."""
+    """Add mutated fragments to a task's menus, without looking at hidden inputs. With k fields each
+    gains 1/k² as many, as the space is their product."""
     stale, share = task.fragments(task.stale), len(task.fields) ** 2
 
     def observe(runtime: str, changed: dict[str, str]) -> list[Observation]:
@@ -97,3 +99,25 @@ def grow_task(task: VisibleTask, pool: Pool, seed: int, large: int, hard: int) -
         plausible = filter(partial(matches_legacy, field), stream)
         distractors[field] = list(islice(plausible, hard // share))
     return Growth(task=visible_digest(task), large=added, hard=distractors)
+
+
+def lock_runtimes(design: Path, platforms: Sequence[str], progress: Progress) -> tuple[Path, Lock]:
+    """Add what the design's lock file lacks, for these platforms or else for this machine's."""
+    protocol = read_design(design).protocol
+    if not isinstance(protocol, RepairProtocol):
+        raise InputError(f"{design}: the {protocol.kind} protocol has no runtimes to lock")
+    source = DesignFolder(design)
+    runtimes = [name for t in protocol.read_tasks(source).values() for name in (t.old, t.new)]
+    path = source.path(source.name(protocol.lock, "protocol.lock"))
+    lock = before = Lock.parse(str(path), read_bytes(path)) if path.exists() else Lock()
+    for platform in platforms or [this_platform()]:
+        lock = extend(lock, runtimes, platform, progress)
+    if protocol.image and protocol.image not in lock.images:
+        from ledger.runners.sandboxes.docker import pin  # the SDK is slow to import
+
+        images = lock.images | {protocol.image: pin(protocol.image)}
+        lock = Lock(runtimes=lock.runtimes, images=images)
+    if lock != before:
+        with files.replacing(path) as file:
+            file.write(lock.text().encode())
+    return path, lock
