@@ -8,7 +8,7 @@ from functools import partial
 import msgspec
 
 from ledger import UnreadableError
-from ledger.audit.repair.model_repairs import by_arm
+from ledger.audit.repair.attempts import by_arm
 from ledger.audit.repair.results import CompletedTrial, Results, TaskResults, trials_on
 from ledger.audit.repair.tables import captioned, rate, row, totals
 from ledger.audit.tables import Row, Table, count
@@ -23,10 +23,6 @@ from ledger.stages.repair.verdicts import Verdict, judge
 from ledger.stages.repair.views import QUESTIONS
 
 _COLUMNS = ["Model", "Arm", "Answers", "Attempts", "CC", "FA", "FR"]
-
-
-def tables(results: Results) -> list[Table]:
-    return [_summary(results), _flagged_tasks(results)]
 
 
 def sensitivity(results: Results, stages: Sequence[Results], *, sealed: bool) -> list[Table]:
@@ -44,7 +40,7 @@ def _disputed(audit: CompletedTrial) -> dict[int, Assertion]:
     return {n: assertion for n, assertion in numbered if audit.metrics.get(f"disputes_{n}")}
 
 
-def _summary(results: Results) -> Table:
+def summary(results: Results) -> Table:
     rows = []
     for model in results.models:
         own = trials_on(results.tasks, model=model)
@@ -57,7 +53,7 @@ def _summary(results: Results) -> Table:
     return captioned("audit", columns, rows, *claims)
 
 
-def _flagged_tasks(results: Results) -> Table:
+def flagged_tasks(results: Results) -> Table:
     rows = []
     for audit in trials_on(results.tasks):
         if denied := [name for name in QUESTIONS if audit.metrics[name]]:
@@ -66,13 +62,11 @@ def _flagged_tasks(results: Results) -> Table:
     return captioned("flagged", ["Task", "Model", "Denied", "Disputed assertions"], rows)
 
 
-def _rates(
-    results: Results, attempts: list[CompletedTrial], audits: list[CompletedTrial]
-) -> list[Row]:
+def _rates(results: Results, kept: list[CompletedTrial], audits: list[CompletedTrial]) -> list[Row]:
     """Return rows of rates. Each cites all the audits, as any could have changed it."""
     return [
         row(own + audits, *labels, len(own), rate(own, "cc"), rate(own, "fa"), rate(own, "fr"))
-        for labels, own in by_arm(results, attempts)
+        for labels, own in by_arm(results, kept)
     ]
 
 

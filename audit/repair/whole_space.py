@@ -7,8 +7,6 @@ from itertools import product
 from ledger.audit.figures import Figure, Series, scatter_if_any
 from ledger.audit.repair.results import CompletedTrial, Results, TaskResults, gated, trials_on
 from ledger.audit.repair.tables import captioned, rate, row, task_mean, totals
-from ledger.audit.statistics.exact import tidy
-from ledger.audit.statistics.intervals import mean
 from ledger.audit.tables import Cell, Row, Table
 from ledger.stages.repair.gates import Gate
 from ledger.stages.repair.written import InputsWritten
@@ -38,16 +36,13 @@ def figures(menus: Sequence[Results]) -> list[Figure]:
         trials = {gate: gated(results.counted, gate) for gate in results.main_gates}
         points = [(g.label, _inputs_added(g), rate(own, "fa")) for g, own in trials.items()]
         series.append(Series.of(f"{results.menu} menu", points))
-    series += [_written_by(menus[-1], model) for model in menus[-1].models] if menus else []
+    for model in menus[-1].models if menus else ():
+        gates = (gate for gate in menus[-1].written_gates if gate.check == "assertions")
+        trials = {gate: gated(menus[-1].counted, gate, model=model) for gate in gates}
+        added = [(g.label, rate(own, "inputs_added"), rate(own, "fa")) for g, own in trials.items()]
+        series.append(Series.of(f"written by {model}", added))
     axes = "Inputs added to the typical ones", "FA"
     return scatter_if_any("adequacy", "False acceptance against inputs added", *axes, series)
-
-
-def _written_by(results: Results, model: str) -> Series:
-    gates = (gate for gate in results.written_gates if gate.check == "assertions")
-    trials = {gate.label: gated(results.counted, gate, model=model) for gate in gates}
-    points = [(label, rate(own, "inputs_added"), rate(own, "fa")) for label, own in trials.items()]
-    return Series.of(f"written by {model}", points)
 
 
 def _inputs_added(gate: Gate) -> int:
@@ -94,10 +89,9 @@ def _written_inputs(results: Results) -> Table:
         screened = [found for record in records for found in record.screened]
         valid = [found for found in screened if found.dropped is None]
         covered = {r.item for r in records if any(found.dropped is None for found in r.screened)}
-        similar = [record.similarity for record in records if record.similarity is not None]
         counts = len(covered), len(screened), len(valid), sum(found.binding for found in valid)
         equal = sum(record.equal_to_hidden for record in records)
-        similarity = tidy(mean(similar)) if similar else None
+        similarity = task_mean([record.similarity] for record in records)
         rows.append(row(users[model, author], model, author, *counts, equal, similarity))
         losses = Counter(f"replies rejected as {r.rejected}" for r in records if r.rejected)
         losses.update(f"inputs dropped ({found.dropped})" for found in screened if found.dropped)
