@@ -12,9 +12,9 @@ from ledger.runners.progress import Progress
 _SECONDS_BETWEEN_LINES = 10
 
 
-def note(text: str) -> None:
-    """Write progress or a warning to standard error."""
-    sys.stderr.write(f"{printable(text)}\n")  # in one piece, since threads share it
+def note(*lines: str) -> None:
+    """Write progress or warnings to standard error, in one piece, since threads share it."""
+    sys.stderr.write("".join(f"{printable(line)}\n" for line in lines))
 
 
 class TerminalProgress(Progress):

@@ -84,7 +84,6 @@ class Study(Drafting, Running, Reading, Verifying, Keys, Gating, Classifying):
         return add_token(Path(file), name, scope)
 
     def _run_shipped(self, name: str, design: Path) -> AnalysisResult:
-
         shipped.copy(shipped.STUDIES / name, design.parent)
         self.init()
         if (stage := design.stem) not in [each.stage for each in self.status().stages]:

@@ -14,19 +14,10 @@ import typer
 from typer import Context, Option
 
 from ledger import CheckError, LedgerError
-from ledger.api.cli import (
-    authoring,
-    classify,
-    drafting,
-    gate,
-    keys,
-    reading,
-    running,
-    serve,
-    start,
-    verifying,
-)
+from ledger.api.cli.options import optional
 from ledger.api.cli.terminal import printable
+
+from . import authoring, classify, drafting, gate, keys, reading, running, serve, start, verifying
 
 app = typer.Typer(
     name="ledger",
@@ -49,11 +40,9 @@ def _show_version(asked: bool) -> None:
 
 
 @app.callback()
-def options(
+def global_options(
     context: Context,
-    path: Path | None = Option(
-        None, "-C", metavar="PATH", help="The study's folder, or an exported bundle."
-    ),
+    path: Path | None = optional("PATH", "The study's folder, or an exported bundle.", "-C"),
     version: bool = Option(False, "--version", callback=_show_version, help="Show the version."),
 ) -> None:
     """Freeze an experiment's design, run it, and let anyone check the result.

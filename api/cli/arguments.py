@@ -1,31 +1,20 @@
-"""Which study a command is about, and the arguments that commands share."""
+"""Turning what the user typed into a study, and into the arguments of its methods."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Any
 
-from typer import Argument, Context, Option
+from typer import Context
 
 from ledger import InputError
 
 if TYPE_CHECKING:
     from ledger.api.study import Study
 
-AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
-DesignFile = Annotated[Path, Argument(metavar="DESIGN", help="A design file, in TOML.")]
-Image = Annotated[
-    str | None, Option("--image", metavar="IMAGE", help="For Docker, unless the design pins one.")
-]
-SandboxName = Annotated[
-    Literal["process", "bubblewrap", "docker"] | None,
-    Option("--sandbox", help="Where programs run; by default a plain process."),
-]
-Reason = Annotated[str, Option(metavar="TEXT", help="Why. It is recorded for good.")]
-StageName = Annotated[str, Argument(metavar="STAGE", help="The name of a frozen stage.")]
-Checkpoints = Annotated[
-    list[Path] | None,
-    Option("--checkpoint", metavar="FILE", help="One kept elsewhere. Repeatable."),
-]
-Key = Annotated[str | None, Option(metavar="VKEY", help="The author's verifier key, or its file.")]
+
+def given(context: Context, **converted: object) -> dict[str, Any]:
+    """Return a command's arguments, for a method of `Study` that has the same parameter names."""
+    values = context.params | converted
+    return {name: v for name, v in values.items() if v is not None and name != "as_json"}
 
 
 def study_of(context: Context, folder: Path | None = None) -> "Study":
@@ -49,11 +38,11 @@ def pairs(option: str, form: str, texts: list[str] | None) -> dict[str, list[str
 
 def levels(option: str, texts: list[str] | None) -> dict[str, str | bool | int | float]:
     """Read a repeated option that gives one level of each factor."""
-    given = pairs(option, "FACTOR=LEVEL", texts)
-    for factor, values in given.items():
+    found = pairs(option, "FACTOR=LEVEL", texts)
+    for factor, values in found.items():
         if len(values) > 1:
             raise InputError(f"{option} gives {factor} {len(values)} levels, and takes one")
-    return {factor: values[0] for factor, values in given.items()}
+    return {factor: values[0] for factor, values in found.items()}
 
 
 def input_paths(context: Context, paths: list[Path] | None) -> list[Path]:

@@ -9,7 +9,8 @@ import typer
 from typer import Argument, Context, Option
 
 from ledger import CheckError
-from ledger.api.cli.arguments import AsJson, DesignFile, Reason, StageName, input_path, study_of
+from ledger.api.cli.arguments import input_path, study_of
+from ledger.api.cli.options import AsJson, DesignFile, Reason, StageName, optional
 from ledger.api.cli.terminal import note, one_line, say, say_json, say_list, say_plan
 from ledger.audit.tables import count
 
@@ -75,9 +76,9 @@ def flag(
     context: Context,
     author: Author,
     reason: Reason,
-    event: int | None = Option(None, metavar="SEQ", help="The event to flag."),
-    trial: str | None = Option(None, metavar="ID", help="The trial, or its start."),
-    stage: str | None = Option(None, metavar="NAME", help="The stage to flag."),
+    event: int | None = optional("SEQ", "The event to flag."),
+    trial: str | None = optional("ID", "The trial, or its start."),
+    stage: str | None = optional("NAME", "The stage to flag."),
     as_json: AsJson = False,
 ) -> None:
     """Record a doubt about an event, a trial or a stage. Analyses show it until it is resolved.
@@ -113,10 +114,8 @@ def reveal(context: Context, stage: StageName, as_json: AsJson = False) -> None:
     Example: ledger reveal pilot
     """
     done = study_of(context).reveal(stage)
-    files = count(len(done.files), "file")
-    say_json(done) if as_json else say(
-        f"Event {done.event} reveals {stage}: {files}, exactly as frozen."
-    )
+    files = f"{count(len(done.files), 'file')}, exactly as frozen"
+    say_json(done) if as_json else say(f"Event {done.event} reveals {stage}: {files}.")
 
 
 @app.command()
@@ -124,8 +123,8 @@ def redact(
     context: Context,
     reason: Reason,
     target: str | None = Argument(None, metavar="[BLOB]", help="SEQ, SEQ:NAME or a blob's digest."),
-    containing: Path | None = Option(
-        None, metavar="FILE", help="Every blob with this file's text; - is standard input."
+    containing: Path | None = optional(
+        "FILE", "Every blob with this file's text; - is standard input."
     ),
     as_json: AsJson = False,
 ) -> None:
@@ -167,8 +166,7 @@ def say_stamp(stamp: "StampResult") -> None:
 
 
 def _show(freeze: "FreezeResult", study: Path | None, as_json: bool) -> None:
-    for text in freeze.notes:
-        note(text)
+    note(*freeze.notes)
     if as_json:
         return say_json(freeze)
     if freeze.new:
@@ -176,9 +174,8 @@ def _show(freeze: "FreezeResult", study: Path | None, as_json: bool) -> None:
         folder = os.path.relpath(os.path.join(study or "", freeze.folder))
         say(f"\nFrozen as event {freeze.event}. Publish {folder}/ before you run.")
         if last := freeze.amendment:
-            say(
-                f"It came {last.timing}: {last.kept:,} trials kept, {last.superseded:,} superseded."
-            )
+            trials = f"{last.kept:,} trials kept, {last.superseded:,} superseded"
+            say(f"It came {last.timing}: {trials}.")
         for hypothesis, why in freeze.not_confirmatory.items():
             say(one_line(f"{hypothesis} is not confirmatory: {why}."))
         imported = freeze.evidence == "imported"

@@ -2,12 +2,13 @@
 
 from itertools import chain, repeat
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 from typer import Argument, Context, Option
 
-from ledger.api.cli.arguments import AsJson, input_path, input_paths, study_of
+from ledger.api.cli.arguments import input_path, input_paths, study_of
+from ledger.api.cli.options import AsJson, optional
 from ledger.api.cli.terminal import as_json, emit, note, one_line, say, say_parts
 from ledger.audit.tables import count
 
@@ -22,12 +23,8 @@ _OUTCOMES = {True: "solved", False: "unsolved", None: "no outcome"}
 @app.command()
 def classify(
     context: Context,
-    paths: Annotated[
-        list[Path], Argument(metavar="PATH...", help="Agents' logs, or folders of them.")
-    ],
-    rules: Path | None = Option(
-        None, metavar="FILE", help="A TOML file with the keys of `[protocol.rules]`."
-    ),
+    paths: list[Path] = Argument(metavar="PATH...", help="Agents' logs, or folders of them."),
+    rules: Path | None = optional("FILE", "A TOML file with the keys of `[protocol.rules]`."),
     record: bool = Option(False, "--record", help="Add the runs to the study, as observations."),
     summary: bool = Option(False, "--summary", help="Print the tables alone, without each run."),
     json: AsJson = False,
@@ -42,19 +39,13 @@ def classify(
     separators = chain(['{"runs": [\n'], repeat(",\n"))
 
     def show(run: "RunFindings") -> None:
-        for warning in run.warnings:
-            note(f"warning: {one_line(run.source)}: {one_line(warning)}")
+        note(*(f"warning: {one_line(run.source)}: {one_line(text)}" for text in run.warnings))
         if not summary:
             emit(next(separators) + as_json(run)) if json else _say_run(run)
 
-    found = study_of(context).classify(
-        *input_paths(context, paths),
-        rules=rules and input_path(context, rules),
-        record=record,
-        on_run=show,
-    )
-    for unread in found.unread:
-        note(f"error: {one_line(unread.source)}: {one_line(unread.cause)}")
+    paths, rules = input_paths(context, paths), rules and input_path(context, rules)
+    found = study_of(context).classify(*paths, rules=rules, record=record, on_run=show)
+    note(*(f"error: {one_line(file.source)}: {one_line(file.cause)}" for file in found.unread))
     if json:
         emit(next(separators).lstrip(",") + as_json(found).removeprefix('{"runs": [') + "\n")
     elif found.tables:

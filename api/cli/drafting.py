@@ -5,7 +5,8 @@ import textwrap
 import typer
 from typer import Context, Option
 
-from ledger.api.cli.arguments import AsJson, DesignFile, Image, SandboxName, input_path, study_of
+from ledger.api.cli.arguments import given, input_path, study_of
+from ledger.api.cli.options import AsJson, DesignFile, Image, SandboxName, optional
 from ledger.api.cli.terminal import one_line, say, say_json, say_list, say_parts, say_plan
 
 app = typer.Typer()
@@ -31,8 +32,7 @@ def check(
 
     Example: ledger check design.toml
     """
-    path = input_path(context, design)
-    found = study_of(context).check(path, ping=ping, sandbox=sandbox, image=image)
+    found = study_of(context).check(**given(context, design=input_path(context, design)))
     if as_json:
         say_json(found)
     else:
@@ -93,7 +93,7 @@ def power(
     effect: float | None = Option(
         None, help="The true effect, in the claimed direction. 0 means equal arms."
     ),
-    target: float = Option(0.8, "--power", help="Find the smallest effect that has this power."),
+    power: float = Option(0.8, help="Find the smallest effect that has this power."),
     sd: float | None = Option(
         None, help="The standard deviation of the cluster differences; by default 1."
     ),
@@ -101,9 +101,7 @@ def power(
     correlation: float | None = Option(
         None, help="With --rate: between the arms, within an item; by default 0."
     ),
-    pilot: str | None = Option(
-        None, metavar="STAGE", help="Take the noise from this stage's results."
-    ),
+    pilot: str | None = optional("STAGE", "Take the noise from this stage's results."),
     as_json: AsJson = False,
 ) -> None:
     """Simulate each hypothesis's planned test: its power, and the smallest effect it can find.
@@ -112,13 +110,5 @@ def power(
 
     Example: ledger power design.toml --rate 0.6 --correlation 0.5 --effect 0.1
     """
-    found = study_of(context).power(
-        input_path(context, design),
-        effect=effect,
-        power=target,
-        sd=sd,
-        rate=rate,
-        correlation=correlation,
-        pilot=pilot,
-    )
+    found = study_of(context).power(**given(context, design=input_path(context, design)))
     say_json(found) if as_json else say_parts(*found.sections())

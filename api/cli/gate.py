@@ -1,12 +1,13 @@
 """The `gate` command."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
 import typer
 from typer import Context, Option
 
-from ledger.api.cli.arguments import AsJson, Image, SandboxName, input_path, input_paths, study_of
+from ledger.api.cli.arguments import given, input_path, input_paths, study_of
+from ledger.api.cli.options import AsJson, Image, SandboxName, optional
 from ledger.api.cli.terminal import note, say_json
 
 app = typer.Typer()
@@ -18,17 +19,13 @@ _STATUS = {"release": 0, "block": 1, "undecided": 2}
 @app.command()
 def gate(
     context: Context,
-    old: Annotated[str, Option(metavar="RUNTIME", help=f"The runtime in use: {_RUNTIME}")],
-    new: Annotated[str, Option(metavar="RUNTIME", help="The runtime to move to, likewise.")],
-    before: Annotated[Path, Option(metavar="FILE", help="The program as it runs today.")],
-    inputs: Annotated[
-        Path, Option(metavar="FILE", help="JSON Lines, or one JSON array of inputs.")
-    ],
-    after: Path | None = Option(
-        None, metavar="FILE", help="The migrated program; by default --before, unchanged."
-    ),
-    file: list[Path] | None = Option(
-        None, metavar="PATH", help="A text file or folder that it reads. Repeat for more."
+    old: str = Option(metavar="RUNTIME", help=f"The runtime in use: {_RUNTIME}"),
+    new: str = Option(metavar="RUNTIME", help="The runtime to move to, likewise."),
+    before: Path = Option(metavar="FILE", help="The program as it runs today."),
+    inputs: Path = Option(metavar="FILE", help="JSON Lines, or one JSON array of inputs."),
+    after: Path | None = optional("FILE", "The migrated program; by default --before, unchanged."),
+    files: list[Path] | None = optional(
+        "PATH", "A text file or folder that it reads. Repeat for more.", "--file"
     ),
     timeout: int = Option(10, metavar="SECONDS", min=1, max=86400, help="For each execution."),
     workers: int | None = Option(
@@ -36,24 +33,18 @@ def gate(
     ),
     sandbox: SandboxName = None,
     image: Image = None,
-    notes: Path | None = Option(
-        None, metavar="FILE", help="A release note, from which --writer adds edge inputs."
-    ),
-    writer: str | None = Option(None, metavar="NAME", help="The model, as its server names it."),
-    writer_url: str | None = Option(
-        None, metavar="URL", help="Its server; by default the API's own."
-    ),
+    notes: Path | None = optional("FILE", "A release note, from which --writer adds edge inputs."),
+    writer: str | None = optional("NAME", "The model, as its server names it."),
+    writer_url: str | None = optional("URL", "Its server; by default the API's own."),
     writer_api: Literal["openai", "anthropic"] | None = Option(
         None, help="Its API; by default openai."
     ),
-    writer_key_env: str | None = Option(
-        None, metavar="VARIABLE", help="The variable that holds its key."
-    ),
+    writer_key_env: str | None = optional("VARIABLE", "The variable that holds its key."),
     edge_inputs: int | None = Option(
         None, "--edge-inputs", "-k", min=1, max=3, help="The most to add; by default 3."
     ),
-    save_inputs: Path | None = Option(
-        None, metavar="FILE", help="JSON Lines, to which the kept edge inputs are added."
+    save_inputs: Path | None = optional(
+        "FILE", "JSON Lines, to which the kept edge inputs are added."
     ),
     as_json: AsJson = False,
 ) -> None:
@@ -70,16 +61,14 @@ def gate(
 
     before, inputs = input_paths(context, [before, inputs])
     after, notes, save_inputs = (p and input_path(context, p) for p in (after, notes, save_inputs))
-    # Each other option is an argument of `Study.gate`, under the same name.
-    options = {k: v for k, v in context.params.items() if k not in ("file", "as_json")}
-    options.update(before=before, inputs=inputs, after=after, notes=notes, save_inputs=save_inputs)
-    result = study_of(context).gate(**options, files=input_paths(context, file))
+    options = given(context, before=before, inputs=inputs, after=after, notes=notes)
+    options.update(save_inputs=save_inputs, files=input_paths(context, files))
+    result = study_of(context).gate(**options)
     if as_json:
         say_json(result)
     else:
         say_outcome(result, f"{before} on {result.old}", f"{after or before} on {result.new}")
-    for warning in result.warnings:
-        note(f"warning: {warning}")
+    note(*(f"warning: {warning}" for warning in result.warnings))
     if result.decision == "undecided":
         note(
             f"error: {inputs} has no usable input: on each, {before} fails on {result.old} or is "

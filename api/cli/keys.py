@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Context
 
-from ledger.api.cli.arguments import AsJson, study_of
+from ledger.api.cli.arguments import study_of
+from ledger.api.cli.options import AsJson
 from ledger.api.cli.terminal import emit, note, say, say_json
 
 app = typer.Typer(

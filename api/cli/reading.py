@@ -1,18 +1,23 @@
 """Commands that read a study. None of them runs anything that the log contains."""
 
+import textwrap
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, cast
 
+import msgspec
 import typer
 from typer import Argument, Context, Option
 
-from ledger import InputError
-from ledger.api.cli.arguments import AsJson, StageName, input_path, levels, pairs, study_of
-from ledger.api.cli.events import list_events, show_event
-from ledger.api.cli.terminal import emit, note, say, say_json, say_parts
+from ledger import Event, InputError
+from ledger.api.cli.arguments import input_path, levels, pairs, study_of
+from ledger.api.cli.options import AsJson, StageName, optional
+from ledger.api.cli.terminal import emit, note, one_line, say, say_json, say_parts
 from ledger.api.text import render
 from ledger.audit.figures import shortened
 from ledger.audit.tables import Cell, Table, count
+from ledger.blobs import to_text
+from ledger.events import RESERVED
 
 app = typer.Typer()
 
@@ -26,6 +31,10 @@ Control = Annotated[
     list[str] | None, Option(metavar="FACTOR=LEVEL", help="Its control arm. Repeatable.")
 ]
 Where = Annotated[list[str] | None, Option(metavar="COLUMN=VALUE", help="Its items. Repeatable.")]
+
+_BULKY = ("environment", "uses", "effect", "endorsement")
+_LINE = 200
+_CONTENT = 20_000
 
 
 @app.command()
@@ -72,10 +81,10 @@ def log(
     """
     if seq is None:
         events = study_of(context).events(stage=stage, type=kind, last=last)
-        say_json({"events": list(events)}) if as_json else list_events(events)
+        say_json({"events": list(events)}) if as_json else _list_events(events)
     else:
         found = study_of(context).event(seq)
-        say_json(found) if as_json else show_event(found.event, found.contents)
+        say_json(found) if as_json else _show_event(found.event, found.contents)
 
 
 @app.command()
@@ -118,7 +127,7 @@ def analyze(
 
     Example: ledger analyze pilot
     """
-    analysis = study_of(context).analyze(stage, **_contrast(metric, treatment, control, where))
+    analysis = study_of(context).analyze(stage, **_contrast(context))
     say_json(analysis) if as_json else say(render(analysis.sections(detail=detail)).lstrip("\n"))
 
 
@@ -126,8 +135,8 @@ def analyze(
 def trials(
     context: Context,
     stage: StageName,
-    output: Path | None = Option(
-        None, "--output", "-o", metavar="FILE", help="Ending in .csv, .tsv, .jsonl or .parquet."
+    output: Path | None = optional(
+        "FILE", "Ending in .csv, .tsv, .jsonl or .parquet.", "--output", "-o"
     ),
     items: bool = Option(False, "--items", help="Add the items' columns."),
     replies: bool = Option(
@@ -142,29 +151,23 @@ def trials(
     study = study_of(context)
     if output is not None:
         done = study.save_trials(stage, output, items=items, replies=replies)
-        for text in done.notes:
-            note(text)
+        note(*done.notes)
         say_json(done) if as_json else say(f"Wrote {count(done.rows, 'trial')} to {done.file}.")
     elif as_json:
         say_json({"trials": study.trials(stage, items=items, replies=replies)})
     else:
         rows = study.trials(stage, items=items, replies=replies)
         cells = [[_short_cell(value) for value in row.values()] for row in rows]
-        say_parts(
-            Table("trials", "", list(rows[0]), cells, "--output FILE writes the whole values.")
-        )
+        hint = "--output FILE writes the whole values."
+        say_parts(Table("trials", "", list(rows[0]), cells, hint))
 
 
 @app.command()
 def report(
     context: Context,
     stage: StageName,
-    format: str | None = Option(
-        None, "--format", metavar="FORMAT", help="markdown (md), html or latex (tex)."
-    ),
-    output: Path | None = Option(
-        None, "--output", "-o", metavar="FILE", help="Its suffix implies the format."
-    ),
+    format: str | None = optional("FORMAT", "markdown (md), html or latex (tex).", "--format"),
+    output: Path | None = optional("FILE", "Its suffix implies the format.", "--output", "-o"),
     metric: Metric = None,
     treatment: Treatment = None,
     control: Control = None,
@@ -177,26 +180,50 @@ def report(
     """
     if as_json and format and output is None:
         raise InputError("--json and --format both claim standard output; add --output FILE")
-    options = _contrast(metric, treatment, control, where)
-    done = study_of(context).report(stage, output, format=format, **options)
+    done = study_of(context).report(stage, output, format=format, **_contrast(context))
     if as_json:
         say_json(done)
     else:
         say(f"Wrote {', '.join(reversed(done.files))}.") if done.text is None else emit(done.text)
 
 
-def _contrast(
-    metric: str | None,
-    treatment: list[str] | None,
-    control: list[str] | None,
-    where: list[str] | None,
-) -> dict[str, Any]:
+def _contrast(context: Context) -> dict[str, Any]:
     """Return the options of an exploratory contrast, as `Study` takes them."""
-    arms = {"treatment": levels("--treatment", treatment), "control": levels("--control", control)}
-    return {"metric": metric, "where": pairs("--where", "COLUMN=VALUE", where), **arms}
+    asked = context.params
+    arms = {arm: levels(f"--{arm}", asked[arm]) for arm in ("treatment", "control")}
+    where = pairs("--where", "COLUMN=VALUE", asked["where"])
+    return {"metric": asked["metric"], "where": where, **arms}
 
 
 def _short_cell(value: object) -> Cell:
     if value is None or type(value) in (int, float):
         return cast(Cell, value)
     return shortened(str(value), 32)
+
+
+def _list_events(events: Iterable[Event]) -> None:
+    line = ""
+    for event in events:
+        gist = (f"[by {event.by}] " if event.by else "") + _gist(event)
+        line = one_line(f"{event.seq:>6}  {event.time[:19]}Z  {event.type:<22}  {gist}")
+        say(line if len(line) <= _LINE else line[: _LINE - 1] + "…")
+    if not line:
+        note("No event matches. `ledger status` lists the stages, and `ledger log` every event.")
+
+
+def _show_event(event: Event, contents: dict[str, str]) -> None:
+    say_json(event)
+    for name, text in contents.items():
+        more = f"\n… ({len(text):,} characters; --json has all)" if len(text) > _CONTENT else ""
+        say(f"\n{one_line(name)}:\n{textwrap.indent(text[:_CONTENT].rstrip() + more, '    ')}")
+
+
+def _gist(event: Event) -> str:
+    data = event.data
+    if not isinstance(data, dict):
+        return to_text(bytes(event.raw_data))
+    return " ".join(
+        f"{key}={value if isinstance(value, str) else msgspec.json.encode(value).decode()}"
+        for key, value in data.items()
+        if not (event.type.startswith(RESERVED) and key in _BULKY)
+    )

@@ -7,7 +7,8 @@ import typer
 from typer import Argument, Context, Option
 
 from ledger import StoppedError
-from ledger.api.cli.arguments import AsJson, Image, SandboxName, StageName, input_path, study_of
+from ledger.api.cli.arguments import given, input_path, study_of
+from ledger.api.cli.options import AsJson, Image, SandboxName, StageName, optional
 from ledger.api.cli.terminal import note, one_line, say, say_account, say_json
 from ledger.audit.tables import count
 
@@ -33,8 +34,8 @@ def run(
     executor: Literal["local", "dask"] | None = Option(
         None, help="Where trials run; by default here, or on Dask with --scheduler."
     ),
-    scheduler: str | None = Option(
-        None, metavar="ADDRESS", help="Dask's; by default a cluster starts on this machine."
+    scheduler: str | None = optional(
+        "ADDRESS", "Dask's; by default a cluster starts on this machine."
     ),
     as_json: AsJson = False,
 ) -> None:
@@ -46,15 +47,7 @@ def run(
     """
     study, result = study_of(context), None
     try:
-        result = study.run(
-            stage,
-            workers=workers,
-            sandbox=sandbox,
-            image=image,
-            keep_going=keep_going,
-            executor=executor,
-            scheduler=scheduler,
-        )
+        result = study.run(**given(context))
     except StoppedError as stop:
         note(f"Stopped: {stop}")
     except KeyboardInterrupt:
@@ -83,9 +76,7 @@ def replay(
 
     Example: ledger replay pilot
     """
-    result = study_of(context).replay(
-        stage, workers=workers, sandbox=sandbox, image=image, trust=trust
-    )
+    result = study_of(context).replay(**given(context))
     found = result.divergences
     if as_json:
         say_json(result)
@@ -107,25 +98,15 @@ def replay(
 def import_(
     context: Context,
     stage: StageName,
-    file: Annotated[
-        Path, Argument(metavar="FILE", help="CSV, TSV, JSON, JSON Lines or an Inspect log.")
-    ],
-    levels: list[str] | None = Option(
-        None, "--set", metavar="FACTOR=LEVEL", help="A factor that the file lacks."
-    ),
+    file: Path = Argument(metavar="FILE", help="CSV, TSV, JSON, JSON Lines or an Inspect log."),
+    levels: list[str] | None = optional("FACTOR=LEVEL", "A factor that the file lacks.", "--set"),
     first_repeat: int | None = Option(
         None, min=0, max=1, help="The number from which `repeat` counts."
     ),
-    encoding: str | None = Option(
-        None, metavar="NAME", help="Such as cp1252, if not UTF-8 or UTF-16."
-    ),
+    encoding: str | None = optional("NAME", "Such as cp1252, if not UTF-8 or UTF-16."),
     decimal: Literal[".", ","] | None = Option(None, help="The decimal mark."),
-    timezone: str | None = Option(
-        None, metavar="ZONE", help="For times with no zone: UTC, +02:00, Europe/Paris."
-    ),
-    time_column: str | None = Option(
-        None, metavar="NAME", help="It says when each result was produced."
-    ),
+    timezone: str | None = optional("ZONE", "For times with no zone: UTC, +02:00, Europe/Paris."),
+    time_column: str | None = optional("NAME", "It says when each result was produced."),
     as_json: AsJson = False,
 ) -> None:
     """Bring results from another harness into an external stage, labelled as imported.
@@ -135,18 +116,8 @@ def import_(
 
     Example: ledger import pilot results.csv
     """
-    done = study_of(context).import_results(
-        stage,
-        input_path(context, file),
-        levels=levels or (),
-        first_repeat=first_repeat,
-        encoding=encoding,
-        decimal=decimal,
-        timezone=timezone,
-        time_column=time_column,
-    )
-    for text in done.notes:
-        note(f"note: {one_line(text)}")
+    done = study_of(context).import_results(**given(context, file=input_path(context, file)))
+    note(*(f"note: {one_line(text)}" for text in done.notes))
     if as_json:
         say_json(done)
         return

@@ -2,12 +2,13 @@
 
 import signal
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
 import typer
 from typer import Argument, Context, Option
 
-from ledger.api.cli.arguments import Checkpoints, Key, input_path, input_paths, study_of
+from ledger.api.cli.arguments import given, input_path, input_paths, study_of
+from ledger.api.cli.options import Checkpoints, Key, optional
 from ledger.api.cli.terminal import emit, note
 
 app = typer.Typer()
@@ -20,14 +21,12 @@ def serve(
     host: str = Option(
         "127.0.0.1", metavar="ADDRESS", help="Beyond loopback, needs --tokens or --publish."
     ),
-    tokens: Path | None = Option(
-        None, metavar="FILE", help="Who may write; `ledger token` makes it."
-    ),
+    tokens: Path | None = optional("FILE", "Who may write; `ledger token` makes it."),
     publish: bool = Option(
         False, "--publish", help="Let whoever can connect read without a token."
     ),
-    names: list[str] | None = Option(
-        None, "--allow-host", metavar="NAME", help="A name of this server. Repeatable."
+    allowed_hosts: list[str] | None = optional(
+        "NAME", "A name of this server. Repeatable.", "--allow-host"
     ),
     checkpoints: Checkpoints = None,
     key: Key = None,
@@ -37,14 +36,9 @@ def serve(
     Example: ledger serve --port 8001
     """
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's `&` would ignore it
+    tokens, held = tokens and input_path(context, tokens), input_paths(context, checkpoints)
     study_of(context).serve(
-        port=port,
-        host=host,
-        tokens=tokens and input_path(context, tokens),
-        publish=publish,
-        allowed_hosts=names or (),
-        key=key,
-        checkpoints=input_paths(context, checkpoints),
+        **given(context, tokens=tokens, checkpoints=held),
         on_ready=lambda url: print(f"Serving {url} until Ctrl-C", flush=True),
     )
 
@@ -52,12 +46,11 @@ def serve(
 @app.command()
 def token(
     context: Context,
-    name: Annotated[str, Argument(metavar="NAME", help="Recorded with all that it writes.")],
-    scope: Annotated[
-        Literal["runner", "auditor", "reader"],
-        Option(help="A runner appends events and results; an auditor raises flags."),
-    ],
-    file: Annotated[Path, Option("--file", metavar="FILE", help="It gains the hash.")],
+    name: str = Argument(metavar="NAME", help="Recorded with all that it writes."),
+    scope: Literal["runner", "auditor", "reader"] = Option(
+        help="A runner appends events and results; an auditor raises flags."
+    ),
+    file: Path = Option(..., "--file", metavar="FILE", help="It gains the hash."),
 ) -> None:
     """Make a token for `serve --tokens FILE`, and print its secret, which is kept nowhere.
 

@@ -1,13 +1,22 @@
 """Commands that start a study."""
 
+import shlex
+import shutil
+import sys
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import typer
 from typer import Argument, Context, Option
 
-from ledger.api.cli.arguments import AsJson, study_of
+from ledger.api.cli.arguments import study_of
+from ledger.api.cli.options import AsJson, optional
 from ledger.api.cli.terminal import say, say_json, say_list
+from ledger.api.text import wrap
+from ledger.audit.tables import Cell, number
+
+if TYPE_CHECKING:
+    from ledger.audit.analysis.stage import Analysis
 
 app = typer.Typer()
 
@@ -28,20 +37,18 @@ def demo(
 
     Example: ledger demo --study agents
     """
-    from ledger.api.cli.demo import conclude
-
     folder = folder or context.obj or Path("ledger-demo")
     demo = study_of(context, folder)
     analysis = demo.demo(study)
-    say_json(analysis) if as_json else conclude(analysis, demo.status().size, folder)
+    say_json(analysis) if as_json else _conclude(analysis, demo.status().size, folder)
 
 
 @app.command()
 def init(
     context: Context,
     folder: Path | None = Argument(None, metavar="[DIR]", help="Where; by default here."),
-    template: str | None = Option(
-        None, metavar="NAME", help="Add a runnable design: prompt, python, external, repair, agent."
+    template: str | None = optional(
+        "NAME", "Add a runnable design: prompt, python, external, repair, agent."
     ),
     as_json: AsJson = False,
 ) -> None:
@@ -67,3 +74,44 @@ def init(
         )
     elif done.created:
         say("Next: write a design, or get one with `ledger init --template NAME`.")
+
+
+def _conclude(analysis: "Analysis", size: int, folder: Path) -> None:
+    say(repr(analysis))
+    found = _of_agents(analysis) if analysis.protocol == "agent" else _of_gates(analysis)
+    say("\n" + wrap(f"Found: {found} The tasks are model-written. All {size:,} events verify."))
+    command = f"{_own_name()} -C {shlex.quote(str(folder))}"
+    say(f"\nBrowse it:  {command} serve\nCheck it:   {command} verify")
+
+
+def _rows(analysis: "Analysis", name: str) -> list[dict[str, Cell]]:
+    table = next(table for table in analysis.tables if table.name == name)
+    return [dict(zip(table.columns, row, strict=True)) for row in table.rows]
+
+
+def _of_gates(analysis: "Analysis") -> str:
+    fa = {
+        row["Gate"]: row["FA"] for row in _rows(analysis, "gates") if row["Check"] == "assertions"
+    }
+    assert isinstance(fa["T"], float) and isinstance(fa["E"], float)  # noqa: PT018
+    return (
+        f"FA(T) = {number(fa['T'])} and FA(E) = {number(fa['E'])}. A gate on typical inputs "
+        f"released {fa['T']:.0%} of the wrong repairs, and with one edge input {fa['E']:.0%}."
+    )
+
+
+def _of_agents(analysis: "Analysis") -> str:
+    from ledger.stages.agent.modes import MODES
+
+    shown = [
+        f"{row['Model']}: {', '.join(mode for mode in MODES if row[mode]) or 'no mode'}"
+        for row in _rows(analysis, "modes_by_model")
+    ]
+    return f"{'; '.join(shown)}. These agents are scripted, to show the rules at work."
+
+
+def _own_name() -> str:
+    """Return how to call this program again, from a shell that may not have it on its PATH."""
+    own = Path(sys.argv[0])
+    found = shutil.which(own.name)
+    return own.name if found and own.samefile(found) else shlex.quote(str(own))

@@ -7,8 +7,9 @@ import typer
 from typer import Argument, Context, Option
 
 from ledger import InputError
-from ledger.api.cli.arguments import AsJson, Checkpoints, Key, input_path, input_paths, study_of
+from ledger.api.cli.arguments import input_path, input_paths, study_of
 from ledger.api.cli.authoring import say_stamp
+from ledger.api.cli.options import AsJson, Checkpoints, Key, optional
 from ledger.api.cli.terminal import emit, note, say, say_json, say_list
 
 app = typer.Typer()
@@ -19,12 +20,8 @@ def verify(
     context: Context,
     checkpoints: Checkpoints = None,
     key: Key = None,
-    roots: list[Path] | None = Option(
-        None, "--tsa-root", metavar="FILE", help="A time-stamping authority's root."
-    ),
-    proof: Path | None = Option(
-        None, metavar="FILE", help="Check this inclusion proof, with --key and no study."
-    ),
+    roots: list[Path] | None = optional("FILE", "A time-stamping authority's root.", "--tsa-root"),
+    proof: Path | None = optional("FILE", "Check this inclusion proof, with --key and no study."),
     as_json: AsJson = False,
 ) -> None:
     """Check the log and the protocol, and say what that does and does not establish.

@@ -149,15 +149,13 @@ class Reading(StudyBase):
         format = files.choose_format(format, path.suffix if path else None)
         query = ContrastQuery.of(metric, treatment, control, where)
         report = contents.report(self._verified(), stage, query)
-        written = (
-            self._write(path, files.as_files(report.document, format, path.name)) if path else []
-        )
+        document = report.document
         return ReportResult(
             **asdict(report.analysis),
             timeline=report.timeline,
             checkpoint=report.checkpoint,
-            files=written,
-            text=None if path else files.as_text(report.document, format),
+            files=self._write(path, files.as_files(document, format, path.name)) if path else [],
+            text=None if path else files.as_text(document, format),
         )
 
     def trials(

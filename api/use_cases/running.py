@@ -132,8 +132,10 @@ class Running(Authoring):
             "time_column": time_column,
         }
         options = validate(ImportOptions, "import", given)
-        done = import_results(self.log, stage, Path(file), options, content, by)
-        return ImportResult(**vars(done), trials=account(self.log.history().stage(stage)))
+        rows, reader = import_results(self.log, stage, Path(file), options, content, by)
+        total, new, metrics = len(rows.rows), len(reader.results), reader.columns.metrics
+        name, trials = Path(file).name, account(self.log.history().stage(stage))
+        return ImportResult(stage, name, total, new, total - new, metrics, rows.notes, trials)
 
 
 def _cluster_runner() -> Callable[[FrozenDesign, RunOptions], Runner]:

@@ -127,7 +127,6 @@ class Verifying(StudyBase):
 def read_trust_anchors(
     key: StrPath | None, checkpoints: Sequence[StrPath], tsa_roots: Sequence[StrPath] = ()
 ) -> TrustAnchors:
-
     verifier, certificates = _read_key(key), []
     for path in tsa_roots:
         from ledger.stamps import read_roots  # slow to import, and seldom needed
@@ -143,5 +142,4 @@ def _read_key(key: StrPath | None) -> VerifierKey | None:
 
 
 def _read_text(file: StrPath) -> str:
-
     return decode(str(file), read_bytes(Path(file))).strip()

@@ -1,6 +1,6 @@
 """Recording a file of results, in one transaction."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from ledger import InputError
@@ -11,18 +11,8 @@ from ledger.runners.importers.sources import ImportOptions, rows_of
 from ledger.stages.events.log import StudyLog
 from ledger.stages.events.records import ResultsImported
 from ledger.stages.freeze.authoring import locked_history, refuse_redacted, stage_lock, unseal
+from ledger.stages.inputs.rows import Rows
 from ledger.stages.inputs.text import read_bytes
-
-
-@dataclass(frozen=True)
-class Imported:
-    stage: str
-    file: str
-    rows: int
-    imported: int
-    skipped: int  # rows that were already recorded
-    metrics: list[str]
-    notes: list[str]
 
 
 def import_results(
@@ -32,8 +22,11 @@ def import_results(
     options: ImportOptions,
     content: bytes | None = None,
     by: str | None = None,
-) -> Imported:
-    """Append every new result in a file, or in its `content`, or raise and append nothing."""
+) -> tuple[Rows, ResultReader]:
+    """Append every new result in a file, or in its `content`, or raise and append nothing.
+
+    Return the file's rows, and the reader, which knows which of them were new.
+    """
     protocol = log.history().stage(name).frozen.design.protocol
     if protocol.EVIDENCE != "imported":  # whatever is wrong with the file matters less
         raise InputError(
@@ -54,5 +47,4 @@ def import_results(
                 for draft in drafts:
                     refuse_redacted(history, file, draft.blobs)
                     transaction.add(replace(draft, by=by))
-    total, new = len(rows.rows), len(reader.results)
-    return Imported(name, file, total, new, total - new, reader.columns.metrics, rows.notes)
+    return rows, reader
