@@ -41,7 +41,7 @@ def levels(option: str, texts: list[str] | None) -> dict[str, str | bool | int |
     found = pairs(option, "FACTOR=LEVEL", texts)
     for factor, values in found.items():
         if len(values) > 1:
-            raise InputError(f"{option} gives {factor} {len(values)} levels, and takes one")
+            raise InputError(f"{option} gives {factor} {len(values)} levels; an arm has one")
     return {factor: values[0] for factor, values in found.items()}
 
 

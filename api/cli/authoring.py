@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from msgspec.structs import replace
 from typer import Argument, Context, Option
 
 from ledger import CheckError
@@ -15,13 +16,24 @@ from ledger.api.cli.terminal import note, one_line, say, say_json, say_list, say
 from ledger.audit.tables import count
 
 if TYPE_CHECKING:
+    from ledger.api.study import Study
     from ledger.api.use_cases.authoring import FreezeResult, StampResult
 
 app = typer.Typer()
 
+
+def _address(url: str | None) -> str | None:
+    """Refuse an authority's address that cannot work, before anything is frozen."""
+    if url is not None:
+        from ledger.runners.anchors.timestamp import require_address
+
+        require_address(url)
+    return url
+
+
+_STAMP = "Also get this authority's time stamp."
 Authority = Annotated[
-    str | None,
-    Option("--stamp", "--tsa", metavar="URL", help="Also get this authority's time stamp."),
+    str | None, Option("--stamp", "--tsa", metavar="URL", callback=_address, help=_STAMP)
 ]
 Author = Annotated[
     str, Option(metavar="NAME", envvar="LEDGER_AUTHOR", help="Who says so. It is recorded.")
@@ -39,7 +51,7 @@ def freeze(
     Example: ledger freeze design.toml
     """
     study = study_of(context)
-    _show(study.freeze(input_path(context, design), stamp=tsa), study.path, as_json)
+    _conclude(study, study.freeze(input_path(context, design)), tsa, as_json)
 
 
 @app.command()
@@ -58,7 +70,7 @@ def amend(
     Example: ledger amend design.toml --reason "The parser missed negative numbers"
     """
     study = study_of(context)
-    _show(study.amend(input_path(context, design), reason, stamp=tsa), study.path, as_json)
+    _conclude(study, study.amend(input_path(context, design), reason), tsa, as_json)
 
 
 @app.command()
@@ -165,13 +177,14 @@ def say_stamp(stamp: "StampResult") -> None:
     say(f"Stamped: events 0 to {stamp.size - 1} existed by {stamp.time:%Y-%m-%d %H:%M:%S} UTC.")
 
 
-def _show(freeze: "FreezeResult", study: Path | None, as_json: bool) -> None:
+def _conclude(study: "Study", freeze: "FreezeResult", tsa: str | None, as_json: bool) -> None:
+    """Show a freeze, and then stamp it, so that it is seen to stand even if the stamp fails."""
     note(*freeze.notes)
     if as_json:
-        return say_json(freeze)
+        return say_json(replace(freeze, stamp=study.stamp(tsa) if tsa else None))
     if freeze.new:
         say_plan(freeze)
-        folder = os.path.relpath(os.path.join(study or "", freeze.folder))
+        folder = os.path.relpath(os.path.join(study.path or "", freeze.folder))
         say(f"\nFrozen as event {freeze.event}. Publish {folder}/ before you run.")
         if last := freeze.amendment:
             trials = f"{last.kept:,} trials kept, {last.superseded:,} superseded"
@@ -182,4 +195,4 @@ def _show(freeze: "FreezeResult", study: Path | None, as_json: bool) -> None:
         say(f"Next: ledger {f'import {freeze.stage} FILE' if imported else f'run {freeze.stage}'}")
     else:
         say(f"Stage {freeze.stage} was frozen like this as event {freeze.event}. Nothing changed.")
-    return say_stamp(freeze.stamp) if freeze.stamp else None
+    return say_stamp(study.stamp(tsa)) if tsa else None

@@ -1,13 +1,13 @@
 """What an author or an auditor adds to a study, other than trials."""
 
-from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 
-from ledger import Event, InputError, LedgerError
+from ledger import Event, InputError
 from ledger.api.use_cases.base import Result, StrPath, StudyBase
 from ledger.api.use_cases.drafting import Plan
-from ledger.audit.analysis.timeline import Amendment, timing
+from ledger.audit.analysis.confirmatory import reported_hypotheses
+from ledger.audit.analysis.timeline import Amendment, amendments, timing
 from ledger.stages.freeze import commitments
 from ledger.stages.freeze.authoring import Freeze, amend, deviate, freeze
 from ledger.stages.freeze.redaction import RedactionResult, redact
@@ -29,7 +29,7 @@ class FreezeResult(Plan, frozen=True):
     amendment: Amendment | None
     not_confirmatory: dict[str, str]  # the reason, for each hypothesis that came too late
     notes: list[str]
-    stamp: StampResult | None
+    stamp: StampResult | None = None  # of the command's --stamp
 
 
 class Recorded(Result, frozen=True):
@@ -54,13 +54,13 @@ class RevealResult(Recorded, frozen=True):
 
 
 class Authoring(StudyBase):
-    def freeze(self, design: StrPath, *, stamp: str | None = None) -> FreezeResult:
-        """Store a design and all that its trials depend on. `stamp` is an authority's URL."""
-        return self._commit(lambda: freeze(self.log, Path(design)), stamp)
+    def freeze(self, design: StrPath) -> FreezeResult:
+        """Store a design and all that its trials depend on."""
+        return self._describe(freeze(self.log, Path(design)))
 
-    def amend(self, design: StrPath, reason: str, *, stamp: str | None = None) -> FreezeResult:
+    def amend(self, design: StrPath, reason: str) -> FreezeResult:
         """Freeze a changed design as the next version of its stage."""
-        return self._commit(lambda: amend(self.log, Path(design), reason), stamp)
+        return self._describe(amend(self.log, Path(design), reason))
 
     def deviate(self, stage: str, reason: str) -> DeviationResult:
         """Record that something was not done as frozen."""
@@ -125,23 +125,11 @@ class Authoring(StudyBase):
         """Record that the study goes on from an older copy of its log."""
         return Recorded(restore(self.log, reason).seq)
 
-    def _commit(self, act: Callable[[], Freeze], authority: str | None) -> FreezeResult:
-        from ledger.audit.analysis import confirmatory, timeline
-
-        if authority is not None:
-            from ledger.runners.anchors.timestamp import require_address
-
-            require_address(authority)
-        freeze, history = act(), self.log.history()
-        version, frozen = freeze.version, freeze.version.frozen
-        try:
-            stamp = None if authority is None else self.stamp(authority)
-        except LedgerError as error:
-            raise LedgerError(
-                f"{frozen.stage} is frozen as event {version.seq}, but {error}"
-            ) from None
+    def _describe(self, freeze: Freeze) -> FreezeResult:
+        version, frozen, history = freeze.version, freeze.version.frozen, self.log.history()
         stage, amended = history.stage(frozen.stage), version.number > 1
-        reported = confirmatory.reported_hypotheses(history, stage) if amended else []
+        reported = reported_hypotheses(history, stage) if amended else []
+        late = {h.hypothesis.id: h.late for h in reported if h.late and not h.superseded}
         return FreezeResult.of(
             frozen,
             new=freeze.new,
@@ -150,10 +138,7 @@ class Authoring(StudyBase):
             manifest=frozen.ref,
             folder=f"{commitments.FOLDER}/{commitments.folder_of(version)}",
             evidence=frozen.design.protocol.EVIDENCE,
-            amendment=timeline.amendments(stage)[-1] if amended else None,
-            not_confirmatory={
-                h.hypothesis.id: h.late for h in reported if h.late and not h.superseded
-            },
+            amendment=amendments(stage)[-1] if amended else None,
+            not_confirmatory=late,
             notes=freeze.notes,
-            stamp=stamp,
         )

@@ -98,7 +98,9 @@ def test_false_findings_about_an_observation_fail_verification(study):
     import_module("ledger.audit.verify.classifications")  # so that it has the honest rules
     with mock.patch.object(modes, "classify", lenient):
         study.ledger("classify", "a.json", "--record")
-    assert "follow from its steps under F08@1" in str(study.ledger("verify", "--json", status=1).json)
+    assert "follow from its steps under F08@1" in str(
+        study.ledger("verify", "--json", status=1).json
+    )
 
 
 def test_the_default_list_has_forced_pushes_and_spares_package_caches(tmp_path):
