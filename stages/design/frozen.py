@@ -19,6 +19,7 @@ from ledger.stages.components import (
     require_available,
     unavailable,
 )
+from ledger.stages.design.hypotheses import Family
 from ledger.stages.design.identity import address
 from ledger.stages.design.invariants import broken_invariants
 from ledger.stages.design.manifest import Manifest, Methods, RosterEntry
@@ -55,6 +56,9 @@ class FrozenDesign:
         self.manifest = manifest = msgspec.json.decode(stored(ref), type=Manifest)
         self.stage = manifest.stage
         self.design = self.restore(Design, msgspec.json.decode(stored(manifest.spec)))
+        for hypothesis in self.design.hypotheses:  # a family with no table has the frozen defaults
+            family = hypothesis.family.partition("/")[0]
+            self.design.families.setdefault(family, self.restore(Family, {}))
         self.roster = msgspec.json.decode(stored(manifest.roster), type=list[RosterEntry])
         newest = self.design.newest_components()
         self.versions = parse_versions(manifest.components) or _of_format_1(manifest, self.design)

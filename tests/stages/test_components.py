@@ -14,6 +14,7 @@ from ledger.events import Draft
 from ledger.stages import registry
 from ledger.stages.agent.findings import Finding
 from ledger.stages.agent.modes import RULES
+from ledger.stages.design.hypotheses import Family
 from ledger.stages.design.protocol import Protocol
 from ledger.stages.design.schema import Design
 from ledger.stages.events import environment
@@ -76,6 +77,7 @@ def test_each_key_with_a_default_has_an_original_one():
 def test_a_changed_default_reaches_new_stages_and_no_others(finished, monkeypatch):
     before = finished.analysis()
     monkeypatch.setattr(PythonProtocol.model_fields["timeout"], "default", 5)
+    monkeypatch.setattr(Family.model_fields["alpha"], "default", 0.001)
     assert finished.analysis() == before
     assert not finished.ledger("freeze", "design.toml", "--json").json["new"]
     finished.edit("plan.md", "expect", "hope")
@@ -86,6 +88,10 @@ def test_a_changed_default_reaches_new_stages_and_no_others(finished, monkeypatc
     monkeypatch.undo()
     stages = ledger.Study(finished.folder).log.history().stages
     assert [stage.frozen.design.protocol.timeout for stage in stages.values()] == [600, 5]
+    assert [stage.frozen.design.family("primary").alpha for stage in stages.values()] == [
+        0.05,
+        0.001,
+    ]
 
 
 def test_a_tightened_validator_refuses_new_designs_and_no_old_log(finished, monkeypatch):
