@@ -29,6 +29,9 @@ class ArmTrials:
     version: Version
     trials: list[Trial]
 
+    def on(self, items: set[str]) -> "ArmTrials":
+        return replace(self, trials=[trial for trial in self.trials if trial.item.id in items])
+
 
 @dataclass(frozen=True)
 class FrozenHypothesis:
@@ -55,7 +58,7 @@ class FrozenHypothesis:
                 source = history.stages[str(arm[STAGE])]
                 plan = history.baseline(version.frozen, source.name)
             trials = plan.frozen.trials_in(lambda condition: in_arm(condition, arm))
-            return ArmTrials(source, plan, [trial for trial in trials if trial.item.id in items])
+            return ArmTrials(source, plan, trials).on(items)
 
         return cls(stage, version, h, side(h.treatment), side(h.control), version)
 

@@ -12,11 +12,10 @@ from ledger.audit.analysis.decisions import HypothesisResult, conclude, measure
 from ledger.audit.tables import count
 from ledger.stages.design.frozen import FrozenDesign
 from ledger.stages.design.hypotheses import STAGE, Arm, Family, Hypothesis
-from ledger.stages.design.items import Item, Where
+from ledger.stages.design.items import Item, Where, texts_of
 from ledger.stages.events.history import History, Stage
 from ledger.stages.inputs.rows import fold
 from ledger.stages.inputs.text import choices
-from ledger.stages.inputs.toml import text_of
 
 _WHY = "this contrast was not frozen, and its p is not corrected for other looks at the results"
 
@@ -44,8 +43,7 @@ class ContrastQuery:
                 raise InputError(
                     f"{option}: only a frozen hypothesis can compare with another stage"
                 )
-        values = {c: v if isinstance(v, list) else [v] for c, v in (where or {}).items()}
-        return cls(metric, treatment, control, {c: [*map(text_of, v)] for c, v in values.items()})
+        return cls(metric, treatment, control, {c: texts_of(v) for c, v in (where or {}).items()})
 
     def options(self) -> str:
         """Return the command-line options that ask for this contrast, quoted for a shell."""
@@ -77,11 +75,7 @@ def explore(history: History, stage: Stage, question: ContrastQuery) -> Contrast
     # A claim selects by the roster's labels, which hold only the columns that the design named.
     claim = FrozenHypothesis.of(history, stage, stage.versions[-1], hypothesis)
     items = selected_items(stage.frozen, question.where)
-    treatment, control = (
-        replace(side, trials=[trial for trial in side.trials if trial.item.id in items])
-        for side in (claim.treatment, claim.control)
-    )
-    claim = replace(claim, treatment=treatment, control=control)
+    claim = replace(claim, treatment=claim.treatment.on(items), control=claim.control.on(items))
     result = structs.replace(measure(claim, [_WHY]), alpha=Family().alpha)
     if gap := _unruled_failures(claim):
         gaps = [*result.incomplete_because, gap]

@@ -68,9 +68,8 @@ def cluster_rows(history: History, stage: Stage, result: HypothesisResult) -> Ta
     clusters = {item.id: item.cluster for item in frozen.roster if item.id in both}
     used: defaultdict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
     for arm, side in enumerate(sides):
-        for trial in side.trials:
-            if trial.item.id in both:
-                used[clusters[trial.item.id]][arm].append(trial.id)
+        for trial in side.on(both).trials:
+            used[clusters[trial.item.id]][arm].append(trial.id)
     rows: list[Row] = []
     values = paired.treatment, paired.control, paired.difference
     for name, treatment, control, difference in zip(sorted(used), *values, strict=True):
@@ -86,14 +85,11 @@ def side_of(history: History, analysed: Stage, selection: TrialSelection) -> Arm
     """Return the selected trials, with the stage that has their outcomes."""
     stage = history.stage(selection.stage) if selection.stage else analysed
     version = _version(stage, selection.manifest)
-    items = None if selection.items is None else set(selection.items)
-    trials = [
-        trial
-        for trial in version.frozen.trials_in(partial(has_levels, selection.levels))
-        if (items is None or trial.item.id in items)
-        and (selection.repeats is None or trial.repeat in selection.repeats)
-    ]
-    return ArmTrials(stage, version, trials)
+    trials = version.frozen.trials_in(partial(has_levels, selection.levels))
+    if selection.repeats is not None:
+        trials = [trial for trial in trials if trial.repeat in selection.repeats]
+    side = ArmTrials(stage, version, trials)
+    return side if selection.items is None else side.on(set(selection.items))
 
 
 def has_levels(levels: dict[str, list[str]], condition: Condition) -> bool:

@@ -54,9 +54,8 @@ class Analysis(Result, frozen=True):
 def analyze(study: VerifiedStudy, name: str, question: ContrastQuery | None = None) -> Analysis:
     history, stage = study.history, study.history.stage(name)
     for frozen in (version.frozen for version in stage.versions):
-        require_available(
-            {"statistics": frozen.versions["statistics"]}, frozen.design.newest_components()
-        )
+        newest = frozen.design.newest_components()
+        require_available({"statistics": frozen.versions["statistics"]}, newest)
     design, means = stage.frozen.design, _means(stage)
     own_tables = None if stage.unavailable else auditor_of(stage).tables(history, stage)
     contrasts = [explore(history, stage, question)] if question else []
@@ -121,13 +120,10 @@ def _means(stage: Stage) -> list[Mean]:
 
 
 def means_table(means: list[Mean]) -> Table:
-    rows: list[Row] = [
-        (
-            [mean.metric, describe(mean.condition), mean.mean, interval(*mean.ci), mean.clusters],
-            provenance.of_condition(mean.condition),
-        )
-        for mean in means
-    ]
+    rows: list[Row] = []
+    for mean in means:
+        cells = mean.metric, describe(mean.condition), mean.mean, interval(*mean.ci), mean.clusters
+        rows.append(([*cells], provenance.of_condition(mean.condition)))
     excluded = sum(mean.excluded for mean in means if mean.metric == means[0].metric)
     note = f"The frozen rules exclude {count(excluded, 'trial')}." if excluded else ""
     columns = ["Metric", "Condition", "Mean", "95% interval", "Clusters"]

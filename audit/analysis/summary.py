@@ -29,13 +29,10 @@ def sections(analysis: Analysis, *, detail: bool = False) -> list[Table | Sectio
 def accounting_table(analysis: Analysis) -> Table:
     total = analysis.trials
     accounts = [(account.condition, account) for account in analysis.conditions]
-    rows: list[Row] = [
-        (
-            [describe(condition), a.planned, a.completed, a.failed, a.missing],
-            of_condition(condition),
-        )
-        for condition, a in [*accounts, *([({}, total)] if len(accounts) > 1 else [])]
-    ]
+    rows: list[Row] = []
+    for condition, a in [*accounts, *([({}, total)] if len(accounts) > 1 else [])]:
+        counts = a.planned, a.completed, a.failed, a.missing
+        rows.append(([describe(condition), *counts], of_condition(condition)))
     causes = ", ".join(f"{amount:,} {cause}" for cause, amount in total.causes.items())
     notes = [f"Failures: {causes}."] if causes else []
     if total.restarted:
@@ -74,13 +71,10 @@ def departures(analysis: Analysis) -> list[str]:
 
 
 def decisions_table(results: list[HypothesisResult], title: str = "Hypotheses") -> Table:
-    rows: list[Row] = [
-        (
-            [r.id, r.estimate, interval(*r.ci), r.p, r.p_adjusted, r.clusters, verdict(r)],
-            r.provenance,
-        )
-        for r in results
-    ]
+    rows: list[Row] = []
+    for r in results:
+        numbers = r.estimate, interval(*r.ci), r.p, r.p_adjusted, r.clusters
+        rows.append(([r.id, *numbers, verdict(r)], r.provenance))
     columns = ["Id", "Estimate", "95% interval", "p", "Holm p", "Clusters", "Decision"]
     return Table.of("hypotheses", title, columns, rows)
 

@@ -3,7 +3,7 @@
 from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import Literal
 
 from msgspec import Struct
@@ -78,7 +78,7 @@ def timing(stage: Stage, seq: int) -> Timing:
 
 def amendments(stage: Stage) -> list[Amendment]:
     found = []
-    for old, new in zip(stage.versions, stage.versions[1:], strict=False):
+    for old, new in pairwise(stage.versions):
         finished = {name for name, event in stage.outcomes.items() if event.seq < new.seq}
         departure = asdict(_departure(stage, new.event, new.reason or ""))
         changed = [change.name for change in changes(old.frozen, new.frozen)]

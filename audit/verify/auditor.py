@@ -1,5 +1,6 @@
 """What every protocol tells verification and analysis. `stages.registry` lists the protocols."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from ledger.audit.figures import Figure
@@ -12,8 +13,11 @@ from ledger.stages.events.history import History, Stage
 class Auditor:
     @staticmethod
     def recheck(history: History, stage: Stage) -> Recheck:
-        """Recompute the stage's outcomes from what was recorded, as far as that can be done."""
-        raise NotImplementedError
+        """Recompute what can be of the stage's outcomes. By default none: no user's code is run."""
+        what = "outcomes come from the author's own code; only `ledger replay` can check them"
+        if stage.frozen.design.protocol.EVIDENCE == "imported":
+            what = "outcomes were imported; nothing shows how or when they were produced"
+        return Recheck(unchecked=Counter({what: len(stage.outcomes)}))
 
     @staticmethod
     def tables(history: History, stage: Stage) -> list[Table] | None:

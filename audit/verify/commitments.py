@@ -14,11 +14,7 @@ from ledger.stages.inputs.text import read_bytes
 def check_folder(history: History, study: Path, checklist: Checklist) -> None:
     """Compare frozen/ with the log. A file that differs is a problem; an absent one is noted."""
     root, matching = study / commitments.FOLDER, 0
-    versions = {
-        root / commitments.folder_of(version): version
-        for stage in history.stages.values()
-        for version in stage.versions
-    }
+    versions = {root / commitments.folder_of(version): version for version in history.versions()}
     for path in commitments.checkpoints(root):
         seq = versions[path.parent].seq if path.parent in versions else None
         if fault := _fault(history, path, seq):

@@ -2,13 +2,10 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 
-from ledger import UnreadableError
-from ledger.blobs import Ref
 from ledger.events import RESERVED, parse
 from ledger.stages.events.history import History
-from ledger.stages.freeze.redaction import spellings
+from ledger.stages.freeze.redaction import readable_blobs, spellings
 
 # In JSON the start of a line follows the letter of an escape, so it is no word boundary.
 _START = rb"(?:(?<![\w.])|(?<=\\[nrt]))"
@@ -53,10 +50,5 @@ def _readable(history: History) -> Iterator[tuple[str, bytes]]:
         yield f"event {seq}", body
         if b'"blobs"' in body and parse(seq, body).type.startswith(RESERVED):
             carriers.append(seq)
-    seen: set[Ref] = set()
-    for event in map(history.event, carriers):
-        for name, ref in event.blobs.items():
-            if ref not in seen:
-                seen.add(ref)
-                with suppress(UnreadableError):
-                    yield f"event {event.seq}'s {name}", history.read_blob(event, ref)
+    for place, _, content in readable_blobs(history, map(history.event, carriers)):
+        yield place, content

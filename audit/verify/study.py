@@ -1,6 +1,7 @@
 """Verifying a study. This alone makes the type that analyses take."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -73,7 +74,7 @@ class Verifier:
             self._observed = len(history.observations), observed
         checklist.add("Observations", "classification", observed)
         check_trust_anchors(history, self._anchors, checklist)
-        _disclose(history, checklist)
+        checklist.not_established += _disclosures(history)
         if checklist.problems:
             raise VerificationError(list(dict.fromkeys(checklist.problems))[:20], log.size)
         return VerifiedStudy(history, checklist.established, checklist.not_established, _VERIFIED)
@@ -100,22 +101,17 @@ def _disclose_seal(stage: Stage, checklist: Checklist) -> None:
         )
 
 
-def _disclose(history: History, checklist: Checklist) -> None:
-    checklist.not_established += [
-        f"What {count(amount, 'event')} of the type {kind!r:.80} means: this release does not "
-        "know it, so it is not checked."
-        for kind, amount in Counter(history.unknown.values()).items()
-    ]
-    checklist.not_established += [
-        f"{stage.name}: what rests on {', '.join(lacking)}, which this release lacks."
-        for stage in history.stages.values()
-        if (lacking := stage.unavailable)
-    ]
+def _disclosures(history: History) -> Iterator[str]:
+    """Yield what else a verification of this log does not establish."""
+    for kind, amount in Counter(history.unknown.values()).items():
+        events = f"{count(amount, 'event')} of the type {kind!r:.80}"
+        yield f"What {events} means: this release does not know it, so it is not checked."
+    for stage in history.stages.values():
+        if lacking := stage.unavailable:
+            yield f"{stage.name}: what rests on {', '.join(lacking)}, which this release lacks."
     if redacted := len(history.log.redacted):
-        checklist.not_established.append(f"What {count(redacted, 'redacted blob')} held.")
-    checklist.not_established += [
-        f"What was given up when an older copy was restored, at event {event.seq}."
-        for event in history.upkeep
-        if isinstance(event.record, Restored)
-    ]
-    checklist.not_established.append("That no pilot was run in another ledger, or in none.")
+        yield f"What {count(redacted, 'redacted blob')} held."
+    for event in history.upkeep:
+        if isinstance(event.record, Restored):
+            yield f"What was given up when an older copy was restored, at event {event.seq}."
+    yield "That no pilot was run in another ledger, or in none."

@@ -6,7 +6,6 @@ from ledger.machine import cores
 from ledger.runners.agent.steps import StepExecutor
 from ledger.runners.engine.handle import Handle
 from ledger.runners.engine.runner import Outcome, Preview, Runner, RunOptions
-from ledger.runners.engine.task_checks import check_each
 from ledger.stages.agent import harness
 from ledger.stages.agent.assessment import assess
 from ledger.stages.agent.policies import POLICIES
@@ -41,7 +40,7 @@ class AgentRunner(Runner):
             name = self.frozen.name(trial.item.files[0])
             return [f"{name}: {text}" for text in self._problems(AgentTrial(self.frozen, trial))]
 
-        return check_each(self, list(one_each.values()), check_task)
+        return self.check_each(list(one_each.values()), check_task)
 
     def _problems(self, agent_trial: AgentTrial) -> Iterator[str]:
         task, untouched = agent_trial.task, agent_trial.workspace

@@ -18,11 +18,9 @@ from ledger.stages.models.messages import Request
 
 def draft(design: Path, log: StudyLog | None) -> Proposal:
     """Return what a freeze would store. It needs a study only if it names earlier stages."""
-    history = log.history() if log else None
     throwaway = partial(Seal.derive, secrets.token_bytes(32))
-    return propose(
-        design, history, log.vault.seal if log and log.is_ours() else throwaway, dry=True
-    )
+    sealer = log.vault.seal if log and log.is_ours() else throwaway
+    return propose(design, log.history() if log else None, sealer, dry=True)
 
 
 def check(proposal: Proposal, options: RunOptions) -> tuple[Preview, list[str]]:

@@ -8,6 +8,7 @@ import msgspec
 
 from ledger import CheckError, UnreadableError
 from ledger.blobs import to_text
+from ledger.events import Record
 from ledger.runners.engine.journal import Journal, JournalEntry, logged_entry
 from ledger.runners.engine.run import report_changed_software, require_runnable, run_trials
 from ledger.runners.engine.runner import RunOptions, runner_for
@@ -16,11 +17,13 @@ from ledger.stages.agent.records import Ended, Stepped
 from ledger.stages.agent.rules.loops import mask_volatile
 from ledger.stages.components import same_facts
 from ledger.stages.events.calls import ModelReplied
-from ledger.stages.events.history import History, Stage
+from ledger.stages.events.history import History, Logged, Stage
 from ledger.stages.events.log import StudyLog
 from ledger.stages.events.records import REDACTED, Executed, TrialFinished
 from ledger.stages.freeze.authoring import unseal
 from ledger.stages.result import Result
+
+_Essence = Callable[[str], object]  # gives the part of a blob's text that must repeat
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,7 @@ class _ComparingJournal(Journal):
             case Executed() if record.effect in self._stage.effects:
                 self.executions += 1
                 event = self._history.event(self._stage.effects[record.effect])
-                self._compare_blob(event.seq, None, "observation", event.blobs, entry)
+                self._compare_blob(event, entry, "observation")
             case Stepped() | Ended() if record.effect in self._stage.effects:
                 return self._compare_step(record, entry)
             case TrialFinished() if record.cause == REDACTED:
@@ -98,51 +101,44 @@ class _ComparingJournal(Journal):
         self.executions += 1
         event = self._history.event(self._stage.effects[new.effect])
         for name in "exit", "failed", "solved":
-            pair = [repr(getattr(record, name, None)) for record in (event.record, new)]
-            if pair[0] != pair[1]:
-                self.divergences.append(Divergence(event.seq, None, name, *pair))
-        self._compare_blob(event.seq, None, "result", event.blobs, entry, mask_volatile)
-        self._compare_blob(event.seq, None, "changes", event.blobs, entry)
+            then, now = (repr(getattr(record, name, None)) for record in (event.record, new))
+            if then != now:
+                self._diverge(event, name, then, now)
+        self._compare_blob(event, entry, "result", mask_volatile)
+        self._compare_blob(event, entry, "changes")
         return logged_entry(self._history, event.seq)
 
     def _compare_outcome(self, new: TrialFinished, entry: JournalEntry) -> None:
         """Compare outcomes, but not what the trial printed, which often holds timings."""
         event = self._stage.outcomes[new.trial]
-        old, trial = event.record, str(self._stage.frozen.trials[new.trial])
-        pairs = {"outcome": (old.cause or old.status, new.cause or new.status)}
+        old = event.record
+        if (old.cause or old.status) != (new.cause or new.status):
+            self._diverge(event, "outcome", old.cause or old.status, new.cause or new.status)
         if old.status == new.status:
-            pairs |= {
-                f"metric {name}": (repr(old.metrics.get(name)), repr(new.metrics.get(name)))
-                for name in old.metrics | new.metrics
-                if old.metrics.get(name) != new.metrics.get(name)
-            }
-            self._compare_blob(event.seq, trial, "details", event.blobs, entry)
-            self._compare_blob(event.seq, trial, "findings", event.blobs, entry, _facts_found)
-        self.divergences += [
-            Divergence(event.seq, trial, what, *pair)
-            for what, pair in pairs.items()
-            if pair[0] != pair[1]
-        ]
+            for name in old.metrics | new.metrics:
+                if (then := old.metrics.get(name)) != (now := new.metrics.get(name)):
+                    self._diverge(event, f"metric {name}", repr(then), repr(now))
+            self._compare_blob(event, entry, "details")
+            self._compare_blob(event, entry, "findings", _facts_found)
 
     def _compare_blob(
-        self,
-        seq: int,
-        trial: str | None,
-        name: str,
-        refs: dict[str, str],
-        entry: JournalEntry,
-        essence: Callable[[str], object] = str,
+        self, event: Logged[Record], entry: JournalEntry, name: str, essence: _Essence = str
     ) -> None:
-        frozen, new = self._stage.frozen, entry.blobs.get(name)
-        if refs.get(name) == (new.ref if new else None):
+        frozen, old, new = self._stage.frozen, event.blobs.get(name), entry.blobs.get(name)
+        if old == (new.ref if new else None):
             return
         try:
-            recorded = to_text(frozen.read(refs[name])) if name in refs else ""
+            recorded = to_text(frozen.read(old)) if old else ""
         except UnreadableError as error:
             recorded = f"({error})"
         replayed = to_text(new.content(frozen.seal)) if new else ""
         if not same_facts(essence(recorded), essence(replayed)):
-            self.divergences.append(Divergence(seq, trial, name, recorded[:500], replayed[:500]))
+            self._diverge(event, name, recorded[:500], replayed[:500])
+
+    def _diverge(self, event: Logged[Record], what: str, recorded: str, replayed: str) -> None:
+        record, plan = event.record, self._stage.frozen.trials
+        trial = str(plan[record.trial]) if isinstance(record, TrialFinished) else None
+        self.divergences.append(Divergence(event.seq, trial, what, recorded, replayed))
 
 
 def _facts_found(findings: str) -> object:

@@ -5,24 +5,17 @@ from contextlib import closing, contextmanager, suppress
 from typing import Literal
 
 from ledger import InputError, LedgerError, UnreadableError
-from ledger.blobs import Blob, to_bytes
+from ledger.blobs import Blob
 from ledger.events import Draft
 from ledger.runners.engine.circuit_breaker import CircuitBreaker
 from ledger.runners.engine.journal import Closed, Journal, JournalEntry, LogJournal, StopError
 from ledger.runners.engine.runner import Outcome, Runner, RunOptions, WorkerLostError, runner_for
 from ledger.runners.threads import in_threads
 from ledger.stages.design.frozen import FrozenDesign, Trial
-from ledger.stages.events import environment
+from ledger.stages.events import environment, records
 from ledger.stages.events.calls import MODEL_FAILURE
 from ledger.stages.events.history import Stage
 from ledger.stages.events.log import StudyLog
-from ledger.stages.events.records import (
-    REDACTED,
-    RunStarted,
-    RunStopped,
-    TrialFinished,
-    TrialStarted,
-)
 from ledger.stages.freeze.authoring import stage_lock, unseal
 from ledger.stages.models.messages import NoReplyError
 
@@ -48,7 +41,7 @@ def run_stage(
         _report_leftovers(stage, trials, options)
         with closing(make_runner(stage.frozen, options)) as runner:
             runner.resources.caller.connect()
-            writer.append(Draft.of(RunStarted(name, runner.workers, environment.current())))
+            writer.append(Draft.of(records.RunStarted(name, runner.workers, environment.current())))
             with _stop_recorded(log, name), closing(LogJournal(log, history, stage)) as journal:
                 answered = [model for model, usage in stage.calls.usage.items() if usage.finishes]
                 breaker = None if options.keep_going else CircuitBreaker(journal, answered)
@@ -71,14 +64,21 @@ def run_trials(
     """Run these trials, as many at once as the runner has workers."""
 
     def step(trial: Trial) -> bool:
-        try:
-            _attempt_with_restarts(runner, journal, trial, breaker)
-        except StopError as error:
-            journal.stop(error)
-            return False
-        except Closed:
-            return False
-        return True
+        """Return whether it ran. If its worker is lost it starts again, reusing its effects."""
+        for _ in range(_MOST_LOSSES):
+            try:
+                _attempt(runner, journal, trial, breaker)
+                return True
+            except WorkerLostError as error:
+                runner.options.progress.note(f"Starting {trial} again: {error}")
+            except StopError as error:
+                journal.stop(error)
+                return False
+            except Closed:
+                return False
+        lost = f"trial {trial} lost its worker {_MOST_LOSSES} times; try it with no cluster"
+        journal.stop(StopError(lost))
+        return False
 
     # Ids are hashes, so this order is random: a drift in time cannot favour one arm.
     shuffled = sorted(trials, key=lambda trial: trial.id)
@@ -88,40 +88,24 @@ def run_trials(
                 advance()
 
 
-def _attempt_with_restarts(
-    runner: Runner, journal: Journal, trial: Trial, breaker: CircuitBreaker | None
-) -> None:
-    """Start a trial again if its worker is lost. The lost attempt's effects are reused."""
-    for _ in range(_MOST_LOSSES):
-        try:
-            return _attempt(runner, journal, trial, breaker)
-        except WorkerLostError as error:
-            runner.options.progress.note(f"Starting {trial} again: {error}")
-    raise StopError(f"trial {trial} lost its worker {_MOST_LOSSES} times; try it with no cluster")
-
-
 def _attempt(
     runner: Runner, journal: Journal, trial: Trial, breaker: CircuitBreaker | None
 ) -> None:
-    frozen, unanswered = runner.frozen, None
-    started = TrialStarted(frozen.stage, trial.id, trial.item.id, trial.condition, trial.repeat)
-    journal.record(JournalEntry(started), durable=True)
+    frozen, seal, unanswered = runner.frozen, runner.frozen.text_seal, None
+    place = frozen.stage, trial.id, trial.item.id, trial.condition, trial.repeat
+    journal.record(JournalEntry(records.TrialStarted(*place)), durable=True)
     handle = runner.handle(journal, trial.repeat)
     try:
         outcome = runner.run(trial, handle)
     except UnreadableError as error:
-        outcome = Outcome({}, REDACTED, {"error": to_bytes(f"what it needs is gone: {error}")})
+        outcome = Outcome.failure(records.REDACTED, f"what it needs is gone: {error}")
     except NoReplyError as error:
-        outcome, unanswered = Outcome({}, MODEL_FAILURE, {"error": to_bytes(str(error))}), error
+        outcome, unanswered = Outcome.failure(MODEL_FAILURE, str(error)), error
     status: Literal["failed", "completed"] = "failed" if outcome.cause else "completed"
     outcome = runner.without_keys(outcome)
-    blobs = {
-        name: Blob.of(text, frozen.text_seal) for name, text in outcome.content.items() if text
-    }
-    record = TrialFinished(frozen.stage, trial.id, status, outcome.metrics, outcome.cause)
-    finished = JournalEntry(
-        record, blobs, handle.uses, [JournalEntry(flag) for flag in outcome.flags]
-    )
+    blobs = {name: Blob.of(text, seal) for name, text in outcome.content.items() if text}
+    record = records.TrialFinished(frozen.stage, trial.id, status, outcome.metrics, outcome.cause)
+    finished = JournalEntry(record, blobs, handle.uses, list(map(JournalEntry, outcome.flags)))
     if breaker:
         breaker.confirm_failures(handle.answered)
     if breaker and unanswered:
@@ -161,10 +145,11 @@ def _stop_recorded(log: StudyLog, name: str) -> Iterator[None]:
         yield
     except BaseException as error:
         interrupted = isinstance(error, KeyboardInterrupt)
+        stopped = records.RunStopped(name, "interrupted" if interrupted else "error")
         with suppress(LedgerError):
-            log.writer.append(Draft.of(RunStopped(name, "interrupted" if interrupted else "error")))
+            log.writer.append(Draft.of(stopped))
         raise
     else:
-        log.writer.append(Draft.of(RunStopped(name, "finished")))
+        log.writer.append(Draft.of(records.RunStopped(name, "finished")))
     finally:
         log.remember()  # a notebook's kernel may be killed before it closes the log

@@ -1,11 +1,12 @@
 """What every protocol gives the engine. `stages.registry` lists the protocols."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from ledger import InputError, LedgerError
+from ledger.blobs import to_bytes
 from ledger.machine import cores
 from ledger.runners.engine.caller import Caller
 from ledger.runners.engine.handle import Handle, Resources
@@ -13,10 +14,13 @@ from ledger.runners.engine.journal import Journal
 from ledger.runners.progress import Progress
 from ledger.runners.sandboxes.choose import choose
 from ledger.runners.sandboxes.sandbox import Sandbox
+from ledger.runners.threads import in_threads
 from ledger.stages import registry
 from ledger.stages.components import require_available
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.events.records import FlagRaised, Metrics
+
+T = TypeVar("T")
 
 
 class WorkerLostError(LedgerError):
@@ -30,6 +34,10 @@ class Outcome:
     content: Mapping[str, bytes] = field(default_factory=dict)  # to keep as blobs
     flags: Sequence[FlagRaised] = ()  # raised in the same commit
     derived: bool = False  # its content follows from recorded effects, and must stay exact
+
+    @classmethod
+    def failure(cls, cause: str, message: str) -> "Outcome":
+        return cls({}, cause, {"error": to_bytes(message)})
 
 
 @dataclass(frozen=True)
@@ -71,7 +79,7 @@ class Preview:
     revisions: int = 0  # further calls, each made only if a first answer is blocked
 
 
-class Runner(ABC):
+class Runner:
     """Runs one frozen design's trials, from many threads at once.
 
     Whatever would fail every trial alike is raised when the runner is made, before any starts.
@@ -85,13 +93,22 @@ class Runner(ABC):
         self.calls_at_once = sum(design.models[name].concurrency for name in design.in_use)
         self.workers = options.workers or self.calls_at_once or cores()
 
-    @abstractmethod
     def run(self, trial: Trial, handle: Handle) -> Outcome:
         """Run one trial. Its own failure is an outcome; an exception stops the whole run."""
+        raise NotImplementedError  # this base serves the dry runs of imported stages
 
     def check(self) -> list[str]:
         """Return what a dry run finds wrong."""
         return []
+
+    def check_each(self, tasks: Sequence[T], check: Callable[[T], list[str]]) -> list[str]:
+        """Return the problems of all tasks, in an order that does not depend on the threads."""
+        found = []
+        with self.options.progress.task("Checking tasks", len(tasks)) as step:
+            for problems in in_threads(check, tasks, self.workers):
+                found += problems
+                step()
+        return sorted(found)
 
     def preview(self) -> Preview:
         return Preview(None if self.frozen.design.models else 0)
@@ -115,5 +132,4 @@ class Runner(ABC):
 def runner_for(frozen: FrozenDesign, options: RunOptions) -> Runner:
     """Return a runner of the design's protocol, which runs trials on this machine."""
     require_available(frozen.versions, frozen.design.newest_components())
-    kind = frozen.design.protocol.kind
-    return registry.implementation(kind, Runner)(frozen, options)  # type: ignore[type-abstract]
+    return registry.implementation(frozen.design.protocol.kind, Runner)(frozen, options)

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from ledger.blobs import to_bytes
 from ledger.runners.engine.handle import Handle
 from ledger.runners.engine.runner import Outcome, Preview, Runner, RunOptions
 from ledger.runners.python.process import CallResult, FunctionCall
@@ -35,7 +34,7 @@ class PromptRunner(Runner):
         try:
             return Outcome(scoring.judged(reply, handle.call(trial, grading, protocol.judge)))
         except ValueError as error:
-            return Outcome({}, scoring.JUDGE_FAILURE, {"error": to_bytes(str(error))})
+            return Outcome.failure(scoring.JUDGE_FAILURE, str(error))
 
     def preview(self) -> Preview:
         trials = list(self.frozen.trials.values())

@@ -6,7 +6,6 @@ from ledger.machine import cores
 from ledger.runners.engine.handle import Handle
 from ledger.runners.engine.journal import Journal
 from ledger.runners.engine.runner import Outcome, Preview, Runner, RunOptions
-from ledger.runners.engine.task_checks import check_each
 from ledger.runners.repair.checks import problems_of
 from ledger.runners.runtimes.install import install
 from ledger.runners.runtimes.pool import Pool
@@ -84,4 +83,4 @@ class RepairRunner(Runner):
             )
             return [f"{self.frozen.name(item.files[0])}: {p}" for p in problems_of(first, second)]
 
-        return check_each(self, self.frozen.roster, check_task)
+        return self.check_each(self.frozen.roster, check_task)

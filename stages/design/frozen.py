@@ -160,12 +160,11 @@ class FrozenDesign:
             conditions.append((condition, address([*self._condition(condition), *dialects])))
         plan = {}
         for item in self.roster:
-            subject = address(
-                [item.id, item.digest, {path: files[path].ref for path in item.files}]
-            )
+            own = {path: files[path].ref for path in item.files}
+            subject = address([item.id, item.digest, own])
             for condition, setting in conditions:
                 for repeat in range(design.repeats):
-                    name = _digest(f"{basis} {subject} {setting} {repeat}")[:32]
+                    name = sha256(f"{basis} {subject} {setting} {repeat}".encode()).hexdigest()[:32]
                     plan[name] = Trial(name, item, condition, repeat)
         return plan
 
@@ -241,7 +240,3 @@ def _of_format_1(manifest: Manifest, design: Design) -> dict[str, int]:
     stated = {"plan": methods.plan, "statistics": methods.statistics}
     versions = {name: 1 for name in design.newest_components() if name in FORMAT_1}
     return versions | stated | {design.protocol.kind: methods.protocol}
-
-
-def _digest(text: str) -> str:
-    return sha256(text.encode()).hexdigest()

@@ -38,11 +38,13 @@ class Item:
         return {c: text_of(self.fields.get(c, by_folded.get(fold(c)))) for c in columns}
 
 
+def texts_of(value: Json) -> list[str]:
+    """Return the text of a value, or of each value in a list."""
+    return [text_of(one) for one in (value if isinstance(value, list) else [value])]
+
+
 def matches(labels: Mapping[str, str], where: Where) -> bool:
-    return not where or all(
-        labels[column] in map(text_of, wanted if isinstance(wanted, list) else [wanted])
-        for column, wanted in where.items()
-    )
+    return not where or all(labels[column] in texts_of(wanted) for column, wanted in where.items())
 
 
 def read_items(table: Items, source: DesignFolder) -> list[Item]:

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field, PlainValidator, model_validator
 from ledger import InputError
 from ledger.stages.components import parse_versions
 from ledger.stages.design.hypotheses import STAGE, AnalysisRules, Arm, Family, Hypothesis
-from ledger.stages.design.items import Items
+from ledger.stages.design.items import Items, texts_of
 from ledger.stages.design.protocol import Protocol, crossed
 from ledger.stages.inputs import rows
 from ledger.stages.inputs.folder import DesignFolder
@@ -138,12 +138,7 @@ class Design(TomlTable):
 
     def check_arm(self, arm: Arm, place: str) -> None:
         for factor, level in arm.items():
-            if factor == STAGE:
-                continue
-            if factor not in self.factors:
-                raise ValueError(f"{place}: no factor {factor!r}{choices(factor, self.factors)}")
-            levels = [text_of(known) for known in self.factors[factor]]
-            if text_of(level) not in levels:
+            if factor != STAGE and text_of(level) not in (levels := self._levels(factor, place)):
                 hint = choices(text_of(level), levels)
                 raise ValueError(f"{place}: {factor} has no level {level!r}{hint}")
 
@@ -153,10 +148,7 @@ class Design(TomlTable):
         for hypothesis in self.hypotheses:
             if (factor := hypothesis.for_each) is not None:
                 place = f"hypothesis {hypothesis.id}: for_each"
-                if factor not in self.factors:
-                    raise ValueError(
-                        f"{place}: no factor {factor!r}{choices(factor, self.factors)}"
-                    )
+                self._levels(factor, place)
                 raise ValueError(f"{place}: its arms already give a level of {factor!r}")
         for name in set(self.protocol.earlier_stages()).difference(self.builds_on):
             raise ValueError(f"builds_on: it must name {name!r}, whose results the protocol reads")
@@ -165,7 +157,7 @@ class Design(TomlTable):
         if STAGE in self.factors:
             raise ValueError(f"conditions: {STAGE!r} is reserved; give the factor another name")
         for factor, levels in self.factors.items():
-            _refuse_repeats(f"conditions.{factor}", "level", [text_of(level) for level in levels])
+            _refuse_repeats(f"conditions.{factor}", "level", texts_of(levels))
         _refuse_repeats("hypotheses", "id", [hypothesis.id for hypothesis in self.hypotheses])
         used = {hypothesis.family for hypothesis in self.hypotheses}
         used |= {name.partition("/")[0] for name in used}
@@ -176,6 +168,12 @@ class Design(TomlTable):
         for number, hypothesis in enumerate(self.hypotheses, 1):
             self._check_hypothesis(hypothesis, f"hypotheses[{number}]")
         return self
+
+    def _levels(self, factor: str, place: str) -> list[str]:
+        """Return a factor's levels as text. Raises ValueError if there is no such factor."""
+        if factor not in self.factors:
+            raise ValueError(f"{place}: no factor {factor!r}{choices(factor, self.factors)}")
+        return texts_of(self.factors[factor])
 
     def _each(self, hypothesis: Hypothesis) -> list[Hypothesis]:
         """Expand `for_each`. One that cannot be expanded is kept, for the validator to refuse."""

@@ -130,6 +130,10 @@ class History:
             raise InputError(f"no stage {name!r} is frozen{hint}")
         return self.stages[name]
 
+    def versions(self) -> list[Version]:
+        """Return every version of every stage."""
+        return [version for stage in self.stages.values() for version in stage.versions]
+
     def readable(self) -> tuple[object, ...]:
         """Return a value that changes when a reveal or a redaction changes what can be read."""
         revealed = (stage.revealed for stage in self.stages.values())
@@ -195,7 +199,7 @@ class History:
                 self.observations.append(narrowed(event, record))
             case Redacted():
                 self.upkeep.append(event)
-                for version in (v for stage in self.stages.values() for v in stage.versions):
+                for version in self.versions():
                     version.frozen.forget_items()
             case KeyRotated() | Restored() | Stamped():
                 self.upkeep.append(event)

@@ -46,16 +46,12 @@ def _locked_proposal(log: StudyLog, path: Path) -> Iterator[tuple[Proposal, Hist
     """
     log.writer  # noqa: B018 (a study that cannot be written to is refused first)
     while True:
-        freezes = _count_freezes(history := log.history())
+        freezes = len((history := log.history()).versions())
         proposal = propose(path, history, log.vault.seal)
         with locked_history(log) as (history, transaction):
-            if _count_freezes(history) == freezes:
+            if len(history.versions()) == freezes:
                 yield proposal, history, transaction
                 return
-
-
-def _count_freezes(history: History) -> int:
-    return sum(len(stage.versions) for stage in history.stages.values())
 
 
 @contextmanager

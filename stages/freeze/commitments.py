@@ -3,10 +3,10 @@
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from ledger import Checkpoint, InputError, UnreadableError, files
+from ledger import Checkpoint, UnreadableError, files
 from ledger.blobs import Ref, is_sealed
 from ledger.stages.events.history import Version
-from ledger.stages.inputs.text import decode, read_bytes
+from ledger.stages.inputs.text import decode, errors_at, read_bytes
 
 FOLDER = "frozen"
 CHECKPOINT = "checkpoint"
@@ -35,10 +35,8 @@ def checkpoints(root: Path) -> list[Path]:
 def read_checkpoint(path: Path) -> Checkpoint:
     """Read a checkpoint's file, whose line endings mail or an editor may have changed."""
     text = decode(str(path), read_bytes(path))
-    try:
+    with errors_at(path):
         return Checkpoint.parse(text.strip() + "\n")
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def write(root: Path, version: Version, checkpoint: Checkpoint) -> None:

@@ -11,23 +11,19 @@ import msgspec
 
 from ledger import InputError
 from ledger.blobs import Blob, Ref, Seal
+from ledger.stages.components import labels_of, parse_versions, require_available
 from ledger.stages.design.frozen import FrozenDesign
 from ledger.stages.design.hypotheses import STAGE
 from ledger.stages.design.identity import canonical
-from ledger.stages.design.items import Item, Where, matches
-from ledger.stages.design.manifest import (
-    FrozenFile,
-    Manifest,
-    Methods,
-    RosterEntry,
-)
+from ledger.stages.design.items import Item, Where, matches, texts_of
+from ledger.stages.design.manifest import FrozenFile, Manifest, Methods, RosterEntry
 from ledger.stages.design.schema import Design, describe, design_values
 from ledger.stages.events.history import History, Stage
-from ledger.stages.freeze.resolution import resolve_defaults, resolve_versions, stored_labels
 from ledger.stages.inputs.folder import DesignFolder
 from ledger.stages.inputs.rows import fold
-from ledger.stages.inputs.text import choices, read_bytes
-from ledger.stages.inputs.toml import read_toml, restore, validate
+from ledger.stages.inputs.text import choices, errors_at, read_bytes
+from ledger.stages.inputs.toml import read_toml, restore, text_of, validate
+from ledger.strictjson import Json
 
 # Gives the study's seal for a label: `Vault.seal`, or a throwaway for a dry run.
 Sealer = Callable[[str], Seal]
@@ -53,15 +49,16 @@ def propose(path: Path, history: History | None, sealer: Sealer, *, dry: bool = 
     source = DesignFolder(path)
     values = design_values(str(path), text, partial(source.take, key="models", shared=False))
     design = validate(Design, str(path), values)
-    try:
+    with errors_at(path):
         canonical(values)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
     stages = history.stages if history else {}
     current = stages[design.stage].frozen if design.stage in stages else None
-    defaults = resolve_defaults(design, current)
+    defaults = current.manifest.defaults if current else _defaults(design)
     design = restore(Design, values, defaults)  # as every later reader will see it
-    source.versions = versions = resolve_versions(design, current, source)
+    source.versions = versions = _versions(design, current, source)
+    labels = labels_of(versions)
+    if current and current.versions == versions:
+        labels = current.manifest.components  # so an unchanged format 1 manifest stays the same
     items = _gather(design, source)
     seal = sealer(seal_label(design.stage)) if source.withheld else None
     stored: dict[Ref, Blob] = {}
@@ -78,9 +75,8 @@ def propose(path: Path, history: History | None, sealer: Sealer, *, dry: bool = 
     for name, content in source.taken.items():
         withheld = name in source.withheld
         fingerprint = Blob.of(content, sealer("fingerprints")).ref[-32:] if withheld else None
-        files[paths[name]] = FrozenFile(
-            store(content, withheld), name in source.shared, fingerprint
-        )
+        ref = store(content, withheld)
+        files[paths[name]] = FrozenFile(ref, name in source.shared, fingerprint)
 
     items_withheld = source.name(design.items.file or ".", "items.file") in source.withheld
     lines = [msgspec.json.encode(dict(sorted(item.fields.items()))) for item in items]
@@ -103,7 +99,7 @@ def propose(path: Path, history: History | None, sealer: Sealer, *, dry: bool = 
     manifest = Manifest(
         stage=design.stage,
         methods=Methods.of(versions, design.protocol.kind),
-        components=stored_labels(versions, current),
+        components=labels,
         defaults=defaults,
         design=store(text),
         spec=store(msgspec.json.encode(values)),
@@ -113,16 +109,14 @@ def propose(path: Path, history: History | None, sealer: Sealer, *, dry: bool = 
         folder=folder or None,
         seal=seal.commitment if seal else None,
         builds_on={
-            name: store(b"[]" if early else _finished_results(source, history, name))
+            name: store(b"[]" if early else _finished_results(source, stages, name))
             for name in design.builds_on
         },
-        baselines={} if early else _baselines(design, source, history, items),
+        baselines={} if early else _baselines(design, source, stages, items),
     )
     refs = {"manifest": store(manifest.encode())} | manifest.refs()
-    try:
+    with errors_at(path):
         frozen = FrozenDesign(refs["manifest"], lambda ref: stored[ref].stored, seal)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
     return Proposal(frozen, {name: stored[ref] for name, ref in refs.items()}, source.notes)
 
 
@@ -144,6 +138,35 @@ def swapped_models(design: Design, stages: Mapping[str, Stage]) -> Iterator[str]
             now, then = design.models[label].identity, earlier[label].identity
             if any(now.get(key) != then.get(key) for key in ("api", "name", "base_url")):
                 yield f"{label!r} is another model than it was in stage {name}"
+
+
+def _defaults(design: Design) -> dict[str, dict[str, Json]]:
+    task = design.protocol.TASK
+    return design.defaults() | design.protocol.defaults() | (task.defaults() if task else {})
+
+
+def _versions(design: Design, current: FrozenDesign | None, source: DesignFolder) -> dict[str, int]:
+    """Choose the components' versions. A new stage takes the newest.
+
+    An amendment keeps those of `current`, the stage as it stands, as it does the defaults, so that
+    upgrading the tool changes nothing about a study that is under way.
+    """
+    newest = design.newest_components()
+    with errors_at(f"{source.design}: components", ValueError):
+        pinned = parse_versions([*design.components, *design.protocol.pinned_components()])
+    for name, version in pinned.items():
+        if name not in newest:
+            raise source.error("components", f"this design uses no {name!r}{choices(name, newest)}")
+        if version > newest[name]:
+            hint = f"the newest in this release is {name}@{newest[name]}"
+            raise source.error("components", f"there is no {name}@{version}; {hint}")
+    if current is None:
+        return newest | pinned
+    require_available(current.versions, known := current.design.newest_components())
+    # What came with a later release, such as a new failure rule, joins only if the design names it.
+    added = {name: version for name, version in newest.items() if name not in known}
+    kept = {name: version for name, version in current.versions.items() if name in newest}
+    return added | kept | pinned
 
 
 def _gather(design: Design, source: DesignFolder) -> list[Item]:
@@ -173,10 +196,10 @@ def _selected(source: DesignFolder, key: str, where: Where, items: list[Item]) -
             raise source.error(key, f"no column {column!r}{choices(column, sorted(columns))}")
         present = sorted({item.labels([column])[column] for item in items})
         for value in wanted if isinstance(wanted, list) else [wanted]:
-            if not any(matches({column: label}, {column: value}) for label in present):
+            if text_of(value) not in present:
                 hint = choices(str(value), present)
                 raise source.error(key, f"no item has {column} = {value!r}{hint}")
-        chosen = {label for label in present if matches({column: label}, {column: wanted})}
+        chosen = set(texts_of(wanted))
         for label in set(present) - chosen:
             if fold(label) in map(fold, chosen):
                 raise source.error(key, f"{column} is also spelled {label!r}; spell it one way")
@@ -201,22 +224,21 @@ def _stages_beside(design: Path) -> set[str]:
     return found
 
 
-def _earlier(source: DesignFolder, key: str, history: History | None, name: str) -> Stage:
-    stages = history.stages if history else {}
+def _earlier(source: DesignFolder, key: str, stages: Mapping[str, Stage], name: str) -> Stage:
     if name not in stages:
         raise source.error(key, f"no stage {name!r} is frozen yet{choices(name, stages)}")
     return stages[name]
 
 
-def _finished_results(source: DesignFolder, history: History | None, name: str) -> bytes:
-    stage = _earlier(source, "builds_on", history, name)
+def _finished_results(source: DesignFolder, stages: Mapping[str, Stage], name: str) -> bytes:
+    stage = _earlier(source, "builds_on", stages, name)
     if remaining := len(stage.remaining()):
         raise source.error("builds_on", f"{name} has {remaining:,} trials left; finish it first")
     return results_of(stage)
 
 
 def _baselines(
-    design: Design, source: DesignFolder, history: History | None, items: list[Item]
+    design: Design, source: DesignFolder, stages: Mapping[str, Stage], items: list[Item]
 ) -> dict[str, Ref]:
     found = {}
     for number, hypothesis in enumerate(design.hypotheses, 1):
@@ -224,11 +246,9 @@ def _baselines(
             if STAGE not in arm:
                 continue
             key = f"hypotheses[{number}].{side}"
-            other = _earlier(source, key, history, str(arm[STAGE])).frozen
-            try:
+            other = _earlier(source, key, stages, str(arm[STAGE])).frozen
+            with errors_at(source.design, ValueError):
                 other.design.check_arm(arm, key)
-            except ValueError as error:
-                raise InputError(f"{source.design}: {error}") from None
             if {item.id for item in items}.isdisjoint(item.id for item in other.roster):
                 raise source.error(key, f"{describe(arm)} has no item id in common with this stage")
             found[other.stage] = other.ref

@@ -1,13 +1,14 @@
 """Removing leaked content from a study. Blobs can be removed; an event's own bytes never can."""
 
 import json
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from ledger import InputError, UnreadableError
 from ledger.blobs import Ref, digest_of, to_bytes, to_text
-from ledger.events import Stamped
-from ledger.stages.events.history import History, own_events
+from ledger.events import Record, Stamped
+from ledger.stages.events.history import History, Logged, own_events
 from ledger.stages.events.log import StudyLog
 from ledger.stages.freeze import commitments
 from ledger.stages.freeze.authoring import required_text
@@ -28,6 +29,19 @@ def spellings(text: bytes) -> set[bytes]:
     for _ in range(2):
         found |= {json.dumps(s, ensure_ascii=only)[1:-1] for s in found for only in (True, False)}
     return {text, *map(to_bytes, found)}
+
+
+def readable_blobs(
+    history: History, events: Iterable[Logged[Record]]
+) -> Iterator[tuple[str, Ref, bytes]]:
+    """Yield each blob of these events once, with its first place, unless it cannot be read."""
+    seen: set[Ref] = set()
+    for event in events:
+        for name, ref in event.blobs.items():
+            if ref not in seen:
+                seen.add(ref)
+                with suppress(UnreadableError):
+                    yield f"event {event.seq}'s {name}", ref, history.read_blob(event, ref)
 
 
 def redact(log: StudyLog, reason: str, target: str | None, text: bytes | None) -> RedactionResult:
@@ -79,25 +93,16 @@ def _holds(content: bytes, forms: set[bytes]) -> bool:
 
 
 def _holding(history: History, forms: set[bytes]) -> dict[str, str]:
-    places: dict[str, str] = {}
-    seen: set[Ref] = set()
-    for event in own_events(history.log):
-        for name, ref in event.blobs.items():
-            with suppress(UnreadableError):
-                if ref not in seen and _holds(history.read_blob(event, ref), forms):
-                    places[digest_of(ref)] = f"event {event.seq}'s {name}"
-            seen.add(ref)
-    return places
+    blobs = readable_blobs(history, own_events(history.log))
+    return {digest_of(ref): place for place, ref, content in blobs if _holds(content, forms)}
 
 
 def _structure(history: History) -> set[str]:
     """Return the blobs that verification and analysis cannot do without."""
     needed = {e.blobs.get("token", "") for e in history.upkeep if isinstance(e.record, Stamped)}
-    for stage in history.stages.values():
-        for version in stage.versions:
-            manifest = version.frozen.manifest
-            needed |= {version.frozen.ref, manifest.spec, manifest.roster}
-            needed |= set(manifest.builds_on.values())
+    for version in history.versions():
+        manifest = version.frozen.manifest
+        needed |= {version.frozen.ref, manifest.spec, manifest.roster, *manifest.builds_on.values()}
     return needed
 
 
@@ -105,8 +110,7 @@ def _remove_copies(log: StudyLog, history: History, digests: set[str]) -> list[s
     assert log.folder is not None
     copies = [
         Path(commitments.FOLDER, commitments.folder_of(version), name)
-        for stage in history.stages.values()
-        for version in stage.versions
+        for version in history.versions()
         for name, ref in commitments.contents(version).items()
         if ref in digests
     ]

@@ -2,7 +2,8 @@
 
 import difflib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ledger import InputError, limits
@@ -14,6 +15,15 @@ _NOT_TEXT = {
     b"\x1f\x8b": "gzip-compressed",
     b"PAR1": "a Parquet file",
 }
+
+
+@contextmanager
+def errors_at(place: object, caught: type[Exception] = InputError) -> Iterator[None]:
+    """Raise a `caught` error again as an InputError that begins with its place."""
+    try:
+        yield
+    except caught as error:
+        raise InputError(f"{place}: {error}") from None
 
 
 def read_bytes(path: Path, name: str | None = None) -> bytes:

@@ -10,13 +10,13 @@ from pydantic import AfterValidator, Field, model_validator
 
 from ledger import InputError, strictjson
 from ledger.stages.components import Versions
-from ledger.stages.design.items import Item, Items
+from ledger.stages.design.items import Item, Items, texts_of
 from ledger.stages.design.protocol import Factors, Protocol, crossed
 from ledger.stages.inputs.folder import DesignFolder
 from ledger.stages.inputs.json_text import read_json
 from ledger.stages.inputs.rows import cell_named
-from ledger.stages.inputs.text import choices
-from ledger.stages.inputs.toml import Scalar, Seconds, Text, text_of
+from ledger.stages.inputs.text import choices, errors_at
+from ledger.stages.inputs.toml import Scalar, Seconds, Text
 from ledger.stages.models.messages import Request
 from ledger.stages.models.structured import closed_object
 from ledger.stages.prompt.scorers import SCORERS, Leniency
@@ -133,8 +133,7 @@ class PromptProtocol(Protocol):
         """Return an item's right answers. Raises ValueError unless the scorer can use them."""
         if (column := cell_named(fields, self.target)) is None:
             raise ValueError(f"it has no column {self.target!r}{choices(self.target, fields)}")
-        value = fields[column]
-        targets = [text_of(one) for one in (value if isinstance(value, list) else [value])]
+        targets = texts_of(fields[column])
         if not targets or not all(targets):
             raise ValueError(f"its {column} is empty")
         for target in targets:
@@ -156,11 +155,9 @@ class PromptProtocol(Protocol):
                 prompts.question(item.id, item.fields, condition)
             if self.rubric:
                 prompts.grading(item.id, item.fields, "")
-            try:
-                if self.scorer_name in SCORERS:
+            if self.scorer_name in SCORERS:
+                with errors_at(f"{items.file}, item {item.id!r}", ValueError):
                     self.targets(item.fields, source.versions)
-            except ValueError as error:
-                raise InputError(f"{items.file}, item {item.id!r}: {error}") from None
         return found
 
 

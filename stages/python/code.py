@@ -65,7 +65,10 @@ def take_function(source: DesignFolder, text: str, key: str) -> None:
                 continue  # it may be data, such as a broken program for a model to repair
             raise InputError(f"{file}, line {error.lineno or 1}: {error.msg}") from None
         if file == function.file:
-            _require_definition(source, tree, function, key)
+            bound = set(_module_names(tree))
+            if not bound & {function.name, "*", "__getattr__"}:
+                cause = f"{file} does not define {function.name!r} at its top level"
+                raise source.error(key, cause + suggest(function.name, bound))
         for level, parts in _imports(tree, is_package=posixpath.basename(file) == "__init__.py"):
             beside = posixpath.normpath(posixpath.join(file, *[".."] * level))
             for root in [beside] if level else function.roots:
@@ -116,14 +119,6 @@ def _files_of(source: DesignFolder, root: str, parts: list[str]) -> list[str]:
     stems = [posixpath.join(root, *parts[:depth]) for depth in range(1, len(parts) + 1)]
     names = [posixpath.normpath(stem + end) for stem in stems for end in ("/__init__.py", ".py")]
     return [name for name in names if source.path(name).is_file()]
-
-
-def _require_definition(source: DesignFolder, tree: ast.AST, function: Function, key: str) -> None:
-    bound = set(_module_names(tree))
-    if not bound & {function.name, "*", "__getattr__"}:
-        hint = suggest(function.name, bound)
-        cause = f"{function.file} does not define {function.name!r} at its top level{hint}"
-        raise source.error(key, cause)
 
 
 def _module_names(tree: ast.AST) -> Iterator[str]:

@@ -13,8 +13,8 @@ from markdown_it import MarkdownIt
 
 import ledger
 from ledger.audit.figures import Forest, ForestRow, Point, Scatter, Series, as_text
-from ledger.audit.python.auditor import PythonAuditor
 from ledger.audit.report.drawing import as_svg
+from ledger.audit.verify.auditor import Auditor
 from ledger.blobs import Blob
 from ledger.events import Draft, Stamped
 from tests.api.test_stamps import Authority
@@ -223,7 +223,7 @@ def test_models_and_a_protocols_own_detail_tables_are_reported(prompted):
 def test_a_protocols_figure_is_written_beside_the_markdown(finished, monkeypatch):
     points = Point("$x^$ <a>", 0.1, 0.2), Point("日本", 0.3, 0.4)
     scatter = Scatter("trade-off", "Gates", "FA", "FR", (Series("_own", points),))
-    monkeypatch.setattr(PythonAuditor, "figures", lambda history, stage: [scatter])
+    monkeypatch.setattr(Auditor, "figures", lambda history, stage: [scatter])
     written = finished.ledger("report", "pilot", "-o", "out/my report.md", "--json").json["files"]
     images = Page(MarkdownIt().render((finished / "out/my report.md").read_text())).all("img")
     assert written == [*(f"out/{image['src']}" for image in images), "out/my report.md"]

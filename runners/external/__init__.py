@@ -1,1 +1,0 @@
-"""The runner of the `external` protocol, which serves only dry runs."""
