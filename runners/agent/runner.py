@@ -12,7 +12,6 @@ import msgspec
 from ledger.machine import cores
 from ledger.runners.engine.handle import Handle
 from ledger.runners.engine.runner import Outcome, Preview, Runner, RunOptions
-from ledger.runners.engine.task_checks import check_each
 from ledger.runners.pool import WorkerPool
 from ledger.runners.runtimes.install import supervisor_python
 from ledger.runners.runtimes.pool import ENVIRONMENT
@@ -52,7 +51,7 @@ class AgentRunner(Runner):
 
     def check(self) -> list[str]:
         one_each = {trial.item.id: trial for trial in self.frozen.trials.values()}
-        return check_each(self, list(one_each.values()), self._check_task)
+        return self.check_each(list(one_each.values()), self._check_task)
 
     def _check_task(self, trial: Trial) -> list[str]:
         name = self.frozen.name(trial.item.files[0])

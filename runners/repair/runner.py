@@ -7,7 +7,6 @@ from ledger.machine import cores
 from ledger.runners.engine.handle import Handle
 from ledger.runners.engine.journal import Journal
 from ledger.runners.engine.runner import Outcome, Preview, Runner, RunOptions
-from ledger.runners.engine.task_checks import check_each
 from ledger.runners.runtimes.install import install
 from ledger.runners.runtimes.pool import Pool
 from ledger.stages.design.frozen import FrozenDesign, Trial
@@ -101,7 +100,7 @@ class RepairRunner(Runner):
             found = list(_problems_on_old(first, second)) or list(_problems_on_new(first))
             return [f"{self.frozen.name(item.files[0])}: {problem}" for problem in found]
 
-        return check_each(self, self.frozen.roster, check_task)
+        return self.check_each(self.frozen.roster, check_task)
 
 
 def _problems_on_old(evaluator: TaskEvaluator, again: TaskEvaluator) -> Iterator[str]:
