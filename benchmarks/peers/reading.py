@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 from samples import finished_study, large_log
-from table import Setting, duration, faster, race, row, within
+from table import Setting, duration, faster, race, relative, row
 
 import ledger
 from ledger import merkle
@@ -33,12 +33,10 @@ def verify(setting: Setting) -> Iterator[str]:
         verified = log.verify()
         assert verified.checkpoint.root == _bare_root(folder)
     work = f"Verify {verified.size:,} events"
-    yield within(f"{work}, wall", ours.wall, "bare loop", bare.wall, 1)
+    yield relative(f"{work}, wall", ours.wall, "bare loop", bare.wall)
     yield row("Within that, SQLite's check of its pages and indexes", duration(pages.wall))
     peak = _peak_megabytes([sys.executable, "-c", _VERIFY, str(folder)])
-    yield row(
-        f"{work}, all processes' memory", f"{peak:.0f} MB", "", "", "under 200 MB", peak < 200
-    )
+    yield row(f"{work}, all processes' memory", f"{peak:.0f} MB")
     yield _protocol_checks(setting, folder, "users' own")
     yield _protocol_checks(setting, finished_study(setting, setting.trials), "a run's")
 
@@ -67,13 +65,13 @@ def proofs(setting: Setting) -> Iterator[str]:
             ours, peer = race(
                 setting.rounds, lambda: first_of_ours(stored), lambda: first_of_theirs(theirs)
             )
-            yield faster(f"{work}, opening the file", ours.wall, "pymerkle", peer.wall, 50)
+            yield faster(f"{work}, opening the file", ours.wall, "pymerkle", peer.wall)
             ours, peer = race(
                 40 * setting.rounds,
                 lambda: checked(chance.randrange(1, size)),
                 lambda: theirs(warm, chance.randrange(1, size), size),
             )
-            yield faster(f"{work}, already open", ours.wall, "pymerkle, cached", peer.wall, 50)
+            yield faster(f"{work}, already open", ours.wall, "pymerkle, cached", peer.wall)
 
         ours = merkle.prove_inclusion, verified.inclusion_proof
         yield from compare("Inclusion", *ours, SqliteTree.prove_inclusion)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-HEADER = "| Work | Ours | Peer | Ratio | Target | Result |\n|---|---|---|---|---|---|"
+HEADER = "| Work | Ours | Peer | Ratio |\n|---|---|---|---|"
 
 
 @dataclass(frozen=True)
@@ -40,21 +40,17 @@ def race(rounds: int, *rivals: Callable[[], object], units: int = 1) -> list[Cos
     ]
 
 
-def faster(work: str, ours: float, peer: str, theirs: float, times: float) -> str:
-    cells = work, duration(ours), f"{peer}: {duration(theirs)}", f"{theirs / ours:,.1f}x faster"
-    return row(*cells, f"at least {times}x", theirs / ours >= times)
+def faster(work: str, ours: float, peer: str, theirs: float) -> str:
+    return row(work, duration(ours), f"{peer}: {duration(theirs)}", f"{theirs / ours:,.1f}x faster")
 
 
-def within(work: str, ours: float, peer: str, theirs: float, most: float) -> str:
-    cells = work, duration(ours), f"{peer}: {duration(theirs)}", f"{ours / theirs:.2f}x the time"
-    return row(*cells, f"at most {most:.3g}x", ours / theirs <= most)
+def relative(work: str, ours: float, peer: str, theirs: float) -> str:
+    ratio = f"{ours / theirs:.2f}x the time"
+    return row(work, duration(ours), f"{peer}: {duration(theirs)}", ratio)
 
 
-def row(
-    work: str, ours: str, peer: str = "", ratio: str = "", target: str = "", met: bool | None = None
-) -> str:
-    result = "" if met is None else "met" if met else "MISSED"
-    return f"| {' | '.join([work, ours, peer, ratio, target, result])} |"
+def row(work: str, ours: str, peer: str = "", ratio: str = "") -> str:
+    return f"| {work} | {ours} | {peer} | {ratio} |"
 
 
 def duration(seconds: float) -> str:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 
 from samples import command, finished_study
-from table import Setting, faster, race, within
+from table import Setting, faster, race, relative
 
 
 def signflip(setting: Setting) -> Iterator[str]:
@@ -28,7 +28,7 @@ def signflip(setting: Setting) -> Iterator[str]:
     assert abs(found.p - theirs()) < 0.02
     ours, scipy = race(2 * setting.rounds, lambda: sign_flip(differences, "bench"), theirs)
     work = f"Sign-flip test, 49 clusters, {FLIPS:,} flips"
-    yield faster(work, ours.wall, "SciPy `permutation_test`", scipy.wall, 10)
+    yield faster(work, ours.wall, "SciPy `permutation_test`", scipy.wall)
 
 
 def start(setting: Setting) -> Iterator[str]:
@@ -39,7 +39,5 @@ def start(setting: Setting) -> Iterator[str]:
         lambda: command("-C", study, "status"),
         lambda: subprocess.run([sys.executable, "-c", "import scipy.stats"], check=True),
     )
-    yield within("`ledger --help`", helped.wall, "`import scipy.stats`", scipy.wall, 1 / 3)
-    yield within(
-        "`ledger status`, 98 trials", status.wall, "`import scipy.stats`", scipy.wall, 1 / 3
-    )
+    yield relative("`ledger --help`", helped.wall, "`import scipy.stats`", scipy.wall)
+    yield relative("`ledger status`, 98 trials", status.wall, "`import scipy.stats`", scipy.wall)

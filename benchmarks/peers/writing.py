@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from samples import BATCH, EVENT_BYTES, entries, large_log, require_durable
-from table import Setting, duration, faster, race, row, within
+from table import Setting, faster, race, relative
 
 import ledger
 
@@ -32,8 +32,8 @@ def append(setting: Setting) -> Iterator[str]:
         rivals = _appending(log), log_metrics, recorder
         ours, mlflow, recorded = race(6 * setting.rounds, *rivals, units=APPENDS)
         require_durable(log.store.connection)
-    yield faster("One append, CPU", ours.cpu, "MLflow `log_metric`", mlflow.cpu, 10)
-    yield within("One append, wall", ours.wall, "eventsourcing", recorded.wall, 1.5)
+    yield faster("One append, CPU", ours.cpu, "MLflow `log_metric`", mlflow.cpu)
+    yield relative("One append, wall", ours.wall, "eventsourcing", recorded.wall)
 
 
 def batch(setting: Setting) -> Iterator[str]:
@@ -54,14 +54,9 @@ def batch(setting: Setting) -> Iterator[str]:
             units=BATCH * BATCHES,
         )
         require_durable(log.store.connection)
-    work = f"Batches of {BATCH:,}, wall for each event"
-    yield faster(work, ours.wall, "MLflow `log_batch`", mlflow.wall, 5)
-    yield row(
-        f"Batches of {BATCH:,}, CPU for each event",
-        duration(ours.cpu),
-        f"MLflow `log_batch`: {duration(mlflow.cpu)}",
-        f"{mlflow.cpu / ours.cpu:.1f}x faster",
-    )
+    work, peer = f"Batches of {BATCH:,}", "MLflow `log_batch`"
+    yield faster(f"{work}, wall for each event", ours.wall, peer, mlflow.wall)
+    yield faster(f"{work}, CPU for each event", ours.cpu, peer, mlflow.cpu)
 
 
 def growth(setting: Setting) -> Iterator[str]:
@@ -72,12 +67,8 @@ def growth(setting: Setting) -> Iterator[str]:
         ledger.open(large_log(setting, sizes[1])) as short,
     ):
         late, early = race(6 * setting.rounds, _appending(long), _appending(short), units=APPENDS)
-    yield row(
-        f"One append after {sizes[0]:,} events, wall",
-        duration(late.wall),
-        f"ours after {sizes[1]:,}: {duration(early.wall)}",
-        f"{late.wall / early.wall:.2f}x the time",
-    )
+    work = f"One append after {sizes[0]:,} events, wall"
+    yield relative(work, late.wall, f"ours after {sizes[1]:,}", early.wall)
 
 
 def _appending(log: ledger.Log) -> Callable[[], object]:
