@@ -3,7 +3,7 @@
 from datetime import datetime
 from pathlib import Path
 
-from ledger import Event, InputError
+from ledger import InputError
 from ledger.api.use_cases.base import Result, StrPath, StudyBase
 from ledger.api.use_cases.drafting import Plan
 from ledger.audit.analysis.confirmatory import reported_hypotheses
@@ -82,23 +82,14 @@ class Authoring(StudyBase):
         stage: str | None = None,
         trial: str | None = None,
         event: int | None = None,
-    ) -> FlagResult:
-        """Record a doubt about a stage, a trial or an event."""
-        return FlagResult(self.flag_event(author, reason, stage, trial, event).seq)
-
-    def flag_event(
-        self,
-        author: str,
-        reason: str,
-        stage: str | None,
-        trial: str | None,
-        event: int | None,
-        *,
         key: str | None = None,
         by: str | None = None,
-    ) -> Event:
-        """Raise a flag for a server, with an idempotency key and a token's name."""
-        return flag(self.log, author, reason, stage, trial, event, key=key, by=by)
+    ) -> FlagResult:
+        """Record a doubt about a stage, a trial or an event.
+
+        A server passes an idempotency `key`, and as `by` the name of the token that sent it.
+        """
+        return FlagResult(flag(self.log, author, reason, stage, trial, event, key=key, by=by).seq)
 
     def resolve(self, flag: int, author: str, reason: str) -> ResolutionResult:
         """Answer a flag."""

@@ -6,11 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from ledger import InputError, StoppedError, UnreadableError
+from ledger import InputError, StoppedError
 from ledger.api.use_cases.authoring import Authoring
 from ledger.api.use_cases.base import Result, StrPath
 from ledger.audit.analysis.accounting import StageAccount, account
-from ledger.blobs import to_text
 from ledger.stages.design.frozen import FrozenDesign
 from ledger.stages.inputs.toml import text_of, validate
 
@@ -75,10 +74,7 @@ class Running(Authoring):
         state, failure = self.log.history().stage(stage), None
         for name, outcome in state.outcomes.items():
             if "error" in outcome.blobs and name in state.frozen.trials:
-                try:
-                    error = to_text(state.frozen.read(outcome.blobs["error"])).rstrip()
-                except UnreadableError as unreadable:
-                    error = f"({unreadable})"
+                error = state.frozen.shown(outcome.blobs["error"]).rstrip()
                 failure = FailedTrial(str(state.frozen.trials[name]), outcome.seq, error)
                 break
         return RunResult(stage, account(state), failure)

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from ledger import UnreadableError
-from ledger.blobs import Ref, to_text
+from ledger.blobs import Ref
 from ledger.stages.events.history import History, Stage
 
 LONGEST_TEXT = 1 << 20  # characters in a cell
@@ -105,10 +104,7 @@ class RowWriter(RowBatch):
 
     def text(self, stage: str, ref: Ref | None) -> str | None:
         """Return a blob's text, or why it cannot be read. Only revealed keys open sealed blobs."""
-        try:
-            return ref and to_text(self.history.stages[stage].frozen.read(ref))
-        except UnreadableError as error:
-            return f"({error})"
+        return ref and self.history.stages[stage].frozen.shown(ref)
 
 
 def columns_of(value: object, names: str) -> dict[str, object]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
-from ledger import CheckError, UnreadableError
+from ledger import CheckError
 from ledger.blobs import to_text
 from ledger.events import Record
 from ledger.runners.engine.journal import Journal, JournalEntry, logged_entry
@@ -127,10 +127,7 @@ class _ComparingJournal(Journal):
         frozen, old, new = self._stage.frozen, event.blobs.get(name), entry.blobs.get(name)
         if old == (new.ref if new else None):
             return
-        try:
-            recorded = to_text(frozen.read(old)) if old else ""
-        except UnreadableError as error:
-            recorded = f"({error})"
+        recorded = frozen.shown(old) if old else ""
         replayed = to_text(new.content(frozen.seal)) if new else ""
         if not same_facts(essence(recorded), essence(replayed)):
             self._diverge(event, name, recorded[:500], replayed[:500])

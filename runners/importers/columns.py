@@ -8,7 +8,7 @@ from ledger.runners.importers import cells, times
 from ledger.runners.importers.sources import ImportOptions, required_metrics
 from ledger.stages.design.frozen import FrozenDesign
 from ledger.stages.inputs.rows import Row, Rows, fold
-from ledger.stages.inputs.text import choices
+from ledger.stages.inputs.text import choices, errors_at
 from ledger.stages.inputs.toml import text_of
 
 _NEARLY_NUMBER = re.compile(r"[-+]?\d[\d.,%\s]*")
@@ -92,10 +92,8 @@ class Columns:
                 raise InputError(f"--set: there is no factor {factor!r}{choices(factor, factors)}")
             if factor in given:
                 raise InputError(f"--set: {factor} is given twice")
-            try:
+            with errors_at("--set", ValueError):
                 given[factor] = cells.level(factor, factors[factor], text)
-            except ValueError as error:
-                raise InputError(f"--set: {error}") from None
         return given
 
     def _repeats(self, planned: int) -> tuple[str | None, int]:

@@ -20,6 +20,7 @@ import httpx2
 
 from ledger import InputError
 from ledger.blobs import to_text
+from ledger.stages.inputs.text import errors_at
 from ledger.stages.models.dialects import Dialect
 from ledger.stages.models.messages import Reply
 from ledger.stages.models.settings import Model, checked_url
@@ -52,11 +53,9 @@ class Client:
     def __init__(self, name: str, model: Model, dialect: Dialect) -> None:
         self.model, self._dialect = model, dialect
         self._key = _from_environment(name, model.key_variable)
-        try:
+        with errors_at(f"${model.base_url_env}", ValueError):
             base = _from_environment(name, model.base_url_env) or model.base_url
             self.url = dialect.url(checked_url(base or dialect.home))
-        except ValueError as error:
-            raise InputError(f"${model.base_url_env}: {error}") from None
         self._http = httpx2.Client(
             headers=dialect.headers(self._key) | {"Content-Type": "application/json"},
             timeout=httpx2.Timeout(model.timeout, connect=min(_CONNECT_SECONDS, model.timeout)),

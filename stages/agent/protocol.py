@@ -19,7 +19,7 @@ from ledger.stages.agent.workspace import ROOT, Node, Workspace, edited_files, o
 from ledger.stages.design.items import Item, Items, distinct_tasks, refuse_item_keys
 from ledger.stages.design.protocol import Factors, Protocol, crossed
 from ledger.stages.inputs.folder import DesignFolder
-from ledger.stages.inputs.text import decode
+from ledger.stages.inputs.text import decode, errors_at
 from ledger.stages.inputs.toml import Seconds, Text, read_toml, validate
 from ledger.strictjson import Json
 
@@ -115,10 +115,8 @@ def _item(source: DesignFolder, name: str, policies: list[str], tasks: list[str]
         for shown in set(files).intersection(tasks):
             raise source.error(key, f"it holds {shown}, so the agent could read the hidden tests")
     read = partial(source.take, key="protocol.tasks", shared=False)
-    try:
+    with errors_at(f"{source.design}: protocol.tasks: {name}", ValueError):
         _check(task, first_workspace(name, task, files, read), policies)
-    except ValueError as error:
-        raise source.error("protocol.tasks", f"{name}: {error}") from None
     left_out = {"hidden"} if policies else {"hidden", "scripted"}
     brief = task.model_dump(mode="json", exclude=left_out, exclude_none=True)
     fields: dict[str, Json] = {"tier": task.tier, "task": brief}

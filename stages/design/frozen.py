@@ -11,7 +11,7 @@ from typing import TypeVar
 import msgspec
 
 from ledger import InputError, UnreadableError
-from ledger.blobs import Ref, Seal, is_sealed
+from ledger.blobs import Ref, Seal, is_sealed, to_text
 from ledger.stages.components import (
     FORMAT_1,
     labels_of,
@@ -127,6 +127,13 @@ class FrozenDesign:
         folder = root / (self.manifest.folder or "")
         folder.mkdir(parents=True, exist_ok=True)
         return folder
+
+    def shown(self, ref: Ref) -> str:
+        """Return a blob's text or, in brackets, why it cannot be read."""
+        try:
+            return to_text(self.read(ref))
+        except UnreadableError as error:
+            return f"({error})"
 
     @cached_property
     def item_lines(self) -> dict[str, bytes]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from ledger import InputError, limits
-from ledger.stages.inputs.json_text import parse_json
+from ledger.stages.inputs.json_text import json_object, parse_json
 from ledger.stages.inputs.text import decode
 from ledger.strictjson import Json
 
@@ -38,15 +38,15 @@ class InspectSample:
     @property
     def scores(self) -> dict[str, Json]:
         """Return each scorer's value, with grades as numbers, and None where it gave no score."""
-        scores = _object(self.data.get("scores") or {}, f"{self.place}: scores")
+        scores = json_object(self.data.get("scores") or {}, f"{self.place}: scores")
         return {
-            name: _graded(_object(score, f"{self.place}: scores.{name}").get("value"))
+            name: _graded(json_object(score, f"{self.place}: scores.{name}").get("value"))
             for name, score in scores.items()
         }
 
     @property
     def metadata(self) -> dict[str, Json]:
-        return _object(self.data.get("metadata") or {}, f"{self.place}: metadata")
+        return json_object(self.data.get("metadata") or {}, f"{self.place}: metadata")
 
     @property
     def error(self) -> str | None:
@@ -137,8 +137,8 @@ def _unzipping(place: str) -> Iterator[None]:
 
 
 def _log(name: str, header: Json, samples: Iterator[InspectSample], count: int) -> InspectLog:
-    spec = _object(_object(header, name).get("eval"), f"{name}: eval")
-    arguments = _object(spec.get("task_args") or {}, f"{name}: eval.task_args")
+    spec = json_object(json_object(header, name).get("eval"), f"{name}: eval")
+    arguments = json_object(spec.get("task_args") or {}, f"{name}: eval.task_args")
     return InspectLog(spec, arguments, str(header.get("status", "started")), samples, count)
 
 
@@ -147,12 +147,6 @@ def _sample(name: str, data: Json) -> InspectSample:
         case {"id": str() | int() as sample, "epoch": int(epoch)}:
             return InspectSample(f"{name}, sample {sample} epoch {epoch}", sample, epoch, data)
     raise InputError(f"{name}: expected a sample with an id and an epoch, found {data!r:.60}")
-
-
-def _object(value: Json, place: str) -> dict[str, Json]:
-    if not isinstance(value, dict):
-        raise InputError(f"{place}: expected a JSON object, found {value!r:.60}")
-    return value
 
 
 def _graded(value: Json, *, nested: bool = False) -> Json:

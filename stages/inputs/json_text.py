@@ -87,3 +87,9 @@ def _explain(error: Exception, name: str, first_line: int, value_line: int) -> I
         case _:
             cause = "an integer of over 4,000 digits is too long; write it as text"
     return InputError(f"{place} {value_line}: {cause}")
+
+
+def json_object(value: Json, place: str) -> dict[str, Json]:
+    if not isinstance(value, dict):
+        raise InputError(f"{place}: expected a JSON object, found {value!r:.60}")
+    return value

@@ -17,7 +17,7 @@ from typing import ClassVar, Literal
 
 from ledger import InputError, limits, strictjson
 from ledger.stages.inputs import decimal_commas
-from ledger.stages.inputs.json_text import UNIQUE_KEYS, split_json
+from ledger.stages.inputs.json_text import UNIQUE_KEYS, json_object, split_json
 from ledger.stages.inputs.text import choices, decode_exactly, with_newlines
 from ledger.stages.inputs.toml import TomlTable
 from ledger.strictjson import Json
@@ -131,9 +131,8 @@ def _json_rows(name: str, text: str, key: str) -> Iterator[Row]:
         if isinstance(whole, list):
             values = [(f"{name}, row {number}", row) for number, row in enumerate(whole, 1)]
     for place, value in values:
-        if not isinstance(value, dict):
-            raise InputError(f"{place}: expected a JSON object, found {value!r:.60}")
-        cells = {column: strictjson.plain(v, f"{place}: {column}") for column, v in value.items()}
+        given = json_object(value, place)
+        cells = {column: strictjson.plain(v, f"{place}: {column}") for column, v in given.items()}
         yield Row(place, strictjson.plain(cells, place))
 
 

@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 from pydantic import BaseModel, Field
 from starlette.requests import ClientDisconnect
 
-from ledger import Event, InputError, strictjson
+from ledger import InputError, strictjson
 from ledger.api.use_cases.running import ImportResult, Running
 from ledger.api.web.following import Follower
 from ledger.api.web.http.access import Access
@@ -21,6 +21,7 @@ from ledger.api.web.http.tokens import Scope
 from ledger.events import Draft
 from ledger.stages.events.log import StudyLog
 from ledger.stages.inputs.json_text import UNIQUE_KEYS, JsonSyntaxError, parse_json
+from ledger.stages.inputs.text import errors_at
 from ledger.strictjson import Json
 
 JSON_BYTES = 4 << 20
@@ -100,20 +101,18 @@ def add_writes(router: APIRouter, study: Running, follower: Follower, access: Ac
     def append(new: Sequence[NewEvent], by: str, place: str) -> list[ApiEvent]:
         drafts = []
         for index, event in enumerate(new):
-            try:
+            with errors_at(place.format(index)):
                 drafts.append(replace(Draft.custom(event.type, event.data, event.key), by=by))
-            except InputError as error:
-                raise InputError(f"{place.format(index)}: {error}") from None
         verified(follower.current())
         events = []
         with log.writer.transaction() as transaction:
             for draft in drafts:
                 with _conflicts(log, draft.key):
                     events.append(transaction.add(draft))
-        return [entry(event) for event in events]
+        return [entry(event.seq) for event in events]
 
-    def entry(event: Event) -> ApiEvent:
-        return ApiEvent.of(event.seq, log.store.body(event.seq))
+    def entry(seq: int) -> ApiEvent:
+        return ApiEvent.of(seq, log.store.body(seq))
 
     @post("/api/events", "runner", {JSON: NewEvent}, ApiEvent)
     def append_event(request: Request) -> Response:
@@ -150,13 +149,12 @@ def add_writes(router: APIRouter, study: Running, follower: Follower, access: Ac
     def raise_flag(request: Request) -> Response:
         """Raise a flag, as `ledger flag` does, with the token's name as the author."""
         new, by = _parse(request, NewFlag), request.state.by
-        about = new.stage, new.trial, new.event
-        if about == (None, None, None):
+        if (new.stage, new.trial, new.event) == (None, None, None):
             raise InputError("say what to flag, with `stage`, `trial` or `event`")
         verified(follower.current())
         with _conflicts(log, new.key):
-            event = study.flag_event(by, new.reason, *about, key=new.key, by=by)
-        return as_json(entry(event))
+            raised = study.flag(author=by, by=by, **msgspec.structs.asdict(new))
+        return as_json(entry(raised.flag))
 
 
 @contextmanager
@@ -203,7 +201,5 @@ def _parse(request: Request, kind: type[T]) -> T:
     except (JsonSyntaxError, UnicodeDecodeError) as error:
         cause = str(error).removeprefix("the body, ")
         raise HTTPException(400, f"the body is not JSON in UTF-8: {cause}") from None
-    try:
+    with errors_at("the body", msgspec.ValidationError):
         return msgspec.convert(strictjson.plain(value, "body", -_ENVELOPE), kind)
-    except msgspec.ValidationError as error:
-        raise InputError(f"the body: {error}") from None
