@@ -216,7 +216,7 @@ def test_a_stage_of_format_1_is_unchanged_by_its_own_design_and_can_be_amended(s
     study.write("items.csv", (study / "items.csv").read_text().replace("q0,t0", 'q0,"t\r0"'))
     with (
         mock.patch.object(proposal, "_defaults", return_value={}),
-        mock.patch.object(proposal, "stored_labels", return_value=[]),
+        mock.patch.object(proposal, "labels_of", return_value=[]),
         mock.patch("ledger.stages.inputs.rows.VERSION", 1),
     ):
         study.ledger("freeze", "design.toml")
