@@ -10,7 +10,7 @@ from ledger.audit.statistics.sample import Group
 def percentiles(group: Group, seed: str, rank: int) -> tuple[float, float]:
     """Return the `rank`-th smallest and largest resampled mean. A unit keeps its weight."""
     weights, count = group.relative_weights, len(group.values)
-    order = np.lexsort((weights, group.values))
+    order = np.lexsort((weights, np.asarray(group.values)))
     terms, unit = quantise((weights * group.values)[order].tolist(), 0.0, bits=53)
     sizes, size_unit = quantise(weights[order].tolist(), 0.0, bits=53)
     sizes, means = np.maximum(sizes, 1), []

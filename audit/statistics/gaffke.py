@@ -113,7 +113,7 @@ def _tabulate(tail: Tail, low: float, high: float) -> tuple[Floats, Floats]:
     """
 
     def log_tail(threshold: float) -> float:
-        return math.log(max(tail(threshold), 1e-300))
+        return math.log(found) if (found := tail(threshold)) > 1e-300 else -math.inf
 
     logs, chords = {end: log_tail(end) for end in (low, high)}, [(low, high)]
     while chords:
@@ -121,11 +121,13 @@ def _tabulate(tail: Tail, low: float, high: float) -> tuple[Floats, Floats]:
         middle = left / 2 + right / 2
         if logs[right] > _LEAST_LOG and left < middle < right:
             logs[middle] = log_tail(middle)
-            if abs(logs[middle] - (logs[left] + logs[right]) / 2) > _TOLERANCE * (1 - logs[right]):
+            gap = abs(logs[middle] - (logs[left] + logs[right]) / 2)
+            if math.isinf(logs[left]) or gap > _TOLERANCE * (1 - logs[right]):
                 chords += [(left, middle), (middle, right)]
     thresholds, found = np.array(sorted(logs.items())).T
     first = max(0, int((found > _LEAST_LOG).argmax()) - 1)
-    return thresholds[first:], (found + _TOLERANCE * (1 - found))[first:]
+    found = np.maximum(found[first:], 20 * _LEAST_LOG)
+    return thresholds[first:], found + _TOLERANCE * (1 - found)
 
 
 def _combined(tables: list[tuple[Floats, Floats]]) -> Tail:

@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -20,6 +21,7 @@ from ledger.audit.statistics.student import spread, t_tail
 
 Test = Literal["sign-flip", "bounded", "t"]
 TOO_FEW = "too few clusters"
+_VAST = 1e150  # stands for the open end of a range
 
 
 @dataclass(frozen=True)
@@ -95,21 +97,19 @@ def smallest_p(
         return 1.0
     if test != "bounded":
         return signflip.smallest_p(sum(sizes)) if floor or test == "sign-flip" else 0.0
-    if math.isinf(most - least):
-        return 1.0
 
     def p_at(share: float) -> float:
         """Return p when every value lies this far up its range. Any spread would raise it."""
         groups = [
-            Group([(1 - share) * low + share * high] * size, (low, high))
+            Group([(1 - share) * max(low, -_VAST) + share * min(high, _VAST)] * size, (low, high))
             for size, (low, high) in zip(sizes, limits, strict=True)
         ]
         return p_value(test, Sample(groups), claim, "").p
 
     under, over = claim.low - least, most - claim.high
-    if claim.low == claim.high or min(under, over) <= 0:
-        return min(p_at(0.0), p_at(1.0))
-    return p_at(under / (under + over))  # where the two tails are equal
+    if claim.low < claim.high and 0 < under < math.inf and 0 < over < math.inf:
+        return p_at(under / (under + over))  # where the two tails are equal
+    return min(p_at(0.0), p_at(1.0))
 
 
 def _method(test: Test, sample: Sample) -> str:
@@ -132,7 +132,10 @@ def _p_above(test: Test, sample: Sample) -> Tail | None:
         return None
 
     def p_above(threshold: float) -> float:
-        p = 0.0 if threshold < least else 1.0 if threshold >= most else 2 * tail(threshold)
+        if denoise(least - threshold, least, RESULT_BITS) > 0:
+            p = 0.0  # the range alone shows it
+        else:
+            p = 1.0 if threshold >= most else 2 * tail(max(threshold, least))
         if guard:
             p = max(p, guard(threshold))
         if threshold >= 0:  # what cannot be shown to be above 0 is above nothing larger
@@ -153,11 +156,29 @@ def _lowest(test: Test, sample: Sample, value: float, level: float) -> float | N
             return rejected if math.isfinite(least) else None
         step *= 4
         kept, rejected = rejected, tidy(max(least, value - step))
-    # Trying 0 first finds at once the step that the floor makes there.
-    middle = 0.0 if rejected < 0 < kept else tidy(rejected / 2 + kept / 2)
-    while rejected < middle < kept:
-        rejected, kept = (middle, kept) if p_above(middle) < level else (rejected, middle)
-        middle = tidy(rejected / 2 + kept / 2)
+    return _boundary(p_above, level, rejected, kept)
+
+
+def _boundary(p_above: Tail, level: float, rejected: float, kept: float) -> float:
+    """Move `rejected` and `kept` together until no number of 12 digits is between. Return `kept`."""
+    from scipy.optimize import brentq  # slow to import
+
+    start, width = rejected, finite(kept - rejected)
+
+    def narrow(threshold: float) -> float:
+        nonlocal rejected, kept
+        p = p_above(threshold := tidy(threshold))
+        if rejected < threshold < kept:
+            rejected, kept = (threshold, kept) if p < level else (rejected, threshold)
+        return math.sqrt(-math.log(level) + 1e-13) - math.sqrt(-math.log(p))  # nearly a line
+
+    # Brent's method only saves time. Halving decides, and copes with the steps that guards make.
+    with suppress(ValueError):
+        brentq(lambda share: narrow(start + share * width), 0, 1, xtol=1e-13, disp=False)
+    if rejected < 0 < kept:
+        narrow(0.0)
+    while rejected < (middle := tidy(rejected / 2 + kept / 2)) < kept:
+        narrow(middle)
     return kept
 
 

@@ -26,7 +26,7 @@ class Group:
         """Return each weight as a share of the largest."""
         if self.weights is None:
             return np.ones(len(self.values))
-        return np.asarray(self.weights, float) / max(self.weights)
+        return np.asarray(np.divide(self.weights, max(self.weights)), float)
 
     @property
     def mean(self) -> float:
