@@ -36,7 +36,7 @@ def pseudo_values(kind: Corpus, clusters: Clusters) -> list[float] | None:
     for top, bottom in parts:
         # The metric less its value without the cluster. Subtracting those two would leave noise,
         # in which clusters that all agree would seem to vary.
-        change = _divide(denoise(top - value * bottom, top, INPUT_BITS), denominator - bottom)
+        change = _divide(_sum([top, -value * bottom]), _sum([denominator, -bottom]))
         if change is None:
             return None
         changes.append(change)
@@ -62,11 +62,19 @@ def _divide(numerator: float, denominator: float) -> float | None:
 def _quotient(kind: Corpus, trials: Sequence[Pair]) -> Pair:
     """Return the metric's numerator and denominator."""
     if kind == "ratio":
-        return math.fsum(top for top, _ in trials), math.fsum(bottom for _, bottom in trials)
+        return _sum([top for top, _ in trials]), _sum([bottom for _, bottom in trials])
     if kind == "f1":
         return 2 * math.fsum(said * true for said, true in trials), math.fsum(map(sum, trials))
     positives, negatives = _scores(trials)
     return _wins(positives, negatives), len(positives) * len(negatives)
+
+
+def _sum(terms: Sequence[float]) -> float:
+    """Return the sum: 0 if the terms cancel but for rounding, and not a number if it overflows."""
+    try:
+        return denoise(math.fsum(terms), max(map(abs, terms), default=0.0), INPUT_BITS)
+    except OverflowError:
+        return math.nan
 
 
 def _auroc_parts(clusters: Clusters) -> list[Pair]:

@@ -16,23 +16,23 @@ from ledger.audit.statistics.exact import Integers
 from ledger.audit.statistics.sample import Floats, Group, Sample, Tail
 
 MOST_RECURSED = 1_000  # units; the recursion is quadratic
+_MOST_TABULATED = 50  # the same for a table, which takes many tails and needs few of their digits
 _NEGLIGIBLE = 1e-100  # of the largest distance
 _LEAST_LOG = -40.0  # several groups' tails are followed down to this logarithm
-_TOLERANCE = 0.005  # of a tabulated logarithm, relative to 1 + its size
 
 
 def bounded_tail(sample: Sample) -> Tail | None:
     """Return the tail, or None if a group is empty or has no lower limit."""
     if sample.mean is None or math.isinf(sample.limits[0]):
         return None
-    tails = [_group_tail(group, sample.scale) for group in sample.groups]
-    if len(tails) == 1:
-        return tails[0]
-    spans = [(group.limits[0], max(group.values)) for group in sample.groups]
+    if len(sample.groups) == 1:
+        return _group_tail(sample.groups[0], sample.scale, MOST_RECURSED)
+    tails = [_group_tail(group, sample.scale, _MOST_TABULATED) for group in sample.groups]
+    spans = [(group.limits[0], group.extremes[1]) for group in sample.groups]
     return _combined([_tabulate(tail, *span) for tail, span in zip(tails, spans, strict=True)])
 
 
-def _group_tail(group: Group, scale: float) -> Tail:
+def _group_tail(group: Group, scale: float, most_recursed: int) -> Tail:
     """Return one group's tail.
 
     A weighted mean is above m if the mean of weight · (value - m) is above 0. No such term is less
@@ -46,10 +46,12 @@ def _group_tail(group: Group, scale: float) -> Tail:
         np.append(given + 1j * group.relative_weights, low + 1j), return_counts=True
     )
     halves, weights = pairs.real / 2, pairs.imag.copy()  # halves cannot overflow
-    return lambda threshold: _at_most_zero(weights * (halves - threshold / 2), counts)
+    return lambda threshold: _at_most_zero(
+        weights * (halves - threshold / 2), counts, most_recursed
+    )
 
 
-def _at_most_zero(distances: Floats, counts: Integers) -> float:
+def _at_most_zero(distances: Floats, counts: Integers, most_recursed: int) -> float:
     """Return P(Σ distance · exponential ≤ 0), where each distance occurs `counts` times."""
     from scipy.special import betainc  # slow to import
 
@@ -60,7 +62,7 @@ def _at_most_zero(distances: Floats, counts: Integers) -> float:
     a, b = distances[above], np.maximum(-distances[below], _NEGLIGIBLE)
     if len(a) == len(b) == 1:
         return float(betainc(counts[above][0], counts[below][0], b[0] / (a[0] + b[0])))
-    if counts.sum() <= MOST_RECURSED + 1:
+    if counts.sum() <= most_recursed + 1:
         return recursion(a.repeat(counts[above]), b.repeat(counts[below]))
     return saddlepoint(np.append(a, -b), np.append(counts[above], counts[below]))
 
@@ -108,8 +110,9 @@ def saddlepoint(distances: Floats, counts: Integers) -> float:
 def _tabulate(tail: Tail, low: float, high: float) -> tuple[Floats, Floats]:
     """Return thresholds and log tails, such that the lines between them lie above the true curve.
 
-    The curve is concave, so it is no further above two half chords than their shared end is above
-    the whole chord. Chords are halved until that gap is within the tolerance, which is then added.
+    The curve is concave. So if the middle of a chord lies a gap below it, then the two half chords
+    lie at most twice that gap below it. Chords are halved until that is within the tolerance, which
+    is then added.
     """
 
     def log_tail(threshold: float) -> float:
@@ -122,12 +125,17 @@ def _tabulate(tail: Tail, low: float, high: float) -> tuple[Floats, Floats]:
         if logs[right] > _LEAST_LOG and left < middle < right:
             logs[middle] = log_tail(middle)
             gap = abs(logs[middle] - (logs[left] + logs[right]) / 2)
-            if math.isinf(logs[left]) or gap > _TOLERANCE * (1 - logs[right]):
+            if math.isinf(logs[left]) or 2 * gap > _tolerance(logs[right]):
                 chords += [(left, middle), (middle, right)]
     thresholds, found = np.array(sorted(logs.items())).T
     first = max(0, int((found > _LEAST_LOG).argmax()) - 1)
     found = np.maximum(found[first:], 20 * _LEAST_LOG)
-    return thresholds[first:], found + _TOLERANCE * (1 - found)
+    return thresholds[first:], found + [_tolerance(log) for log in found]
+
+
+def _tolerance(log: float) -> float:
+    """Return how far a tabulated log tail may be off. Tiny tails need few digits."""
+    return 0.02 + log * log / 2_000
 
 
 def _combined(tables: list[tuple[Floats, Floats]]) -> Tail:

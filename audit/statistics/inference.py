@@ -21,7 +21,9 @@ from ledger.audit.statistics.student import spread, t_tail
 
 Test = Literal["sign-flip", "bounded", "t"]
 TOO_FEW = "too few clusters"
+MOST_TO_BOOTSTRAP = 2_000  # above this, resampling is slow and t gives nearly the same interval
 _VAST = 1e150  # stands for the open end of a range
+_INSIDE = 1e-12  # of a range: so far from its end, a value is no longer taken for that end
 
 
 @dataclass(frozen=True)
@@ -107,8 +109,9 @@ def smallest_p(
         return p_value(test, Sample(groups), claim, "").p
 
     under, over = claim.low - least, most - claim.high
-    if claim.low < claim.high and 0 < under < math.inf and 0 < over < math.inf:
-        return p_at(under / (under + over))  # where the two tails are equal
+    if claim.low < claim.high and 0 <= under < math.inf and 0 <= over < math.inf:
+        share = under / (under + over) if under + over else 0.5  # where the two tails are equal
+        return p_at(min(1 - _INSIDE, max(_INSIDE, share)))
     return min(p_at(0.0), p_at(1.0))
 
 
@@ -125,6 +128,7 @@ def _p_above(test: Test, sample: Sample) -> Tail | None:
     if tail is None:
         return None
     least, most = sample.limits
+    scale = max(abs(group.limits[0]) for group in sample.groups)  # of the terms of `least`
     guard, floor = None, 0.0
     if test == "t" and sample.discordant is not None:
         floor = signflip.smallest_p(sample.discordant)
@@ -132,7 +136,7 @@ def _p_above(test: Test, sample: Sample) -> Tail | None:
         return None
 
     def p_above(threshold: float) -> float:
-        if denoise(least - threshold, least, RESULT_BITS) > 0:
+        if denoise(least - threshold, scale, RESULT_BITS) > 0:
             p = 0.0  # the range alone shows it
         else:
             p = 1.0 if threshold >= most else 2 * tail(max(threshold, least))
@@ -160,7 +164,7 @@ def _lowest(test: Test, sample: Sample, value: float, level: float) -> float | N
 
 
 def _boundary(p_above: Tail, level: float, rejected: float, kept: float) -> float:
-    """Move `rejected` and `kept` together until no number of 12 digits is between. Return `kept`."""
+    """Return `kept`, once it has met `rejected` with no number of 12 digits between them."""
     from scipy.optimize import brentq  # slow to import
 
     start, width = rejected, finite(kept - rejected)
@@ -177,6 +181,8 @@ def _boundary(p_above: Tail, level: float, rejected: float, kept: float) -> floa
         brentq(lambda share: narrow(start + share * width), 0, 1, xtol=1e-13, disp=False)
     if rejected < 0 < kept:
         narrow(0.0)
+    if kept == 0:
+        narrow(-math.ulp(0.0))  # the floor steps here, and halving would take a thousand turns
     while rejected < (middle := tidy(rejected / 2 + kept / 2)) < kept:
         narrow(middle)
     return kept
@@ -199,12 +205,14 @@ def _plain_interval(sample: Sample, value: float, seed: str, method: str, level:
     count, rank = len(group.values), int(RESAMPLES * level / 2 + 1e-9)
     if count < 2:
         return Estimate(value, method=TOO_FEW)
+    if method == "auto" and not FEWEST_TO_BOOTSTRAP <= count <= MOST_TO_BOOTSTRAP:
+        method = "t"
     if group.weights is None and level == 0.05:
         plain = estimate(group.values, seed, method)
         assert plain.low is not None
         assert plain.high is not None
         ends, name = (plain.low, plain.high), plain.method
-    elif method == "t" or (method == "auto" and count < FEWEST_TO_BOOTSTRAP) or not rank:
+    elif method == "t" or not rank:
         found = spread(sample)
         half = -float(stdtrit(found.freedom, level / 2)) * found.error if found else 0.0
         ends, name = (group.mean - half, group.mean + half), "t"

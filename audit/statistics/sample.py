@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,14 +22,25 @@ class Group:
     range: tuple[float, float] | None = None  # of these values
     weights: Sequence[float] | None = None  # positive
 
-    @property
+    @cached_property
+    def has_mean(self) -> bool:
+        """Say whether there are values, all finite, and whether any weights are positive."""
+        weighed = self.weights is None or all(0 < weight < math.inf for weight in self.weights)
+        return weighed and len(self.values) > 0 and all(map(math.isfinite, self.values))
+
+    @cached_property
+    def extremes(self) -> tuple[float, float]:
+        """Return the smallest value and the largest. The group must not be empty."""
+        return float(min(self.values)), float(max(self.values))
+
+    @cached_property
     def relative_weights(self) -> Floats:
         """Return each weight as a share of the largest."""
         if self.weights is None:
             return np.ones(len(self.values))
         return np.asarray(np.divide(self.weights, max(self.weights)), float)
 
-    @property
+    @cached_property
     def mean(self) -> float:
         """Return the weighted mean. The group must not be empty."""
         weights = self.relative_weights
@@ -38,11 +50,11 @@ class Group:
     def limits(self) -> tuple[float, float]:
         """Return the range, widened to hold every value. An unknown range is infinite."""
         low, high = self.range or (-math.inf, math.inf)
-        return min(low, min(self.values)), max(high, max(self.values))
+        return min(low, self.extremes[0]), max(high, self.extremes[1])
 
     def noise(self, scale: float) -> float:
         """Return how far rounding alone may set two values apart. See `Sample.scale`."""
-        largest = max(map(abs, self.values))
+        largest = max(map(abs, self.extremes))
         return max(resolution(largest, RESULT_BITS), resolution(scale, INPUT_BITS))
 
     def negated(self) -> "Group":
@@ -60,8 +72,8 @@ class Sample:
 
     @property
     def mean(self) -> float | None:
-        """Return the sum of the groups' means, or None if a group is empty."""
-        if not self.groups or not all(len(group.values) for group in self.groups):
+        """Return the sum of the groups' means, or None if a group has none."""
+        if not self.groups or not all(group.has_mean for group in self.groups):
             return None
         return finite(len(self.groups) * mean([group.mean for group in self.groups]))
 
@@ -74,7 +86,7 @@ class Sample:
     @property
     def magnitude(self) -> float:
         """Return the largest absolute value. No group may be empty."""
-        return max(max(map(abs, group.values)) for group in self.groups)
+        return max(max(map(abs, group.extremes)) for group in self.groups)
 
     def negated(self) -> "Sample":
         """Return the mirror image, in which "below" becomes "above"."""
