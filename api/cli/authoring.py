@@ -189,8 +189,8 @@ def _conclude(study: "Study", freeze: "FreezeResult", tsa: str | None, as_json: 
         if last := freeze.amendment:
             trials = f"{last.kept:,} trials kept, {last.superseded:,} superseded"
             say(f"It came {last.timing}: {trials}.")
-        for hypothesis, why in freeze.not_confirmatory.items():
-            say(one_line(f"{hypothesis} is not confirmatory: {why}."))
+        for test in (test for test in freeze.tests if test.warning):
+            say(one_line(test.warning or ""))
         imported = freeze.evidence == "imported"
         say(f"Next: ledger {f'import {freeze.stage} FILE' if imported else f'run {freeze.stage}'}")
     else:

@@ -52,7 +52,8 @@ def say_parts(*parts: Table | Section) -> None:
 def say_account(stage: str, trials: "Account") -> None:
     say(
         f"{stage}: {trials.completed:,} of {trials.planned:,} trials completed, "
-        f"{trials.failed:,} failed, {trials.missing:,} missing."
+        f"{trials.failed:,} failed, {trials.missing:,} missing"
+        + (f", {trials.not_needed:,} not needed." if trials.not_needed else ".")
         + ("" if trials.missing else f" Next: ledger analyze {stage}")
     )
 
@@ -69,3 +70,14 @@ def say_plan(plan: "Plan") -> None:
     if (more := len(plan.files) - len(names)) > 0:
         names.append(f"and {more} more, which --json lists")
     say_list("Files, beside the design itself", names)
+    alike: dict[str, list[str]] = {}
+    for one in plan.tests:
+        smallest = f"{one.smallest_p:.3g}" if one.smallest_p >= 1e-12 else "below 1e-12"
+        about = f"{one.test}, valid when {one.assumption}. Its smallest possible p is {smallest}."
+        alike.setdefault(about, []).append(one.id)
+    say_list("Tests", (one_line(f"{', '.join(ids)}: {about}") for about, ids in alike.items()))
+    reasons = plan.not_confirmatory.items()
+    say_list(
+        "What this design costs",
+        (one_line(f"{h} is not confirmatory: {why}.") for h, why in reasons),
+    )

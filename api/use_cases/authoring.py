@@ -6,7 +6,6 @@ from pathlib import Path
 from ledger import InputError
 from ledger.api.use_cases.base import Result, StrPath, StudyBase
 from ledger.api.use_cases.drafting import Plan
-from ledger.audit.analysis.confirmatory import reported_hypotheses
 from ledger.audit.analysis.timeline import Amendment, amendments, timing
 from ledger.stages.freeze import commitments
 from ledger.stages.freeze.authoring import Freeze, amend, deviate, freeze
@@ -27,7 +26,6 @@ class FreezeResult(Plan, frozen=True):
     folder: str  # of its commitment, inside the study
     evidence: str  # "recorded", or "imported" if the results come from another harness
     amendment: Amendment | None
-    not_confirmatory: dict[str, str]  # the reason, for each hypothesis that came too late
     notes: list[str]
     stamp: StampResult | None = None  # of the command's --stamp
 
@@ -117,12 +115,14 @@ class Authoring(StudyBase):
         return Recorded(restore(self.log, reason).seq)
 
     def _describe(self, freeze: Freeze) -> FreezeResult:
+        from ledger.audit.analysis.planned import frozen_doubts, planned_tests
+
         version, frozen, history = freeze.version, freeze.version.frozen, self.log.history()
         stage, amended = history.stage(frozen.stage), version.number > 1
-        reported = reported_hypotheses(history, stage) if amended else []
-        late = {h.hypothesis.id: h.late for h in reported if h.late and not h.superseded}
         return FreezeResult.of(
             frozen,
+            planned_tests(frozen),
+            frozen_doubts(history, stage),
             new=freeze.new,
             event=version.seq,
             version=version.number,
@@ -130,6 +130,5 @@ class Authoring(StudyBase):
             folder=f"{commitments.FOLDER}/{commitments.folder_of(version)}",
             evidence=frozen.design.protocol.EVIDENCE,
             amendment=amendments(stage)[-1] if amended else None,
-            not_confirmatory=late,
             notes=freeze.notes,
         )

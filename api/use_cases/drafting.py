@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from msgspec.structs import asdict
 
 from ledger.api.use_cases.base import Result, StrPath, StudyBase
+from ledger.audit.verdicts.results import HypothesisPlan
 from ledger.stages.components import labels_of
 from ledger.stages.design.frozen import FrozenDesign
 
@@ -30,9 +31,13 @@ class Plan(Result, frozen=True):
     files: list[str]
     sealed_files: list[str]
     components: list[str]
+    tests: list[HypothesisPlan]
+    not_confirmatory: dict[str, str]  # the reasons, for each hypothesis that has any
 
     @classmethod
-    def of(cls, frozen: FrozenDesign, **rest: Any) -> Self:
+    def of(
+        cls, frozen: FrozenDesign, tests: list[HypothesisPlan], doubts: dict[str, str], **rest: Any
+    ) -> Self:
         """`rest` has the fields that a subclass adds."""
         design, files = frozen.design, frozen.manifest.files
         return cls(
@@ -47,6 +52,8 @@ class Plan(Result, frozen=True):
             files=sorted(map(frozen.name, files)),
             sealed_files=sorted(frozen.name(path) for path in files if files[path].fingerprint),
             components=labels_of(frozen.versions),
+            tests=tests,
+            not_confirmatory=doubts,
             **rest,
         )
 
@@ -83,7 +90,7 @@ class Drafting(StudyBase):
         image: str | None = None,
     ) -> CheckResult:
         """Try a design out, without freezing it or starting a trial."""
-        from ledger.audit.analysis.power import too_few_clusters
+        from ledger.audit.analysis.planned import draft_doubts, planned_tests
         from ledger.runners.engine import dry_run
         from ledger.runners.engine.runner import RunOptions
 
@@ -91,9 +98,11 @@ class Drafting(StudyBase):
         proposal = dry_run.draft(Path(design), self.log if self.path else None)
         preview, problems = dry_run.check(proposal, options)
         problems += dry_run.ping(proposal.frozen) if ping else []
-        warnings = [*preview.warnings, *too_few_clusters(proposal.frozen)]
+        tests = planned_tests(proposal.frozen)
+        warnings = [*preview.warnings, *(test.warning for test in tests if test.warning)]
+        doubts = draft_doubts(self.log.history() if self.path else None, proposal.frozen)
         found = vars(preview) | {"warnings": warnings, "problems": problems}
-        return CheckResult.of(proposal.frozen, ok=not problems, **found)
+        return CheckResult.of(proposal.frozen, tests, doubts, ok=not problems, **found)
 
     def power(
         self,

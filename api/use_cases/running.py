@@ -10,7 +10,9 @@ from ledger import InputError, StoppedError
 from ledger.api.use_cases.authoring import Authoring
 from ledger.api.use_cases.base import Result, StrPath
 from ledger.audit.analysis.accounting import StageAccount, account
+from ledger.events import Draft
 from ledger.stages.design.frozen import FrozenDesign
+from ledger.stages.freeze.authoring import stage_lock
 from ledger.stages.inputs.toml import text_of, validate
 
 if TYPE_CHECKING:
@@ -62,8 +64,11 @@ class Running(Authoring):
             raise InputError("--scheduler is Dask's; leave it out with --executor local")
         options = RunOptions(workers, self.progress, sandbox, image, scheduler, keep_going)
         on_cluster = scheduler or executor == "dask"
+        make_runner = _cluster_runner() if on_cluster else runner_for
         try:
-            run_stage(self.log, stage, options, _cluster_runner() if on_cluster else runner_for)
+            run_stage(self.log, stage, options, make_runner)
+            while self._look(stage):
+                run_stage(self.log, stage, options, make_runner)
         except StopError as stop:
             resume = f"What finished is kept, and `ledger run {stage}` resumes."
             raise StoppedError(f"{stop}\n{resume}") from None
@@ -129,9 +134,24 @@ class Running(Authoring):
         }
         options = validate(ImportOptions, "import", given)
         rows, reader = import_results(self.log, stage, Path(file), options, content, by)
+        while self._look(stage):
+            pass
         total, new, metrics = len(rows.rows), len(reader.results), reader.columns.metrics
         name, trials = Path(file).name, account(self.log.history().stage(stage))
         return ImportResult(stage, name, total, new, total - new, metrics, rows.notes, trials)
+
+    def _look(self, name: str) -> bool:
+        """Record the stage's next look if that is due, and return whether it was."""
+        if self.log.history().stage(name).next_look is None:
+            return False
+        from ledger.audit.verdicts.looks import due_look
+
+        with stage_lock(self.log, name):
+            history = self.log.history()
+            if look := due_look(history, history.stage(name)):
+                self.log.writer.append(Draft.of(look))
+                self.progress.note(str(look))
+        return look is not None
 
 
 def _cluster_runner() -> Callable[[FrozenDesign, RunOptions], Runner]:

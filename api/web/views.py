@@ -6,10 +6,11 @@ from ledger.audit.agent.runs import ClassifiedRun, disputes, observed_runs, runs
 from ledger.audit.agent.summary import ModeSummary
 from ledger.audit.analysis import provenance, summary, timeline
 from ledger.audit.analysis.accounting import status_of
-from ledger.audit.analysis.decisions import HypothesisResult
-from ledger.audit.analysis.stage import Analysis, analyze, means_table
+from ledger.audit.analysis.means import means_table
+from ledger.audit.analysis.stage import Analysis, analyze
 from ledger.audit.figures import Figure
 from ledger.audit.tables import Table, TrialSelection
+from ledger.audit.verdicts.results import HypothesisResult
 from ledger.audit.verify.auditor import auditor_of
 from ledger.audit.verify.study import VerifiedStudy
 from ledger.stages.design.changes import changes
@@ -29,22 +30,27 @@ class FreezeView:
         self.changes = changes(before, frozen) if before else []
         self.first_start = min(starts, default=None)  # of any trial, after this freeze
         self.items = {item.id: place for place, item in enumerate(frozen.roster)}
-        # Item by item, each with the same conditions and repeats in one order.
+        # Item by item, each with as many trials.
         self.trials = list(frozen.trials.values())
+        self._conditions = frozen.conditions
         self.statuses = [status_of(stage, name) for name in frozen.trials]
 
     def places(self, selection: TrialSelection) -> Iterable[int]:
         """Return the indices in `trials` of the selected trials."""
         width = len(self.trials) // len(self.items)
-        offsets = [
-            offset
-            for offset, trial in enumerate(self.trials[:width])
-            if selection.repeats is None or trial.repeat in selection.repeats
-            if provenance.has_levels(selection.levels, trial.condition)
-        ]
+        conditions = {id(c) for c in self._conditions if provenance.has_levels(selection.levels, c)}
         named = self.items if selection.items is None else selection.items
         starts = [self.items[item] * width for item in named if item in self.items]
-        return (start + offset for start in starts for offset in offsets)
+        offsets: dict[int, list[int]] = {}  # for the items that start with one condition
+        for start in starts:
+            if (first := id(self.trials[start].condition)) not in offsets:
+                offsets[first] = [
+                    offset
+                    for offset, trial in enumerate(self.trials[start : start + width])
+                    if selection.repeats is None or trial.repeat in selection.repeats
+                    if id(trial.condition) in conditions
+                ]
+            yield from (start + offset for offset in offsets[first])
 
 
 class HypothesisView:
@@ -120,13 +126,16 @@ def _tables(analysis: Analysis) -> dict[str, Table]:
 def _basis(history: History, stage: Stage) -> object:
     """Return a value that changes whenever the stage's view would.
 
-    That view reads earlier stages, and any stage that may run one of its trials first.
+    That view reads earlier stages, any stage that may run one of its trials first, and the
+    replications.
     """
     unstarted = any(not v.frozen.trials.keys() <= stage.starts.keys() for v in stage.versions)
     read = [
         other
         for other in history.stages.values()
-        if unstarted or other.versions[0].seq <= stage.versions[-1].seq
+        if unstarted
+        or other.versions[0].seq <= stage.versions[-1].seq
+        or other.frozen.design.replication_of
     ]
     flags = [(flag.raised.seq, flag.resolved is None) for flag in history.flags_on(stage.name)]
     first = history.log.hash(stage.versions[-1].seq)
@@ -135,6 +144,6 @@ def _basis(history: History, stage: Stage) -> object:
 
 def _progress(stage: Stage) -> tuple[int, ...]:
     """Return counts of which one grows with each event that an analysis reads."""
-    parts = stage.versions, stage.outcomes, stage.effects, stage.runs, stage.deviations
+    parts = stage.versions, stage.outcomes, stage.effects, stage.runs, stage.deviations, stage.looks
     calls = sum(use.requests + use.errors.total() for use in stage.calls.usage.values())
     return *map(len, parts), len(stage.imports), sum(map(len, stage.starts.values())), calls

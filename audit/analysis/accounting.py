@@ -1,17 +1,19 @@
 """Every planned trial, accounted for exactly once."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from msgspec import Struct, field
 
 from ledger.audit.tables import TrialSelection
+from ledger.audit.verdicts.exclusions import exclusion_of
 from ledger.stages.design.frozen import Trial
-from ledger.stages.design.schema import Condition, describe
+from ledger.stages.design.schema import Condition
 from ledger.stages.events.history import Stage
+from ledger.stages.inputs.toml import text_of
 
-Status = Literal["completed", "failed", "missing"]
+Status = Literal["completed", "failed", "missing", "not_needed"]
 
 
 class Account(Struct, frozen=True):
@@ -21,10 +23,13 @@ class Account(Struct, frozen=True):
     missing: int
     restarted: int  # trials that were started more than once
     causes: dict[str, int]  # of the failures
+    not_needed: int  # since the stage stopped early
 
 
-class ConditionAccount(Account, frozen=True):
+class ArmAccount(Account, frozen=True):
     condition: Condition
+    excluded: int  # by the frozen rules, whatever their status
+    undefined: dict[str, int]  # by metric: the completed trials that lack it, and are not excluded
 
 
 class StageAccount(Account, frozen=True):
@@ -46,7 +51,9 @@ class ModelUse(Struct, frozen=True):
 
 
 def status_of(stage: Stage, trial: str) -> Status:
-    return stage.outcomes[trial].record.status if trial in stage.outcomes else "missing"
+    if trial in stage.outcomes:
+        return stage.outcomes[trial].record.status
+    return "not_needed" if trial in stage.not_needed else "missing"
 
 
 def account(stage: Stage) -> StageAccount:
@@ -54,23 +61,43 @@ def account(stage: Stage) -> StageAccount:
     return StageAccount(*_tally(stage, plan.values()), len(stage.outcomes.keys() - plan.keys()))
 
 
-def by_condition(stage: Stage) -> list[list[Trial]]:
-    frozen = stage.frozen
-    names = {id(condition): describe(condition) for condition in frozen.conditions}
-    groups: dict[str, list[Trial]] = {name: [] for name in names.values()}
-    for trial in frozen.trials.values():
-        groups[names[id(trial.condition)]].append(trial)
+def grouped(stage: Stage, factors: Sequence[str]) -> list[tuple[Condition, list[Trial]]]:
+    """Return the planned trials of each combination of these factors' levels."""
+    groups: dict[tuple[str, ...], tuple[Condition, list[Trial]]] = {}
+    members = {}
+    for condition in stage.frozen.conditions:
+        levels = {factor: condition[factor] for factor in factors}
+        key = tuple(map(text_of, levels.values()))
+        members[id(condition)] = groups.setdefault(key, (levels, []))[1]
+    for trial in stage.frozen.trials.values():
+        members[id(trial.condition)].append(trial)
     return list(groups.values())
 
 
-def accounts_by_condition(stage: Stage) -> list[ConditionAccount]:
-    return [ConditionAccount(*_tally(stage, ts), ts[0].condition) for ts in by_condition(stage)]
+def accounts_by_condition(stage: Stage) -> list[ArmAccount]:
+    design, accounts = stage.frozen.design, []
+    for condition, trials in grouped(stage, list(design.factors)):
+        excluded, undefined, completed = 0, dict.fromkeys(design.tested_metrics, 0), []
+        for trial in trials:
+            outcome = event.record if (event := stage.outcomes.get(trial.id)) else None
+            if exclusion_of(design.analysis, trial.item.labels, outcome):
+                excluded += 1
+            elif outcome and outcome.status == "completed":
+                completed.append(outcome.metrics)
+        for name in sorted({name for metrics in completed for name in metrics}.union(undefined)):
+            if lacking := sum(metrics.get(name) is None for metrics in completed):
+                undefined[name] = lacking
+        accounts.append(ArmAccount(*_tally(stage, trials), condition, excluded, undefined))
+    return accounts
 
 
-def _tally(stage: Stage, trials: Iterable[Trial]) -> tuple[int, int, int, int, int, dict[str, int]]:
+def _tally(
+    stage: Stage, trials: Iterable[Trial]
+) -> tuple[int, int, int, int, int, dict[str, int], int]:
     names = [trial.id for trial in trials]
     ended = [outcome.record for outcome in map(stage.outcomes.get, names) if outcome]
     restarted = sum(len(stage.starts.get(name, ())) > 1 for name in names)
     causes = Counter(record.cause or "unknown" for record in ended if record.status == "failed")
-    counts = len(ended) - causes.total(), causes.total(), len(names) - len(ended)
-    return len(names), *counts, restarted, dict(sorted(causes.items()))
+    spared = len(stage.not_needed.intersection(names))
+    counts = len(ended) - causes.total(), causes.total(), len(names) - len(ended) - spared
+    return len(names), *counts, restarted, dict(sorted(causes.items())), spared

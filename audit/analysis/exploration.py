@@ -1,15 +1,17 @@
 """Contrasts that a reader asks for after the fact. They are in no family and confirm nothing."""
 
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from msgspec import structs
 
 from ledger import InputError, UnreadableError
 from ledger.audit.analysis.accounting import status_of
-from ledger.audit.analysis.confirmatory import FrozenHypothesis
-from ledger.audit.analysis.decisions import HypothesisResult, conclude, measure
 from ledger.audit.tables import count
+from ledger.audit.verdicts.decisions import conclude, measure
+from ledger.audit.verdicts.reported import FrozenHypothesis
+from ledger.audit.verdicts.results import HypothesisResult
+from ledger.stages.design.contrasts import contrast_faults, default_test, is_balanced
 from ledger.stages.design.frozen import FrozenDesign
 from ledger.stages.design.hypotheses import STAGE, Arm, Family, Hypothesis
 from ledger.stages.design.items import Item, Where, texts_of
@@ -45,6 +47,16 @@ class ContrastQuery:
                 )
         return cls(metric, treatment, control, {c: texts_of(v) for c, v in (where or {}).items()})
 
+    def hypothesis(self) -> Hypothesis:
+        return Hypothesis(
+            id="exploratory",
+            family="(none)",
+            metric=self.metric,
+            treatment=self.treatment,
+            control=self.control,
+            direction="different",
+        )
+
     def options(self) -> str:
         """Return the command-line options that ask for this contrast, quoted for a shell."""
         pairs = [
@@ -64,19 +76,18 @@ def explore(history: History, stage: Stage, question: ContrastQuery) -> Contrast
     """Run a two-sided test under the stage's frozen rules for failures and exclusions."""
     _check_metric(stage, question.metric)
     _check_arms(stage.frozen, question)
-    hypothesis = Hypothesis(
-        id="exploratory",
-        family="(none)",
-        metric=question.metric,
-        treatment=question.treatment,
-        control=question.control,
-        direction="different",
-    )
+    frozen = stage.frozen
+    hypothesis = question.hypothesis()
+    for fault in contrast_faults(frozen.design, hypothesis):
+        raise InputError(f"--treatment and --control: {fault}")
+    if frozen.method > 1:
+        balanced = is_balanced(frozen.design, hypothesis, {})
+        test = default_test(frozen.design, hypothesis, frozen.metric(question.metric), balanced)
+        hypothesis = hypothesis.model_copy(update={"test": test})
     # A claim selects by the roster's labels, which hold only the columns that the design named.
     claim = FrozenHypothesis.of(history, stage, stage.versions[-1], hypothesis)
-    items = selected_items(stage.frozen, question.where)
-    claim = replace(claim, treatment=claim.treatment.on(items), control=claim.control.on(items))
-    result = structs.replace(measure(claim, [_WHY]), alpha=Family().alpha)
+    claim = claim.at_end().on(selected_items(frozen, question.where))
+    result = structs.replace(measure(claim), alpha=Family().alpha, not_confirmatory_because=[_WHY])
     if gap := _unruled_failures(claim):
         gaps = [*result.incomplete_because, gap]
         result = structs.replace(result, decision="incomplete", incomplete_because=gaps)
@@ -87,7 +98,9 @@ def _check_metric(stage: Stage, metric: str) -> None:
     design = stage.frozen.design
     known = stage.reported_metrics()
     known.update(
-        design.protocol.metrics(design.factors) or (), *(h.metrics for h in design.hypotheses)
+        design.protocol.metrics(design.factors) or (),
+        *(h.metrics for h in design.hypotheses),
+        design.metrics,
     )
     if metric not in known:
         hint = choices(metric, sorted(known))

@@ -1,9 +1,8 @@
 """The noise that a pilot stage showed, from which to forecast a later stage's power."""
 
 from ledger import InputError
-from ledger.audit.analysis.confirmatory import FrozenHypothesis
-from ledger.audit.analysis.sample import ArmSample, PairedSample
 from ledger.audit.tables import count
+from ledger.audit.verdicts.reported import FrozenHypothesis
 from ledger.stages.design.hypotheses import Hypothesis
 from ledger.stages.design.schema import Design
 from ledger.stages.events.history import History
@@ -16,10 +15,7 @@ def pilot_differences(history: History, name: str, hypothesis: Hypothesis) -> li
     frozen, place = stage.frozen, f"--pilot {name}, for {hypothesis.id}"
     contrast = _as_in_pilot(frozen.design, hypothesis, place)
     claim = FrozenHypothesis.of(history, stage, stage.versions[-1], contrast)
-    treatment, control = (
-        ArmSample.of(frozen, side.stage, side.trials) for side in (claim.treatment, claim.control)
-    )
-    differences = PairedSample.of(frozen, treatment, control, hypothesis.metric).difference
+    differences = claim.at_end().sample(hypothesis.metric).groups[0].values
     if len(differences) < 2:
         raise InputError(
             f"{place}: {count(len(differences), 'cluster')} with {hypothesis.metric!r} in both "

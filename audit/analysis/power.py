@@ -9,12 +9,12 @@ from msgspec import Struct
 
 from ledger import InputError
 from ledger.audit.analysis.pilot import LARGEST_DIFFERENCE, pilot_differences
+from ledger.audit.analysis.planned import planned_tests
 from ledger.audit.statistics.decision import SIGNS
 from ledger.audit.statistics.exact import tidy
 from ledger.audit.statistics.scenarios import RateScenario, Scenario, ShiftScenario
-from ledger.audit.statistics.signflip import smallest_p
 from ledger.audit.statistics.simulation import STUDIES, PlannedTest
-from ledger.audit.tables import Cell, Table, count, number
+from ledger.audit.tables import Cell, Table, number
 from ledger.audit.verify.study import VerifiedStudy
 from ledger.stages.design.frozen import FrozenDesign
 from ledger.stages.design.hypotheses import STAGE, Arm, Hypothesis
@@ -100,7 +100,8 @@ def forecast(
     if not design.hypotheses:
         raise InputError(f"stage {frozen.stage} has no [[hypotheses]], so it has no test to power")
     family_sizes = Counter(hypothesis.family for hypothesis in design.hypotheses)
-    prospects, assumptions, warnings = [], _stated(design, asked), too_few_clusters(frozen)
+    prospects, assumptions, warnings = [], _stated(design, asked), list[str]()
+    warnings += [plan.warning for plan in planned_tests(frozen) if plan.warning]
     for h in design.hypotheses:
         sizes, sign = _cluster_sizes(frozen, h, history), SIGNS[h.direction] or 1
         level = design.family(h.family).alpha / family_sizes[h.family]
@@ -146,23 +147,6 @@ def forecast(
     return PowerForecast(
         frozen.stage, asked.power, STUDIES, prospects, assumptions, left_out, warnings
     )
-
-
-def too_few_clusters(frozen: FrozenDesign) -> list[str]:
-    """A warning for each hypothesis that its clusters alone could never carry past Holm."""
-    design, warnings = frozen.design, []
-    family_sizes = Counter(hypothesis.family for hypothesis in design.hypotheses)
-    for hypothesis in design.hypotheses:
-        clusters = {item.cluster for item in _items(frozen, hypothesis)}
-        size, alpha = family_sizes[hypothesis.family], design.family(hypothesis.family).alpha
-        if (best := size * smallest_p(len(clusters))) >= alpha:
-            needed = next(n for n in range(1, 2000) if size * smallest_p(n) < alpha)
-            warnings.append(
-                f"{hypothesis.id} has too few clusters to reach alpha = {alpha:g}: with "
-                f"{count(len(clusters), 'cluster')} and a family of {size}, the best adjusted p is "
-                f"{number(min(best, 1.0))}. It needs at least {needed}."
-            )
-    return warnings
 
 
 def _short(value: float | None) -> str | None:

@@ -5,15 +5,15 @@ from collections.abc import Iterable
 from functools import partial
 
 from ledger import InputError
-from ledger.audit.analysis.confirmatory import ArmTrials
-from ledger.audit.analysis.decisions import HypothesisResult
-from ledger.audit.analysis.exploration import Contrast, selected_items
-from ledger.audit.analysis.sample import ArmSample, PairedSample
-from ledger.audit.statistics.exact import tidy
+from ledger.audit.analysis.exploration import Contrast, ContrastQuery, selected_items
 from ledger.audit.tables import Row, Table, TrialSelection
+from ledger.audit.verdicts.arms import ArmTrials
+from ledger.audit.verdicts.reported import FrozenHypothesis
+from ledger.audit.verdicts.results import HypothesisResult
 from ledger.stages.design.frozen import FrozenDesign, Trial
-from ledger.stages.design.hypotheses import STAGE, Arm
-from ledger.stages.design.items import matches
+from ledger.stages.design.hypotheses import STAGE, Arm, Hypothesis, Role
+from ledger.stages.design.items import matches, texts_of
+from ledger.stages.design.looks import LAST_LOOK, units_at
 from ledger.stages.design.schema import Condition
 from ledger.stages.events.history import History, Stage, Version
 from ledger.stages.inputs.toml import text_of
@@ -39,46 +39,77 @@ def of_condition(condition: Condition) -> list[TrialSelection]:
     return [TrialSelection(levels=_levels(condition))]
 
 
-def of_result(stage: Stage, result: HypothesisResult) -> dict[str, list[TrialSelection]]:
+def of_result(stage: Stage, result: HypothesisResult) -> dict[Role, list[TrialSelection]]:
     """Select each arm's planned trials, including the failed, missing and excluded ones."""
-    frozen = stage.versions[result.version - 1].frozen
-    if isinstance(result, Contrast):
-        kept = selected_items(frozen, result.where)
-    else:
-        by_id = {hypothesis.id: hypothesis for hypothesis in frozen.design.hypotheses}
-        where = (by_id.get(result.id) or by_id[result.id.rpartition("@")[0]]).where
-        kept = {item.id for item in frozen.roster if matches(item.labels, where)}
+    frozen, hypothesis, kept = _stated(stage, result)
+    narrowed = {factor: texts_of(levels) for factor, levels in hypothesis.interaction.items()}
+    repeats = None
+    if result.look and result.look < LAST_LOOK:
+        units, unit = units_at(frozen, stage.first_freeze, result.look), frozen.design.analysis.unit
+        if unit is None:
+            kept = {item for item in kept if frozen.clusters[item] in units}
+        elif unit in frozen.design.factors:
+            narrowed[unit] = sorted(units)
+        else:
+            repeats = sorted(map(int, units))
 
     def side(arm: Arm) -> list[TrialSelection]:
+        levels = narrowed | _levels(arm)
         if STAGE in arm:  # which may have items that this stage lacks
             manifest = frozen.manifest.baselines[name := str(arm[STAGE])]
-            return [TrialSelection(name, _levels(arm), sorted(kept), None, manifest)]
+            return [TrialSelection(name, levels, sorted(kept), repeats, manifest)]
         items = sorted(kept) if len(kept) < len(frozen.roster) else None
-        return [TrialSelection(stage.name, _levels(arm), items, None, _manifest(stage, frozen))]
+        return [TrialSelection(stage.name, levels, items, repeats, _manifest(stage, frozen))]
 
-    return {"treatment": side(result.treatment), "control": side(result.control)}
+    return {role: side(arm) for role, arm in hypothesis.arms.items()}
 
 
 def cluster_rows(history: History, stage: Stage, result: HypothesisResult) -> Table:
-    frozen = stage.versions[result.version - 1].frozen
-    sides = [side_of(history, stage, one) for (one,) in of_result(stage, result).values()]
-    samples = [ArmSample.of(frozen, side.stage, side.trials) for side in sides]
-    paired = PairedSample.of(frozen, samples[0], samples[1], result.metric)
-    both = set.intersection(*(set(sample.item_means(result.metric)) for sample in samples))
-    clusters = {item.id: item.cluster for item in frozen.roster if item.id in both}
-    used: defaultdict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
-    for arm, side in enumerate(sides):
-        for trial in side.on(both).trials:
-            used[clusters[trial.item.id]][arm].append(trial.id)
-    rows: list[Row] = []
-    values = paired.treatment, paired.control, paired.difference
-    for name, treatment, control, difference in zip(sorted(used), *values, strict=True):
-        arms = (of_trials(side.stage, ids) for side, ids in zip(sides, used[name], strict=True))
-        cells = tidy(treatment), tidy(control), difference
-        rows.append(([name, *cells], [one for arm in arms for one in arm]))
-    columns = ["Cluster", "Treatment", "Control", "Difference"]
+    """Tabulate the values that a hypothesis's test was given, each with its trials."""
+    frozen, hypothesis, kept = _stated(stage, result)
+    version, rows = stage.versions[result.version - 1], list[Row]()
+    claim = FrozenHypothesis.of(history, stage, version, hypothesis).at_end().on(kept)
+    sample = claim.sample(result.metric)
+    for group in sample.groups:
+        used: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+        slots = {slot for unit in group.slots.values() for slot in unit}
+        for arm in map(claim.cells.__getitem__, group.cells):
+            for trial in arm.trials:
+                if (slot := (frozen.unit_of(trial), trial.item.id)) in slots:
+                    used[slot[0], arm.stage.name].append(trial.id)
+        sources = dict.fromkeys(claim.cells[cell].stage.name for cell in group.cells)
+        for place, unit in enumerate(group.slots):
+            means = [
+                sample.reported(group.role_value(role, place)) for role in ("treatment", "control")
+            ]
+            difference = sample.reported(group.values[place]) if result.paired else None
+            trials = [
+                s for name in sources for s in of_trials(history.stages[name], used[unit, name])
+            ]
+            rows.append(([unit, *means, difference], trials))
+    columns = [
+        result.unit.capitalize(),
+        "Treatment",
+        "Control",
+        "Ratio" if result.scale == "log" else "Difference",
+    ]
     note = "Of the items with a value in both arms. The estimate is the mean of the differences."
-    return Table.of("clusters", f"{result.id} by cluster", columns, rows, note, detail=True)
+    if not result.paired or result.scale == "log" or sample.groups[0].weights:
+        note = "The values from which the estimate and the test are computed."
+    if sample.metric.jackknifed and frozen.design.analysis.unit is None:
+        note = "The jackknife's pseudo-values, whose mean is the metric of all the trials."
+    return Table.of("clusters", f"{result.id} by {result.unit}", columns, rows, note, detail=True)
+
+
+def _stated(stage: Stage, result: HypothesisResult) -> tuple[FrozenDesign, Hypothesis, set[str]]:
+    """Return the design and the hypothesis that gave a result, and the items that it takes."""
+    frozen = stage.versions[result.version - 1].frozen
+    if isinstance(result, Contrast):
+        query = ContrastQuery(result.metric, result.treatment, result.control, result.where)
+        return frozen, query.hypothesis(), selected_items(frozen, result.where)
+    by_id = {hypothesis.id: hypothesis for hypothesis in frozen.design.hypotheses}
+    stated = by_id.get(result.id) or by_id[result.id.rpartition("@")[0]]
+    return frozen, stated, {item.id for item in frozen.roster if matches(item.labels, stated.where)}
 
 
 def side_of(history: History, analysed: Stage, selection: TrialSelection) -> ArmTrials:

@@ -1,10 +1,10 @@
 """An analysis as tables and sentences, which the terminal and the reports both show."""
 
-from ledger.audit.analysis.decisions import HypothesisResult
 from ledger.audit.analysis.exploration import Contrast
 from ledger.audit.analysis.provenance import of_condition
 from ledger.audit.analysis.stage import Analysis
 from ledger.audit.tables import Row, Section, Table, count, interval, number
+from ledger.audit.verdicts.results import HypothesisCaveat, HypothesisResult
 from ledger.stages.design.schema import describe
 
 _USUAL = ("stop", "tool_calls")
@@ -21,9 +21,14 @@ def sections(analysis: Analysis, *, detail: bool = False) -> list[Table | Sectio
         shown += [table, *(Section(headline(result), explanation(result)) for result in results)]
     shown += [
         Section("Changes after the freeze", departures(analysis)),
-        Section("Keep in mind", analysis.caveats),
+        Section("Keep in mind", stage_caveats(analysis)),
     ]
     return [part for part in shown if (part.rows if isinstance(part, Table) else part.lines)]
+
+
+def stage_caveats(analysis: Analysis) -> list[str]:
+    """Return the caveats of the whole stage. A hypothesis's own are in its `explanation`."""
+    return [c.message for c in analysis.caveat_details if not isinstance(c, HypothesisCaveat)]
 
 
 def accounting_table(analysis: Analysis) -> Table:
@@ -31,7 +36,13 @@ def accounting_table(analysis: Analysis) -> Table:
     accounts = [(account.condition, account) for account in analysis.conditions]
     rows: list[Row] = []
     for condition, a in [*accounts, *([({}, total)] if len(accounts) > 1 else [])]:
-        counts = a.planned, a.completed, a.failed, a.missing
+        counts = (
+            a.planned,
+            a.completed,
+            a.failed,
+            a.missing,
+            *[a.not_needed] * bool(total.not_needed),
+        )
         rows.append(([describe(condition), *counts], of_condition(condition)))
     causes = ", ".join(f"{amount:,} {cause}" for cause, amount in total.causes.items())
     notes = [f"Failures: {causes}."] if causes else []
@@ -40,6 +51,7 @@ def accounting_table(analysis: Analysis) -> Table:
     if total.superseded:
         notes.append(f"{count(total.superseded, 'finished trial')} superseded by amendment.")
     columns = ["Condition", "Planned", "Completed", "Failed", "Missing"]
+    columns += ["Not needed"] * bool(total.not_needed)
     return Table.of("trials", "Trials", columns, rows, " ".join(notes))
 
 
@@ -96,15 +108,24 @@ def _standing(contrast: Contrast) -> str:
 
 def verdict(result: HypothesisResult) -> str:
     labels = [
-        *(["not confirmatory"] if not result.confirmatory else []),
+        "confirmatory" if result.confirmatory else "not confirmatory",
         *(["as replaced"] if result.superseded else []),
         *(["imported"] if result.evidence == "imported" else []),
+        *([count(len(result.caveat_details), "caveat")] if result.caveat_details else []),
     ]
-    return result.decision.replace("_", " ") + (f" ({', '.join(labels)})" if labels else "")
+    return f"{result.decision.replace('_', ' ')} ({', '.join(labels)})"
 
 
 def headline(result: HypothesisResult) -> str:
-    contrast = f"{result.metric} of {describe(result.treatment)} minus {describe(result.control)}"
+    versus = "over" if result.scale == "log" else "minus"
+    other = (
+        f"{versus} {describe(result.control)}"
+        if result.against is None
+        else f"against {result.against:g}"
+    )
+    contrast = f"{result.metric} of {describe(result.treatment)} {other}"
+    for factor, (first, second) in result.interaction.items():
+        contrast += f", at {describe({factor: first})} {versus} at {describe({factor: second})}"
     if isinstance(result, Contrast):
         subset = [f"{column} is {' or '.join(values)}" for column, values in result.where.items()]
         return f"Exploratory: {contrast}" + (f", where {' and '.join(subset)}" if subset else "")
@@ -116,12 +137,16 @@ def explanation(result: HypothesisResult) -> list[str]:
     lines = [result.statement] if result.statement else []
     if result.items:
         dropped = f"; {count(result.items_dropped, 'item')} dropped for want of a value in one arm"
+        other = result.control_mean if result.against is None else result.against
         lines.append(
-            f"{number(result.treatment_mean)} against {number(result.control_mean)} on "
+            f"{number(result.treatment_mean)} against {number(other)} on "
             f"{count(result.items, 'item')}; {result.p_method}"
             + (f"; {result.ci_method} interval" if result.ci_method else "")
             + (dropped if result.items_dropped else "")
         )
+    lines.append(f"{result.test} test, valid when {result.assumption}")
+    if result.look:
+        lines.append(f"decided at look {result.look}, which has its own share of alpha")
     if result.incomplete_because:
         lines += [f"incomplete: {reason}" for reason in result.incomplete_because]
     elif not isinstance(result, Contrast):
@@ -135,4 +160,10 @@ def explanation(result: HypothesisResult) -> list[str]:
     ]
     if result.superseded:
         lines.append(f"as version {result.version} of the design had it, before an amendment")
-    return lines
+    if result.attempts:
+        ends = (
+            f"{a.stage} {(a.decision or 'not stated').replace('_', ' ')}" for a in result.attempts
+        )
+        lines.append(f"every attempt: {', '.join(ends)}")
+    own = (caveat for caveat in result.caveat_details if isinstance(caveat, HypothesisCaveat))
+    return lines + [f"caveat: {caveat.message}" for caveat in own]

@@ -71,7 +71,8 @@ def timing(stage: Stage, seq: int) -> Timing:
     """Once any version of the stage has had all its results, everything later is after them."""
     moments = [seq, *(version.seq for version in stage.versions[1:] if version.seq < seq)]
     known = [StageProgress.at(stage, moment) for moment in moments]
-    if any(then.finished == then.planned for then in known):
+    stopped = stage.stopped_at and stage.looks[-1].seq < seq
+    if stopped or any(then.finished == then.planned for then in known):
         return "after the results"
     return "during the trials" if known[0].started else "before any trial"
 
@@ -129,6 +130,7 @@ def _progress(history: History, stage: Stage) -> Iterator[tuple[Logged[Record], 
     for run in stage.runs:
         joined = isinstance(run.record, WorkerJoined)
         yield run, "A worker with other software joined" if joined else "Run started"
+    yield from ((look, str(look.record)) for look in stage.looks)
     for event in stage.imports:
         yield event, f"Imported {count(event.record.rows, 'row')} from {event.record.name}"
     # The last result under each version shows how long before an amendment it was known.

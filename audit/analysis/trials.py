@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from ledger import UnreadableError
-from ledger.audit.analysis.sample import exclusion_of
+from ledger.audit.analysis.accounting import status_of
+from ledger.audit.verdicts.exclusions import exclusion_of
 from ledger.audit.verify.study import VerifiedStudy
 from ledger.blobs import to_text
 from ledger.stages.design.frozen import FrozenDesign, Trial
@@ -49,7 +50,7 @@ def trial_rows(
     rows = []
     for trial in frozen.trials.values():
         outcome = event.record if (event := stage.outcomes.get(trial.id)) else None
-        status = outcome.status if outcome else "missing"
+        status = status_of(stage, trial.id)
         excluded = exclusion_of(design.analysis, trial.item.labels, outcome) is not None
         first = trial.id, trial.item.id, trial.item.cluster, trial.repeat, status, excluded
         values: dict[str, Mapping[str, Json]] = {
@@ -68,7 +69,7 @@ def trial_rows(
 
 def _metric_names(stage: Stage) -> list[str]:
     design = stage.frozen.design
-    tested = (metric for hypothesis in design.hypotheses for metric in hypothesis.metrics)
+    tested = design.tested_metrics
     outcomes = filter(None, map(stage.outcomes.get, stage.frozen.trials))
     reported = {name for outcome in outcomes for name in outcome.record.metrics}
     declared = design.protocol.metrics(design.factors) or ()

@@ -32,6 +32,7 @@ _WRITERS: dict[type[Record], list[Callable[[RowWriter, Logged[Any]], None]]] = {
     records.StageFrozen: [stages.frozen],
     records.StageAmended: [stages.amended],
     records.StageDeviated: [stages.deviated],
+    records.StageLooked: [stages.looked],
     records.TrialStarted: [stages.started],
     records.TrialFinished: [stages.finished, agent.finished],
     ModelRequested: [effects.requested],

@@ -28,6 +28,15 @@ def deviated(writer: RowWriter, event: Logged[records.StageDeviated]) -> None:
     _change(writer, event, "deviation")
 
 
+def looked(writer: RowWriter, event: Logged[records.StageLooked]) -> None:
+    stage = writer.history.stages[event.record.stage]
+    if event.record.stop and not writer.replans(stage):
+        for name in stage.not_needed:
+            _put_trial(writer, stage, stage.frozen.trials[name])
+        sql = "UPDATE stages SET missing = missing - ? WHERE stage = ?"
+        writer.update(sql, len(stage.not_needed), stage.name)
+
+
 def started(writer: RowWriter, event: Logged[records.TrialStarted]) -> None:
     stage = writer.history.stages[event.record.stage]
     if not writer.replans(stage):

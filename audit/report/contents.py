@@ -8,12 +8,13 @@ from msgspec.structs import replace
 
 from ledger import InputError, UnreadableError
 from ledger.audit.analysis import summary, timeline
-from ledger.audit.analysis.decisions import HypothesisResult
 from ledger.audit.analysis.exploration import ContrastQuery
-from ledger.audit.analysis.stage import Analysis, analyze, means_table
+from ledger.audit.analysis.means import means_table
+from ledger.audit.analysis.stage import Analysis, analyze
 from ledger.audit.figures import Forest, ForestRow
 from ledger.audit.report.document import Block, Bullets, Document, Heading, Paragraph, Verbatim
 from ledger.audit.tables import Cell, Row, Table, count
+from ledger.audit.verdicts.results import HypothesisResult
 from ledger.audit.verify.auditor import auditor_of
 from ledger.audit.verify.study import VerifiedStudy
 from ledger.stages.design.changes import changes
@@ -34,7 +35,7 @@ def report(study: VerifiedStudy, name: str, question: ContrastQuery | None = Non
     history, stage = study.history, study.history.stage(name)
     analysis, moments = analyze(study, name, question), timeline.timeline_entries(history, stage)
     sections: dict[str, Iterable[Block]] = {
-        "Keep in mind": [Bullets(analysis.caveats)] if analysis.caveats else [],
+        "Keep in mind": [Bullets(caveats)] if (caveats := summary.stage_caveats(analysis)) else [],
         "Decisions": _decisions(analysis.hypotheses),
         "Exploratory contrast": _exploratory(analysis),
         "Measurements": _measurements(history, stage, analysis),

@@ -7,6 +7,7 @@ The rules:
 - A trial starts and finishes only while it is in the stage's plan, and finishes once.
 - A reply answers a request, which a running trial made within the budget.
 - An effect happens once in a stage, and before anything that rests on it.
+- A look finds what the trials before it show, and no trial that it spared starts.
 - A revealed key is the one to which the freeze committed, and no unfinished stage has its files.
 - A flag is about something in the log, and is resolved once.
 """
@@ -102,6 +103,8 @@ def _event_faults(
         for seq in record.uses:
             if effects.get(seq) != stage.name and seq not in history.unknown:
                 yield f"it rests on event {seq}, which is no earlier effect of this stage"
+    if isinstance(record, records.StageLooked):
+        yield from _look_faults(history, stage, record)
     if isinstance(record, records.StageRevealed):
         commitments = {version.frozen.manifest.seal for version in stage.versions} - {None}
         if commitments != {Seal(record.key).commitment}:
@@ -116,6 +119,8 @@ def _trial_faults(stage: Stage, record: _OfTrial) -> Iterator[str]:
         yield f"trial {record.trial} is not in the frozen plan of {stage.name!r}"
     elif record.trial in stage.outcomes:
         yield f"trial {trial} had already finished, at event {stage.outcomes[record.trial].seq}"
+    elif record.trial in stage.not_needed:
+        yield f"trial {trial} is run after the stage stopped early"
     elif isinstance(record, records.TrialStarted):
         planned = trial.item.id, trial.condition, trial.repeat
         if (record.item, record.condition, record.repeat) != planned:
@@ -128,6 +133,17 @@ def _trial_faults(stage: Stage, record: _OfTrial) -> Iterator[str]:
         yield f"trial {trial} completed, yet has a cause of failure"
     elif any(abs(value or 0) > records.LARGEST_METRIC for value in record.metrics.values()):
         yield f"trial {trial} has a metric too large to be analysed"
+
+
+def _look_faults(history: History, stage: Stage, record: records.StageLooked) -> Iterator[str]:
+    from ledger.audit.verdicts.looks import due_look  # NumPy is slow to import
+
+    if any(label.startswith("statistics@") for label in stage.unavailable):
+        return
+    if (due := due_look(history, stage)) is None or due.number != record.number:
+        yield f"it records look {record.number}, which is not due"
+    elif due != record:
+        yield f"its look is not what the trials show, which is: {due}"
 
 
 def _call_faults(stage: Stage, record: CallEvent) -> Iterator[str]:
@@ -164,6 +180,8 @@ def _freeze_faults(history: History, stage: Stage) -> Iterator[str]:
         if not _has_results(history.stages.get(name), frozen.stored(ref)):
             yield f"the results that it commits to are not those of stage {name!r}"
     yield from swapped_models(frozen.design, history.stages)
+    if frozen.design.replication_of not in (None, *history.stages):
+        yield "it replicates a stage that is not frozen"
     for name in frozen.design.baselines:
         versions: list[Version] = history.stages[name].versions if name in history.stages else []
         if not versions or versions[-1].frozen.ref != manifest.baselines.get(name):

@@ -1,12 +1,13 @@
 """Running a stage: every planned trial that has no outcome yet, each exactly once."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Literal
 
 from ledger import InputError, LedgerError, UnreadableError
 from ledger.blobs import Blob
 from ledger.events import Draft
+from ledger.runners.engine.budget import waves
 from ledger.runners.engine.circuit_breaker import CircuitBreaker
 from ledger.runners.engine.journal import Closed, Journal, JournalEntry, LogJournal, StopError
 from ledger.runners.engine.runner import Outcome, Runner, RunOptions, WorkerLostError, runner_for
@@ -28,13 +29,16 @@ def run_stage(
     options: RunOptions,
     make_runner: Callable[[FrozenDesign, RunOptions], Runner] = runner_for,
 ) -> None:
-    """Run a stage's unfinished trials. After an interruption or a StopError, this resumes."""
+    """Run a stage's unfinished trials, up to its next look if it may stop early.
+
+    After an interruption or a StopError, this resumes.
+    """
     require_runnable(log.history().stage(name))
     writer = log.writer
     with stage_lock(log, name):
         history = log.history()
         stage = history.stage(name)
-        if not (trials := stage.remaining()):
+        if not (trials := stage.due()):
             return
         unseal(log, stage)
         report_changed_software(stage, options)
@@ -45,8 +49,9 @@ def run_stage(
             with _stop_recorded(log, name), closing(LogJournal(log, history, stage)) as journal:
                 answered = [model for model, usage in stage.calls.usage.items() if usage.finishes]
                 breaker = None if options.keep_going else CircuitBreaker(journal, answered)
-                earlier = stage.frozen.planned - len(trials)
-                run_trials(runner, journal, trials, f"Running {name}", breaker, earlier)
+                earlier = len(stage.frozen.trials.keys() & stage.outcomes.keys())
+                batches = waves(trials, lambda: log.history().stage(name))
+                run_trials(runner, journal, trials, f"Running {name}", breaker, earlier, batches)
                 if journal.stopped:
                     raise journal.stopped
                 if breaker:
@@ -60,8 +65,9 @@ def run_trials(
     title: str,
     breaker: CircuitBreaker | None = None,
     earlier: int = 0,
+    batches: Iterable[Sequence[Trial]] | None = None,
 ) -> None:
-    """Run these trials, as many at once as the runner has workers."""
+    """Run these trials, as many at once as the runner has workers, and one batch at a time."""
 
     def step(trial: Trial) -> bool:
         """Return whether it ran. If its worker is lost it starts again, reusing its effects."""
@@ -80,12 +86,14 @@ def run_trials(
         journal.stop(StopError(lost))
         return False
 
-    # Ids are hashes, so this order is random: a drift in time cannot favour one arm.
-    shuffled = sorted(trials, key=lambda trial: trial.id)
     with runner.options.progress.task(title, earlier + len(trials), earlier) as advance:
-        for done in in_threads(step, shuffled, runner.workers):
-            if done:
-                advance()
+        for batch in batches or [trials]:
+            # Ids are hashes, so this order is random: a drift in time cannot favour one arm.
+            for done in in_threads(step, sorted(batch, key=lambda t: t.id), runner.workers):
+                if done:
+                    advance()
+            if journal.stopped:
+                return
 
 
 def _attempt(

@@ -51,7 +51,14 @@ class ResultReader:
         return drafts
 
     def _events(self, row: Row) -> Iterator[Draft]:
-        trial = self._plan[self._item(row), self._levels(row), self._repeat(row)]
+        item, levels = self._item(row), self._levels(row)
+        if (trial := self._plan.get((item, levels, self._repeat(row)))) is None:
+            raise ValueError(
+                f"the freeze did not assign the item {item!r:.80} to {', '.join(levels)}; "
+                f"`ledger trials {self._stage.name}` lists what it did"
+            )
+        if trial.id in self._stage.not_needed:
+            raise ValueError(f"the stage stopped early, so trial {trial} is not needed")
         if trial.id in self._places:
             raise ValueError(f"trial {trial} already has a row, at {self._places[trial.id]}")
         self._places[trial.id] = row.place

@@ -34,7 +34,7 @@ class ImportOptions(ReadOptions):
 
 def required_metrics(design: Design) -> list[str]:
     """Return the metrics that every file of results must have."""
-    tested = [metric for hypothesis in design.hypotheses for metric in hypothesis.metrics]
+    tested = [*design.tested_metrics, *design.inputs_of(*design.metrics)]
     bounded = [rule.unless.metric for rule in design.analysis.exclude if rule.unless]
     return list(dict.fromkeys(design.protocol.metrics(design.factors) or [*tested, *bounded]))
 

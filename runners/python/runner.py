@@ -111,9 +111,8 @@ def _require_usable(
             raise InputError(f"result.{name} is NaN. Return None for a metric that is undefined")
         if value is not None and abs(value) > LARGEST_METRIC:
             raise InputError(f"result.{name} is too large to be analysed")
-    for hypothesis in frozen.design.hypotheses:
-        for name in details.keys() & hypothesis.metrics:
-            raise InputError(f"result.{name} must be a number, and is {details[name]!r:.200}")
+    for name in details.keys() & frozen.design.tested_metrics if details else ():
+        raise InputError(f"result.{name} must be a number, and is {details[name]!r:.200}")
 
 
 def _details(details: dict[str, Json]) -> bytes:

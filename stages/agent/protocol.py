@@ -17,6 +17,7 @@ from ledger.stages.agent.rules.settings import RuleSettings
 from ledger.stages.agent.task import AgentTask, PublicTask
 from ledger.stages.agent.workspace import ROOT, Node, Workspace, edited_files, overlaid
 from ledger.stages.design.items import Item, Items, distinct_tasks, refuse_item_keys
+from ledger.stages.design.metrics import Declared, proportions
 from ledger.stages.design.protocol import Factors, Protocol, crossed
 from ledger.stages.inputs.folder import DesignFolder
 from ledger.stages.inputs.text import decode, errors_at
@@ -61,6 +62,9 @@ class AgentProtocol(Protocol):
 
     def metrics(self, factors: Factors) -> Sequence[str]:
         return ["solved", "steps", *MODES]
+
+    def declared_metrics(self, factors: Factors) -> Declared:
+        return proportions("solved") | proportions(*MODES, undefined="drop")
 
     def helpers(self) -> Sequence[str]:
         return [self.judge.model] if self.judge else []

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 from hashlib import sha256
-from itertools import compress, cycle
+from itertools import cycle
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,12 +19,15 @@ from ledger.stages.components import (
     require_available,
     unavailable,
 )
-from ledger.stages.design.hypotheses import Family
+from ledger.stages.design.contrasts import faults_of_test
+from ledger.stages.design.hypotheses import REPEAT, Family, Hypothesis, Test
 from ledger.stages.design.identity import address
-from ledger.stages.design.invariants import broken_invariants
+from ledger.stages.design.invariants import broken_invariants, keys_of_method_2
 from ledger.stages.design.manifest import Manifest, Methods, RosterEntry
-from ledger.stages.design.schema import Condition, Design, describe
-from ledger.stages.inputs.toml import TomlTable, restore
+from ledger.stages.design.metrics import Declared, Metric
+from ledger.stages.design.protocol import crossed
+from ledger.stages.design.schema import Condition, Design, describe, in_arm
+from ledger.stages.inputs.toml import Defaults, TomlTable, restore, text_of
 from ledger.stages.models.dialects import DIALECTS, Dialect
 from ledger.strictjson import Json
 
@@ -60,6 +63,10 @@ class FrozenDesign:
             family = hypothesis.family.partition("/")[0]
             self.design.families.setdefault(family, self.restore(Family, {}))
         self.roster = msgspec.json.decode(stored(manifest.roster), type=list[RosterEntry])
+        columns = set(self.design.label_columns)
+        if any(item.labels.keys() != columns for item in self.roster):
+            raise InputError("its roster lacks a column that the analysis needs")
+        self.design.split_by_columns([item.labels for item in self.roster])
         newest = self.design.newest_components()
         self.versions = parse_versions(manifest.components) or _of_format_1(manifest, self.design)
         self.unavailable = unavailable(self.versions, newest)  # those that this release lacks
@@ -76,6 +83,34 @@ class FrozenDesign:
         """The labels of the components that give a trial's outcome, for messages."""
         apis = sorted({model.api for model in self.design.models.values()})
         return labels_of(self.versions, *self.design.protocol.components(), *apis)
+
+    @property
+    def method(self) -> int:
+        """The version of the statistics that decides its hypotheses."""
+        return self.versions["statistics"]
+
+    def test(self, hypothesis: Hypothesis) -> Test:
+        """Return the test that a hypothesis names, or else the freeze chose. Method 1 has one."""
+        return hypothesis.test or self.manifest.tests.get(hypothesis.id, "sign-flip")
+
+    def metric(self, name: str) -> Metric:
+        """Return what the design, and failing that its protocol, says of a metric."""
+        return resolved_metric(self.design, name, self.manifest.metrics, self.manifest.defaults)
+
+    def unit_of(self, trial: Trial) -> str:
+        """Return the independent unit to which a trial belongs. It may be a baseline's trial."""
+        if (unit := self.design.analysis.unit) is None:
+            return self.clusters[trial.item.id]
+        return text_of(trial.condition.get(unit, trial.repeat if unit == REPEAT else None))
+
+    @cached_property
+    def units(self) -> set[str]:
+        return set(map(self.unit_of, self.trials.values()))
+
+    @cached_property
+    def clusters(self) -> dict[str, str]:
+        """The cluster of each item."""
+        return {item.id: item.cluster for item in self.roster}
 
     def dialect(self, model: str) -> Dialect:
         """Return the frozen version of the code that speaks a model's API."""
@@ -156,7 +191,7 @@ class FrozenDesign:
 
     @cached_property
     def trials(self) -> dict[str, Trial]:
-        """The plan: every item in every condition, `repeats` times, by id.
+        """The plan: every item in each of its conditions, `repeats` times, by id.
 
         An id hashes all that the trial depends on and nothing else, so it outlives an amendment
         exactly when the trial's inputs do.
@@ -169,11 +204,17 @@ class FrozenDesign:
         for condition in self.conditions:
             dialects = self._later_versions(m.api for m in design.models_for(condition).values())
             conditions.append((condition, address([*self._condition(condition), *dialects])))
-        plan = {}
+        dealt = [[c for c in conditions if in_arm(c[0], arm)] for arm in self._assignable]
+        shuffled = (
+            sorted({*self.clusters.values()}, key=lambda c: address([design.seed, c]))
+            if design.assigned
+            else []
+        )
+        assigned, plan = dict(zip(shuffled, cycle(dealt))), {}
         for item in self.roster:
             own = {path: files[path].ref for path in item.files}
             subject = address([item.id, item.digest, own])
-            for condition, setting in conditions:
+            for condition, setting in assigned.get(item.cluster, conditions):
                 for repeat in range(design.repeats):
                     name = sha256(f"{basis} {subject} {setting} {repeat}".encode()).hexdigest()[:32]
                     plan[name] = Trial(name, item, condition, repeat)
@@ -181,9 +222,8 @@ class FrozenDesign:
 
     def trials_in(self, wanted: Callable[[Condition], bool]) -> list[Trial]:
         """Return the trials in the conditions that `wanted` accepts, in the plan's order."""
-        repeats = range(self.design.repeats)
-        kept = [keep for keep in map(wanted, self.conditions) for _ in repeats]  # of each item
-        return list(compress(self.trials.values(), cycle(kept)))
+        kept = set(map(id, filter(wanted, self.conditions)))
+        return [trial for trial in self.trials.values() if id(trial.condition) in kept]
 
     def resembles(self, other: "FrozenDesign") -> bool:
         """Return whether a trial of this design can have the fingerprint of one of `other`."""
@@ -219,9 +259,19 @@ class FrozenDesign:
             raise InputError("it lacks a file that the design or the roster names")
         if not self.roster or len({item.id for item in self.roster}) < len(self.roster):
             raise InputError("its roster is empty, or lists an item twice")
-        columns = set(design.label_columns)
-        if any(item.labels.keys() != columns for item in self.roster):
-            raise InputError("its roster lacks a column that the analysis needs")
+        if len({item.cluster for item in self.roster}) < len(self._assignable):
+            raise InputError(f"assign: its {len(self._assignable)} arms need a cluster each")
+        if self.method == 1 and (keys := keys_of_method_2(design)):
+            raise InputError(
+                f"statistics@1 has no {', '.join(keys)}; leave that out, or take the newer method "
+                'with components = ["statistics@2"]'
+            )
+        if any(self.metric(name).fault() for name in self.manifest.metrics):
+            raise InputError("what its protocol declares of a metric does not fit the design")
+        for h in design.hypotheses:
+            metrics = {name: self.metric(name) for name in h.metrics}
+            for fault in faults_of_test(design, h, self.test(h), metrics):
+                raise InputError(f"hypothesis {h.id}: {fault}")
 
     def _protocol(self, without: Collection[str] = ()) -> list[Json]:
         return [1, self.design.protocol.settings(without=without)]  # format 1 hashed this 1
@@ -236,6 +286,11 @@ class FrozenDesign:
         return [condition, *([name, models[name].identity] for name in sorted(models))]
 
     @cached_property
+    def _assignable(self) -> list[Condition]:
+        """Each combination of the assigned factors' levels."""
+        return crossed({factor: self.design.factors[factor] for factor in self.design.assigned})
+
+    @cached_property
     def _likeness(self) -> str:
         shared = [file for file in self.manifest.files.values() if file.shared]
         contents = sorted(file.fingerprint or file.ref for file in shared)
@@ -244,6 +299,15 @@ class FrozenDesign:
     @cached_property
     def _items_fingerprint(self) -> str | None:
         return self.manifest.files[self.path(self.design.items.file or "")].fingerprint
+
+
+def resolved_metric(design: Design, name: str, declared: Declared, defaults: Defaults) -> Metric:
+    """Return a metric's table, with what the protocol `declared` for the keys left out."""
+    own = design.metrics.get(name)
+    stated = {key: getattr(own, key) for key in own.model_fields_set} if own else {}
+    return restore(
+        Metric, stated if own and own.corpus else declared.get(name, {}) | stated, defaults
+    )
 
 
 def _of_format_1(manifest: Manifest, design: Design) -> dict[str, int]:

@@ -1,6 +1,7 @@
 """The parts of a design that say how its results will be judged."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import combinations
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -10,6 +11,10 @@ from ledger.stages.inputs.toml import Scalar, Text, TomlTable, text_of
 
 Arm = dict[str, Scalar]
 STAGE = "stage"  # in an arm, names an earlier stage to take the trials from
+REPEAT = "repeat"  # as the unit of analysis
+Role = Literal["treatment", "control"]
+Test = Literal["sign-flip", "bounded", "t"]
+WITH_MARGIN = "not_less", "not_greater", "equivalent"
 
 
 class Bounds(TomlTable):
@@ -45,7 +50,7 @@ class SideCondition(Bounds):
     of: Literal["difference", "treatment", "control"] = "difference"
     """What is bounded: treatment minus control, or one arm's mean."""
     on: Literal["bound", "estimate"] = "bound"
-    """Judge the 95% confidence bound, or only the estimate."""
+    """Judge the confidence bound, or only the estimate."""
 
 
 class Hypothesis(TomlTable):
@@ -58,40 +63,96 @@ class Hypothesis(TomlTable):
     family: Text = "primary"
     """Holm's correction runs within each family."""
     for_each: Text | None = None
-    """A factor. It is then made once for each level, as ID/LEVEL in the family FAMILY/LEVEL."""
+    """A factor or a column of the items. The hypothesis is then made once for each level, as
+    ID/LEVEL in the family FAMILY/LEVEL."""
     metric: Text
     """The metric that is compared."""
-    treatment: Arm
+    treatment: Arm = {}
     """Levels of factors. Factors left out are averaged over. `stage` names an earlier stage."""
-    control: Arm
+    control: Arm = {}
     """As `treatment`."""
-    direction: Literal["greater", "less", "different", "not_less", "not_greater"]
-    """What is claimed of treatment against control. The last two need a `margin`."""
+    against: float | None = None
+    """A constant with which the treatment's mean is compared, in place of `control`."""
+    pairs: Text | None = None
+    """A factor. Each of its levels is then compared with every earlier one, or with the level that
+    `control` gives, all in one family. What `treatment` gives holds for both arms."""
+    interaction: dict[Text, list[Scalar]] = {}
+    """A factor and two levels, as in `{ size = ["large", "small"] }`. What is tested is then the
+    difference between the arms at the first level, minus that at the second."""
+    direction: Literal["greater", "less", "different", "not_less", "not_greater", "equivalent"]
+    """What is claimed of treatment against control. The last three need a `margin`."""
     margin: Annotated[float, Field(gt=0)] | None = None
-    """How much worse still counts as no worse."""
+    """How large a difference still counts as none. On a log scale, 0.1 is a factor of 1.1."""
+    test: Test | None = None
+    """By default the freeze chooses the test that is valid for the claim, and prints it."""
+    paired: bool | None = None
+    """False treats the arms as independent samples. By default they are paired item by item,
+    unless `assign` gives them different items."""
     where: Where = {}
     """Use only the items that have these values."""
     side_conditions: list[SideCondition] = []
     """What else must hold for the hypothesis to be supported."""
 
     @model_validator(mode="after")
-    def _margin_fits(self) -> Self:
-        if self.direction.startswith("not_") and self.margin is None:
+    def _is_whole(self) -> Self:
+        if self.against is None and self.pairs is None:
+            for role in (role for role in self.arms if role not in self.model_fields_set):
+                raise ValueError(
+                    f"{role}: this key is required, unless `against` or `pairs` is given"
+                )
+        if self.direction in WITH_MARGIN and self.margin is None:
             raise ValueError(f"direction {self.direction!r} needs a margin")
-        if not self.direction.startswith("not_") and self.margin is not None:
-            raise ValueError('a margin goes only with direction "not_less" or "not_greater"')
+        if self.direction not in WITH_MARGIN and self.margin is not None:
+            raise ValueError(
+                'a margin goes only with direction "not_less", "not_greater" or "equivalent"'
+            )
         return self
 
-    def at(self, level: Scalar) -> Self:
-        """This hypothesis for one level of its `for_each`."""
-        fixed, suffix = {self.for_each: level}, f"/{text_of(level)}"
-        arms = {name: {**arm, **fixed} for name, arm in self.arms.items()}
-        names = {"id": self.id + suffix, "family": self.family + suffix, "for_each": None}
-        return self.model_copy(update=arms | names)
+    def at_level(self, level: Scalar) -> Self:
+        """Return this hypothesis for one level of the factor in `for_each`."""
+        arms = {role: {**arm, self.for_each: level} for role, arm in self.arms.items()}
+        return self._part(text_of(level), **arms, for_each=None)
+
+    def at_value(self, value: str) -> Self:
+        """Return this hypothesis for one value of the item column in `for_each`.
+
+        It keeps `for_each` if it is then one of a set that covers every value of the column.
+        """
+        column = self.for_each or ""
+        covers = None if column in self.where else column
+        return self._part(value, where=self.where | {column: value}, for_each=covers)
+
+    def pairwise(self, levels: Sequence[Scalar]) -> list[Self]:
+        """Return a hypothesis for each pair of levels of the factor in `pairs`."""
+        factor, pairs = self.pairs or "", list(combinations(levels, 2))
+        if (base := self.control.get(factor)) is not None:
+            pairs = [(base, level) for level in levels if text_of(level) != text_of(base)]
+        return [
+            self.model_copy(
+                update={
+                    "id": f"{self.id}/{text_of(level)} vs {text_of(other)}",
+                    "treatment": self.treatment | {factor: level},
+                    "control": self.treatment | self.control | {factor: other},
+                    "pairs": None,
+                }
+            )
+            for other, level in pairs
+        ]
+
+    def _part(self, name: str, **changes: object) -> Self:
+        names = {"id": f"{self.id}/{name}", "family": f"{self.family}/{name}"}
+        return self.model_copy(update=changes | names)
 
     @property
-    def arms(self) -> dict[str, Arm]:
+    def arms(self) -> dict[Role, Arm]:
+        if self.against is not None:
+            return {"treatment": self.treatment}
         return {"treatment": self.treatment, "control": self.control}
+
+    @property
+    def has_threshold(self) -> bool:
+        """Whether it is tested against anything other than "the arms are alike"."""
+        return self.margin is not None or self.against is not None
 
     @property
     def metrics(self) -> list[str]:
@@ -142,4 +203,13 @@ class AnalysisRules(TomlTable):
     exclude: list[Exclusion] = []
     """Trials to leave out of every estimate."""
     interval: Literal["auto", "t", "bootstrap"] = "auto"
-    """By default the t interval below 30 clusters, and the bootstrap from there."""
+    """For plain means and the sign-flip test. By default the t interval below 30 clusters, and
+    the bootstrap from there."""
+    unit: Text | None = None
+    """A factor, such as a training seed, whose levels are the independent units; or "repeat".
+    By default the units are the items' clusters."""
+    weight: Literal["equal", "size"] = "equal"
+    """Whether every cluster counts alike, or by its number of items."""
+    stop_early: bool = False
+    """Look at the results after each quarter of the units, and stop once every confirmatory
+    hypothesis is supported. The four looks spend 5, 10, 15 and 70% of alpha."""

@@ -8,7 +8,8 @@ schema's validators, which run only at a freeze.
 import re
 from collections.abc import Collection, Iterator
 
-from ledger.stages.design.hypotheses import STAGE, Hypothesis
+from ledger.stages.design.contrasts import contrast_faults, design_faults
+from ledger.stages.design.hypotheses import STAGE, WITH_MARGIN, Hypothesis
 from ledger.stages.design.schema import MODEL, Design
 from ledger.stages.inputs.toml import text_of
 
@@ -37,21 +38,35 @@ def broken_invariants(design: Design) -> Iterator[str]:
         yield "a family's alpha is not between 0 and 1"
     if not _distinct([hypothesis.id for hypothesis in design.hypotheses]):
         yield "two hypotheses have one id"
+    yield from design_faults(design)
     for hypothesis in design.hypotheses:
+        yield from (f"hypothesis {hypothesis.id}: {f}" for f in contrast_faults(design, hypothesis))
         if not _is_testable(design, hypothesis, levels):
             yield f"its hypothesis {hypothesis.id!r:.80} cannot be tested as it stands"
+
+
+def keys_of_method_2(design: Design) -> list[str]:
+    """Return the keys in a design that statistics method 1 does not have."""
+    used = [key for key in ("assign", "metrics", "replication_of") if getattr(design, key)]
+    used += sorted(design.analysis.settings().keys() & {"unit", "weight", "stop_early"})
+    for hypothesis in design.hypotheses:
+        used += sorted(hypothesis.settings().keys() & {"against", "interaction", "paired"})
+        used += ["equivalent"] * (hypothesis.direction == "equivalent")
+        used += ["test"] * (hypothesis.test not in (None, "sign-flip"))
+    return list(dict.fromkeys(used))
 
 
 def _is_testable(design: Design, hypothesis: Hypothesis, levels: dict[str, list[str]]) -> bool:
     own_arms = [arm for arm in hypothesis.arms.values() if STAGE not in arm]
     margin, failed = hypothesis.margin, design.analysis.failed
     return (
-        hypothesis.for_each is None
+        hypothesis.for_each in (None, *hypothesis.where)
+        and hypothesis.pairs is None
         and "@" not in hypothesis.id.partition("/")[0]
-        and ((margin or 0) > 0 if hypothesis.direction.startswith("not_") else margin is None)
+        and ((margin or 0) > 0 if hypothesis.direction in WITH_MARGIN else margin is None)
         and all(text_of(v) in levels.get(f, ()) for arm in own_arms for f, v in arm.items())
         and (len(own_arms) == 1 or (len(own_arms) == 2 and not design.overlap(*own_arms)))
-        and (isinstance(failed, str) or {*hypothesis.metrics} <= failed.keys())
+        and (isinstance(failed, str) or {*design.inputs_of(*hypothesis.metrics)} <= failed.keys())
     )
 
 

@@ -7,7 +7,9 @@ from msgspec import Struct
 
 from ledger.blobs import Ref
 from ledger.stages.components import Versions
+from ledger.stages.design.hypotheses import Test
 from ledger.stages.design.identity import canonical
+from ledger.stages.design.metrics import Declared
 from ledger.strictjson import Json
 
 # A relative path with no empty, `.` or `..` part, so it cannot leave the folder it is written to.
@@ -41,6 +43,9 @@ class Manifest(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
     # A freeze of format 1 has neither of the next two, which then have their original values.
     components: list[str] = []  # such as numeric@1
     defaults: dict[str, dict[str, Json]] = {}  # of each key that a table may leave out
+    # Statistics method 1 has neither of the next two.
+    tests: dict[str, Test] = {}  # of each hypothesis, by its id
+    metrics: Declared = {}  # by the protocol
     design: Ref  # the text, verbatim
     spec: Ref  # its values as JSON, so that analysis outlives a redaction of the text
     roster: Ref

@@ -8,6 +8,7 @@ from ledger.errors import NewerError
 from ledger.events import Record
 from ledger.stages import registry
 from ledger.stages.design.items import Item, Items, read_items
+from ledger.stages.design.metrics import Declared
 from ledger.stages.inputs.folder import DesignFolder
 from ledger.stages.inputs.text import choices
 from ledger.stages.inputs.toml import Scalar, TomlTable
@@ -26,6 +27,8 @@ class Protocol(TomlTable):
 
     EVIDENCE: ClassVar[Literal["recorded", "imported"]] = "recorded"
     CALLS_MODELS: ClassVar[Literal["never", "optionally", "always"]] = "never"
+    # Whether two trials that open with the same request to a model are the same experiment.
+    REQUESTS_ARE_THE_TRIAL: ClassVar[bool] = True
     SCRIPTED: ClassVar[Sequence[str]] = ()  # levels of the factor `model` that need no model
     EVENTS: ClassVar[Sequence[type[Record]]] = ()  # the event types that only it writes
     TASK: ClassVar[type[TomlTable] | None] = None  # the schema of its task files, if it has any
@@ -64,6 +67,10 @@ class Protocol(TomlTable):
     def metrics(self, factors: Factors) -> Sequence[str] | None:
         """Return the names of a trial's metrics, or None if the user's code decides them."""
         return None
+
+    def declared_metrics(self, factors: Factors) -> Declared:
+        """Return the ranges of its metrics, and the rule for those that may be undefined."""
+        return {}
 
     def earlier_stages(self) -> Sequence[str]:
         """Return the stages whose results it reads, which `builds_on` must name."""

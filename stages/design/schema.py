@@ -1,7 +1,7 @@
 """A design: the TOML file that says what a stage will do and how it will be judged."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from math import prod
 from pathlib import Path
@@ -12,7 +12,8 @@ from pydantic import AfterValidator, Field, PlainValidator, model_validator
 from ledger import InputError
 from ledger.stages.components import parse_versions
 from ledger.stages.design.hypotheses import STAGE, AnalysisRules, Arm, Family, Hypothesis
-from ledger.stages.design.items import Items, texts_of
+from ledger.stages.design.items import Items, matches, texts_of
+from ledger.stages.design.metrics import Metric
 from ledger.stages.design.protocol import Protocol, crossed
 from ledger.stages.inputs import rows
 from ledger.stages.inputs.folder import DesignFolder
@@ -23,6 +24,9 @@ from ledger.stages.models.settings import Budget, Model
 from ledger.strictjson import Json
 
 MOST_TRIALS = 5_000_000
+MOST_PAIRED_LEVELS = 50
+MOST_SPLIT = 1_000  # hypotheses, once `for_each` has split them by item columns
+STATISTICS = 2  # the newest method
 
 Condition = dict[str, Scalar]
 MODEL = "model"  # the factor that a design's models make
@@ -65,28 +69,38 @@ class Design(TomlTable):
     """Globs of files to seal until `ledger reveal`, along with all that trials write."""
     builds_on: list[StageName] = []
     """Finished stages, to whose results this freeze commits."""
+    replication_of: StageName | None = None
+    """An earlier stage whose hypotheses this one tests again, on all of the same items."""
     components: Annotated[list[str], AfterValidator(_component_labels)] = []
     """Versions to use, such as `["numeric@1"]`. By default a new stage takes the newest of each
     component, and an amendment keeps those of its stage."""
     items: Items = Field(default_factory=Items)
     conditions: dict[Text, Annotated[list[Scalar], Field(min_length=1)]] = {}
     """Factors and their levels, fully crossed."""
+    assign: Text | list[Text] = []
+    """Factors that are not crossed with the items. The seed deals each cluster one level."""
     protocol: Annotated[Protocol, PlainValidator(Protocol.parse)]
     models: dict[Text, Model] = {}
     """A table for each model, or the name of a TOML file that holds only those tables."""
     budget: Budget = Field(default_factory=Budget)
+    metrics: dict[Text, Metric] = {}
     hypotheses: list[Hypothesis] = []
     families: dict[str, Family] = {}
     analysis: AnalysisRules = Field(default_factory=AnalysisRules)
 
     def model_post_init(self, context: object) -> None:
-        self.hypotheses[:] = [one for stated in self.hypotheses for one in self._each(stated)]
+        for expand in self._each_level, self._each_pair:
+            self.hypotheses[:] = [one for stated in self.hypotheses for one in expand(stated)]
 
     @property
     def factors(self) -> dict[str, list[Scalar]]:
         """The levels of each factor. The models are the levels of `model`, unless it is given."""
         subjects: list[Scalar] = [name for name in self.models if name not in self.helpers]
         return self.conditions | ({MODEL: self.conditions.get(MODEL, subjects)} if subjects else {})
+
+    @property
+    def assigned(self) -> list[str]:
+        return list(dict.fromkeys([self.assign] if isinstance(self.assign, str) else self.assign))
 
     @property
     def helpers(self) -> list[str]:
@@ -110,7 +124,17 @@ class Design(TomlTable):
         count = items * self.repeats * prod(map(len, self.factors.values()))
         if count > MOST_TRIALS:
             raise InputError(f"{count:,} trials are planned, and the limit is {MOST_TRIALS:,}")
-        return count
+        return count // prod(len(v) for f, v in self.factors.items() if f in self.assigned)
+
+    def inputs_of(self, *metrics: str) -> list[str]:
+        """Return the metrics that trials must report for these, which may be corpus metrics."""
+        inputs = (self.metrics[m].of or [m] if m in self.metrics else [m] for m in metrics)
+        return list(dict.fromkeys(name for names in inputs for name in names))
+
+    @property
+    def tested_metrics(self) -> list[str]:
+        """The metrics that trials must report for the hypotheses."""
+        return self.inputs_of(*(metric for h in self.hypotheses for metric in h.metrics))
 
     def family(self, name: str) -> Family:
         """Return a family's settings. FAMILY/LEVEL has those of FAMILY, unless it has its own."""
@@ -124,13 +148,31 @@ class Design(TomlTable):
     def label_columns(self) -> list[str]:
         """The item columns that analyses need. They stay public when items are withheld."""
         filters = [h.where for h in self.hypotheses] + [e.where for e in self.analysis.exclude]
-        return sorted({column for where in filters for column in where})
+        split_by = {h.for_each for h in self.hypotheses if h.for_each is not None}
+        return sorted(split_by.union(*filters))
 
     def newest_components(self) -> dict[str, int]:
         """Return the newest version of each component that this design needs."""
         dialects = DIALECTS.newest(model.api for model in self.models.values())
         readers = {"text": 1} | ({"rows": rows.VERSION} if self.items.file else {})
-        return {"plan": 1, "statistics": 1} | readers | dialects | self.protocol.components()
+        methods = {"plan": 1, "statistics": STATISTICS}
+        return methods | readers | dialects | self.protocol.components()
+
+    def split_by_columns(self, labels: Sequence[Mapping[str, str]]) -> None:
+        """Expand each `for_each` over an item column, given every item's labels."""
+        expanded = []
+        for h in self.hypotheses:
+            if (column := h.for_each) is None:
+                expanded.append(h)
+                continue
+            values = sorted({item[column] for item in labels if matches(item, h.where)})
+            expanded += map(h.at_value, values)
+            if len(expanded) > MOST_SPLIT:
+                raise InputError(
+                    f"hypothesis {h.id}: for_each: the {len(values):,} values of {column!r} make "
+                    f"more than {MOST_SPLIT:,} hypotheses"
+                )
+        self.hypotheses[:] = expanded
 
     def overlap(self, one: Arm, other: Arm) -> bool:
         """Return whether some condition belongs to both arms."""
@@ -146,10 +188,15 @@ class Design(TomlTable):
     def _is_coherent(self) -> Self:
         self._check_models()
         for hypothesis in self.hypotheses:
-            if (factor := hypothesis.for_each) is not None:
+            if (factor := hypothesis.for_each) in self.factors:
                 place = f"hypothesis {hypothesis.id}: for_each"
-                self._levels(factor, place)
                 raise ValueError(f"{place}: its arms already give a level of {factor!r}")
+            if (factor := hypothesis.pairs) is not None:
+                self._levels(factor, place := f"hypothesis {hypothesis.id}: pairs")
+                raise ValueError(
+                    f"{place}: it needs a factor of 2 to {MOST_PAIRED_LEVELS} levels, of which "
+                    "treatment gives none, and no `against`"
+                )
         for name in set(self.protocol.earlier_stages()).difference(self.builds_on):
             raise ValueError(f"builds_on: it must name {name!r}, whose results the protocol reads")
         if prod(map(len, self.factors.values())) > MOST_TRIALS:
@@ -161,8 +208,13 @@ class Design(TomlTable):
         _refuse_repeats("hypotheses", "id", [hypothesis.id for hypothesis in self.hypotheses])
         used = {hypothesis.family for hypothesis in self.hypotheses}
         used |= {name.partition("/")[0] for name in used}
-        for name in self.families.keys() - used:
+        split = tuple(f"{h.family}/" for h in self.hypotheses if h.for_each)  # by an item column
+        for name in (name for name in self.families.keys() - used if not name.startswith(split)):
             raise ValueError(f"families.{name}: no hypothesis is in it{choices(name, used)}")
+        known = self.protocol.metrics(self.factors)
+        for name in self.inputs_of(*self.metrics) if known is not None else ():
+            if name not in (known or ()):
+                raise ValueError(f"metrics: no metric {name!r}{choices(name, known or ())}")
         if self.stage in (*self.builds_on, *self.baselines):
             raise ValueError(f"stage {self.stage!r} names itself as an earlier stage")
         for number, hypothesis in enumerate(self.hypotheses, 1):
@@ -175,12 +227,18 @@ class Design(TomlTable):
             raise ValueError(f"{place}: no factor {factor!r}{choices(factor, self.factors)}")
         return texts_of(self.factors[factor])
 
-    def _each(self, hypothesis: Hypothesis) -> list[Hypothesis]:
-        """Expand `for_each`. One that cannot be expanded is kept, for the validator to refuse."""
+    def _each_level(self, hypothesis: Hypothesis) -> list[Hypothesis]:
+        """Expand `for_each` over a factor. What cannot be expanded is kept, to be checked later."""
         factor = hypothesis.for_each or ""
         if factor not in self.factors or any(factor in arm for arm in hypothesis.arms.values()):
             return [hypothesis]
-        return [hypothesis.at(level) for level in self.factors[factor]]
+        return [hypothesis.at_level(level) for level in self.factors[factor]]
+
+    def _each_pair(self, hypothesis: Hypothesis) -> list[Hypothesis]:
+        levels = self.factors.get(hypothesis.pairs or "", [])
+        open_arms = hypothesis.pairs not in hypothesis.treatment and hypothesis.against is None
+        expands = open_arms and 2 <= len(levels) <= MOST_PAIRED_LEVELS
+        return hypothesis.pairwise(levels) if expands else [hypothesis]
 
     def _check_models(self) -> None:
         kind, calls = self.protocol.kind, self.protocol.CALLS_MODELS
@@ -202,12 +260,13 @@ class Design(TomlTable):
             if STAGE not in arm:
                 self.check_arm(arm, f"{place}.{name}")
         treatment, control = hypothesis.treatment, hypothesis.control
-        if STAGE in treatment and STAGE in control:
+        if all(STAGE in arm for arm in hypothesis.arms.values()):
             raise ValueError(f"{place}: one arm must come from this stage")
-        if not hypothesis.baselines and self.overlap(treatment, control):
+        two_here = hypothesis.against is None and not hypothesis.baselines
+        if two_here and self.overlap(treatment, control):
             raise ValueError(f"{place}: treatment and control overlap; give a factor two levels")
         known, failed = self.protocol.metrics(self.factors), self.analysis.failed
-        for metric in hypothesis.metrics:
+        for metric in self.inputs_of(*hypothesis.metrics):
             if known is not None and metric not in known:
                 raise ValueError(f"{place}: no metric {metric!r}{choices(metric, known)}")
             if isinstance(failed, dict) and metric not in failed:

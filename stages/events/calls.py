@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from math import ceil, inf
 
 from ledger.blobs import Ref
 from ledger.stages.design.identity import address
@@ -107,6 +108,20 @@ class Calls:
             case ModelFailed():
                 usage.errors[record.cause] += 1
                 self.failed_trials.add(record.trial)
+
+    @property
+    def replied(self) -> int:
+        return sum(usage.finishes.total() for usage in self.usage.values())
+
+    def left(self, budget: Budget) -> float:
+        """Return how many more requests the budget allows. For tokens that is an estimate."""
+        used, left = self.usage.values(), inf
+        if budget.calls is not None:
+            left = budget.calls - sum(usage.requests for usage in used)
+        spent = sum(usage.input_tokens + usage.output_tokens for usage in used)
+        if budget.tokens is not None and spent:
+            left = min(left, ceil((budget.tokens - spent) * self.replied / spent))
+        return max(0, left)
 
     def why_not(self, budget: Budget) -> str | None:
         """Return why the budget allows no further request, or None if it allows one."""

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from math import inf
 from typing import Generic, TypeVar
 
 import msgspec
@@ -12,6 +13,7 @@ from ledger.blobs import Ref, Seal
 from ledger.errors import NewerError
 from ledger.events import KeyRotated, Record, Redacted, Restored, Stamped
 from ledger.stages.design.frozen import FrozenDesign, Trial
+from ledger.stages.design.looks import LAST_LOOK, units_at
 from ledger.stages.events import records
 from ledger.stages.events.calls import CallEvent, Calls
 from ledger.stages.events.records import Observed
@@ -50,6 +52,7 @@ class Version:
 @dataclass
 class Stage:
     name: str
+    first_freeze: bytes  # the hash of that event
     versions: list[Version] = field(default_factory=list)
     starts: dict[str, list[int]] = field(default_factory=dict)  # by trial
     outcomes: dict[str, Logged[records.TrialFinished]] = field(default_factory=dict)  # by trial
@@ -59,6 +62,8 @@ class Stage:
     imports: list[Logged[records.ResultsImported]] = field(default_factory=list)
     calls: Calls = field(default_factory=Calls)
     revealed: int | None = None
+    looks: list[Logged[records.StageLooked]] = field(default_factory=list)
+    not_needed: frozenset[str] = frozenset()  # the trials that an early stop spared
 
     @property
     def frozen(self) -> FrozenDesign:
@@ -81,7 +86,45 @@ class Stage:
         return sorted(label for label in lacking if not label.startswith(("statistics@", "rows@")))
 
     def remaining(self) -> list[Trial]:
-        return [trial for name, trial in self.frozen.trials.items() if name not in self.outcomes]
+        """Return the trials that have no outcome, and need one."""
+        done, spared = self.outcomes, self.not_needed
+        return [
+            t for name, t in self.frozen.trials.items() if name not in done and name not in spared
+        ]
+
+    @property
+    def is_out_of_budget(self) -> bool:
+        """Whether trials remain, and the budget would not see another whole item through.
+
+        Trials that an amendment superseded hand their replies on, so then nobody can tell.
+        """
+        frozen, budget = self.frozen, self.frozen.design.budget
+        if (left := self.calls.left(budget)) == inf or not (remaining := self.remaining()):
+            return False
+        width = min(frozen.planned // len(frozen.roster), len(remaining))
+        needed = self.calls.replied // max(1, len(self.outcomes)) * width
+        return left < needed and self.outcomes.keys() <= frozen.trials.keys()
+
+    @property
+    def stopped_at(self) -> int | None:
+        """The look at which the stage stopped early, if it did."""
+        return len(self.looks) if self.looks and self.looks[-1].record.stop else None
+
+    @property
+    def next_look(self) -> int | None:
+        """The number of the look that is to come, if any is."""
+        is_open = self.frozen.design.analysis.stop_early and not self.stopped_at
+        return len(self.looks) + 1 if is_open and len(self.looks) < LAST_LOOK else None
+
+    def beyond(self, look: int) -> frozenset[str]:
+        """Return the trials that come after a look."""
+        frozen, units = self.frozen, units_at(self.frozen, self.first_freeze, look)
+        return frozenset(t.id for t in frozen.trials.values() if frozen.unit_of(t) not in units)
+
+    def due(self) -> list[Trial]:
+        """Return the remaining trials that come before the next look, or all if there is none."""
+        later = self.beyond(look) if (look := self.next_look) else frozenset()
+        return [trial for trial in self.remaining() if trial.id not in later]
 
     def reported_metrics(self) -> set[str]:
         return {name for outcome in self.outcomes.values() for name in outcome.record.metrics}
@@ -185,7 +228,9 @@ class History:
         match record := event.record:
             case records.OfStage():
                 if type(record) is records.StageFrozen:
-                    self.stages.setdefault(record.stage, Stage(record.stage))
+                    self.stages.setdefault(
+                        record.stage, Stage(record.stage, self.log.hash(event.seq))
+                    )
                 if record.stage not in self.stages:
                     raise _bad(event, f"it comes before any freeze of stage {record.stage!r}")
                 self._apply_to(self.stages[record.stage], event)
@@ -221,6 +266,10 @@ class History:
                 frozen = self._frozen(event, seal)
                 number = len(stage.versions) + 1
                 stage.versions.append(Version(number, narrowed(event, record), frozen))
+                stage.not_needed = _not_needed(stage)
+            case records.StageLooked():
+                stage.looks.append(narrowed(event, record))
+                stage.not_needed = _not_needed(stage)
             case records.RunStarted():
                 stage.runs.append(narrowed(event, record))
             case records.ResultsImported():
@@ -248,6 +297,12 @@ def own_events(log: VerifiedLog, start: int = 0) -> Iterator[Logged[Record]]:
 def narrowed(event: Logged[Record], record: Known) -> Logged[Known]:
     """Return `event` typed by its record's class, once that has been matched."""
     return Logged(event.seq, event.time, record, event.blobs)
+
+
+def _not_needed(stage: Stage) -> frozenset[str]:
+    if not (stage.stopped_at and stage.frozen.design.analysis.stop_early):
+        return frozenset()
+    return stage.beyond(stage.stopped_at).difference(stage.starts)
 
 
 def _logged(event: Event) -> Logged[Record]:

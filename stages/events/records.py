@@ -48,6 +48,21 @@ class StageDeviated(OfStage, frozen=True):
     reason: str
 
 
+class StageLooked(OfStage, frozen=True):
+    """One of the looks of a stage that may stop early. Verification recomputes it."""
+
+    TYPE = "ledger.stage.looked"
+    number: int  # from 1
+    clusters: int  # the units that it covers
+    supported: list[str]  # the hypotheses' ids
+    stop: bool
+
+    def __str__(self) -> str:
+        found = f"supports {', '.join(self.supported) or 'no hypothesis'}"
+        stops = ", so the stage stops" * self.stop
+        return f"Look {self.number}, at {self.clusters:,} of its units, {found}{stops}"
+
+
 class StageRevealed(OfStage, frozen=True):
     TYPE = "ledger.stage.revealed"
     key: bytes  # in base64

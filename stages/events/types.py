@@ -14,7 +14,7 @@ _COMMON: dict[str, type[Record]] = {
         *(records.StageFrozen, records.StageAmended, records.StageDeviated, records.StageRevealed),
         *(records.RunStarted, records.WorkerJoined, records.RunStopped, records.ResultsImported),
         *(records.TrialStarted, records.TrialFinished, records.Executed, records.Observed),
-        *(records.FlagRaised, records.FlagResolved),
+        *(records.FlagRaised, records.FlagResolved, records.StageLooked),
         *(calls.ModelRequested, calls.ModelReplied, calls.ModelFailed),
         *(gate.Gated, gate.WriterRequested, gate.WriterReplied, gate.WriterFailed),
     )

@@ -12,17 +12,20 @@ import msgspec
 from ledger import InputError
 from ledger.blobs import Blob, Ref, Seal
 from ledger.stages.components import labels_of, parse_versions, require_available
-from ledger.stages.design.frozen import FrozenDesign
-from ledger.stages.design.hypotheses import STAGE
+from ledger.stages.design.contrasts import default_test, is_balanced
+from ledger.stages.design.frozen import FrozenDesign, resolved_metric
+from ledger.stages.design.hypotheses import STAGE, Test
 from ledger.stages.design.identity import canonical
+from ledger.stages.design.invariants import broken_invariants
 from ledger.stages.design.items import Item, Where, matches, texts_of
 from ledger.stages.design.manifest import FrozenFile, Manifest, Methods, RosterEntry
+from ledger.stages.design.metrics import Declared
 from ledger.stages.design.schema import Design, describe, design_values
 from ledger.stages.events.history import History, Stage
 from ledger.stages.inputs.folder import DesignFolder
 from ledger.stages.inputs.rows import fold
 from ledger.stages.inputs.text import choices, errors_at, read_bytes
-from ledger.stages.inputs.toml import read_toml, restore, text_of, validate
+from ledger.stages.inputs.toml import Defaults, read_toml, restore, text_of, validate
 from ledger.strictjson import Json
 
 # Gives the study's seal for a label: `Vault.seal`, or a throwaway for a dry run.
@@ -90,17 +93,27 @@ def propose(path: Path, history: History | None, sealer: Sealer, *, dry: bool = 
         )
         for item, line in zip(items, lines, strict=True)
     ]
+    with errors_at(path):
+        design.split_by_columns([item.labels for item in roster])
+        for fault in broken_invariants(design):
+            raise InputError(fault)
+    first_method = versions["statistics"] == 1
+    declared = {} if first_method else design.protocol.declared_metrics(design.factors)
     unready = _unready(design, stages)
     early = dry and bool(unready) and unready <= stages.keys() | _stages_beside(path)
     if early:
         source.notes.append(f"It can be frozen only after {', '.join(sorted(unready))}.")
     for fault in [] if early else swapped_models(design, stages):
         raise source.error("models", fault)
+    if design.replication_of and not early:
+        _earlier(source, "replication_of", stages, design.replication_of)
     manifest = Manifest(
         stage=design.stage,
         methods=Methods.of(versions, design.protocol.kind),
         components=labels,
         defaults=defaults,
+        tests={} if first_method else _tests(design, declared, defaults, stages),
+        metrics=declared,
         design=store(text),
         spec=store(msgspec.json.encode(values)),
         roster=store(msgspec.json.encode(roster)),
@@ -124,6 +137,8 @@ def results_of(stage: Stage) -> bytes:
     """Encode a finished stage's outcomes, for a later freeze to commit to."""
     rows = []
     for name, trial in stage.frozen.trials.items():
+        if name in stage.not_needed:
+            continue
         outcome = stage.outcomes[name].record
         place = {"item": trial.item.id, "condition": trial.condition, "repeat": trial.repeat}
         rows.append({"trial": name, **place, "status": outcome.status, "metrics": outcome.metrics})
@@ -143,6 +158,17 @@ def swapped_models(design: Design, stages: Mapping[str, Stage]) -> Iterator[str]
 def _defaults(design: Design) -> dict[str, dict[str, Json]]:
     task = design.protocol.TASK
     return design.defaults() | design.protocol.defaults() | (task.defaults() if task else {})
+
+
+def _tests(
+    design: Design, declared: Declared, defaults: Defaults, stages: Mapping[str, Stage]
+) -> dict[str, Test]:
+    """Return each hypothesis's test: the one that it names, or the default for its claim."""
+    earlier, tests = {name: stage.frozen.design for name, stage in stages.items()}, {}
+    for h in design.hypotheses:
+        metric = resolved_metric(design, h.metric, declared, defaults)
+        tests[h.id] = h.test or default_test(design, h, metric, is_balanced(design, h, earlier))
+    return tests
 
 
 def _versions(design: Design, current: FrozenDesign | None, source: DesignFolder) -> dict[str, int]:
@@ -183,9 +209,29 @@ def _gather(design: Design, source: DesignFolder) -> list[Item]:
     items = _selected(source, "items.where", design.items.where, items)
     for number, hypothesis in enumerate(design.hypotheses, 1):
         _selected(source, f"hypotheses[{number}].where", hypothesis.where, items)
+        if (column := hypothesis.for_each) is not None:
+            _require_column(source, f"hypothesis {hypothesis.id}: for_each", column, design, items)
     for number, exclusion in enumerate(design.analysis.exclude, 1):
         _selected(source, f"analysis.exclude[{number}].where", exclusion.where, items)
     return items
+
+
+def _require_column(
+    source: DesignFolder, key: str, column: str, design: Design, items: list[Item]
+) -> None:
+    """Refuse a column to split by that the items lack, leave empty, or spell in two ways."""
+    columns = {name for item in items for name in item.fields}
+    if fold(column) not in map(fold, columns):
+        hint = choices(column, [*design.factors, *sorted(columns)])
+        raise source.error(key, f"no factor {column!r}, and no such column of the items{hint}")
+    spellings: dict[str, str] = {}
+    for item in items:
+        if not (label := item.labels([column])[column]):
+            raise source.error(key, f"the item {item.id!r} has no {column}")
+        if (other := spellings.setdefault(label.casefold(), label)) != label:
+            raise source.error(
+                key, f"{column} is spelled {other!r} and {label!r}; spell it one way"
+            )
 
 
 def _selected(source: DesignFolder, key: str, where: Where, items: list[Item]) -> list[Item]:
@@ -213,7 +259,8 @@ def _unready(design: Design, stages: Mapping[str, Stage]) -> set[str]:
     unfinished = {
         name for name, stage in stages.items() if name in design.builds_on and stage.remaining()
     }
-    return unfinished | {*design.baselines, *design.builds_on} - stages.keys()
+    named = {*design.baselines, *design.builds_on, *filter(None, [design.replication_of])}
+    return unfinished | named - stages.keys()
 
 
 def _stages_beside(design: Path) -> set[str]:

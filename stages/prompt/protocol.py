@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field, model_validator
 from ledger import InputError, strictjson
 from ledger.stages.components import Versions
 from ledger.stages.design.items import Item, Items, texts_of
+from ledger.stages.design.metrics import Declared, proportions
 from ledger.stages.design.protocol import Factors, Protocol, crossed
 from ledger.stages.inputs.folder import DesignFolder
 from ledger.stages.inputs.json_text import read_json
@@ -122,6 +123,9 @@ class PromptProtocol(Protocol):
             return None
         answered = ["answered"] if self.scorer_name in SCORERS else []
         return ("score", *answered, *FINISH_METRICS, *USAGE_METRICS)
+
+    def declared_metrics(self, factors: Factors) -> Declared:
+        return proportions(*(m for m in self.metrics(factors) or () if m not in USAGE_METRICS))
 
     def helpers(self) -> Sequence[str]:
         return [self.judge] if self.judge else []

@@ -40,8 +40,8 @@ CHECKS: dict[str, frozenset[Check]] = {
     "assertions": CONTRACT,
 }
 
-_COUNTS = ("procedures", "correct", "accepted_wrong", "rejected_correct")
-METRICS = ("fa", "fr", *_COUNTS, "stale_blocked")
+COUNTS = ("procedures", "correct", "accepted_wrong", "rejected_correct")
+METRICS = ("fa", "fr", *COUNTS, "stale_blocked")
 ATTEMPT_METRICS = ("cc", "fa", "fr", "safe", "silent", "abstained", "edits")
 
 Verdicts = Callable[[Candidate, Group], Verdict]

@@ -10,13 +10,14 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from ledger.stages.design.items import Item, Items, distinct_tasks, refuse_item_keys
+from ledger.stages.design.metrics import Declared, proportions
 from ledger.stages.design.protocol import Factors, Protocol
 from ledger.stages.design.runtimes import Lock, language_of
 from ledger.stages.inputs.folder import DesignFolder
 from ledger.stages.inputs.text import choices
 from ledger.stages.inputs.toml import Scalar, Seconds, Text, read_toml, text_of, validate
 from ledger.stages.repair.answers import FORMS, FREE, Answered
-from ledger.stages.repair.gates import ATTEMPT_METRICS, CHECKS, INPUT_SETS, METRICS
+from ledger.stages.repair.gates import ATTEMPT_METRICS, CHECKS, COUNTS, INPUT_SETS, METRICS
 from ledger.stages.repair.menus import MenuName, Menus, visible_digest
 from ledger.stages.repair.scripted import REPAIRERS
 from ledger.stages.repair.task import MOST_PROCEDURES, RepairTask
@@ -47,6 +48,7 @@ _LEVELS: dict[Role, dict[str, Sequence[Scalar]]] = {
 class RepairProtocol(Protocol):
     NAME = "protocol.repair"
     CALLS_MODELS = "optionally"
+    REQUESTS_ARE_THE_TRIAL = False  # its gates and menus differ behind one request
     EVENTS = Verdict, InputsWritten, Answered
     TASK = RepairTask
 
@@ -98,6 +100,15 @@ class RepairProtocol(Protocol):
             "probe": ("correct", "chance", "rejected"),
             "audit": (*QUESTIONS, "flagged", "agreement", "rejected"),
         }[self.role]
+
+    def declared_metrics(self, factors: Factors) -> Declared:
+        names = self.metrics(factors)
+        counts = {"edits", "probes", *(COUNTS if self.role == "gates" else ())}
+        optional = {"fa", "fr", "edits", "caught", "flagged", "agreement", *QUESTIONS}
+        declared = proportions(*(name for name in names if name not in counts))
+        return declared | {
+            n: declared.get(n, {}) | {"undefined": "drop"} for n in names if n in optional
+        }
 
     def earlier_stages(self) -> Sequence[str]:
         return [self.admission] if self.admission else []

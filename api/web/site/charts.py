@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ledger.audit.agent.summary import RunCounts
-from ledger.audit.analysis.decisions import HypothesisResult
+from ledger.audit.verdicts.results import HypothesisResult
 from ledger.stages.agent.modes import MODES
 
 

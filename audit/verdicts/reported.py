@@ -1,36 +1,26 @@
-"""Which hypotheses a stage must report, and which of them are confirmatory.
+"""Which hypotheses a stage must report, and which of them came late.
 
 The log decides, not the author. Going through the versions of a design in order:
 
 - A hypothesis that is added or changed once any of its trials has started is late.
 - One that is changed or dropped by then is still reported, in its family as first frozen.
 - Late hypotheses never join that family: they are corrected among themselves.
-- A hypothesis whose trials repeat another stage's is not confirmatory either.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-from datetime import datetime
 from functools import cached_property
 
-from ledger.stages.design.frozen import Trial
+from ledger.audit.verdicts.arms import ArmSample, ArmTrials
+from ledger.audit.verdicts.sample import Cells, ContrastSample
+from ledger.stages.design.contrasts import ContrastCell, cells_of
+from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.design.hypotheses import STAGE, Arm, Hypothesis
 from ledger.stages.design.items import matches
+from ledger.stages.design.looks import ALPHA_SHARES, LAST_LOOK, units_at
 from ledger.stages.design.schema import in_arm
 from ledger.stages.events.history import History, Stage, Version
 from ledger.strictjson import Json
-
-
-@dataclass(frozen=True)
-class ArmTrials:
-    """The trials of one arm, and the stage that has their outcomes."""
-
-    stage: Stage
-    version: Version
-    trials: list[Trial]
-
-    def on(self, items: set[str]) -> "ArmTrials":
-        return replace(self, trials=[trial for trial in self.trials if trial.item.id in items])
 
 
 @dataclass(frozen=True)
@@ -40,11 +30,11 @@ class FrozenHypothesis:
     stage: Stage
     version: Version
     hypothesis: Hypothesis
-    treatment: ArmTrials
-    control: ArmTrials
+    cells: dict[ContrastCell, ArmTrials]
     since: Version  # the first that had these terms
     late: str | None = None  # why
     superseded: bool = False
+    look: int | None = None  # to whose units the cells are cut
 
     @classmethod
     def of(
@@ -52,7 +42,7 @@ class FrozenHypothesis:
     ) -> "FrozenHypothesis":
         items = {item.id for item in version.frozen.roster if matches(item.labels, h.where)}
 
-        def side(arm: Arm) -> ArmTrials:
+        def trials_of(arm: Arm) -> ArmTrials:
             source, plan = stage, version
             if STAGE in arm:
                 source = history.stages[str(arm[STAGE])]
@@ -60,49 +50,92 @@ class FrozenHypothesis:
             trials = plan.frozen.trials_in(lambda condition: in_arm(condition, arm))
             return ArmTrials(source, plan, trials).on(items)
 
-        return cls(stage, version, h, side(h.treatment), side(h.control), version)
+        cells = {cell: trials_of(cell.arm) for cell in cells_of(version.frozen.design, h)}
+        return cls(stage, version, h, cells, version)
+
+    @property
+    def frozen(self) -> FrozenDesign:
+        return self.version.frozen
+
+    def on(self, items: Collection[str]) -> "FrozenHypothesis":
+        return replace(self, cells={cell: arm.on(items) for cell, arm in self.cells.items()})
+
+    def at_look(self, look: int) -> "FrozenHypothesis":
+        """Return it as a look sees it. One that was frozen with no early stop stays as it is."""
+        if not self.frozen.design.analysis.stop_early:
+            return self
+        units, unit_of = units_at(self.frozen, self.stage.first_freeze, look), self.frozen.unit_of
+        cells = {
+            cell: replace(arm, trials=[trial for trial in arm.trials if unit_of(trial) in units])
+            for cell, arm in self.cells.items()
+        }
+        return replace(self, cells=cells, look=look)
+
+    def at_end(self) -> "FrozenHypothesis":
+        """Return it as it is decided: at its stage's early stop, or else at the last look."""
+        return self.at_look(self.stage.stopped_at or LAST_LOOK)
+
+    @cached_property
+    def arms(self) -> Cells:
+        """Each cell, with its trials that count."""
+        cells = self.cells.items()
+        return [(cell, ArmSample.of(self.frozen, arm.stage, arm.trials)) for cell, arm in cells]
+
+    def sample(self, metric: str) -> ContrastSample:
+        return ContrastSample(self.frozen, self.arms, metric)
 
     @cached_property
     def trials(self) -> list[Trial]:
         """Its trials in its own stage, without those of a baseline stage."""
-        sides = (side for side in (self.treatment, self.control) if side.stage is self.stage)
-        return [trial for side in sides for trial in side.trials]
+        own = (arm for arm in self.cells.values() if arm.stage is self.stage)
+        return [trial for arm in own for trial in arm.trials]
 
     @cached_property
     def terms(self) -> dict[str, Json]:
         """All that its result depends on, under the names by which a change is reported."""
-        design = self.version.frozen.design
+        frozen, design, hypothesis = self.frozen, self.frozen.design, self.hypothesis
+        metrics = [*hypothesis.metrics, *design.inputs_of(*hypothesis.metrics)]
         return {
-            "test": self.hypothesis.settings(without={"statement"}),
-            "family": design.family(self.hypothesis.family).settings(),
+            "test": hypothesis.settings(without={"statement"}) | {"test": frozen.test(hypothesis)},
+            "family": design.family(hypothesis.family).settings(),
             "failure rule": self._failure_rule(),
             "exclusions": self._exclusions(),
-            "statistics": self.version.frozen.versions["statistics"],
+            "statistics": frozen.method,
+            "metrics": [table for m in metrics if (table := frozen.metric(m).settings())],
             "interval": design.analysis.interval,
+            "units": [design.analysis.unit, design.analysis.weight],
+            "looks": self._looks(),
+            "replication": design.replication_of,
             "items": {trial.item.id for trial in self.trials},
             "clusters": {trial.item.id: trial.item.cluster for trial in self.trials},
             "repeats": design.repeats,
             "seed": design.seed,
-            "trial inputs": [
-                {t.id for t in side.trials} for side in (self.treatment, self.control)
-            ],
+            "trial inputs": [{t.id for t in arm.trials} for arm in self.cells.values()],
         }
 
     def started_before(self, seq: int) -> bool:
         starts = self.stage.starts
         return any(starts[trial.id][0] < seq for trial in self.trials if trial.id in starts)
 
+    def _looks(self) -> list[set[str]]:
+        """Return its units at each look."""
+        if not self.frozen.design.analysis.stop_early:
+            return []
+        own, first = set(map(self.frozen.unit_of, self.trials)), self.stage.first_freeze
+        return [own & units_at(self.frozen, first, look) for look in ALPHA_SHARES]
+
     def _failure_rule(self) -> Json:
         """Return the rule for failed trials, as far as it concerns this hypothesis's metrics."""
-        rule = self.version.frozen.design.analysis.failed
-        return rule if isinstance(rule, str) else {m: rule[m] for m in self.hypothesis.metrics}
+        design = self.frozen.design
+        rule, metrics = design.analysis.failed, design.inputs_of(*self.hypothesis.metrics)
+        return rule if isinstance(rule, str) else {metric: rule[metric] for metric in metrics}
 
     def _exclusions(self) -> Json:
         """Return what the exclusions do to its items, however they are worded and ordered."""
         items = {trial.item.id: trial.item for trial in self.trials}.values()
         return {
             (item.id, bounds and (bounds.metric, bounds.at_least, bounds.at_most))
-            for rule in self.version.frozen.design.analysis.exclude
+            for rule in self.frozen.design.analysis.exclude
             for bounds in [rule.unless]
             for item in items
             if matches(item.labels, rule.where)
@@ -139,8 +172,8 @@ def _why_late(
     if old is None:
         return f"{amendment} added it after its trials had started"
     changed = [name for name in new.terms if new.terms[name] != old.terms[name]]
-    if "items" in changed:
-        changed = [name for name in changed if name not in ("clusters", "trial inputs")]
+    for cause, effects in ("items", ("clusters", "trial inputs")), ("statistics", ("metrics",)):
+        changed = [name for name in changed if not (cause in changed and name in effects)]
     return f"{amendment} changed its {' and '.join(changed)} after its trials had started"
 
 
@@ -168,55 +201,3 @@ def _kept(
         family, heir = claim.hypothesis.family, current.get(claim.hypothesis.id)
         if family in begun and not (heir and not heir.late and heir.hypothesis.family == family):
             yield replace(claim, superseded=True)
-
-
-def repeated_stage(history: History, claim: FrozenHypothesis) -> str | None:
-    """Return another stage that ran some of the same trials, and planned or ran them first."""
-    stage, frozen = claim.stage, claim.version.frozen
-    exempt = {stage.name, *claim.hypothesis.baselines}
-    others = [
-        other
-        for other in history.stages.values()
-        if other.name not in exempt and other.starts
-        if any(frozen.resembles(version.frozen) for version in other.versions)
-    ]
-    if not others:
-        return None
-    wanted = {frozen.fingerprint(trial) for trial in claim.trials}
-    planned, started = _firsts(stage)
-    for other in others:
-        they_planned, they_started = _firsts(other)
-        if any(
-            they_planned[same] < planned[same]
-            or they_started[same] < started.get(same, history.log.size)
-            for same in wanted & they_started.keys()
-        ):
-            return other.name
-    return None
-
-
-def _firsts(stage: Stage) -> tuple[dict[str, int], dict[str, int]]:
-    """Return the events that first planned, and first started, each trial's fingerprint."""
-    planned: dict[str, int] = {}
-    started: dict[str, int] = {}
-    seen: set[str] = set()
-    for version in stage.versions:
-        for name, trial in version.frozen.trials.items():
-            if name in seen:
-                continue
-            seen.add(name)
-            fingerprint = version.frozen.fingerprint(trial)
-            planned.setdefault(fingerprint, version.seq)
-            if starts := stage.starts.get(name):
-                started[fingerprint] = min(starts[0], started.get(fingerprint, starts[0]))
-    return planned, started
-
-
-def predates_its_plan(claim: FrozenHypothesis) -> str | None:
-    """Return the earliest date of an imported result, if that is before the freeze."""
-    outcomes = (claim.stage.outcomes.get(trial.id) for trial in claim.trials)
-    times = [outcome.record.source_time for outcome in outcomes if outcome]
-    earliest = min(filter(None, times), key=datetime.fromisoformat, default=None)
-    # Sources often keep whole seconds only.
-    frozen_at = datetime.fromisoformat(claim.since.event.time).replace(microsecond=0)
-    return earliest if earliest and datetime.fromisoformat(earliest) < frozen_at else None

@@ -1,0 +1,104 @@
+"""What a freeze can already say of each hypothesis: its test, and the most that it can show."""
+
+from collections import Counter
+
+from ledger.audit.analysis.doubts import design_doubts, doubts
+from ledger.audit.analysis.selection import ItemHistory, items_of
+from ledger.audit.statistics import signflip
+from ledger.audit.statistics.inference import smallest_p
+from ledger.audit.tables import count, number
+from ledger.audit.verdicts import claims
+from ledger.audit.verdicts.reported import reported_hypotheses
+from ledger.audit.verdicts.results import HypothesisPlan
+from ledger.stages.design.contrasts import cells_of
+from ledger.stages.design.frozen import FrozenDesign
+from ledger.stages.design.hypotheses import STAGE, Hypothesis
+from ledger.stages.design.looks import ALPHA_SHARES, LAST_LOOK
+from ledger.stages.design.metrics import Range
+from ledger.stages.design.schema import in_arm
+from ledger.stages.events.history import History, Stage
+
+_MOST_NEEDED = 2**14  # units, in the search for enough
+
+
+def planned_tests(frozen: FrozenDesign) -> list[HypothesisPlan]:
+    design, plans = frozen.design, []
+    family_sizes = Counter(hypothesis.family for hypothesis in design.hypotheses)
+    for h in design.hypotheses:
+        sizes, members = group_sizes(frozen, h), family_sizes[h.family]
+        alpha, smallest = design.family(h.family).alpha, _smallest_p(frozen, h, sizes)
+        alpha *= ALPHA_SHARES[LAST_LOOK] if design.analysis.stop_early else 1
+        warning, units = None, claims.unit_name(frozen)
+        if members * smallest >= alpha:
+            needed = _needed(frozen, h, len(sizes), alpha / members)
+            warning = (
+                f"{h.id} has too few {units}s to reach alpha = {alpha:g}: with "
+                f"{count(sum(sizes), units)} and a family of {members}, the best adjusted p is "
+                f"{number(min(members * smallest, 1.0))}. "
+                + (f"It needs at least {needed:,}." if needed else "No number of them is enough.")
+            )
+        about = h.id, frozen.test(h), claims.assumption(frozen, h)
+        plans.append(HypothesisPlan(*about, sum(sizes), smallest, warning))
+    return plans
+
+
+def frozen_doubts(history: History, stage: Stage) -> dict[str, str]:
+    """Return why each hypothesis of a frozen stage is not confirmatory, as far as is known yet."""
+    seen = ItemHistory(history)
+    found = {
+        claim.hypothesis.id: "; ".join(doubts(seen, claim)[0])
+        for claim in reported_hypotheses(history, stage)
+        if not claim.superseded and claim.frozen.design.family(claim.hypothesis.family).confirmatory
+    }
+    return {name: reasons for name, reasons in found.items() if reasons}
+
+
+def draft_doubts(history: History | None, frozen: FrozenDesign) -> dict[str, str]:
+    """Return why each hypothesis would not be confirmatory, if the design were frozen now."""
+    seen, seq = (ItemHistory(history), history.log.size) if history else (None, 0)
+    if history and (stage := history.stages.get(frozen.stage)) and stage.starts:
+        seen = None  # what an amendment costs depends on what it keeps, and `amend` says
+    found = {
+        h.id: "; ".join(reason for _, reason in design_doubts(seen, frozen, h, seq))
+        for h in frozen.design.hypotheses
+    }
+    return {name: reasons for name, reasons in found.items() if reasons}
+
+
+def group_sizes(frozen: FrozenDesign, hypothesis: Hypothesis) -> list[int]:
+    """Return the number of planned units in each independent group of its contrast."""
+    items, sizes = items_of(frozen, hypothesis), {}
+    for cell in cells_of(frozen.design, hypothesis):
+        if frozen.design.analysis.unit is None and not frozen.design.assigned:
+            sizes[cell.group] = len({frozen.clusters[item] for item in items})
+        elif STAGE not in cell.arm:
+            trials = frozen.trials_in(lambda condition: in_arm(condition, cell.arm))  # noqa: B023
+            sizes[cell.group] = len({frozen.unit_of(t) for t in trials if t.item.id in items})
+    return list(sizes.values())
+
+
+def _smallest_p(frozen: FrozenDesign, hypothesis: Hypothesis, sizes: list[int]) -> float:
+    if frozen.method == 1:
+        return signflip.smallest_p(sum(sizes))
+    metric, cells = frozen.metric(hypothesis.metric), cells_of(frozen.design, hypothesis)
+    groups = dict.fromkeys(cell.group for cell in cells)
+    ranges: list[Range | None] = [
+        claims.contrast_range([cell for cell in cells if cell.group == group], metric.limits)
+        for group in groups
+    ]
+    floor = len(groups) == 1 and not hypothesis.has_threshold
+    claim = claims.claim_of(hypothesis, metric)
+    return smallest_p(frozen.test(hypothesis), claim, sizes, ranges, floor)
+
+
+def _needed(frozen: FrozenDesign, hypothesis: Hypothesis, groups: int, level: float) -> int | None:
+    """Return the fewest units, in equal groups, with which p can be below `level`."""
+    too_few, enough = 0, 1
+    while _smallest_p(frozen, hypothesis, [enough] * groups) >= level:
+        too_few, enough = enough, 2 * enough
+        if enough > _MOST_NEEDED:
+            return None
+    while (middle := (too_few + enough) // 2) > too_few:
+        passes = _smallest_p(frozen, hypothesis, [middle] * groups) < level
+        too_few, enough = (too_few, middle) if passes else (middle, enough)
+    return enough * groups

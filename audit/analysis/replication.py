@@ -1,0 +1,66 @@
+"""A stage that tests an earlier stage's hypotheses again, and the attempts that it follows."""
+
+from ledger.audit.analysis.reruns import rerun_stages
+from ledger.audit.analysis.selection import ItemHistory, items_of
+from ledger.audit.verdicts.decisions import decide
+from ledger.audit.verdicts.reported import FrozenHypothesis, reported_hypotheses
+from ledger.audit.verdicts.results import ReplicationAttempt
+from ledger.stages.events.history import History, Stage
+
+# Of a hypothesis's terms, those that a replication keeps. It may take a new seed and more repeats.
+_KEPT = "family", "failure rule", "metrics", "units"
+
+
+def original_of(history: History, claim: FrozenHypothesis) -> FrozenHypothesis | None:
+    """Return the hypothesis that it replicates, as that was frozen before its own trials."""
+    if (name := claim.frozen.design.replication_of) is None:
+        return None
+    stated = reported_hypotheses(history, history.stages[name])
+    return next((other for other in stated if not other.late and _is_same(claim, other)), None)
+
+
+def why_no_replication(seen: ItemHistory, claim: FrozenHypothesis) -> str | None:
+    """Return how it departs from the stage that it says it replicates, or None if it does not."""
+    name = claim.frozen.design.replication_of
+    if (original := original_of(seen.history, claim)) is None:
+        return f"stage {name} did not freeze this hypothesis before its trials"
+    names = seen.index(claim.frozen).counterparts(seen.index(original.frozen))
+    theirs = {names.get(item) for item in items_of(original.frozen, original.hypothesis)}
+    if theirs != items_of(claim.frozen, claim.hypothesis):
+        return f"its items are not those of stage {name}"
+    changed = [term for term in _KEPT if claim.terms[term] != original.terms[term]]
+    bounds = [{bound for _, bound in c.terms["exclusions"]} - {None} for c in (claim, original)]
+    changed += ["exclusions"] * (bounds[0] != bounds[1])
+    return f"it changes the {' and '.join(changed)} of stage {name}" if changed else None
+
+
+def attempts(seen: ItemHistory, claim: FrozenHypothesis) -> list[ReplicationAttempt]:
+    """Return the decision of each stage that tried the hypothesis, if any is a replication."""
+    history, root = seen.history, _root(seen.history, claim.stage)
+    names = {name for name, stage in history.stages.items() if _root(history, stage) is root}
+    if len(names) == 1:
+        return []
+    names.update(rerun_stages(seen, claim))  # which did not say that they were replications
+    return [_attempt(history, claim, s) for s in history.stages.values() if s.name in names]
+
+
+def _attempt(history: History, claim: FrozenHypothesis, stage: Stage) -> ReplicationAttempt:
+    stated = [other.at_end() for other in reported_hypotheses(history, stage)]
+    same = [place for place, other in enumerate(stated) if _is_same(claim, other)]
+    place = min(same, key=lambda place: bool(stated[place].late), default=None)
+    return ReplicationAttempt(stage.name, None if place is None else decide(stated)[place].decision)
+
+
+def _root(history: History, stage: Stage) -> Stage:
+    """Return the first stage of a chain of replications."""
+    chain = {stage.name: stage}
+    while True:
+        named = (version.frozen.design.replication_of for version in stage.versions)
+        if (name := next(filter(None, named), None)) is None or name in chain:
+            return min(chain.values(), key=lambda one: one.versions[0].seq)
+        stage = chain[name] = history.stages[name]
+
+
+def _is_same(claim: FrozenHypothesis, other: FrozenHypothesis) -> bool:
+    free = {"id", "statement", "family", "test"}
+    return claim.hypothesis.settings(without=free) == other.hypothesis.settings(without=free)

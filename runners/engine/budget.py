@@ -1,0 +1,38 @@
+"""Spending a budget on whole items, so that the arms are still paired when it runs out."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from ledger.runners.engine.journal import StopError
+from ledger.stages.design.frozen import Trial
+from ledger.stages.design.identity import address
+from ledger.stages.events.history import Stage
+
+
+def waves(trials: Sequence[Trial], stage_now: Callable[[], Stage]) -> Iterator[list[Trial]]:
+    """Yield the trials in waves, each of which must end before the next is asked for.
+
+    A wave takes at most half of what the budget is thought to cover, and at most doubles what has
+    run, since that is all there is to estimate from. Raises StopError if no whole item fits.
+    """
+    stage = stage_now()
+    budget, plan = stage.frozen.design.budget, stage.frozen.trials
+    if budget.calls is None and budget.tokens is None:
+        yield list(trials)
+        return
+    by_item: dict[str, list[Trial]] = {}
+    for trial in trials:
+        by_item.setdefault(trial.item.id, []).append(trial)
+    begun = {plan[name].item.id for name in stage.starts if name in plan}
+    order = sorted(
+        by_item, key=lambda item: (item not in begun, address([stage.frozen.design.seed, item]))
+    )
+    done = 0
+    while done < len(order):
+        stage, width = stage_now(), len(by_item[order[done]])
+        if order[done] not in begun and stage.is_out_of_budget:
+            spent = stage.calls.why_not(budget) or "the frozen budget covers no further whole item"
+            raise StopError(f"{spent}; `ledger amend` can change the budget")
+        cost = max(1.0, stage.calls.replied / max(1, len(stage.outcomes))) * width
+        size = max(1, int(min(len(stage.outcomes) / width, stage.calls.left(budget) / cost / 2)))
+        yield [trial for item in order[done : done + size] for trial in by_item[item]]
+        done += size
