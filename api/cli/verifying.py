@@ -24,7 +24,7 @@ def verify(
     proof: Path | None = optional("FILE", "Check this inclusion proof, with --key and no study."),
     as_json: AsJson = False,
 ) -> None:
-    """Check the log and the protocol, and say what that does and does not establish.
+    """Check the log and the protocol, and say what that leaves open and what is missing.
 
     Example: ledger -C study.ledger verify --checkpoint published.txt --key VKEY
     """
@@ -43,6 +43,7 @@ def verify(
         say_list("Problems", map(str, result.problems))
         say_list("Established", result.established)
         say_list("Not established", result.not_established)
+        say_list("Summary", result.summary)
     raise typer.Exit(0 if result.ok else 1)
 
 

@@ -27,6 +27,7 @@ _MEANT = {
     ),
     "`ledger report STAGE --output FILE` writes a report": ".html .htm .md .tex .pdf .docx",
 }
+_NOTHING_SHOWN = "A check failed, so nothing is established, nor whether the study is complete."
 
 
 class Verification(Result, frozen=True):
@@ -37,17 +38,24 @@ class Verification(Result, frozen=True):
     not_established: Sequence[str] = ()
     checkpoint: str | None = None
     unavailable: Sequence[str] = ()  # component versions that the log uses and this release lacks
+    complete: bool | None = None  # None where no whole log was verified
+    missing: dict[str, int] | None = None  # planned trials, by stage
+    summary: Sequence[str] = ()  # what was checked, what was not, and what is missing
 
     @classmethod
     def passed(cls, study: VerifiedStudy) -> Verification:
+        from ledger.audit.verify.summary import summarize
+
         log, stages = study.history.log, study.history.stages.values()
         lacking = sorted({label for stage in stages for label in stage.unavailable})
         lists = study.established, study.not_established
-        return cls(True, log.size, (), *lists, log.checkpoint.note, lacking)
+        summary = summarize(study)
+        closing = summary.complete, summary.missing, summary.lines
+        return cls(True, log.size, (), *lists, log.checkpoint.note, lacking, *closing)
 
     @classmethod
     def failed(cls, error: VerificationError) -> Verification:
-        return cls(False, error.size, error.problems)
+        return cls(False, error.size, error.problems, summary=[_NOTHING_SHOWN])
 
 
 class InclusionProof(Result, frozen=True):
@@ -72,6 +80,8 @@ class Verifying(StudyBase):
         tsa_roots: Sequence[StrPath] = (),
     ) -> Verification:
         """Check the log and the protocol. A log that fails gives a result whose `ok` is False.
+
+        A study can verify while trials are missing: see the result's `complete` and `missing`.
 
         The options bring what did not come with the log: the author's verifier key or its file,
         files of checkpoints that were kept elsewhere, and time-stamping authorities' roots.

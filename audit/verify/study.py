@@ -13,6 +13,7 @@ from ledger.audit.verify.checklist import Checklist, Recheck
 from ledger.audit.verify.commitments import check_folder
 from ledger.audit.verify.protocol_rules import ProtocolChecker
 from ledger.audit.verify.trust import TrustAnchors, check_trust_anchors
+from ledger.audit.verify.unwitnessed import unwitnessed
 from ledger.events import Restored
 from ledger.stages.events.history import History, Stage
 
@@ -26,6 +27,8 @@ class VerifiedStudy:
     history: History
     established: list[str]
     not_established: list[str]
+    anchors: TrustAnchors  # what the log was checked against
+    recomputed: int  # outcomes
     _proof: object = field(repr=False)
 
     def __post_init__(self) -> None:
@@ -77,7 +80,9 @@ class Verifier:
         checklist.not_established += _disclosures(history)
         if checklist.problems:
             raise VerificationError(list(dict.fromkeys(checklist.problems))[:20], log.size)
-        return VerifiedStudy(history, checklist.established, checklist.not_established, _VERIFIED)
+        lists = checklist.established, checklist.not_established
+        recomputed = sum(recheck.reproduced for _, recheck in self._rechecks.values())
+        return VerifiedStudy(history, *lists, self._anchors, recomputed, _VERIFIED)
 
     def _recheck(self, history: History, stage: Stage) -> Recheck:
         done, recheck = self._rechecks.get(stage.name, (0, Recheck()))
@@ -114,4 +119,6 @@ def _disclosures(history: History) -> Iterator[str]:
     for event in history.upkeep:
         if isinstance(event.record, Restored):
             yield f"What was given up when an older copy was restored, at event {event.seq}."
+    if content := unwitnessed(history):
+        yield f"That the key's holder did not invent {content}."
     yield "That no pilot was run in another ledger, or in none."

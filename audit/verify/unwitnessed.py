@@ -1,0 +1,21 @@
+"""What a log holds on its author's word alone, because it came from outside the tool."""
+
+from ledger.audit.tables import count
+from ledger.stages.events.history import History, Stage
+
+
+def unwitnessed(history: History) -> str:
+    """Return a phrase that counts the replies, imported results and observed runs, or "" if none."""
+    stages = history.stages.values()
+    replies = sum(use.finishes.total() for stage in stages for use in stage.calls.usage.values())
+    imported = sum(len(stage.outcomes) for stage in stages if _is_imported(stage))
+    kinds = [
+        (replies, "recorded model reply", "recorded model replies"),
+        (imported, "imported result", None),
+        (len(history.observations), "observed run", None),
+    ]
+    return " and ".join(f"the {count(*kind)}" for kind in kinds if kind[0])
+
+
+def _is_imported(stage: Stage) -> bool:
+    return bool(stage.imports) or stage.frozen.design.protocol.EVIDENCE == "imported"
