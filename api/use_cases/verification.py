@@ -48,10 +48,18 @@ class Verification(Result, frozen=True):
 
         log, stages = study.history.log, study.history.stages.values()
         lacking = sorted({label for stage in stages for label in stage.unavailable})
-        lists = study.established, study.not_established
         summary = summarize(study)
-        closing = summary.complete, summary.missing, summary.lines
-        return cls(True, log.size, (), *lists, log.checkpoint.note, lacking, *closing)
+        return cls(
+            ok=True,
+            size=log.size,
+            established=study.established,
+            not_established=study.not_established,
+            checkpoint=log.checkpoint.note,
+            unavailable=lacking,
+            complete=summary.complete,
+            missing=summary.missing,
+            summary=summary.lines,
+        )
 
     @classmethod
     def failed(cls, error: VerificationError) -> Verification:

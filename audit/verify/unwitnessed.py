@@ -5,7 +5,7 @@ from ledger.stages.events.history import History, Stage
 
 
 def unwitnessed(history: History) -> str:
-    """Return a phrase that counts the replies, imported results and observed runs, or "" if none."""
+    """Return a phrase that counts the replies, imported results and observed runs, if any."""
     stages = history.stages.values()
     replies = sum(use.finishes.total() for stage in stages for use in stage.calls.usage.values())
     imported = sum(len(stage.outcomes) for stage in stages if _is_imported(stage))
