@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from ledger.stages.events.records import LARGEST_METRIC
+from ledger.runners.metric_limits import metric_fault, spelling
+from ledger.stages.inputs.json_text import bounded_integer
 from ledger.stages.inputs.rows import UNDEFINED
 from ledger.stages.inputs.text import choices, with_newlines
 from ledger.stages.inputs.toml import Scalar, text_of
@@ -11,6 +12,12 @@ from ledger.strictjson import Json
 
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?", re.ASCII)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
+_NOT_FINITE = re.compile(r"[-+]?(?:nan|inf|infinity|∞)")
+_WHOLE = re.compile(r"([-+]?)(\d++)(\.0*)?")
+
+
+class UnusableNumberError(ValueError):
+    """A cell holds a number, but not one that a metric can be."""
 
 
 def is_undefined(cell: Json) -> bool:
@@ -24,9 +31,9 @@ def metric(cell: Json, decimal: str | None = None) -> bool | int | float | None:
     value = _number(cell, decimal) if isinstance(cell, str) else cell
     if not isinstance(value, int | float):
         raise ValueError(f"expected a number, true or false, found {cell!r:.60}")
-    if not abs(value) <= LARGEST_METRIC:
-        raise ValueError(f"{cell!r:.60} is beyond the limit of ±{LARGEST_METRIC:g}")
-    return value if abs(value) < 2**63 else float(value)
+    if fault := metric_fault(value):
+        raise UnusableNumberError(f"{spelling(cell)} {fault}")
+    return value
 
 
 def _number(cell: str, decimal: str | None) -> bool | int | float:
@@ -38,23 +45,28 @@ def _number(cell: str, decimal: str | None) -> bool | int | float:
     if decimal == "," and "." not in text:
         text = text.replace(",", ".")
     if _NUMBER.fullmatch(text):
-        return int(text) if len(text) < 19 and text.lstrip("+-").isdigit() else float(text)
+        if not (whole := _WHOLE.fullmatch(text)):
+            return float(text)
+        integer = bounded_integer(whole[1] + (whole[2].lstrip("0") or "0"))
+        # 3.0 is a float, but a point does not excuse rounding a whole number.
+        return float(text) if whole[3] and float(text) == integer else integer
     if text.endswith("%"):
         remedy = "write a percentage as a plain number, on the scale of the design"
     elif re.fullmatch(r"[-+]?[\d.]+,[\d.,]+", text):
         remedy = "give the decimal mark with --decimal"
     else:
         remedy = "leave the cell empty if the metric is undefined"
-    raise ValueError(f"expected a number, true or false, found {cell!r:.60}; {remedy}")
+    kind = UnusableNumberError if _NOT_FINITE.fullmatch(text) else ValueError
+    raise kind(f"expected a number, true or false, found {cell!r:.60}; {remedy}")
 
 
 def level(factor: str, levels: Sequence[Scalar], cell: Json) -> str:
     """Return the design's spelling of a level. Text must match exactly, and 0.70 matches 0.7."""
     spellings = [text_of(known) for known in levels]
     text = text_of(cell)
-    for spelling in text, with_newlines(text):
-        if spelling in spellings:
-            return spelling
+    for written in text, with_newlines(text):
+        if written in spellings:
+            return written
     try:
         value = metric(cell)
     except ValueError:

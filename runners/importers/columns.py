@@ -60,7 +60,7 @@ class Columns:
         try:
             return cells.metric(row.cells.get(column), self._options.decimal)
         except ValueError as error:
-            raise ValueError(f"{column}: {error}") from None
+            raise type(error)(f"{column}: {error}") from None
 
     def _failed(self, row: Row) -> bool:
         try:
@@ -140,16 +140,22 @@ class Columns:
         # Metrics are public, and harnesses copy an item's columns, such as its target, to results.
         sealed = frozen.roster if frozen.text_seal else []
         withheld = {fold(column) for item in sealed for column in frozen.fields(item)}
-        metrics, left_out = [], []
+        metrics, left_out, unusable = [], [], list[str]()
         for column in (name for name in (*names, *self._free) if fold(name) not in withheld):
-            numbers, first_fault = 0, None
+            numbers, first_fault, out_of_range = 0, None, False
             for row in completed:
                 try:
                     numbers += self.metric(row, column) is not None
                 except ValueError as error:
-                    numbers += bool(_NEARLY_NUMBER.fullmatch(text_of(row.cells[column])))
+                    if isinstance(error, cells.UnusableNumberError):
+                        numbers, out_of_range = numbers + 1, True
+                    elif isinstance(cell := row.cells[column], str):
+                        numbers += bool(_NEARLY_NUMBER.fullmatch(cell.strip()))
                     first_fault = first_fault or f"{row.place}: {error}"
-            if numbers and first_fault:
+            unusable += [column] * out_of_range
+            if out_of_range and column in names:
+                metrics.append(column)  # it is a metric already, so its bad rows are refused
+            elif numbers and first_fault:
                 self._rows.notes.append(f"left out {column!r}, since {first_fault}")
             elif first_fault:
                 left_out.append(column)
@@ -157,7 +163,8 @@ class Columns:
                 metrics.append(column)
         if left_out:
             self._rows.notes.append(f"{self._rows.name}: no numbers in {_listed(left_out)}")
-        return metrics
+        # With nothing else to import, the bad rows are the reason to give.
+        return metrics if metrics or self.required else unusable
 
 
 def _listed(names: list[str]) -> str:

@@ -170,7 +170,12 @@ class FunctionProcess:
                 left -= time.monotonic() - began  # serving a request is not the function's time
                 if len(line) == _LONGEST_MESSAGE:
                     return self._failure("crashed", "its result is larger than 64 MiB")
-                said: Json = json.loads(line) if line else {"exited": self._process.wait()}
+                try:
+                    said: Json = json.loads(line) if line else {"exited": self._process.wait()}
+                except json.JSONDecodeError:
+                    raise
+                except ValueError:  # the function lifted Python's limit on digits, and we have not
+                    return self._failure("crashed", "it gave an integer of over 4,000 digits")
                 if "request" in said:
                     self._send(serve(said["request"]))
                 else:

@@ -1,13 +1,13 @@
 """The runner of the `python` protocol, in which a trial is a call of the user's function."""
 
 import json
-import math
 from dataclasses import asdict
 
 from ledger import InputError, strictjson
 from ledger.blobs import to_bytes
 from ledger.runners.engine.handle import Handle
 from ledger.runners.engine.runner import Outcome, Runner, RunOptions
+from ledger.runners.metric_limits import metric_fault, spelling
 from ledger.runners.pool import WorkerPool
 from ledger.runners.python.process import CallResult, FunctionCall, FunctionProcess
 from ledger.runners.sandboxes.bubblewrap import BubblewrapSandbox
@@ -30,7 +30,8 @@ class PythonRunner(Runner):
         self._function = UserFunction(self, call)
 
     def run(self, trial: Trial, handle: Handle) -> Outcome:
-        return outcome_of(self.frozen, self._function.call(trial, handle))
+        result = self._function.call(trial, handle)
+        return outcome_of(self.frozen, result, accepted=trial.id in self.options.completed)
 
 
 class UserFunction:
@@ -83,8 +84,12 @@ def _answer(trial: Trial, handle: Handle, request: dict[str, Json]) -> Json:
     return json.loads(frozen.read(frozen.manifest.builds_on[stage]))
 
 
-def outcome_of(frozen: FrozenDesign, result: CallResult) -> Outcome:
-    """Return a call's outcome. Its numbers, booleans and None are metrics, and the rest details."""
+def outcome_of(frozen: FrozenDesign, result: CallResult, *, accepted: bool) -> Outcome:
+    """Return a call's outcome. Its numbers, booleans and None are metrics, and the rest details.
+
+    `accepted` says that the log already has the trial as completed. Earlier releases recorded
+    larger integers, so a replay compares those and does not refuse them.
+    """
     content = {"output": to_bytes(result.output)}
     if result.cause:
         return Outcome({}, result.cause, content | {"error": to_bytes(result.error)})
@@ -94,7 +99,7 @@ def outcome_of(frozen: FrozenDesign, result: CallResult) -> Outcome:
             raise InputError(f'expected a dict such as {{"score": 1.0}}, found {value!r:.200}')
         metrics = {k: v for k, v in value.items() if v is None or isinstance(v, int | float)}
         details = {k: v for k, v in value.items() if k not in metrics}
-        _require_usable(frozen, metrics, details)
+        _require_usable(frozen, metrics, details, accepted)
         strictjson.encode(metrics, "result")
         return Outcome(metrics, None, content | {"details": _details(details)})
     except InputError as error:
@@ -102,15 +107,20 @@ def outcome_of(frozen: FrozenDesign, result: CallResult) -> Outcome:
 
 
 def _require_usable(
-    frozen: FrozenDesign, metrics: dict[str, Json], details: dict[str, Json]
+    frozen: FrozenDesign, metrics: dict[str, Json], details: dict[str, Json], accepted: bool
 ) -> None:
     if len(metrics) > _MOST_METRICS or any(len(name) > 200 for name in metrics):
         raise InputError(f"a trial has at most {_MOST_METRICS:,} metrics, with short names")
     for name, value in metrics.items():
-        if isinstance(value, float) and math.isnan(value):
-            raise InputError(f"result.{name} is NaN. Return None for a metric that is undefined")
-        if value is not None and abs(value) > LARGEST_METRIC:
-            raise InputError(f"result.{name} is too large to be analysed")
+        if value is None or (accepted and isinstance(value, int)):
+            continue
+        if fault := metric_fault(value):
+            remedy = (
+                "Return a float if it may be rounded, or text if it is an identifier"
+                if isinstance(value, int) and abs(value) <= LARGEST_METRIC
+                else "Return None for a metric that is undefined"
+            )
+            raise InputError(f"result.{name}: {spelling(value)} {fault}. {remedy}")
     for hypothesis in frozen.design.hypotheses:
         for name in details.keys() & hypothesis.metrics:
             raise InputError(f"result.{name} must be a number, and is {details[name]!r:.200}")
@@ -118,7 +128,11 @@ def _require_usable(
 
 def _details(details: dict[str, Json]) -> bytes:
     """Encode the details with escapes, so that text with lone surrogates is recorded too."""
-    try:
-        return json.dumps(details, allow_nan=False).encode() if details else b""
-    except ValueError:
-        raise InputError("the result holds NaN or infinity, which JSON cannot hold") from None
+    for name, value in details.items():
+        try:
+            json.dumps(value, allow_nan=False)
+        except ValueError:
+            raise InputError(
+                f"result.{name:.200} holds NaN or infinity, which JSON cannot hold"
+            ) from None
+    return json.dumps(details).encode() if details else b""

@@ -9,6 +9,7 @@ import importlib
 import inspect
 import json
 import mmap
+import numbers
 import os
 import random
 import re
@@ -26,6 +27,8 @@ from types import SimpleNamespace
 from typing import Any
 
 Message = dict[str, Any]
+
+_TOO_LONG = 10**4000  # Python refuses to read integers of many more digits
 
 
 class ParentChannel:
@@ -127,6 +130,19 @@ def _builtin(value: Any) -> Any:
     raise TypeError(f"it holds a value of type {type(value).__name__}, which JSON cannot hold")
 
 
+def _require_sendable(returned: Any) -> None:
+    """Refuse by name a number that JSON cannot carry. A scorer may return its score alone."""
+    for name, given in returned.items() if isinstance(returned, dict) else [("score", returned)]:
+        value = _builtin(given) if getattr(given, "ndim", None) == 0 else given
+        if isinstance(value, int) and abs(value) >= _TOO_LONG:
+            raise ValueError(f"result.{name}: a number of over 4,000 digits is too large to record")
+        if isinstance(value, numbers.Number) and not isinstance(value, int | float):
+            raise TypeError(
+                f"result.{name}: {value!r:.200} is of type {type(value).__name__}. "
+                "Return a finite float, an int or a bool, or None for a metric that is undefined"
+            )
+
+
 def _report(error: BaseException) -> str:
     frames = traceback.TracebackException.from_exception(error)
     frames.stack[:] = [
@@ -170,6 +186,7 @@ def _call(function: Callable[..., Any], channel: ParentChannel, job: Message) ->
         with suppress(Exception):  # the function may have closed or replaced it
             stream.flush()
     try:
+        _require_sendable(ending.get("returned"))
         channel.send(ending)
     except (TypeError, ValueError, RecursionError) as error:
         channel.send({"invalid": str(error)})

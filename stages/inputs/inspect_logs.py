@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from ledger import InputError, limits
-from ledger.stages.inputs.json_text import json_object, parse_json
+from ledger.stages.inputs.json_text import ANY_INTEGER, bounded_integer, json_object, parse_json
 from ledger.stages.inputs.text import decode
 from ledger.strictjson import Json
 
@@ -78,10 +78,10 @@ class InspectLog:
 def read_inspect_log(name: str, content: bytes) -> InspectLog | None:
     """Return the log that `content` is, whatever its name, or None if it is something else."""
     if content.startswith(b"PK\x03\x04"):
-        return zipped_inspect_log(name, content)
+        return zipped_inspect_log(name, content, partial(json.loads, parse_int=bounded_integer))
     try:
         text = decode(name, content)
-        whole = parse_json(name, text) if '"eval"' in text else {}
+        whole = parse_json(name, text, ANY_INTEGER) if '"eval"' in text else {}
     except InputError:
         return None
     return parsed_inspect_log(name, whole)

@@ -33,8 +33,18 @@ def _without_repeats(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
     return unique
 
 
+def bounded_integer(digits: str) -> int:
+    """Return an integer, or 10**4000 for one of over 4,000 digits, which Python may not read.
+
+    No event can hold that number, so it is refused later, where its row and column are known.
+    """
+    return int(digits) if len(digits.lstrip("+-")) <= 4000 else 10**4000
+
+
 STANDARD = json.JSONDecoder()
 UNIQUE_KEYS = json.JSONDecoder(object_pairs_hook=_without_repeats)
+ANY_INTEGER = json.JSONDecoder(parse_int=bounded_integer)
+ROWS = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_int=bounded_integer)
 
 
 def read_json(name: str, content: bytes) -> Json:

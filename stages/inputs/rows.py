@@ -17,7 +17,7 @@ from typing import ClassVar, Literal
 
 from ledger import InputError, limits, strictjson
 from ledger.stages.inputs import decimal_commas
-from ledger.stages.inputs.json_text import UNIQUE_KEYS, json_object, split_json
+from ledger.stages.inputs.json_text import ROWS, json_object, split_json
 from ledger.stages.inputs.text import choices, decode_exactly, with_newlines
 from ledger.stages.inputs.toml import TomlTable
 from ledger.strictjson import Json
@@ -122,7 +122,7 @@ def read_rows(
 
 
 def _json_rows(name: str, text: str, key: str) -> Iterator[Row]:
-    values = [(f"{name}, line {v.line}", v.value) for v in split_json(name, text, UNIQUE_KEYS)]
+    values = [(f"{name}, line {v.line}", v.value) for v in split_json(name, text, ROWS)]
     if len(values) == 1:
         whole = values[0][1]
         if isinstance(whole, dict) and fold(key) not in map(fold, whole):
