@@ -149,7 +149,7 @@ def _of_earlier_results(seen: ItemHistory, claim: FrozenHypothesis) -> Iterator[
         shares = ", ".join(f"{amount:,} from stage {name}" for name, amount in used.items())
         yield (
             "reused_items",
-            f"Of its {count(len(items), 'item')}, some had results before its freeze: {shares}.",
+            f"Of its {count(len(items), 'item')}, these had earlier results: {shares}.",
         )
     if (name := design.replication_of) and reruns.has_same_results(seen, claim, name):
         yield "same_results", f"It made no model call, and has the very results of stage {name}."
