@@ -30,9 +30,18 @@ def waves(trials: Sequence[Trial], stage_now: Callable[[], Stage]) -> Iterator[l
     while done < len(order):
         stage, width = stage_now(), len(by_item[order[done]])
         if order[done] not in begun and stage.is_out_of_budget:
-            spent = stage.calls.why_not(budget) or "the frozen budget covers no further whole item"
-            raise StopError(f"{spent}; `ledger amend` can change the budget")
+            raise StopError(f"{_why(stage)}; `ledger amend` can change the budget")
         cost = max(1.0, stage.calls.replied / max(1, len(stage.outcomes))) * width
         size = max(1, int(min(len(stage.outcomes) / width, stage.calls.left(budget) / cost / 2)))
         yield [trial for item in order[done : done + size] for trial in by_item[item]]
         done += size
+
+
+def _why(stage: Stage) -> str:
+    budget = stage.frozen.design.budget
+    limits = {"calls": budget.calls, "tokens": budget.tokens}
+    amount = " and ".join(
+        f"{limit:,} {unit}" for unit, limit in limits.items() if limit is not None
+    )
+    nearly = f"the frozen budget of {amount} is spent, but for too little to finish another item"
+    return stage.calls.why_not(budget) or nearly

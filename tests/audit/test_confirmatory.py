@@ -154,9 +154,9 @@ def test_a_family_cannot_shrink_even_one_member_at_a_time(finished):
 )
 def test_the_same_trials_under_a_new_name_are_not_confirmatory(finished, edit):
     second_stage(finished, edit)
-    assert results(finished, "main")["H1"]["not_confirmatory_because"] == [
-        "it repeats trials of stage pilot"
-    ]
+    *others, reason = results(finished, "main")["H1"]["not_confirmatory_because"]
+    assert reason == "it repeats trials of stage pilot"
+    assert len(others) == ("builds_on" in edit[1])
     assert standing(finished) == {"H1": True}
 
 

@@ -29,22 +29,25 @@ def hypothesis(id="H1", direction="greater", metric="score", extra="", family=No
     )
 
 
-def freeze(study, rows, *tables, repeats=1):
+METHOD_1 = 'components = ["statistics@1"]'
+
+
+def freeze(study, rows, *tables, repeats=1, keys=""):
     """A row is an item: its cluster, then what its treatment and control trials return."""
     items = [
         {"id": f"q{n}", "topic": f"t{topic}", "example": json.dumps(a), "control": json.dumps(b)}
         for n, (topic, a, b) in enumerate(rows)
     ]
     head = DESIGN.partition("[[hypotheses]]")[0].replace("items.csv", "items.json")
-    head = head.replace("repeats = 1", f"repeats = {repeats}")
+    head = head.replace("repeats = 1", f"repeats = {repeats}\n{keys}")
     study.write("design.toml", head + "\n".join(tables or [hypothesis()]))
     study.write("items.json", json.dumps(items))
     study.write("trial.py", TRIAL)
     study.ledger("freeze", "design.toml")
 
 
-def decide(study, rows, *tables, repeats=1):
-    freeze(study, rows, *tables, repeats=repeats)
+def decide(study, rows, *tables, **options):
+    freeze(study, rows, *tables, **options)
     study.ledger("run", "pilot")
     return study.analysis()["hypotheses"]
 
@@ -87,7 +90,10 @@ def test_a_hypothesis_with_no_discordant_cluster_still_counts_in_its_family(stud
     assert pick(d, "p p_adjusted discordant ci_method") == (1, 1, 0, "bootstrap")
 
 
-def test_trials_are_averaged_within_items_and_items_within_clusters(study):
+@pytest.mark.parametrize(
+    ("keys", "rule"), [(METHOD_1, ""), ("", '[metrics.score]\nundefined = "drop"')]
+)
+def test_trials_are_averaged_within_items_and_items_within_clusters(study, keys, rule):
     rows = [
         (0, [1, 3], [0, 0]),
         (0, [10, None], [1, 3]),
@@ -96,7 +102,7 @@ def test_trials_are_averaged_within_items_and_items_within_clusters(study):
         (2, [4, 4], [2, 2]),
         (3, [99, 99], [{"other": 1}, None]),
     ]
-    (result,) = decide(study, rows, repeats=2)
+    (result,) = decide(study, rows, hypothesis(), rule, repeats=2, keys=keys)
     # The clusters differ by (2 + 8) / 2, -1 and 2. The last has no item left.
     assert pick(result, "estimate p clusters items items_dropped") == (2, 0.5, 3, 4, 2)
     assert result["ci"] == pytest.approx(stats.ttest_1samp([5, -1, 2], 0).confidence_interval())
@@ -135,7 +141,8 @@ def test_missing_trials_are_incomplete_whatever_the_rule_for_failures(study):
 
 
 @pytest.mark.parametrize("sign", [1, -1])
-def test_directions_and_margins_are_read_on_the_frozen_side(study, sign):
+@pytest.mark.parametrize(("keys", "test"), [(METHOD_1, ""), ("", '\ntest = "sign-flip"')])
+def test_sign_flips_read_directions_and_margins_on_the_frozen_side(study, sign, keys, test):
     toward, away = ("greater", "less")[::sign]
     cases = [
         (toward, "", 2 / 2**8, "supported"),
@@ -150,8 +157,8 @@ def test_directions_and_margins_are_read_on_the_frozen_side(study, sign):
         (f"not_{toward}", "margin = 0.01", 1, "not_supported"),
     ]
     rows = [(n, 0.7 + sign * (0.1 if n < 6 else 0.3), 0.7) for n in range(8)]
-    tables = [hypothesis(f"H{n}", case[0], extra=case[1]) for n, case in enumerate(cases)]
-    results = decide(study, rows, *tables)
+    tables = [hypothesis(f"H{n}", case[0], extra=case[1] + test) for n, case in enumerate(cases)]
+    results = decide(study, rows, *tables, keys=keys)
     assert [pick(result, "p decision") for result in results] == [case[2:] for case in cases]
     assert {result["estimate"] for result in results} == {sign * 0.15}
     assert failing(results[7]) == [0, 1]  # exactly on the margin is not inside it
@@ -164,7 +171,8 @@ def test_the_adjusted_p_must_be_below_the_familys_alpha(study):
     assert (at["p"], at["decision"], above["decision"]) == (0.125, "not_supported", "supported")
 
 
-def test_side_conditions_are_judged_on_the_bound_unless_frozen_otherwise(study):
+@pytest.mark.parametrize("method", [1, 2])
+def test_side_conditions_are_judged_on_the_bound_unless_frozen_otherwise(study, method):
     # Treatment costs 2 [1.11, 2.89] and control 1, so the difference is 1 [0.11, 1.89].
     cases = {
         'metric = "cost", at_most = 1.9': True,
@@ -173,8 +181,9 @@ def test_side_conditions_are_judged_on_the_bound_unless_frozen_otherwise(study):
         'metric = "cost", at_least = 0.2': False,
         'metric = "cost", of = "treatment", at_least = 1.1, at_most = 2.9': True,
         'metric = "cost", of = "treatment", at_most = 2.8': False,
-        'metric = "cost", of = "control", at_most = 1': True,
-        'metric = "same", at_most = 0': True,
+        'metric = "cost", of = "control", at_most = 1': method == 1,  # equal values bound nothing
+        'metric = "same", at_most = 0': method == 1,
+        'metric = "same", at_most = 0, on = "estimate"': True,
         'metric = "absent", at_most = 9': False,
     }
     control = {"score": 0, "cost": 1, "same": 0.3}
@@ -183,7 +192,8 @@ def test_side_conditions_are_judged_on_the_bound_unless_frozen_otherwise(study):
         hypothesis(f"H{n}", extra=f"side_conditions = [{{ {case} }}]")
         for n, case in enumerate(cases)
     ]
-    assert [(result["decision"], failing(result)) for result in decide(study, rows, *tables)] == [
+    results = decide(study, rows, *tables, keys=METHOD_1 * (method == 1))
+    assert [(result["decision"], failing(result)) for result in results] == [
         ("supported", []) if holds else ("not_supported", [2]) for holds in cases.values()
     ]
 

@@ -1,7 +1,7 @@
 """A later release may change rules, defaults and wording, and a log of today keeps its meaning."""
 
 import json
-from contextlib import closing
+from contextlib import closing, contextmanager
 from unittest import mock
 
 import msgspec
@@ -39,9 +39,21 @@ def second_exact():
     return with_versions(SCORERS, "exact", SCORERS["exact"], lambda *_: True)
 
 
-def second_statistics():
+def third_statistics():
     newest = Design.newest_components
-    return mock.patch.object(Design, "newest_components", lambda d: newest(d) | {"statistics": 2})
+    return mock.patch.object(Design, "newest_components", lambda d: newest(d) | {"statistics": 3})
+
+
+@contextmanager
+def as_format_1():
+    """Freeze as that release did: with no components and no defaults in the manifest."""
+    with (
+        mock.patch.object(proposal, "_defaults", return_value={}),
+        mock.patch.object(proposal, "labels_of", return_value=[]),
+        mock.patch("ledger.stages.inputs.rows.VERSION", 1),
+        mock.patch("ledger.stages.design.schema.STATISTICS", 1),
+    ):
+        yield
 
 
 def problems(bundle):
@@ -54,7 +66,7 @@ def manifest(study):
 
 def test_a_freeze_stores_its_components_and_defaults(prompted):
     frozen = prompted.ledger("freeze", "design.toml", "--json").json
-    used = ["exact@1", "openai@1", "plan@1", "prompt@1", "rows@2", "statistics@1", "text@1"]
+    used = ["exact@1", "openai@1", "plan@1", "prompt@1", "rows@2", "statistics@2", "text@1"]
     assert frozen["components"] == manifest(prompted)["components"] == used
     defaults = manifest(prompted)["defaults"]
     assert (defaults["families"]["alpha"], defaults["protocol.prompt"]["timeout"]) == (0.05, 600)
@@ -141,11 +153,11 @@ def test_a_stage_calls_its_model_in_the_dialect_that_it_froze(prompted):
 def test_an_amendment_keeps_its_versions_unless_it_names_others(prompted, server):
     prompted.ledger("freeze", "design.toml")
     prompted.ledger("run", "pilot")
-    with second_exact(), second_statistics():
+    with second_exact(), third_statistics():
         assert not prompted.ledger("freeze", "design.toml", "--json").json["new"]
         prompted.edit("plan.md", "expect", "hope")
         kept = prompted.ledger("amend", "design.toml", "--reason", "wording", "--json").json
-        assert {"exact@1", "statistics@1"} <= set(kept["components"])
+        assert {"exact@1", "statistics@2"} <= set(kept["components"])
         assert prompted.analysis()["hypotheses"][0]["confirmatory"]
 
         prompted.edit("design.toml", 'scorer = "exact"', 'scorer = "exact@2"')
@@ -159,12 +171,12 @@ def test_an_amendment_keeps_its_versions_unless_it_names_others(prompted, server
 
 
 def test_the_statistics_version_is_part_of_what_a_hypothesis_was_frozen_as(finished):
-    with second_statistics():
-        finished.edit("design.toml", "seed = 7", 'seed = 7\ncomponents = ["statistics@2"]')
+    with third_statistics():
+        finished.edit("design.toml", "seed = 7", 'seed = 7\ncomponents = ["statistics@3"]')
         amended = finished.ledger("amend", "design.toml", "--reason", "newer", "--json").json
     assert "changed its statistics after" in amended["not_confirmatory"]["H1"]
-    assert finished.ledger("verify", "--json").json["unavailable"] == ["statistics@2"]
-    assert "does not have statistics@2" in finished.ledger("analyze", "pilot", status=2).err
+    assert finished.ledger("verify", "--json").json["unavailable"] == ["statistics@3"]
+    assert "does not have statistics@3" in finished.ledger("analyze", "pilot", status=2).err
 
 
 @pytest.mark.parametrize(
@@ -212,21 +224,33 @@ def test_an_unknown_event_is_kept_shown_and_reported_as_not_checked(finished, tm
 
 
 def test_a_stage_of_format_1_is_unchanged_by_its_own_design_and_can_be_amended(study):
-    """Its manifest has no components and no defaults, as that release wrote it."""
     study.write("items.csv", (study / "items.csv").read_text().replace("q0,t0", 'q0,"t\r0"'))
-    with (
-        mock.patch.object(proposal, "_defaults", return_value={}),
-        mock.patch.object(proposal, "labels_of", return_value=[]),
-        mock.patch("ledger.stages.inputs.rows.VERSION", 1),
-    ):
+    with as_format_1():
         study.ledger("freeze", "design.toml")
     assert not manifest(study).keys() & {"components", "defaults"}
     study.ledger("run", "pilot")
     assert not study.ledger("freeze", "design.toml", "--json").json["new"]
     study.edit("plan.md", "expect", "hope")
     amended = study.ledger("amend", "design.toml", "--reason", "wording", "--json").json
-    assert "rows@1" in amended["components"]
+    assert {"rows@1", "statistics@1"} <= set(amended["components"])
     assert (amended["amendment"]["kept"], amended["not_confirmatory"]) == (32, {})
+
+
+def test_a_released_study_is_amended_and_finished_under_method_1(study):
+    margin = 'direction = "not_less"\nmargin = 0.5'
+    study.edit("design.toml", 'direction = "greater"', margin)
+    with as_format_1():
+        study.ledger("freeze", "design.toml")
+    study.edit("design.toml", "seed = 7", "seed = 8")
+    study.ledger("amend", "design.toml", "--reason", "another seed")
+    study.ledger("run", "pilot")
+    (result,) = study.analysis()["hypotheses"]
+    found = [result[key] for key in ("test", "p", "decision", "confirmatory")]
+    assert found == ["sign-flip", 2 / 2**8, "supported", True]
+    assert "unsafe_margin" in [caveat["code"] for caveat in result["caveat_details"]]
+    study.edit("design.toml", margin, f"{margin}\n[analysis]\nstop_early = true")
+    refusal = study.ledger("amend", "design.toml", "--reason", "newer", status=2).err
+    assert "statistics@1 has no stop_early" in refusal
 
 
 FORGERIES = {
