@@ -66,7 +66,8 @@ def interval(
     """Return the estimate and its interval, within the range where one is known.
 
     For `bounded` and `t`, a number of up to 12 digits is outside the interval exactly when its p
-    is below `level`. `method` applies to `sign-flip` alone.
+    is below `level`, except that the estimate is always inside. `method` applies to `sign-flip`
+    alone.
     """
     if (mean := sample.mean) is None:
         return Estimate(None, method=TOO_FEW)

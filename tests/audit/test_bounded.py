@@ -91,6 +91,19 @@ def test_two_groups_give_fishers_p_at_the_least_favourable_split(seed):
     assert expected <= bounded_tail(Sample([first, second]))(gap) <= 1.3 * expected
 
 
+@pytest.mark.parametrize("middle", [0.1, 0.5, 0.95])
+def test_no_distribution_on_three_points_errs_above_the_level(middle):
+    """Every sample of 10 is enumerated, so these error rates are exact."""
+    points = np.array([0, middle, 1])
+    counts = np.array([(i, k, 10 - i - k) for i in range(11) for k in range(11 - i)])
+    lows = np.array([interval("bounded", Sample([unit(points.repeat(c))]), "").low for c in counts])
+    errors = [
+        stats.multinomial.pmf(counts, 10, chances) @ (lows > chances @ points)
+        for chances in RandomState(0).dirichlet([0.5] * 3, 200)
+    ]
+    assert 0.01 < max(errors) <= 0.025
+
+
 def test_equal_weights_change_nothing():
     values = [0.2, 0.5, 0.6, 0.7, 0.9, 1]
     assert p(Claim(0.3), unit(values, [7] * 6)) == p(Claim(0.3), unit(values))
