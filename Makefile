@@ -24,8 +24,8 @@ crash-test: .venv/installed-dev  ## Kill a writer at 200 seeded points (needs st
 real-model: .venv/installed  ## Run a small study against llama.cpp: make real-model MODEL=FILE.gguf
 	$(BIN)/python benchmarks/real_model.py "$(or $(MODEL),$(error give a GGUF file: make real-model MODEL=FILE))"
 
-simulations: .venv/installed  ## Measure error rates and coverage under the null
-	$(BIN)/python benchmarks/null_simulations.py
+simulations: .venv/installed  ## Measure false support and power: make simulations ARGS="margin seeds"
+	$(BIN)/python -m benchmarks.simulations $(ARGS)
 
 bench: .venv/bench/installed  ## Time us beside the peers: make bench ARGS="--rows verify --events 200000"
 	PYTHONDONTWRITEBYTECODE= .venv/bench/bin/python benchmarks/peers $(ARGS)

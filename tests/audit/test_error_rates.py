@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from benchmarks.null_simulations import at_the_margin, under_the_null
+from benchmarks.simulations.method_1 import at_the_margin, under_the_null
 
 
 def three_errors(rate, total):

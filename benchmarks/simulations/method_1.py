@@ -1,18 +1,15 @@
-"""How often the statistics err when there is nothing to find. See docs/explanation/statistics.md.
+"""How often method 1 errs when there is nothing to find. See docs/explanation/statistics.md.
 
 Every p-value, correction and interval comes from the functions that `ledger analyze` calls.
 """
 
-import math
-import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from zlib import crc32
 
 import numpy as np
-from numpy.random import RandomState  # unlike Generator, it keeps its stream across releases
+from numpy.random import RandomState
 from numpy.typing import NDArray
 
+from benchmarks.simulations.shares import Share, print_table, seeded
 from ledger.audit.statistics.decision import directed_test, holm
 from ledger.audit.statistics.intervals import estimate
 from ledger.stages.design.hypotheses import Hypothesis
@@ -33,23 +30,9 @@ METRICS: dict[str, Callable[[RandomState, int], NDArray[np.float64]]] = {
 }
 
 
-@dataclass(frozen=True)
-class Share:
-    hits: int
-    total: int
-
-    @property
-    def value(self) -> float:
-        return self.hits / self.total
-
-    def __str__(self) -> str:
-        error = math.sqrt(self.value * (1 - self.value) / self.total)
-        return f"{100 * self.value:.1f} ± {100 * error:.1f}"
-
-
 def under_the_null(metric: str, clusters: int, studies: int) -> tuple[Share, Share]:
     """The share of families with a supported hypothesis, and of intervals that hold zero."""
-    random, hypothesis = _random(metric, clusters), _hypothesis("different")
+    random, hypothesis = seeded(metric, clusters), _hypothesis("different")
     errors = covered = 0
     for study in range(studies):
         family = [METRICS[metric](random, clusters).tolist() for _ in range(FAMILY)]
@@ -66,7 +49,7 @@ def under_the_null(metric: str, clusters: int, studies: int) -> tuple[Share, Sha
 
 def at_the_margin(rate: float, margin: float, clusters: int, studies: int) -> Share:
     """How often a 0/1 treatment that is worse by exactly the margin is called no worse."""
-    random, hypothesis = _random(rate, margin, clusters), _hypothesis("not_less", margin)
+    random, hypothesis = seeded(rate, margin, clusters), _hypothesis("not_less", margin)
     treatment = random.binomial(1, rate - margin, (studies, clusters))
     differences = np.sort(treatment - random.binomial(1, rate, (studies, clusters)), axis=1)
     errors = 0
@@ -77,10 +60,6 @@ def at_the_margin(rate: float, margin: float, clusters: int, studies: int) -> Sh
     return Share(errors, studies)
 
 
-def _random(*cell: object) -> RandomState:
-    return RandomState(crc32(repr(cell).encode()))
-
-
 def _hypothesis(direction: str, margin: float | None = None) -> Hypothesis:
     arms = {"treatment": {"arm": "b"}, "control": {"arm": "a"}}
     claim = {"direction": direction} | ({"margin": margin} if margin else {})
@@ -88,14 +67,11 @@ def _hypothesis(direction: str, margin: float | None = None) -> Hypothesis:
 
 
 def _print_table(corner: str, rows: dict[str, Iterable[Share]]) -> None:
-    print(f"| {corner} | {' | '.join(f'{n} clusters' for n in CLUSTERS)} |")
-    print("|---" * (len(CLUSTERS) + 1) + "|")
-    for name, shares in rows.items():
-        print(f"| {name} | {' | '.join(map(str, shares))} |")
-    print()
+    head = [corner, *(f"{n} clusters" for n in CLUSTERS)]
+    print_table(head, ([name, *shares] for name, shares in rows.items()))
 
 
-def main() -> None:
+def print_tables() -> None:
     cells = {
         name: [under_the_null(name, n, STUDIES if n <= 20 else COSTLY_STUDIES) for n in CLUSTERS]
         for name in METRICS
@@ -111,8 +87,3 @@ def main() -> None:
             for rate, margin in MARGINS
         },
     )
-    print(f"{time.process_time():.0f} s of processor time.")
-
-
-if __name__ == "__main__":
-    main()
