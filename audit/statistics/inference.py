@@ -21,7 +21,6 @@ from ledger.audit.statistics.student import spread, t_tail
 
 Test = Literal["sign-flip", "bounded", "t"]
 TOO_FEW = "too few clusters"
-MOST_TO_BOOTSTRAP = 2_000  # above this, resampling is slow and t gives nearly the same interval
 _VAST = 1e150  # stands for the open end of a range
 _INSIDE = 1e-12  # of a range: so far from its end, a value is no longer taken for that end
 
@@ -206,7 +205,7 @@ def _plain_interval(sample: Sample, value: float, seed: str, method: str, level:
     count, rank = len(group.values), int(RESAMPLES * level / 2 + 1e-9)
     if count < 2:
         return Estimate(value, method=TOO_FEW)
-    if method == "auto" and not FEWEST_TO_BOOTSTRAP <= count <= MOST_TO_BOOTSTRAP:
+    if method == "auto" and count < FEWEST_TO_BOOTSTRAP:
         method = "t"
     if group.weights is None and level == 0.05:
         plain = estimate(group.values, seed, method)

@@ -92,7 +92,7 @@ def test_errors_are_exported_types_with_the_commands_messages(prompted, tmp_path
     study.freeze(prompted / "design.toml")
     with pytest.raises(ledger.StoppedError, match="budget of 3 calls is spent"):
         study.run("pilot")
-    assert study.run_so_far("pilot").trials.completed == 3
+    assert study.run_so_far("pilot").trials.completed == 2  # one item, in both arms
 
 
 def test_a_study_sees_what_others_add_and_outlives_a_change_of_folder(study, monkeypatch):
@@ -160,7 +160,7 @@ def test_the_notebook_runs_among_the_users_own_modules(crowded):
     notebook = nbformat.read(NOTEBOOK, 4)
     nbclient.execute(notebook, cwd=str(crowded), kernel_name="python3")
     shown = [output["data"] for cell in notebook.cells for output in cell.get("outputs", ())]
-    assert any("<td>supported</td>" in data.get("text/html", "") for data in shown)
+    assert any("<td>supported (confirmatory" in data.get("text/html", "") for data in shown)
     assert shown[-1]["text/plain"] == "True"
 
 

@@ -11,7 +11,6 @@ from numpy.random import RandomState
 from scipy import stats
 
 from ledger.audit.statistics.inference import (
-    MOST_TO_BOOTSTRAP,
     TOO_FEW,
     Claim,
     interval,
@@ -91,10 +90,10 @@ def test_the_interval_of_sign_flips_is_cut_to_the_range():
     assert interval("sign-flip", Sample([Group([1, 1, 1, 0], (-1, 1))]), "").high == 1
 
 
-def test_many_clusters_are_resampled_only_on_request():
-    sample = Sample([Group(RandomState(0).rand(MOST_TO_BOOTSTRAP + 1).tolist())])
-    auto, asked = (interval("sign-flip", sample, "", method) for method in ("auto", "bootstrap"))
-    assert (auto.method, asked.method) == ("t", "bootstrap")
+def test_many_clusters_get_method_1s_bootstrap():
+    sample = Sample([Group(RandomState(0).rand(2001).tolist())])
+    auto, asked = (interval("sign-flip", sample, "", method) for method in ("auto", "t"))
+    assert (auto.method, asked.method) == ("bootstrap", "t")
     assert (auto.low, auto.high) == pytest.approx((asked.low, asked.high), abs=5e-4)
 
 

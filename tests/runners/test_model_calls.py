@@ -186,7 +186,9 @@ def test_concurrency_is_reached_and_never_passed(prompted, server):
 
 
 # A reply costs 13 tokens, and the first request gets none.
-@pytest.mark.parametrize(("budget", "requests"), [("calls = 5", 5), ("tokens = 30", 4)])
+@pytest.mark.parametrize(
+    ("budget", "requests"), [("calls = 5", 5), ("tokens = 30", 3), ("tokens = 40", 5)]
+)
 def test_a_budget_holds_across_runs_until_it_is_amended(prompted, server, budget, requests):
     server.script = in_turn(Raw(500), then=server.script)
     freeze(prompted, "concurrency = 1", items=4, budget=budget)
@@ -197,6 +199,17 @@ def test_a_budget_holds_across_runs_until_it_is_amended(prompted, server, budget
     prompted.ledger("amend", "design.toml", "--reason", "more money")
     prompted.ledger("run", "pilot")
     assert (len(server.seen), counts(prompted)) == (9, (8, 0, 0))
+
+
+@pytest.mark.parametrize("calls", [7, 16, 31])
+def test_a_stop_for_budget_leaves_whole_items_however_many_calls_run_at_once(prompted, calls):
+    freeze(prompted, "concurrency = 8", budget=f"calls = {calls}")
+    prompted.ledger("run", "pilot", status=1)
+    analysis = prompted.analysis()
+    assert [arm["completed"] for arm in analysis["arms"]] == [calls // 2] * 2
+    (result,) = analysis["hypotheses"]
+    assert (result["items"], result["decision"]) == (calls // 2, "incomplete")
+    assert "budget_stop" in [caveat["code"] for caveat in result["caveat_details"]]
 
 
 def test_a_token_budget_stops_when_the_server_counts_no_tokens(prompted, server):
