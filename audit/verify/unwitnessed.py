@@ -10,7 +10,7 @@ def unwitnessed(history: History) -> str:
     replies = sum(use.finishes.total() for stage in stages for use in stage.calls.usage.values())
     imported = sum(len(stage.outcomes) for stage in stages if _is_imported(stage))
     kinds = [
-        (replies, "recorded model reply", "recorded model replies"),
+        (replies + history.gate_replies, "recorded model reply", "recorded model replies"),
         (imported, "imported result", None),
         (len(history.observations), "observed run", None),
     ]

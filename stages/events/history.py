@@ -16,6 +16,7 @@ from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.design.looks import LAST_LOOK, units_at
 from ledger.stages.events import records
 from ledger.stages.events.calls import CallEvent, Calls
+from ledger.stages.events.gate import WriterReplied
 from ledger.stages.events.records import Observed
 from ledger.stages.events.types import record_type
 from ledger.stages.inputs.text import choices
@@ -156,6 +157,7 @@ class History:
         self.stages: dict[str, Stage] = {}
         self.flags: dict[int, Flag] = {}
         self.observations: list[Logged[Observed]] = []
+        self.gate_replies = 0  # of models to `ledger gate`, which belong to no stage
         # What happened to the log itself: changes of key, restores, redactions, stamps.
         self.upkeep: list[Logged[Record]] = []
         self.unknown: dict[int, str] = {}  # the types of the events that this release cannot read
@@ -242,6 +244,8 @@ class History:
                 self.flags[record.flag].resolved = narrowed(event, record)
             case Observed():
                 self.observations.append(narrowed(event, record))
+            case WriterReplied():
+                self.gate_replies += 1
             case Redacted():
                 self.upkeep.append(event)
                 for version in self.versions():

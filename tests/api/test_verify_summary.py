@@ -4,6 +4,8 @@ import json
 from unittest import mock
 
 import ledger
+from ledger.events import Draft
+from ledger.stages.events.gate import WriterReplied
 from ledger.stages.events.history import Stage
 from tests.study import ROOT
 
@@ -63,6 +65,12 @@ def test_the_manual_shows_the_summary_of_a_half_run_study(prompted):
     prompted.ledger("run", "pilot", status=1)
     ending = prompted.ledger("verify").out.partition("Summary")[2]
     assert f"```text\nSummary{ending}```" in (ROOT / "docs/how-to/sharing.md").read_text()
+
+
+def test_a_models_reply_to_the_gate_could_have_been_invented(study):
+    with ledger.open(study.folder) as log:
+        log.writer.append(Draft.of(WriterReplied(None, "scripted", "stop", 1, 1)))
+    assert summary(study)["summary"][1].endswith(f"{INVENTED} the 1 recorded model reply.")
 
 
 def test_an_observed_run_could_have_been_invented(study):
