@@ -4,8 +4,6 @@ import math
 
 from ledger.stages.events.records import LARGEST_METRIC
 
-LARGEST_INTEGER = 2**53  # analyses compute with 64-bit floats, which hold every integer up to this
-
 
 def metric_fault(value: float) -> str | None:
     """Return why a number cannot be a metric, as a phrase that follows it, or None if it can."""
@@ -13,8 +11,6 @@ def metric_fault(value: float) -> str | None:
         return "is not a number"
     if abs(value) > LARGEST_METRIC:
         return f"is beyond the limit of ±{LARGEST_METRIC:g}, and too large to be analysed"
-    if isinstance(value, int) and abs(value) > LARGEST_INTEGER:
-        return "is an integer beyond ±2**53, where analyses cannot keep every digit"
     return None
 
 

@@ -57,9 +57,7 @@ def replay(log: StudyLog, name: str, options: RunOptions) -> ReplayResult:
     if not trials:
         raise CheckError(f"stage {name} has no finished trial to replay")
     with (
-        closing(
-            runner_for(stage.frozen, replace(options, completed=frozenset(completed)))
-        ) as runner,
+        closing(runner_for(stage.frozen, options)) as runner,
         closing(_ComparingJournal(history, stage)) as journal,
     ):
         runner.resources.caller.completed = completed

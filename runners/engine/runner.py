@@ -52,7 +52,6 @@ class RunOptions:
     keep_going: bool = False  # take every call that gets no reply for its trial's own failure
     trust: bool = False  # run code that came from someone else, with no isolation
     untrusted: bool = False  # the code came from a model, or from someone else
-    completed: frozenset[str] = frozenset()  # in a replay, the trials that the log has as completed
 
     def for_a_models_code(self, what: str) -> "RunOptions":
         """Return these options for code that a model wrote, which `what` names in an error."""

@@ -27,7 +27,7 @@ class PromptRunner(Runner):
         reply = handle.call(trial, self._question(trial))
         answer = scoring.answer_of(reply)
         if self._scorer:
-            return self._own_score(trial, reply, self._scorer.call(trial, handle, answer))
+            return self._own_score(reply, self._scorer.call(trial, handle, answer))
         if protocol.judge is None:
             return Outcome(scoring.scored(protocol, self.frozen.versions, fields, reply))
         grading = self._prompts.grading(trial.item.id, fields, answer)
@@ -65,10 +65,10 @@ class PromptRunner(Runner):
                 return True
         return False
 
-    def _own_score(self, trial: Trial, reply: Reply, result: CallResult) -> Outcome:
+    def _own_score(self, reply: Reply, result: CallResult) -> Outcome:
         if result.cause is None and isinstance(result.value, int | float | None):
             result = replace(result, value={"score": result.value})
-        outcome = outcome_of(self.frozen, result, accepted=trial.id in self.options.completed)
+        outcome = outcome_of(self.frozen, result)
         if outcome.cause:
             return outcome
         return replace(outcome, metrics=scoring.reply_metrics(reply) | outcome.metrics)

@@ -12,7 +12,6 @@ from ledger.runners.pool import WorkerPool
 from ledger.runners.python.process import CallResult, FunctionCall, FunctionProcess
 from ledger.runners.sandboxes.bubblewrap import BubblewrapSandbox
 from ledger.stages.design.frozen import FrozenDesign, Trial
-from ledger.stages.events.records import LARGEST_METRIC
 from ledger.stages.models.messages import NoReplyError, Request
 from ledger.stages.python.protocol import PythonProtocol
 from ledger.strictjson import Json
@@ -30,8 +29,7 @@ class PythonRunner(Runner):
         self._function = UserFunction(self, call)
 
     def run(self, trial: Trial, handle: Handle) -> Outcome:
-        result = self._function.call(trial, handle)
-        return outcome_of(self.frozen, result, accepted=trial.id in self.options.completed)
+        return outcome_of(self.frozen, self._function.call(trial, handle))
 
 
 class UserFunction:
@@ -84,12 +82,8 @@ def _answer(trial: Trial, handle: Handle, request: dict[str, Json]) -> Json:
     return json.loads(frozen.read(frozen.manifest.builds_on[stage]))
 
 
-def outcome_of(frozen: FrozenDesign, result: CallResult, *, accepted: bool) -> Outcome:
-    """Return a call's outcome. Its numbers, booleans and None are metrics, and the rest details.
-
-    `accepted` says that the log already has the trial as completed. Earlier releases recorded
-    larger integers, so a replay compares those and does not refuse them.
-    """
+def outcome_of(frozen: FrozenDesign, result: CallResult) -> Outcome:
+    """Return a call's outcome. Its numbers, booleans and None are metrics, and the rest details."""
     content = {"output": to_bytes(result.output)}
     if result.cause:
         return Outcome({}, result.cause, content | {"error": to_bytes(result.error)})
@@ -99,7 +93,7 @@ def outcome_of(frozen: FrozenDesign, result: CallResult, *, accepted: bool) -> O
             raise InputError(f'expected a dict such as {{"score": 1.0}}, found {value!r:.200}')
         metrics = {k: v for k, v in value.items() if v is None or isinstance(v, int | float)}
         details = {k: v for k, v in value.items() if k not in metrics}
-        _require_usable(frozen, metrics, details, accepted)
+        _require_usable(frozen, metrics, details)
         strictjson.encode(metrics, "result")
         return Outcome(metrics, None, content | {"details": _details(details)})
     except InputError as error:
@@ -107,19 +101,13 @@ def outcome_of(frozen: FrozenDesign, result: CallResult, *, accepted: bool) -> O
 
 
 def _require_usable(
-    frozen: FrozenDesign, metrics: dict[str, Json], details: dict[str, Json], accepted: bool
+    frozen: FrozenDesign, metrics: dict[str, Json], details: dict[str, Json]
 ) -> None:
     if len(metrics) > _MOST_METRICS or any(len(name) > 200 for name in metrics):
         raise InputError(f"a trial has at most {_MOST_METRICS:,} metrics, with short names")
     for name, value in metrics.items():
-        if value is None or (accepted and isinstance(value, int)):
-            continue
-        if fault := metric_fault(value):
-            remedy = (
-                "Return a float if it may be rounded, or text if it is an identifier"
-                if isinstance(value, int) and abs(value) <= LARGEST_METRIC
-                else "Return None for a metric that is undefined"
-            )
+        if value is not None and (fault := metric_fault(value)):
+            remedy = "Return None for a metric that is undefined"
             raise InputError(f"result.{name}: {spelling(value)} {fault}. {remedy}")
     for name in details.keys() & frozen.design.tested_metrics if details else ():
         raise InputError(f"result.{name} must be a number, and is {details[name]!r:.200}")

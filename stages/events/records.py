@@ -10,7 +10,7 @@ from ledger.stages.inputs.toml import Scalar
 
 Metrics = dict[str, bool | int | float | None]
 REDACTED = "redacted"  # the cause of a trial's failure, when what it needs has been removed
-LARGEST_METRIC = 1e150  # so that its square is still a number
+LARGEST_METRIC = 10**150  # so that its square is still a number
 
 
 class Environment(Struct, frozen=True):

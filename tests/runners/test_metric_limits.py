@@ -1,11 +1,13 @@
 """A number that cannot be a metric is refused by name, and every other one is kept exactly."""
 
 import json
+from contextlib import closing
 from unittest import mock
 
+import pyarrow.parquet
 import pytest
 
-from ledger.runners import metric_limits
+from tests.browser import Site
 from tests.runners.test_import import FIRST, HEADER, inspect_log, load, recorded, refused, zipped
 from tests.runners.test_python_trials import run
 from tests.study import Study
@@ -21,15 +23,11 @@ UNUSABLE = {
     "10**400": ": 10000000000000000000… (401 characters) is beyond",
     "-10**5000": ": a number of over 4,000 digits",
     "sys.set_int_max_str_digits(0) or 10**5000": ": a number of over 4,000 digits",
-    "2**64": ": 18446744073709551616 is an integer beyond",
-    "2**53 + 1": ": 9007199254740993 is an integer beyond",
-    "-2**53 - 1": ": -9007199254740993 is an integer beyond",
+    "10**150 + 1": ": 10000000000000000000… (151 characters) is beyond",
     "np.float16('inf')": ": inf is beyond",
     "np.float32('nan')": ": NaN is not a number",
     "np.float64('-inf')": ": -inf is beyond",
     "np.array(np.inf)": ": inf is beyond",
-    "np.uint64(2**64 - 1)": ": 18446744073709551615 is an integer beyond",
-    "np.int64(2**53 + 1)": ": 9007199254740993 is an integer beyond",
     "np.longdouble('inf')": "inf",
     "np.complex64(1)": ": (1+0j) is of type complex",
     "Decimal('-Infinity')": ": Decimal('-Infinity') is of type Decimal",
@@ -40,6 +38,8 @@ UNUSABLE = {
     "[float('inf')]": " holds NaN or infinity",
 }
 USABLE = {"2**53": 2**53, "np.int64(-2**53)": -(2**53), "2.0**64": 2.0**64, "-1e150": -1e150}
+USABLE |= {"2**64": 2**64, "-2**53 - 1": -(2**53) - 1, "10**150": 10**150}
+USABLE |= {"np.uint64(2**64 - 1)": 2**64 - 1, "np.int64(2**53 + 1)": 2**53 + 1}
 NESTED = "sys.set_int_max_str_digits(0) or [10**5000]"
 RETURNED = [*UNUSABLE, *USABLE, NESTED]
 
@@ -80,7 +80,7 @@ def test_the_log_of_those_trials_verifies_and_can_be_read_and_replayed(returned)
     study.ledger("replay", "pilot")
 
 
-@pytest.mark.parametrize("value", ["float('inf')", "2**64", "Decimal('-Infinity')"])
+@pytest.mark.parametrize("value", ["float('inf')", "10**400", "Decimal('-Infinity')"])
 def test_a_scorers_bare_number_is_held_to_the_same_limits(prompted, value):
     prompted.edit("design.toml", '"exact"', '"score.py:score"')
     prompted.write("items.csv", "id,topic,n\na,s,1\nb,t,2\n")
@@ -93,12 +93,29 @@ def test_a_scorers_bare_number_is_held_to_the_same_limits(prompted, value):
     prompted.ledger("verify")
 
 
-def test_a_large_integer_that_an_earlier_release_recorded_still_verifies_and_replays(study):
-    with mock.patch.object(metric_limits, "LARGEST_INTEGER", 1e150):
-        outcomes = run(study, "a", "def run(item, condition, trial): return {'n': 2**64 + 1}")
-    assert outcomes["a"]["metrics"] == {"n": 2**64 + 1}
-    study.ledger("verify")
-    study.ledger("replay", "pilot")
+@pytest.mark.parametrize("method", [1, 2])
+@pytest.mark.parametrize("scale", [2**62, 2**64, 10**149], ids=["2**62", "2**64", "10**149"])
+def test_large_integers_are_kept_exactly_and_analysed_as_floats(study, tmp_path, method, scale):
+    study.edit("design.toml", "repeats = 1", f'repeats = 2\ncomponents = ["statistics@{method}"]')
+    study.edit("trial.py", '"score": ', f'"score": 1 + {scale} * (1 + ')
+    study.edit("trial.py", ")}", "))}")
+    study.ledger("freeze", "design.toml")
+    study.ledger("run", "pilot")
+    assert study.analysis()["hypotheses"][0]["estimate"] == pytest.approx(2.5 * scale)
+    rows = study.ledger("trials", "pilot", "--json").json["trials"]
+    assert rows[0]["score"] == scale + 1
+    study.ledger("trials", "pilot", "--output", "t.csv")
+    assert f",{scale + 1}\n" in (study / "t.csv").read_text()
+    study.ledger("trials", "pilot", "--output", "t.parquet")
+    column = pyarrow.parquet.read_table(study / "t.parquet")["score"].to_pylist()
+    assert list(map(int, column)) == [row["score"] for row in rows]
+    for command in ("analyze",), ("report", "--format", "html"), ("replay",):
+        study.ledger(*command, "pilot")
+    with closing(Site(study.folder, tmp_path / "site")) as site:
+        assert f"{scale + 1:,}" in site.page(f"/stages/pilot/trials/{rows[0]['trial']}")
+        for page in "", "/trials", "/hypotheses/H1":
+            site.page(f"/stages/pilot{page}")
+        site.page("/study/metrics")
 
 
 def as_json(value, token):
@@ -127,7 +144,7 @@ FORMATS = {
     "log.eval": (SAMPLE, lambda token: as_eval(inspected(match="TOKEN"), token)),
 }
 TOKENS = ["Infinity", "-Infinity", "NaN", "1e999", "-1e151", "9" * 5000]
-TOKENS += map(str, [10**400, 2**64, 2**53 + 1, -(2**53) - 1])
+TOKENS += map(str, [10**400, 10**150 + 1, -(10**150) - 1])
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -142,33 +159,35 @@ def test_an_import_names_the_file_the_row_and_the_column_and_writes_nothing(exte
 
 
 @pytest.mark.parametrize("name", FORMATS)
-def test_an_import_keeps_the_largest_integer_exactly(external, name):
-    load(external, FORMATS[name][1](str(2**53)), name=name)
-    assert repr(recorded(external, "metrics")[0]["score"]) == str(2**53)
+@pytest.mark.parametrize("value", [2**53 + 1, 2**64, -(10**150)], ids="{:g}".format)
+def test_an_import_keeps_a_large_integer_exactly(external, name, value):
+    load(external, FORMATS[name][1](str(value)), name=name)
+    assert repr(recorded(external, "metrics")[0]["score"]) == str(value)
 
 
 def test_other_spellings_in_a_table_are_refused_too(external):
-    for cell in "inf", "+INF", "\u2212inf", "nan", "∞", "9007199254740993.0", "09007199254740993":
+    for cell in "inf", "+INF", "\u2212inf", "nan", "∞":
         assert f"{cell!r}" in refused(external, f"{HEADER}q0,control,{cell}")
-    grouped = f'{HEADER}q0,control,"9,007,199,254,740,993"'
+    grouped = f'{HEADER}q0,control,"1{",000" * 51}"'
     assert "line 2: score" in refused(external, grouped, "--decimal", ".")
 
 
 def test_a_large_float_and_a_padded_integer_are_imported(external):
     cells = ["1.8e19", "18446744073709551616.0", "0" * 5000 + "7", "3.0", "-0"]
+    cells += ["9007199254740993.0", "09007199254740993"]
     load(external, HEADER + "".join(f"q{n},control,{cell}\n" for n, cell in enumerate(cells)))
     scores = [metrics["score"] for metrics in recorded(external, "metrics")]
-    assert repr(scores) == repr([1.8e19, 2.0**64, 7, 3.0, 0])
+    assert repr(scores) == repr([1.8e19, 2.0**64, 7, 3.0, 0, 2**53 + 1, 2**53 + 1])
 
 
-@pytest.mark.parametrize("cell", ["inf", "1e999", str(2**64)])
+@pytest.mark.parametrize("cell", ["inf", "1e999", str(10**151)])
 def test_an_optional_column_is_left_out_with_the_row_that_caused_it(external, cell):
     note = load(external, f"id,arm,score,loss\nq0,control,1,{cell}").err
     assert "left out 'loss', since r.csv, line 2: loss" in note
     assert recorded(external, "metrics") == [{"score": 1}]
 
 
-@pytest.mark.parametrize("value", [float("inf"), [float("inf")], 2**64])
+@pytest.mark.parametrize("value", [float("inf"), [float("inf")], 10**151])
 def test_an_optional_inspect_score_is_left_out_with_a_note(external, value):
     note = load(external, zipped(inspected(score=1, loss=value)), name="log.eval").err
     assert "'loss'" in note
@@ -187,7 +206,7 @@ def test_the_only_column_of_numbers_is_refused_by_its_row(external):
 
 
 def test_scores_at_the_limits_can_be_analysed(external):
-    cells = ["1e150", "-1e150", str(2**53), str(-(2**53)), "0"]
+    cells = ["1e150", "-1e150", str(2**64), str(-(2**53)), "0"]
     trials = [(item, arm) for item in range(16) for arm in ("control", "example")]
     rows = (f"q{item},{arm},{cells[n % 5]}\n" for n, (item, arm) in enumerate(trials))
     load(external, HEADER + "".join(rows))
