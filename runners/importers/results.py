@@ -131,6 +131,7 @@ class ResultReader:
             f"not {text_of(value) or 'undefined'}"
             for name, value in metrics.items()
             if (name in recorded or name in self.columns.required) and recorded.get(name) != value
+            if not _is_rounded(recorded.get(name), value)
         ]
         if failed != (outcome.record.status == "failed"):
             changes = [f"as {outcome.record.status}"]
@@ -150,3 +151,8 @@ class ResultReader:
                 )
         if self._times.assumed_utc:
             notes.append(f"{name}: read times with no zone as UTC; no zone would cross a freeze")
+
+
+def _is_rounded(recorded: float | None, value: float | None) -> bool:
+    """Return whether `recorded` is the float that an earlier release made of a long integer."""
+    return isinstance(recorded, float) and value is not None and recorded == float(value)

@@ -165,6 +165,12 @@ def test_an_import_keeps_a_large_integer_exactly(external, name, value):
     assert repr(recorded(external, "metrics")[0]["score"]) == str(value)
 
 
+def test_an_integer_that_was_recorded_as_a_float_does_not_conflict_with_it(external):
+    load(external, f"{HEADER}q0,control,{2.0**64}\nq1,control,{2**64}")
+    assert "skipped 1 row" in load(external, f"{HEADER}q0,control,{2**64 + 1}").out
+    assert "conflicts" in refused(external, f"{HEADER}q1,control,{2**64 + 1}")
+
+
 def test_other_spellings_in_a_table_are_refused_too(external):
     for cell in "inf", "+INF", "\u2212inf", "nan", "∞":
         assert f"{cell!r}" in refused(external, f"{HEADER}q0,control,{cell}")
