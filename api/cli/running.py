@@ -41,7 +41,8 @@ def run(
 ) -> None:
     """Run the trials of a stage that have not finished, from the frozen bytes alone.
 
-    After Ctrl-C or a kill, the same command resumes. A finished trial is never run again.
+    After Ctrl-C or a kill, the same command resumes. A finished trial is never run again. Once the
+    stage is complete, its analysis script runs, if it has one.
 
     Example: ledger run pilot
     """
@@ -57,7 +58,9 @@ def run(
         note(f"The first failed trial was {failure.trial}, at event {failure.event}:")
         note(failure.error)
     say_json(result) if as_json else say_account(stage, result.trials)
-    raise typer.Exit(1 if result.trials.missing else 0)
+    if result.script and not as_json:
+        say(f"Analysis script: {result.script}.")
+    raise typer.Exit(1 if result.trials.missing or result.script == "not run" else 0)
 
 
 @app.command()
@@ -90,7 +93,9 @@ def replay(
         outcome = count(len(found), "divergence") if found else "no divergence"
         skipped = {"never finished": result.missing, "rest on redacted content": result.redacted}
         notes = "".join(f" {count(n, 'trial')} {why}." for why, n in skipped.items() if n)
-        say(f"Replayed {count(result.trials, 'trial')}{executions}: {outcome}.{notes}")
+        script = " and the analysis script" * (result.script in ("reproduced", "differs"))
+        notes += " The analysis script rests on redacted content." * (result.script == "redacted")
+        say(f"Replayed {count(result.trials, 'trial')}{executions}{script}: {outcome}.{notes}")
     raise typer.Exit(1 if found else 0)
 
 
@@ -125,3 +130,5 @@ def import_(
     skipped = f"; skipped {count(done.skipped, 'row')} already recorded" if done.skipped else ""
     say(one_line(f"Imported {count(done.imported, 'trial')} from {done.file}{skipped}.{metrics}"))
     say_account(stage, done.trials)
+    if done.script:
+        say(f"Analysis script: {done.script}.")

@@ -93,10 +93,12 @@ class Drafting(StudyBase):
         from ledger.audit.analysis.planned import draft_doubts, planned_tests
         from ledger.runners.engine import dry_run
         from ledger.runners.engine.runner import RunOptions
+        from ledger.runners.python.script import script_problems
 
         options = RunOptions(progress=self.progress, sandbox=sandbox, image=image)
         proposal = dry_run.draft(Path(design), self.log if self.path else None)
         preview, problems = dry_run.check(proposal, options)
+        problems += script_problems(proposal.frozen, options)
         problems += dry_run.ping(proposal.frozen) if ping else []
         tests = planned_tests(proposal.frozen)
         warnings = [*preview.warnings, *(test.warning for test in tests if test.warning)]

@@ -9,15 +9,19 @@ from typing import TYPE_CHECKING, Literal
 from ledger import InputError, StoppedError
 from ledger.api.use_cases.authoring import Authoring
 from ledger.api.use_cases.base import Result, StrPath
+from ledger.api.use_cases.scripting import Scripting
 from ledger.audit.analysis.accounting import StageAccount, account
 from ledger.events import Draft
 from ledger.stages.design.frozen import FrozenDesign
+from ledger.stages.events.history import Stage
 from ledger.stages.freeze.authoring import stage_lock
 from ledger.stages.inputs.toml import text_of, validate
 
 if TYPE_CHECKING:
     from ledger.runners.engine.replay import ReplayResult
     from ledger.runners.engine.runner import Runner, RunOptions
+
+ScriptStatus = Literal["completed", "failed", "not run"]
 
 
 class FailedTrial(Result, frozen=True):
@@ -30,6 +34,7 @@ class RunResult(Result, frozen=True):
     stage: str
     trials: StageAccount
     first_failure: FailedTrial | None
+    script: ScriptStatus | None = None  # None if the design has no analysis script
 
 
 class ImportResult(Result, frozen=True):
@@ -41,9 +46,10 @@ class ImportResult(Result, frozen=True):
     metrics: list[str]
     notes: list[str]
     trials: StageAccount
+    script: ScriptStatus | None = None
 
 
-class Running(Authoring):
+class Running(Authoring, Scripting):
     def run(
         self,
         stage: str,
@@ -55,7 +61,10 @@ class Running(Authoring):
         executor: Literal["local", "dask"] | None = None,
         scheduler: str | None = None,
     ) -> RunResult:
-        """Run a stage's unfinished trials. After StoppedError or an interrupt, call it again."""
+        """Run a stage's unfinished trials, and then its analysis script, if it has one.
+
+        After StoppedError or an interrupt, call it again.
+        """
         from ledger.runners.engine.journal import StopError
         from ledger.runners.engine.run import run_stage
         from ledger.runners.engine.runner import RunOptions, runner_for
@@ -72,6 +81,7 @@ class Running(Authoring):
         except StopError as stop:
             resume = f"What finished is kept, and `ledger run {stage}` resumes."
             raise StoppedError(f"{stop}\n{resume}") from None
+        self._run_script(stage, options)
         return self.run_so_far(stage)
 
     def run_so_far(self, stage: str) -> RunResult:
@@ -82,7 +92,7 @@ class Running(Authoring):
                 error = state.frozen.shown(outcome.blobs["error"]).rstrip()
                 failure = FailedTrial(str(state.frozen.trials[name]), outcome.seq, error)
                 break
-        return RunResult(stage, account(state), failure)
+        return RunResult(stage, account(state), failure, _script_status(state))
 
     def replay(
         self,
@@ -98,7 +108,7 @@ class Running(Authoring):
         from ledger.runners.engine.runner import RunOptions
 
         options = RunOptions(workers, self.progress, sandbox, image, trust=trust)
-        return replay(self.log, stage, options)
+        return self._replay_script(replay(self.log, stage, options), options)
 
     def import_results(
         self,
@@ -113,12 +123,15 @@ class Running(Authoring):
         time_column: str | None = None,
         content: bytes | None = None,
         by: str | None = None,
+        run_script: bool = True,
     ) -> ImportResult:
         """Record another harness's results.
 
         `levels` has the factors that the file lacks, as a mapping or as texts FACTOR=LEVEL.
         With `content`, `file` is only a name for it. `by` names the token that sent it.
+        Without `run_script`, the analysis script of a complete stage is left for `run`.
         """
+        from ledger.runners.engine.runner import RunOptions
         from ledger.runners.importers.importer import import_results
         from ledger.runners.importers.sources import ImportOptions
 
@@ -136,9 +149,15 @@ class Running(Authoring):
         rows, reader = import_results(self.log, stage, Path(file), options, content, by)
         while self._look(stage):
             pass
+        if run_script:
+            self._run_script(stage, RunOptions(progress=self.progress))
+        if (state := self.log.history().stage(stage)).is_script_due:
+            rows.notes.append(
+                f"the stage is complete: `ledger run {stage}` runs its analysis script"
+            )
         total, new, metrics = len(rows.rows), len(reader.results), reader.columns.metrics
-        name, trials = Path(file).name, account(self.log.history().stage(stage))
-        return ImportResult(stage, name, total, new, total - new, metrics, rows.notes, trials)
+        counts, now = (total, new, total - new), (account(state), _script_status(state))
+        return ImportResult(stage, Path(file).name, *counts, metrics, rows.notes, *now)
 
     def _look(self, name: str) -> bool:
         """Record the stage's next look if that is due, and return whether it was."""
@@ -152,6 +171,12 @@ class Running(Authoring):
                 self.log.writer.append(Draft.of(look))
                 self.progress.note(str(look))
         return look is not None
+
+
+def _script_status(stage: Stage) -> ScriptStatus | None:
+    if event := stage.script_run:
+        return "failed" if event.record.cause else "completed"
+    return "not run" if stage.frozen.design.analysis.script else None
 
 
 def _cluster_runner() -> Callable[[FrozenDesign, RunOptions], Runner]:

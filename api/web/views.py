@@ -146,4 +146,10 @@ def _progress(stage: Stage) -> tuple[int, ...]:
     """Return counts of which one grows with each event that an analysis reads."""
     parts = stage.versions, stage.outcomes, stage.effects, stage.runs, stage.deviations, stage.looks
     calls = sum(use.requests + use.errors.total() for use in stage.calls.usage.values())
-    return *map(len, parts), len(stage.imports), sum(map(len, stage.starts.values())), calls
+    return (
+        *map(len, parts),
+        len(stage.imports),
+        len(stage.scripts),
+        sum(map(len, stage.starts.values())),
+        calls,
+    )

@@ -7,6 +7,7 @@ from ledger.audit.analysis.accounting import ArmAccount, ModelUse, StageAccount
 from ledger.audit.analysis.caveats import stage_caveats
 from ledger.audit.analysis.exploration import Contrast, ContrastQuery, explore
 from ledger.audit.analysis.means import Mean, arm_means, means_table
+from ledger.audit.analysis.script import ScriptAnalysis, script_analysis
 from ledger.audit.analysis.timeline import Amendment, Departure
 from ledger.audit.analysis.verdicts import verdicts
 from ledger.audit.tables import Table, TrialSelection
@@ -39,6 +40,7 @@ class Analysis(Result, frozen=True):
         Caveat
     ]  # of the stage and of each hypothesis; `caveats` has their messages
     looks: list[StageLooked]
+    script: ScriptAnalysis | None  # the author's own, as recorded
 
 
 def analyze(study: VerifiedStudy, name: str, question: ContrastQuery | None = None) -> Analysis:
@@ -71,6 +73,7 @@ def analyze(study: VerifiedStudy, name: str, question: ContrastQuery | None = No
         arms,
         caveats,
         [look.record for look in stage.looks],
+        script_analysis(stage),
     )
 
 

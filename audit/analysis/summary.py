@@ -2,6 +2,7 @@
 
 from ledger.audit.analysis.exploration import Contrast
 from ledger.audit.analysis.provenance import of_condition
+from ledger.audit.analysis.script_summary import script_sections
 from ledger.audit.analysis.stage import Analysis
 from ledger.audit.tables import Row, Section, Table, count, interval, number
 from ledger.audit.verdicts.results import HypothesisCaveat, HypothesisResult
@@ -20,6 +21,7 @@ def sections(analysis: Analysis, *, detail: bool = False) -> list[Table | Sectio
     ):
         shown += [table, *(Section(headline(result), explanation(result)) for result in results)]
     shown += [
+        *script_sections(analysis.script),
         Section("Changes after the freeze", departures(analysis)),
         Section("Keep in mind", stage_caveats(analysis)),
     ]

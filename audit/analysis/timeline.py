@@ -131,6 +131,8 @@ def _progress(history: History, stage: Stage) -> Iterator[tuple[Logged[Record], 
         joined = isinstance(run.record, WorkerJoined)
         yield run, "A worker with other software joined" if joined else "Run started"
     yield from ((look, str(look.record)) for look in stage.looks)
+    for script in stage.scripts.values():
+        yield script, f"Analysis script {'failed' if script.record.cause else 'ran'}"
     for event in stage.imports:
         yield event, f"Imported {count(event.record.rows, 'row')} from {event.record.name}"
     # The last result under each version shows how long before an amendment it was known.

@@ -13,6 +13,7 @@ from ledger.audit.analysis.means import means_table
 from ledger.audit.analysis.stage import Analysis, analyze
 from ledger.audit.figures import Forest, ForestRow
 from ledger.audit.report.document import Block, Bullets, Document, Heading, Paragraph, Verbatim
+from ledger.audit.report.script_blocks import script_blocks
 from ledger.audit.tables import Cell, Row, Table, count
 from ledger.audit.verdicts.results import HypothesisResult
 from ledger.audit.verify.auditor import auditor_of
@@ -39,6 +40,7 @@ def report(study: VerifiedStudy, name: str, question: ContrastQuery | None = Non
         "Decisions": _decisions(analysis.hypotheses),
         "Exploratory contrast": _exploratory(analysis),
         "Measurements": _measurements(history, stage, analysis),
+        "The author's own analysis": script_blocks(stage, analysis.script),
         "Trial accounting": _accounting(analysis),
         "The plan": _plan(stage),
         "Timeline": [_timeline(moments)],

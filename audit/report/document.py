@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from ledger.audit.figures import Figure
+from ledger.audit.report.images import SavedImage
 from ledger.audit.tables import Table, printable
 
 
@@ -28,7 +29,7 @@ class Verbatim(Struct, frozen=True):
         return printable(self.text.replace("\r\n", "\n")).removesuffix("\n").split("\n")
 
 
-Block = Heading | Paragraph | Bullets | Verbatim | Table | Figure
+Block = Heading | Paragraph | Bullets | Verbatim | Table | Figure | SavedImage
 
 
 class Document(Struct, frozen=True):

@@ -6,6 +6,7 @@ from hashlib import sha256
 from ledger.audit.figures import Figure, as_text, in_words
 from ledger.audit.report.document import Block, Bullets, Document, Heading, Paragraph, Verbatim
 from ledger.audit.report.drawing import as_svg
+from ledger.audit.report.images import SavedImage
 from ledger.audit.tables import Table, text_of_cell, unwrapped
 
 # Only what could be markup where it stands, so that the source stays readable in a terminal.
@@ -22,7 +23,9 @@ def render(document: Document, *, linked: bool = False) -> str:
 
 def figure_files(document: Document) -> dict[str, bytes]:
     figures = (block for block in document.blocks if isinstance(block, Figure))
-    return {_file_name(document.stage, figure): as_svg(figure) for figure in figures}
+    images = (block for block in document.blocks if isinstance(block, SavedImage))
+    saved = {image.file_name(document.stage): image.as_file() for image in images}
+    return {_file_name(document.stage, figure): as_svg(figure) for figure in figures} | saved
 
 
 def _file_name(stage: str, figure: Figure) -> str:
@@ -43,6 +46,12 @@ def _block(block: Block, stage: str, linked: bool) -> str:
             return _fenced(block)
         case Table():
             return _captioned(block, _table(block))
+        case SavedImage():
+            link, otherwise = (
+                f"![As the script saved it]({block.file_name(stage)})",
+                "Use --output to see it.",
+            )
+            return f"**{_inline(block.title)}**\n\n{link if linked else otherwise}"
     if not linked:
         return _captioned(block, _fenced(Verbatim(as_text(block))))
     words = _inline(in_words(block).translate(str.maketrans("[]", "()")))

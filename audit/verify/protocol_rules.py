@@ -8,6 +8,7 @@ The rules:
 - A reply answers a request, which a running trial made within the budget.
 - An effect happens once in a stage, and before anything that rests on it.
 - A look finds what the trials before it show, and no trial that it spared starts.
+- An analysis script runs once for each version of a design that has one, when no trial remains.
 - A revealed key is the one to which the freeze committed, and no unfinished stage has its files.
 - A flag is about something in the log, and is resolved once.
 """
@@ -18,6 +19,7 @@ from contextlib import suppress
 import msgspec
 
 from ledger import InputError, Problem, UnreadableError, VerificationError, VerifiedLog
+from ledger.audit.verify.script_rules import script_faults
 from ledger.blobs import Blob, Seal, is_sealed
 from ledger.events import Record
 from ledger.stages.components import labels_of
@@ -27,6 +29,7 @@ from ledger.stages.design.schema import design_values
 from ledger.stages.events import records
 from ledger.stages.events.calls import CallEvent, ModelRequested
 from ledger.stages.events.history import History, Logged, Stage, Version, own_events
+from ledger.stages.events.script import ScriptFinished
 from ledger.stages.freeze.proposal import results_of, swapped_models
 from ledger.stages.freeze.review import unfinished_sharing
 from ledger.stages.inputs.toml import text_of
@@ -105,6 +108,8 @@ def _event_faults(
                 yield f"it rests on event {seq}, which is no earlier effect of this stage"
     if isinstance(record, records.StageLooked):
         yield from _look_faults(history, stage, record)
+    if isinstance(record, ScriptFinished):
+        yield from script_faults(stage, record, event.blobs)
     if isinstance(record, records.StageRevealed):
         commitments = {version.frozen.manifest.seal for version in stage.versions} - {None}
         if commitments != {Seal(record.key).commitment}:

@@ -12,6 +12,7 @@ from ledger.audit.verify.auditor import auditor_of
 from ledger.audit.verify.checklist import Checklist, Recheck
 from ledger.audit.verify.commitments import check_folder
 from ledger.audit.verify.protocol_rules import ProtocolChecker
+from ledger.audit.verify.script_rules import script_disclosures
 from ledger.audit.verify.trust import TrustAnchors, check_trust_anchors
 from ledger.audit.verify.unwitnessed import unwitnessed
 from ledger.events import Restored
@@ -114,6 +115,7 @@ def _disclosures(history: History) -> Iterator[str]:
     for stage in history.stages.values():
         if lacking := stage.unavailable:
             yield f"{stage.name}: what rests on {', '.join(lacking)}, which this release lacks."
+        yield from script_disclosures(stage)
     if redacted := len(history.log.redacted):
         yield f"What {count(redacted, 'redacted blob')} held."
     for event in history.upkeep:

@@ -45,6 +45,8 @@ def _not_checked(study: VerifiedStudy) -> str:
     outcomes = sum(len(stage.outcomes) for stage in history.stages.values())
     if (others := outcomes - study.recomputed) > 0:
         parts.append(f"{count(others, 'outcome')} that could not be recomputed")
+    if scripts := sum(len(stage.scripts) for stage in history.stages.values()):
+        parts.append(f"{count(scripts, 'recorded run')} of an analysis script")
     if history.unknown:
         parts.append(f"{count(len(history.unknown), 'event')} that this release cannot read")
     if anchors.key is None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import msgspec
 
@@ -43,11 +44,14 @@ class ReplayResult(Result, frozen=True):
     redacted: int  # trials that could not be replayed for that reason
     executions: int
     divergences: list[Divergence]
+    script: Literal["reproduced", "differs", "redacted"] | None = None  # if one was recorded
 
 
 def replay(log: StudyLog, name: str, options: RunOptions) -> ReplayResult:
     history = log.history()
     stage = history.stage(name)
+    if stage.frozen.design.protocol.EVIDENCE == "imported" and stage.script_run:
+        return ReplayResult(True, name, 0, 0, 0, 0, [])  # only its script can be run again
     require_runnable(stage)
     unseal(log, stage)
     options = replace(options, untrusted=not log.is_ours())

@@ -33,7 +33,9 @@ def run_stage(
 
     After an interruption or a StopError, this resumes.
     """
-    require_runnable(log.history().stage(name))
+    stage = log.history().stage(name)
+    if not (stage.script_run or stage.is_script_due):  # an external stage may run for its script
+        require_runnable(stage)
     writer = log.writer
     with stage_lock(log, name):
         history = log.history()

@@ -59,13 +59,18 @@ class FunctionProcess:
     """A process with its own copy of the frozen files, which calls the function on request."""
 
     def __init__(
-        self, frozen: FrozenDesign, call: FunctionCall, jail: BubblewrapSandbox | None
+        self,
+        frozen: FrozenDesign,
+        call: FunctionCall,
+        jail: BubblewrapSandbox | None,
+        also: Sequence[str] = (),
     ) -> None:
+        """`also` has the manifest's paths of the files that it needs, and trials do not."""
         self._frozen, self._call, self._jail = frozen, call, jail
         self._scratch = Path(tempfile.mkdtemp(prefix="ledger-")).resolve()
         self._root = self._scratch / "files"
         try:
-            self._folder = frozen.materialise(self._root)
+            self._folder = frozen.materialise(self._root, also)
         except BaseException:
             shutil.rmtree(self._scratch)
             raise
@@ -96,19 +101,8 @@ class FunctionProcess:
 
     def load(self) -> None:
         """Import the function. Raises InputError if that fails."""
-        function = Function.locate(self._call.function, lambda name: (self._folder / name).exists())
-        roots = [(self._folder / root).resolve() for root in function.roots]
-        setup = {
-            "roots": [str(root) for root in roots],
-            "modules": [path.stem for root in roots for path in root.glob("*.py")]
-            + [path.parent.name for root in roots for path in root.glob("*/__init__.py")],
-            "module": function.module,
-            "name": function.name,
-            "parameters": [*self._call.leading, "item", "condition", "trial"],
-            "seed": self._frozen.design.seed,
-            "reuse_process": self._call.reuse_process,
-        }
-        result = self._exchange(setup, _IMPORT_SECONDS, lambda request: {}, forked=False)
+        parameters = [*self._call.leading, "item", "condition", "trial"]
+        result = self._import(parameters, _IMPORT_SECONDS)
         if result.cause:
             raise InputError(
                 f"{self._call.function} cannot be loaded from the frozen files. "
@@ -154,6 +148,22 @@ class FunctionProcess:
             self._process.wait()
         self._lifeline.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def _import(self, parameters: list[str], timeout: float, **environment: str) -> CallResult:
+        function = Function.locate(self._call.function, lambda name: (self._folder / name).exists())
+        roots = [(self._folder / root).resolve() for root in function.roots]
+        setup = {
+            "roots": [str(root) for root in roots],
+            "modules": [path.stem for root in roots for path in root.glob("*.py")]
+            + [path.parent.name for root in roots for path in root.glob("*/__init__.py")],
+            "module": function.module,
+            "name": function.name,
+            "parameters": parameters,
+            "environment": environment,
+            "seed": self._frozen.design.seed,
+            "reuse_process": self._call.reuse_process,
+        }
+        return self._exchange(setup, timeout, lambda request: {}, forked=False)
 
     def _exchange(
         self, message: dict[str, Json], timeout: float, serve: RequestHandler, *, forked: bool

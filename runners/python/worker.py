@@ -155,6 +155,7 @@ def _report(error: BaseException) -> str:
 
 def _load(setup: Message) -> Callable[..., Any]:
     sys.path[:0] = setup["roots"]
+    os.environ.update(setup["environment"])
     # The user's modules win over those that this file happened to import.
     for name in list(sys.modules):
         if name.partition(".")[0] in setup["modules"] and name != "__main__":
@@ -175,10 +176,13 @@ def _seed(seed: int) -> None:
 
 
 def _call(function: Callable[..., Any], channel: ParentChannel, job: Message) -> None:
-    _seed(job["trial"]["seed"])
+    _seed(job.get("trial", job)["seed"])  # an analysis script has no trial
     try:
-        trial = TrialContext(channel, job["trial"])
-        value = function(*job["before"], ItemFields(job["item"]), job["condition"], trial)
+        arguments = job["before"]
+        if "trial" in job:
+            trial = TrialContext(channel, job["trial"])
+            arguments += [ItemFields(job["item"]), job["condition"], trial]
+        value = function(*arguments)
         ending = {"returned": asyncio.run(value) if inspect.iscoroutine(value) else value}
     except BaseException as error:
         ending = {"raised": _report(error)}

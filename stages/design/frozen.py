@@ -153,10 +153,10 @@ class FrozenDesign:
         except UnreadableError as error:
             raise UnreadableError(f"{name} cannot be read: {error}") from None
 
-    def materialise(self, root: Path) -> Path:
-        """Write the files on which every trial depends, and return the design's own folder."""
+    def materialise(self, root: Path, also: Collection[str] = ()) -> Path:
+        """Write the files on which every trial depends and `also`. Return the design's folder."""
         for path, file in self.manifest.files.items():
-            if file.shared:
+            if file.shared or path in also:
                 (root / path).parent.mkdir(parents=True, exist_ok=True)
                 (root / path).write_bytes(self.file(self.name(path)))
         folder = root / (self.manifest.folder or "")
@@ -255,6 +255,7 @@ class FrozenDesign:
         if self.manifest.methods != Methods.of(self.versions, design.protocol.kind):
             raise InputError("its methods and its components give different versions")
         named = [self.path(name) for name in (design.plan, design.items.file) if name]
+        named += self.manifest.script
         if not {*named, *(path for item in self.roster for path in item.files)} <= files.keys():
             raise InputError("it lacks a file that the design or the roster names")
         if not self.roster or len({item.id for item in self.roster}) < len(self.roster):

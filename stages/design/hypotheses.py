@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from ledger.stages.design.items import Where
-from ledger.stages.inputs.toml import Scalar, Text, TomlTable, text_of
+from ledger.stages.inputs.toml import Scalar, Seconds, Text, TomlTable, text_of
 
 Arm = dict[str, Scalar]
 STAGE = "stage"  # in an arm, names an earlier stage to take the trials from
@@ -213,3 +213,8 @@ class AnalysisRules(TomlTable):
     stop_early: bool = False
     """Look at the results after each quarter of the units, and stop once every confirmatory
     hypothesis is supported. The four looks spend 5, 10, 15 and 70% of alpha."""
+    script: Text | None = None
+    """FILE:NAME of `def run(trials)`, an analysis of your own, which returns a dict. It runs once
+    the stage is complete, and changing it supersedes no trial."""
+    script_timeout: Seconds = 600
+    """Seconds that the script may take."""

@@ -18,6 +18,7 @@ from ledger.stages.events import records
 from ledger.stages.events.calls import CallEvent, Calls
 from ledger.stages.events.gate import WriterReplied
 from ledger.stages.events.records import Observed
+from ledger.stages.events.script import ScriptFinished
 from ledger.stages.events.types import record_type
 from ledger.stages.inputs.text import choices
 
@@ -65,6 +66,7 @@ class Stage:
     revealed: int | None = None
     looks: list[Logged[records.StageLooked]] = field(default_factory=list)
     not_needed: frozenset[str] = frozenset()  # the trials that an early stop spared
+    scripts: dict[int, Logged[ScriptFinished]] = field(default_factory=dict)  # by version
 
     @property
     def frozen(self) -> FrozenDesign:
@@ -126,6 +128,16 @@ class Stage:
         """Return the remaining trials that come before the next look, or all if there is none."""
         later = self.beyond(look) if (look := self.next_look) else frozenset()
         return [trial for trial in self.remaining() if trial.id not in later]
+
+    @property
+    def script_run(self) -> Logged[ScriptFinished] | None:
+        """The run of the analysis script under the design as it stands, if there was one."""
+        return self.scripts.get(len(self.versions))
+
+    @property
+    def is_script_due(self) -> bool:
+        waits = self.frozen.design.analysis.script is not None and self.script_run is None
+        return waits and not self.remaining()
 
     def reported_metrics(self) -> set[str]:
         return {name for outcome in self.outcomes.values() for name in outcome.record.metrics}
@@ -274,6 +286,8 @@ class History:
             case records.StageLooked():
                 stage.looks.append(narrowed(event, record))
                 stage.not_needed = _not_needed(stage)
+            case ScriptFinished():
+                stage.scripts.setdefault(len(stage.versions), narrowed(event, record))
             case records.RunStarted():
                 stage.runs.append(narrowed(event, record))
             case records.ResultsImported():

@@ -5,7 +5,7 @@ from functools import cache
 from ledger.events import Created, KeyRotated, Record, Redacted, Restored, Stamped
 from ledger.stages import registry
 from ledger.stages.design.protocol import Protocol
-from ledger.stages.events import calls, gate, records
+from ledger.stages.events import calls, gate, records, script
 
 _COMMON: dict[str, type[Record]] = {
     kind.TYPE: kind
@@ -14,7 +14,7 @@ _COMMON: dict[str, type[Record]] = {
         *(records.StageFrozen, records.StageAmended, records.StageDeviated, records.StageRevealed),
         *(records.RunStarted, records.WorkerJoined, records.RunStopped, records.ResultsImported),
         *(records.TrialStarted, records.TrialFinished, records.Executed, records.Observed),
-        *(records.FlagRaised, records.FlagResolved, records.StageLooked),
+        *(records.FlagRaised, records.FlagResolved, records.StageLooked, script.ScriptFinished),
         *(calls.ModelRequested, calls.ModelReplied, calls.ModelFailed),
         *(gate.Gated, gate.WriterRequested, gate.WriterReplied, gate.WriterFailed),
     )

@@ -22,6 +22,7 @@ from ledger.stages.design.manifest import FrozenFile, Manifest, Methods, RosterE
 from ledger.stages.design.metrics import Declared
 from ledger.stages.design.schema import Design, describe, design_values
 from ledger.stages.events.history import History, Stage
+from ledger.stages.freeze.script_files import take_script
 from ledger.stages.inputs.folder import DesignFolder
 from ledger.stages.inputs.rows import fold
 from ledger.stages.inputs.text import choices, errors_at, read_bytes
@@ -62,7 +63,7 @@ def propose(path: Path, history: History | None, sealer: Sealer, *, dry: bool = 
     labels = labels_of(versions)
     if current and current.versions == versions:
         labels = current.manifest.components  # so an unchanged format 1 manifest stays the same
-    items = _gather(design, source)
+    items, script = _gather(design, source)
     seal = sealer(seal_label(design.stage)) if source.withheld else None
     stored: dict[Ref, Blob] = {}
 
@@ -119,6 +120,7 @@ def propose(path: Path, history: History | None, sealer: Sealer, *, dry: bool = 
         roster=store(msgspec.json.encode(roster)),
         items=store(b"\n".join(lines), items_withheld),
         files=files,
+        script=[paths[name] for name in script],
         folder=folder or None,
         seal=seal.commitment if seal else None,
         builds_on={
@@ -195,12 +197,14 @@ def _versions(design: Design, current: FrozenDesign | None, source: DesignFolder
     return added | kept | pinned
 
 
-def _gather(design: Design, source: DesignFolder) -> list[Item]:
+def _gather(design: Design, source: DesignFolder) -> tuple[list[Item], list[str]]:
+    """Take all that the design names. Return the items, and the analysis script's files."""
     if design.plan:
         source.take(design.plan, "plan", shared=False)
     for name in source.match(design.files, "files"):
         source.take(name, "files")
     items = design.protocol.gather(source, design.items, design.factors)
+    script = take_script(source, design.analysis.script)
     for name in source.match(design.withheld, "withheld"):
         if source.path(name).samefile(source.design):
             raise source.error("withheld", "the design itself is always public")
@@ -213,7 +217,7 @@ def _gather(design: Design, source: DesignFolder) -> list[Item]:
             _require_column(source, f"hypothesis {hypothesis.id}: for_each", column, design, items)
     for number, exclusion in enumerate(design.analysis.exclude, 1):
         _selected(source, f"analysis.exclude[{number}].where", exclusion.where, items)
-    return items
+    return items, script
 
 
 def _require_column(

@@ -134,6 +134,7 @@ def add_writes(router: APIRouter, study: Running, follower: Follower, access: Ac
         """Import results, as `ledger import` does. Rows already recorded are skipped."""
         verified(follower.current())
         options = reading.model_dump(exclude={"name", "set"})
+        options["run_script"] = False  # a server runs nothing that the log contains
         name, sent = reading.name or _FILE_NAMES[_media_type(request)], request.state
         with log.store.lock:  # requests wait for each other, and do not find the stage busy
             with or_not_found():

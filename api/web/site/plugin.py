@@ -21,7 +21,7 @@ from ledger import VerificationError
 from ledger.api.web.following import PATIENCE, Follower
 from ledger.api.web.site import links
 from ledger.api.web.site.context import Download, Page, PageContext
-from ledger.api.web.site.pages import events, flags, modes, overview, stage, trials
+from ledger.api.web.site.pages import events, flags, modes, overview, script, stage, trials
 
 DATABASE = "study"
 FOLLOWERS: WeakKeyDictionary[Datasette, Follower] = WeakKeyDictionary()
@@ -45,6 +45,7 @@ _PAGES: dict[str, Callable[..., Page | Download]] = {
     f"{_STAGE}/versions/(?P<number>[0-9]{{1,9}})": stage.version,
     f"{_STAGE}/tables/(?P<key>[^/]+)": stage.table,
     f"{_STAGE}/figures/(?P<number>[0-9]{{1,9}})": stage.figure,
+    f"{_STAGE}/script/{_SEQ}/(?P<number>[0-9]{{1,9}})": script.saved,
     f"{_STAGE}/hypotheses/(?P<id>[^/]+)": stage.hypothesis,
     f"{_STAGE}/trials": trials.selected,
     f"{_STAGE}/trials/(?P<id>[^/]+)": trials.trial,

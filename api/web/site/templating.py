@@ -9,6 +9,8 @@ from markupsafe import Markup, escape
 from ledger.api.web.site import charts, entries, links
 from ledger.audit import figures, tables
 from ledger.audit.analysis import summary, timeline
+from ledger.audit.analysis.script_summary import script_sections
+from ledger.audit.report.images import image_ending
 from ledger.stages.agent.modes import MODES
 from ledger.stages.agent.policies import POLICIES
 from ledger.stages.design.schema import describe
@@ -27,6 +29,7 @@ def configure(environment: jinja2.Environment) -> None:
         "describe": describe,
         "arguments": entries.arguments,
         "in_words": figures.in_words,
+        "image_ending": image_ending,
         "clipped": _clipped,
         "metric": _metric,
         "quoted": shlex.quote,
@@ -36,6 +39,7 @@ def configure(environment: jinja2.Environment) -> None:
         "links": links,
         "charts": charts,
         "summary": summary,
+        "script_sections": script_sections,
         "interval": tables.interval,
         "linked_key": links.key_cell,  # Datasette's table page has its own `links`
         "MODES": MODES,
