@@ -4,6 +4,7 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.api.test_analysis_script import add_script, amend
 from tests.browser import ORIGIN, Site, crawl, served
 from tests.study import ROOT, program
 
@@ -49,6 +50,18 @@ def test_three_clicks_lead_from_an_estimate_to_an_events_proof(page, pilot):
     page.get_by_role("heading", name="Trial finished").get_by_role("link").click()
     expect(page.locator("pre").first).to_contain_text('"metrics":{"score":4}')
     expect(page.get_by_role("link", name="save the proof")).to_be_visible()
+
+
+def test_a_scripts_svg_is_drawn_and_runs_nothing(page, finished, tmp_path):
+    add_script(finished)
+    amend(finished)
+    finished.ledger("run", "pilot")
+    page.on("dialog", lambda dialog: pytest.fail(f"the figure ran: {dialog.message}"))
+    with closing(Site(finished.folder, tmp_path / "site")) as site, served(site) as url:
+        page.goto(f"{url}/stages/pilot")
+        assert page.get_by_alt_text("plot.svg").evaluate("image => image.naturalWidth") > 0
+        with page.expect_download():
+            page.get_by_role("link", name="plot.svg").click()
 
 
 def test_a_bar_leads_to_a_highlighted_step(page, agents):
