@@ -16,7 +16,9 @@ from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.design.looks import LAST_LOOK, units_at
 from ledger.stages.events import records
 from ledger.stages.events.calls import CallEvent, Calls
+from ledger.stages.events.gate import WriterReplied
 from ledger.stages.events.records import Observed
+from ledger.stages.events.script import ScriptFinished
 from ledger.stages.events.types import record_type
 from ledger.stages.inputs.text import choices
 
@@ -64,6 +66,7 @@ class Stage:
     revealed: int | None = None
     looks: list[Logged[records.StageLooked]] = field(default_factory=list)
     not_needed: frozenset[str] = frozenset()  # the trials that an early stop spared
+    scripts: dict[int, Logged[ScriptFinished]] = field(default_factory=dict)  # by version
 
     @property
     def frozen(self) -> FrozenDesign:
@@ -126,6 +129,16 @@ class Stage:
         later = self.beyond(look) if (look := self.next_look) else frozenset()
         return [trial for trial in self.remaining() if trial.id not in later]
 
+    @property
+    def script_run(self) -> Logged[ScriptFinished] | None:
+        """The run of the analysis script under the design as it stands, if there was one."""
+        return self.scripts.get(len(self.versions))
+
+    @property
+    def is_script_due(self) -> bool:
+        waits = self.frozen.design.analysis.script is not None and self.script_run is None
+        return waits and not self.remaining()
+
     def reported_metrics(self) -> set[str]:
         return {name for outcome in self.outcomes.values() for name in outcome.record.metrics}
 
@@ -156,6 +169,7 @@ class History:
         self.stages: dict[str, Stage] = {}
         self.flags: dict[int, Flag] = {}
         self.observations: list[Logged[Observed]] = []
+        self.gate_replies = 0  # of models to `ledger gate`, which belong to no stage
         # What happened to the log itself: changes of key, restores, redactions, stamps.
         self.upkeep: list[Logged[Record]] = []
         self.unknown: dict[int, str] = {}  # the types of the events that this release cannot read
@@ -242,6 +256,8 @@ class History:
                 self.flags[record.flag].resolved = narrowed(event, record)
             case Observed():
                 self.observations.append(narrowed(event, record))
+            case WriterReplied():
+                self.gate_replies += 1
             case Redacted():
                 self.upkeep.append(event)
                 for version in self.versions():
@@ -270,6 +286,8 @@ class History:
             case records.StageLooked():
                 stage.looks.append(narrowed(event, record))
                 stage.not_needed = _not_needed(stage)
+            case ScriptFinished():
+                stage.scripts.setdefault(len(stage.versions), narrowed(event, record))
             case records.RunStarted():
                 stage.runs.append(narrowed(event, record))
             case records.ResultsImported():
