@@ -10,6 +10,7 @@ from ledger import InputError
 from ledger.runners.trajectories.read import read_runs
 from ledger.stages.design.items import Items
 from ledger.stages.inputs.rows import read_rows
+from tests.audit.test_golden import differences
 from tests.study import ROOT
 
 INPUTS = ROOT / "tests" / "fixtures" / "golden" / "format-1" / "inputs"
@@ -60,7 +61,7 @@ def test_an_import_records_the_released_results(study, stage):
     study.ledger("freeze", "design.toml")
     for step in case["imports"]:
         printed = study.ledger("import", stage, INPUTS / step["file"], *step["options"], "--json")
-        assert {key: printed.json[key] for key in step["printed"]} == step["printed"]
+        assert not list(differences(printed.json, step["printed"]))
     released = [row for step in case["imports"] for row in step["rows"]]
     events = study.events("ledger.trial.started"), study.events("ledger.trial.finished")
     for row, started, finished in zip(released, *events, strict=True):
