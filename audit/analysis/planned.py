@@ -1,9 +1,10 @@
 """What a freeze can already say of each hypothesis: its test, and the most that it can show."""
 
 from collections import Counter
+from copy import copy
 
 from ledger.audit.analysis.doubts import design_doubts, doubts
-from ledger.audit.analysis.selection import ItemHistory, items_of
+from ledger.audit.analysis.item_history import ItemHistory, items_of
 from ledger.audit.statistics import signflip
 from ledger.audit.statistics.inference import smallest_p
 from ledger.audit.tables import count, number
@@ -16,7 +17,7 @@ from ledger.stages.design.hypotheses import STAGE, Hypothesis
 from ledger.stages.design.looks import ALPHA_SHARES, LAST_LOOK
 from ledger.stages.design.metrics import Range
 from ledger.stages.design.schema import in_arm
-from ledger.stages.events.history import History, Stage
+from ledger.stages.events.history import History, Logged, Stage, Version
 
 _MOST_NEEDED = 2**14  # units, in the search for enough
 
@@ -55,19 +56,41 @@ def frozen_doubts(history: History, stage: Stage) -> dict[str, str]:
 
 def draft_doubts(history: History | None, frozen: FrozenDesign) -> dict[str, str]:
     """Return why each hypothesis would not be confirmatory, if the design were frozen now."""
-    seen, seq = (ItemHistory(history), history.log.size) if history else (None, 0)
-    if history and (stage := history.stages.get(frozen.stage)) and stage.starts:
-        seen = None  # what an amendment costs depends on what it keeps, and `amend` says
+    design = frozen.design
+    if history and (supposed := _as_if_frozen(history, frozen)):
+        return frozen_doubts(supposed, supposed.stages[frozen.stage])
     found = {
-        h.id: "; ".join(reason for _, reason in design_doubts(seen, frozen, h, seq))
-        for h in frozen.design.hypotheses
+        h.id: "; ".join(doubt.message for doubt in design_doubts(frozen, h))
+        for h in design.hypotheses
+        if design.family(h.family).confirmatory
     }
     return {name: reasons for name, reasons in found.items() if reasons}
 
 
+def _as_if_frozen(history: History, frozen: FrozenDesign) -> History | None:
+    """Return the history with this freeze at its end, or None if the log has nothing to add.
+
+    What an amendment of a started stage costs depends on what it keeps, and `amend` says that.
+    """
+    design, stages = frozen.design, history.stages
+    if not stages or (frozen.stage in stages and stages[frozen.stage].starts):
+        return None
+    if design.replication_of not in (None, *stages):
+        return None
+    if frozen.manifest.baselines.keys() != set(design.baselines):  # they are not all ready
+        return None
+    if frozen.stage in stages and stages[frozen.stage].frozen.ref == frozen.ref:
+        return history
+    last = history.versions()[-1].event  # with no results, only the place of the event matters
+    version = Version(1, Logged(history.log.size, last.time, last.record, {}), frozen)
+    supposed = copy(history)
+    supposed.stages = stages | {frozen.stage: Stage(frozen.stage, b"", [version])}
+    return supposed
+
+
 def group_sizes(frozen: FrozenDesign, hypothesis: Hypothesis) -> list[int]:
     """Return the number of planned units in each independent group of its contrast."""
-    items, sizes = items_of(frozen, hypothesis), {}
+    items, sizes = items_of(frozen, hypothesis.where), {}
     for cell in cells_of(frozen.design, hypothesis):
         if frozen.design.analysis.unit is None and not frozen.design.assigned:
             sizes[cell.group] = len({frozen.clusters[item] for item in items})

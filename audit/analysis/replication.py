@@ -1,36 +1,37 @@
 """A stage that tests an earlier stage's hypotheses again, and the attempts that it follows."""
 
+from ledger.audit.analysis.item_history import ItemHistory, counterparts, items_of, remembered
 from ledger.audit.analysis.reruns import rerun_stages
-from ledger.audit.analysis.selection import ItemHistory, items_of
+from ledger.audit.analysis.same_items import same_clusters
 from ledger.audit.verdicts.decisions import decide
 from ledger.audit.verdicts.reported import FrozenHypothesis, reported_hypotheses
-from ledger.audit.verdicts.results import ReplicationAttempt
+from ledger.audit.verdicts.results import Decision, ReplicationAttempt
 from ledger.stages.events.history import History, Stage
 
 # Of a hypothesis's terms, those that a replication keeps. It may take a new seed and more repeats.
 _KEPT = "family", "failure rule", "metrics", "units"
 
 
-def original_of(history: History, claim: FrozenHypothesis) -> FrozenHypothesis | None:
+def original_of(seen: ItemHistory, claim: FrozenHypothesis) -> FrozenHypothesis | None:
     """Return the hypothesis that it replicates, as that was frozen before its own trials."""
-    if (name := claim.frozen.design.replication_of) is None:
-        return None
-    stated = reported_hypotheses(history, history.stages[name])
+    name = claim.frozen.design.replication_of
+    stated = _stated(seen, name) if name else []
     return next((other for other in stated if not other.late and _is_same(claim, other)), None)
 
 
 def why_no_replication(seen: ItemHistory, claim: FrozenHypothesis) -> str | None:
     """Return how it departs from the stage that it says it replicates, or None if it does not."""
     name = claim.frozen.design.replication_of
-    if (original := original_of(seen.history, claim)) is None:
+    if (original := original_of(seen, claim)) is None:
         return f"stage {name} did not freeze this hypothesis before its trials"
-    names = seen.index(claim.frozen).counterparts(seen.index(original.frozen))
-    theirs = {names.get(item) for item in items_of(original.frozen, original.hypothesis)}
-    if theirs != items_of(claim.frozen, claim.hypothesis):
+    names = counterparts(seen, claim.frozen, original.frozen)
+    theirs = {names.get(item) for item in items_of(original.frozen, original.hypothesis.where)}
+    if theirs != items_of(claim.frozen, claim.hypothesis.where):
         return f"its items are not those of stage {name}"
     changed = [term for term in _KEPT if claim.terms[term] != original.terms[term]]
     bounds = [{bound for _, bound in c.terms["exclusions"]} - {None} for c in (claim, original)]
     changed += ["exclusions"] * (bounds[0] != bounds[1])
+    changed += ["clusters"] * (not same_clusters(claim.frozen, original.frozen, names))
     return f"it changes the {' and '.join(changed)} of stage {name}" if changed else None
 
 
@@ -40,15 +41,31 @@ def attempts(seen: ItemHistory, claim: FrozenHypothesis) -> list[ReplicationAtte
     names = {name for name, stage in history.stages.items() if _root(history, stage) is root}
     if len(names) == 1:
         return []
-    names.update(rerun_stages(seen, claim))  # which did not say that they were replications
-    return [_attempt(history, claim, s) for s in history.stages.values() if s.name in names]
+    for name in history.stages.keys() - names:  # which did not say that they were replications
+        same = (other for other in _stated(seen, name) if _is_same(claim, other))
+        if any(names.intersection(rerun_stages(seen, other)) for other in same):
+            names.add(name)
+    names.update(rerun_stages(seen, claim))
+    tried = (name for name in history.stages if name in names)
+    return [ReplicationAttempt(name, decision_in(seen, claim, name)) for name in tried]
 
 
-def _attempt(history: History, claim: FrozenHypothesis, stage: Stage) -> ReplicationAttempt:
-    stated = [other.at_end() for other in reported_hypotheses(history, stage)]
+def decision_in(seen: ItemHistory, claim: FrozenHypothesis, stage: str) -> Decision | None:
+    """Return how a stage decides the same hypothesis, or None if it does not state it."""
+    stated = _stated(seen, stage)
     same = [place for place, other in enumerate(stated) if _is_same(claim, other)]
     place = min(same, key=lambda place: bool(stated[place].late), default=None)
-    return ReplicationAttempt(stage.name, None if place is None else decide(stated)[place].decision)
+    return None if place is None else _decisions(seen, stage)[place]
+
+
+@remembered
+def _stated(seen: ItemHistory, stage: str) -> list[FrozenHypothesis]:
+    return reported_hypotheses(seen.history, seen.history.stages[stage])
+
+
+@remembered
+def _decisions(seen: ItemHistory, stage: str) -> list[Decision]:
+    return [result.decision for result in decide([c.at_end() for c in _stated(seen, stage)])]
 
 
 def _root(history: History, stage: Stage) -> Stage:

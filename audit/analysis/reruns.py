@@ -1,164 +1,168 @@
-"""Whether a hypothesis runs again what another stage has run."""
+"""Whether a hypothesis runs again what has been run before.
 
-from collections import defaultdict
-from collections.abc import Iterable
+One new arm makes a new experiment. But a new name does not make an arm new, so the requests and
+the results are compared as well as the frozen inputs.
+"""
 
-from ledger.audit.analysis.selection import EarlierResults, ItemHistory
+from math import inf
+
+from ledger.audit.analysis.item_history import (
+    ItemHistory,
+    Outcomes,
+    VersionResults,
+    remembered,
+    results_on,
+)
+from ledger.audit.analysis.precedents import Precedent, completed, values_of
 from ledger.audit.verdicts.reported import FrozenHypothesis
-from ledger.stages.design.frozen import Trial
+from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.design.hypotheses import STAGE
-from ledger.stages.design.schema import describe, in_arm
-from ledger.stages.events.history import History, Stage
-
-_Results = dict[str, list[float]]  # each item's values of a metric
+from ledger.stages.design.schema import Condition, in_arm
+from ledger.stages.events.history import Stage
 
 
-def repeated_stage(history: History, claim: FrozenHypothesis) -> str | None:
+def repeated_stage(seen: ItemHistory, claim: FrozenHypothesis) -> str | None:
     """Return the stage that a hypothesis repeats by method 1's rule: any one trial is enough."""
-    others = (s for s in history.stages.values() if s.name not in claim.hypothesis.baselines)
-    return next((s.name for s in others if _has_trials_of(history, claim, claim.trials, s)), None)
+    others = (s for s in seen.history.stages.values() if s.name not in claim.hypothesis.baselines)
+    return next((s.name for s in others if _has_trials_of(seen, claim, claim.trials, s)), None)
 
 
 def rerun_stages(seen: ItemHistory, claim: FrozenHypothesis) -> list[str]:
-    """Return the stages that had run its arms on some of its items, if that is so of every arm.
-
-    One new arm makes a new experiment. But a new name does not make an arm new, so the requests
-    and the results are compared as well as the frozen inputs.
-    """
-    history, stages = seen.history, dict[str, None]()
-    earlier = [
-        e for e in seen.results_on(claim.frozen) if e.first_seen and e.stage is not claim.stage
-    ]
-    for arm in (arm for arm in claim.cells.values() if arm.stage is claim.stage):
-        found = [
-            other.name
-            for other in history.stages.values()
-            if _has_trials_of(history, claim, arm.trials, other)
-        ]
-        found += [
-            e.stage.name
-            for e in earlier
-            if e.stage.name not in found
-            if _same_requests(history, claim, arm.trials, e) or _same_results(claim, arm.trials, e)
-        ]
-        if not found:
+    """Return the stages that had run its arms on some of its items, if that is so of every arm."""
+    precedents, found = _precedents(seen, claim), list[str]()
+    by_requests = claim.frozen.design.protocol.REQUESTS_ARE_THE_TRIAL and claim.stage.calls.replies
+    for cell, arm in claim.cells.items():
+        if arm.stage is not claim.stage:
+            continue
+        stages = seen.history.stages.values()
+        same = [other.name for other in stages if _has_trials_of(seen, claim, arm.trials, other)]
+        conditions = _own_outcomes(seen, claim, cell.arm) if precedents and not same else []
+        if by_requests:
+            asked = (p for p in precedents for mine in conditions if p.has_requests_of(seen, mine))
+            same += [precedent.stage.name for precedent in asked]
+        elif conditions and not claim.stage.calls.replies and _is_varied(claim, precedents):
+            same += _with_same_results(claim, conditions, precedents)
+        if not same:
             return []
-        stages |= dict.fromkeys(found)
-    return list(stages)
-
-
-def made_calls(claim: FrozenHypothesis) -> bool:
-    """Return whether any of its finished trials rests on a model's reply."""
-    replies = {seq for seqs in claim.stage.calls.replies.values() for seq in seqs}
-    outcomes = filter(None, (claim.stage.outcomes.get(trial.id) for trial in claim.trials))
-    return any(not replies.isdisjoint(outcome.record.uses) for outcome in outcomes)
+        found += same
+    return list(dict.fromkeys(found))
 
 
 def has_same_results(seen: ItemHistory, claim: FrozenHypothesis, stage: str) -> bool:
-    """Return whether each of its own arms has, item for item, results that `stage` had."""
-    earlier = [e for e in seen.results_on(claim.frozen) if e.stage.name == stage]
-    own = (arm.trials for arm in claim.cells.values() if arm.stage is claim.stage)
-    return all(any(_same_results(claim, trials, e, 1) for e in earlier) for trials in own)
-
-
-def _has_trials_of(
-    history: History, claim: FrozenHypothesis, trials: list[Trial], other: Stage
-) -> bool:
-    """Return whether `other` ran one of these trials, and planned or ran it first."""
-    frozen = claim.frozen
-    if other is claim.stage or not other.starts:
-        return False
-    if not any(frozen.resembles(version.frozen) for version in other.versions):
-        return False
-    planned, started = _firsts(claim, claim.stage)
-    they_planned, they_started = _firsts(claim, other)
-    return any(
-        they_planned[same] < planned[same]
-        or they_started[same] < started.get(same, history.log.size)
-        for same in set(map(frozen.fingerprint, trials)) & they_started.keys()
+    """Return whether each of its own arms has, on every item, the results that `stage` had."""
+    precedents = [p for p in _precedents(seen, claim) if p.stage.name == stage]
+    own = (cell.arm for cell, arm in claim.cells.items() if arm.stage is claim.stage)
+    conditions = [mine for arm in own for mine in _own_outcomes(seen, claim, arm)]
+    return bool(conditions) and all(
+        _with_same_results(claim, [mine], [p for p in precedents if p.covers(mine)])
+        for mine in conditions
     )
 
 
-def _firsts(claim: FrozenHypothesis, stage: Stage) -> tuple[dict[str, int], dict[str, int]]:
-    """Return the events that first planned, and first started, each trial's fingerprint."""
-    planned: dict[str, int] = {}
-    started: dict[str, int] = {}
-    seen: set[str] = set()
+def has_no_calls(claim: FrozenHypothesis) -> bool:
+    """Return whether it is known by now that none of its results rests on a model's reply."""
+    if not claim.frozen.design.models:
+        return True
+    done = completed(filter(None, (claim.stage.outcomes.get(t.id) for t in claim.trials)))
+    replies = {seq for seqs in claim.stage.calls.replies.values() for seq in seqs}
+    return bool(done) and all(replies.isdisjoint(outcome.record.uses) for outcome in done)
+
+
+def _has_trials_of(
+    seen: ItemHistory, claim: FrozenHypothesis, trials: list[Trial], other: Stage
+) -> bool:
+    """Return whether `other` ran one of these trials, and planned or ran it first."""
+    if other is claim.stage or not other.starts:
+        return False
+    repeated = _repeated_trials(seen, claim.frozen, other.name)
+    return any(t.id in repeated and not _is_baseline(claim, other, t.condition) for t in trials)
+
+
+@remembered
+def _repeated_trials(seen: ItemHistory, frozen: FrozenDesign, name: str) -> set[str]:
+    """Return the trials that another stage ran, and planned or ran first."""
+    if not any(frozen.resembles(v.frozen) for v in seen.history.stages[name].versions):
+        return set()
+    mine, theirs, found = _firsts(seen, frozen.stage), _firsts(seen, name), set()
+    for trial in frozen.trials.values():
+        if (same := frozen.fingerprint(trial)) in theirs:
+            (planned, started), (they_planned, they_started) = mine[same], theirs[same]
+            if they_started < inf and (they_planned < planned or they_started < started):
+                found.add(trial.id)
+    return found
+
+
+@remembered
+def _firsts(seen: ItemHistory, name: str) -> dict[str, tuple[int, float]]:
+    """Return the events at which a stage first planned, and first started, each fingerprint."""
+    stage, found = seen.history.stages[name], dict[str, tuple[int, float]]()
     for version in stage.versions:
-        for name, trial in version.frozen.trials.items():
-            if name in seen or _is_baseline(claim, stage, trial):
-                continue
-            seen.add(name)
+        for trial in version.frozen.trials.values():
             fingerprint = version.frozen.fingerprint(trial)
-            planned.setdefault(fingerprint, version.seq)
-            if starts := stage.starts.get(name):
-                started[fingerprint] = min(starts[0], started.get(fingerprint, starts[0]))
-    return planned, started
+            planned, started = found.get(fingerprint, (version.seq, inf))
+            found[fingerprint] = planned, min([started, *stage.starts.get(trial.id, ())])
+    return found
 
 
-def _is_baseline(claim: FrozenHypothesis, stage: Stage, trial: Trial) -> bool:
+def _is_baseline(claim: FrozenHypothesis, stage: Stage, condition: Condition) -> bool:
     """Return whether it is in the arm with which the hypothesis compares. That may be run again."""
     return any(
-        arm.keys() - {STAGE} <= trial.condition.keys() and in_arm(trial.condition, arm)
+        arm.keys() - {STAGE} <= condition.keys() and in_arm(condition, arm)
         for arm in claim.hypothesis.arms.values()
         if arm.get(STAGE) == stage.name
     )
 
 
-def _earlier_trials(claim: FrozenHypothesis, earlier: EarlierResults) -> Iterable[Trial]:
-    """Yield the other stage's trials on shared items that had finished when it was frozen."""
-    for name, trial in earlier.version.frozen.trials.items():
-        outcome = earlier.stage.outcomes.get(name)
-        known = outcome and outcome.seq < claim.since.seq and trial.item.id in earlier.names
-        if known and not _is_baseline(claim, earlier.stage, trial):
-            yield trial
+def _precedents(seen: ItemHistory, claim: FrozenHypothesis) -> list[Precedent]:
+    """Return the conditions that were planned before it was, or run before it was."""
+    starts, since = claim.stage.starts, claim.since.seq
+    started = min((starts[t.id][0] for t in claim.trials if t.id in starts), default=inf)
 
+    def deadline(other: VersionResults) -> float:
+        if other.stage is claim.stage:
+            return 0 if claim.late else since
+        return inf if other.version.seq < since else started
 
-def _same_requests(
-    history: History, claim: FrozenHypothesis, trials: list[Trial], earlier: EarlierResults
-) -> bool:
-    """Return whether all of these trials on shared items sent just what earlier ones had sent."""
-    if not (claim.stage.calls.replies and earlier.stage.calls.replies):
-        return False
-    if not claim.frozen.design.protocol.REQUESTS_ARE_THE_TRIAL:
-        return False
-
-    def requests(stage: Stage, some: Iterable[Trial]) -> set[tuple[str | None, ...]]:
-        replies = filter(None, (stage.calls.replies.get(trial.id) for trial in some))
-        return {
-            tuple(history.event(seq).blobs.get("request") for seq in seqs[:1]) for seqs in replies
-        }
-
-    mine = requests(claim.stage, (t for t in trials if t.item.id in earlier.first_seen))
-    return bool(mine) and mine <= requests(earlier.stage, _earlier_trials(claim, earlier))
-
-
-def _same_results(
-    claim: FrozenHypothesis, trials: list[Trial], earlier: EarlierResults, distinct: int = 2
-) -> bool:
-    """Return whether, with no model, they give on shared items just what an earlier condition gave.
-
-    Results that are all one value could agree by chance, so so many `distinct` ones are needed.
-    """
-    if claim.stage.calls.replies:
-        return False
-    metric = claim.frozen.design.inputs_of(claim.hypothesis.metric)[0]
-    shared = (trial for trial in trials if trial.item.id in earlier.first_seen)
-    theirs = [
-        {earlier.names[item]: values for item, values in results.items()}
-        for results in _results(earlier.stage, _earlier_trials(claim, earlier), metric)
+    return [
+        Precedent(other.stage, outcomes, deadline(other))
+        for other in results_on(seen, claim.frozen)
+        if min(other.first_seen.values(), default=inf) < deadline(other)
+        for condition, outcomes in other.conditions
+        if not _is_baseline(claim, other.stage, condition)
     ]
-    mine = _results(claim.stage, shared, metric)
-    varied = len({value for results in mine for values in results.values() for value in values})
-    return varied >= distinct and all(any(m.items() <= t.items() for t in theirs) for m in mine)
 
 
-def _results(stage: Stage, trials: Iterable[Trial], metric: str) -> list[_Results]:
-    """Return each condition's results."""
-    found: defaultdict[str, _Results] = defaultdict(dict)
-    for trial in trials:
-        outcome = stage.outcomes.get(trial.id)
-        if outcome and (value := outcome.record.metrics.get(metric)) is not None:
-            values = found[describe(trial.condition)].setdefault(trial.item.id, [])
-            values[:] = sorted({*values, float(value)})
-    return list(found.values())
+def _own_outcomes(seen: ItemHistory, claim: FrozenHypothesis, arm: Condition) -> list[Outcomes]:
+    """Return the outcomes on its items of each condition in an arm that has any."""
+    items = {trial.item.id for trial in claim.trials}
+    own = next(e for e in results_on(seen, claim.frozen) if e.version is claim.version)
+    inside = (outcomes for condition, outcomes in own.conditions if in_arm(condition, arm))
+    found = ({item: some[item] for item in items & some.keys()} for some in inside)
+    return list(filter(None, found))
+
+
+def _with_same_results(
+    claim: FrozenHypothesis, conditions: list[Outcomes], precedents: list[Precedent]
+) -> list[str]:
+    """Return the stages that gave just what these conditions give, if that is so of them all."""
+    metric, found = _tested(claim), []
+    for mine in conditions:
+        if not (same := [p.stage.name for p in precedents if p.has_results_of(mine, metric)]):
+            return []
+        found += same
+    return found
+
+
+def _is_varied(claim: FrozenHypothesis, precedents: list[Precedent]) -> bool:
+    """Return whether it has several values on shared items. One value could agree by chance."""
+    metric, outcomes, values = _tested(claim), claim.stage.outcomes, set[float]()
+    for trial in claim.trials:
+        if trial.id in outcomes and any(trial.item.id in p.outcomes for p in precedents):
+            values |= values_of([outcomes[trial.id]], metric)
+        if len(values) > 1:
+            return True
+    return False
+
+
+def _tested(claim: FrozenHypothesis) -> str:
+    return claim.frozen.design.inputs_of(claim.hypothesis.metric)[0]

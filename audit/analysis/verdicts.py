@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from ledger.audit.analysis.caveats import hypothesis_caveats
 from ledger.audit.analysis.doubts import doubts
+from ledger.audit.analysis.hypothesis_caveats import hypothesis_caveats
+from ledger.audit.analysis.item_history import ItemHistory
 from ledger.audit.analysis.replication import attempts
-from ledger.audit.analysis.selection import ItemHistory
 from ledger.audit.verdicts.decisions import decide
 from ledger.audit.verdicts.reported import reported_hypotheses
 from ledger.audit.verdicts.results import Caveat, HypothesisResult
@@ -22,8 +22,8 @@ def verdicts(history: History, stage: Stage, shared: list[Caveat]) -> list[Hypot
             result,
             confirmatory=not reasons,
             not_confirmatory_because=reasons,
-            caveat_details=[*hypothesis_caveats(seen, claim, result, disclosed), *shared],
             attempts=attempts(seen, whole),
         )
-        found.append(verdict)
+        own = hypothesis_caveats(seen, claim, verdict, disclosed)
+        found.append(replace(verdict, caveat_details=[*own, *shared]))
     return found

@@ -1,0 +1,85 @@
+"""Whether two conditions asked, or gave, the same on the items that they share."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from ledger import UnreadableError
+from ledger.audit.analysis.item_history import ItemHistory, Outcome, Outcomes, remembered
+from ledger.blobs import Blob, Ref, is_sealed
+from ledger.stages.events.calls import ModelReplied
+from ledger.stages.events.history import Stage
+
+
+@dataclass(frozen=True)
+class Precedent:
+    """A condition that a later one may repeat."""
+
+    stage: Stage
+    outcomes: Outcomes
+    before: float  # the event from which its outcomes no longer came first
+
+    def has_requests_of(self, seen: ItemHistory, later: Outcomes) -> bool:
+        """Return whether each shared item opens with the same request, and some go on alike too.
+
+        Further requests may quote a random reply, so they need not all agree. If none does, the
+        two conditions only begin in the same way.
+        """
+        alike_throughout = False
+        for pair in self._beside(later):
+            old, new = ({_requests(seen, outcome) for outcome in some} for some in pair)
+            if {sent[:1] for sent in new if sent}.isdisjoint(sent[:1] for sent in old):
+                return False
+            alike_throughout |= not old.isdisjoint(new)
+        return alike_throughout
+
+    def has_results_of(self, later: Outcomes, metric: str) -> bool:
+        """Return whether each shared item has the same values of a metric, which may be renamed."""
+        names: set[str] | None = None
+        for old, new in self._beside(later):
+            reported = {name for outcome in old for name in outcome.record.metrics}
+            candidates = ({metric} & reported or reported) if names is None else names
+            if (values := values_of(new, metric)) and any(values_of(old, n) for n in candidates):
+                names = {name for name in candidates if values_of(old, name) == values}
+                if not names:
+                    return False
+        return bool(names)
+
+    def covers(self, later: Outcomes) -> bool:
+        """Return whether it had completed every item that the later condition has."""
+        needed = sum(bool(completed(outcomes)) for outcomes in later.values())
+        return sum(1 for _ in self._beside(later)) == needed
+
+    def _beside(self, later: Outcomes) -> Iterator[tuple[list[Outcome], list[Outcome]]]:
+        """Yield its outcomes and the later ones, for each item that both have completed."""
+        for item, outcomes in later.items():
+            old = completed(o for o in self.outcomes.get(item, ()) if o.seq < self.before)
+            if old and (new := completed(outcomes)):
+                yield old, new
+
+
+def completed(outcomes: Iterable[Outcome]) -> list[Outcome]:
+    return [outcome for outcome in outcomes if outcome.record.status == "completed"]
+
+
+def values_of(outcomes: Iterable[Outcome], metric: str) -> set[float]:
+    return {value for o in outcomes if (value := o.record.metrics.get(metric)) is not None}
+
+
+def _requests(seen: ItemHistory, outcome: Outcome) -> tuple[Ref, ...]:
+    return tuple(filter(None, (_request(seen, seq) for seq in outcome.record.uses)))
+
+
+@remembered
+def _request(seen: ItemHistory, seq: int) -> Ref | None:
+    """Return the digest of what an event answers, if it is a reply and not a judge's."""
+    event = seen.history.event(seq)
+    if not isinstance(reply := event.record, ModelReplied):
+        return None
+    frozen = seen.history.stages[reply.stage].version_at(seq).frozen
+    if reply.model in frozen.design.protocol.helpers():
+        return None
+    ref = event.blobs.get("request")
+    with suppress(UnreadableError):  # each stage seals with its own key, so compare the contents
+        return Blob.of(frozen.read(ref)).ref if ref and is_sealed(ref) else ref
+    return ref
