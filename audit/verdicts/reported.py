@@ -40,7 +40,7 @@ class FrozenHypothesis:
     def of(
         cls, history: History, stage: Stage, version: Version, h: Hypothesis
     ) -> "FrozenHypothesis":
-        items = {item.id for item in version.frozen.roster if matches(item.labels, h.where)}
+        items = version.frozen.matching(h.where)
 
         def trials_of(arm: Arm) -> ArmTrials:
             source, plan = stage, version

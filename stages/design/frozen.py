@@ -23,6 +23,7 @@ from ledger.stages.design.contrasts import faults_of_test
 from ledger.stages.design.hypotheses import REPEAT, Family, Hypothesis, Test
 from ledger.stages.design.identity import address
 from ledger.stages.design.invariants import broken_invariants, keys_of_method_2
+from ledger.stages.design.items import Where, texts_of
 from ledger.stages.design.manifest import Manifest, Methods, RosterEntry
 from ledger.stages.design.metrics import Declared, Metric
 from ledger.stages.design.protocol import crossed
@@ -111,6 +112,16 @@ class FrozenDesign:
     def clusters(self) -> dict[str, str]:
         """The cluster of each item."""
         return {item.id: item.cluster for item in self.roster}
+
+    def matching(self, where: Where) -> frozenset[str]:
+        """Return the items that have these values."""
+        found = [
+            frozenset().union(
+                *(self._labelled.get((column, text), ()) for text in texts_of(wanted))
+            )
+            for column, wanted in where.items()
+        ]
+        return frozenset.intersection(*found) if found else frozenset(self.clusters)
 
     def dialect(self, model: str) -> Dialect:
         """Return the frozen version of the code that speaks a model's API."""
@@ -284,6 +295,15 @@ class FrozenDesign:
     def _condition(self, condition: Condition) -> list[Json]:
         models = self.design.models_for(condition)
         return [condition, *([name, models[name].identity] for name in sorted(models))]
+
+    @cached_property
+    def _labelled(self) -> dict[tuple[str, str], list[str]]:
+        """The items that have each value of each column."""
+        found: dict[tuple[str, str], list[str]] = {}
+        for item in self.roster:
+            for label in item.labels.items():
+                found.setdefault(label, []).append(item.id)
+        return found
 
     @cached_property
     def _assignable(self) -> list[Condition]:
