@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from ledger.audit.analysis import replication, reruns, selection
-from ledger.audit.analysis.item_history import ItemHistory, items_of, matching, results_on
+from ledger.audit.analysis.item_history import ItemHistory, items_of, results_on
 from ledger.audit.analysis.messages import say, stages
 from ledger.audit.verdicts.claims import claim_of, contrast_range
 from ledger.audit.verdicts.decisions import unruled_values
@@ -125,7 +125,7 @@ def _excluded_on(frozen: FrozenDesign, hypothesis: Hypothesis) -> set[str]:
     return {
         rule.unless.metric
         for rule in frozen.design.analysis.exclude
-        if rule.unless and matching(frozen, rule.where) & matching(frozen, hypothesis.where)
+        if rule.unless and frozen.matching(rule.where) & frozen.matching(hypothesis.where)
     }
 
 

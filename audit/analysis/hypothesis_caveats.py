@@ -9,12 +9,12 @@ from ledger.audit.analysis.item_history import (
     ItemHistory,
     VersionResults,
     index_of,
+    is_regrouped,
     items_of,
     remembered,
     results_on,
 )
 from ledger.audit.analysis.messages import say, stages
-from ledger.audit.analysis.same_items import same_clusters
 from ledger.audit.tables import count
 from ledger.audit.verdicts.reported import FrozenHypothesis
 from ledger.audit.verdicts.results import Caveat, HypothesisCaveat, HypothesisResult
@@ -131,7 +131,7 @@ def _differs_by_id(seen: ItemHistory, frozen: FrozenDesign, other: FrozenDesign)
 def _is_reclustered(seen: ItemHistory, frozen: FrozenDesign, earlier: VersionResults) -> bool:
     """Return whether it regroups shared items, or splits what the earlier cluster column joins."""
     other = earlier.version.frozen
-    if not same_clusters(frozen, other, earlier.names):
+    if is_regrouped(seen, frozen, other):
         return True
     if (column := other.design.items.cluster) in (None, frozen.design.items.cluster):
         return False

@@ -7,8 +7,11 @@ from functools import cached_property, wraps
 from typing import Concatenate, ParamSpec, TypeVar, cast
 
 from ledger.audit.analysis.same_items import ItemIndex
+from ledger.audit.verdicts.decisions import decide
+from ledger.audit.verdicts.reported import FrozenHypothesis, reported_hypotheses
+from ledger.audit.verdicts.results import HypothesisResult
 from ledger.stages.design.frozen import FrozenDesign
-from ledger.stages.design.items import Where, texts_of
+from ledger.stages.design.items import Where
 from ledger.stages.design.schema import Condition
 from ledger.stages.events.history import History, Logged, Stage, Version
 from ledger.stages.events.records import TrialFinished
@@ -63,6 +66,16 @@ class VersionResults:
 
 
 @remembered
+def stated_in(seen: ItemHistory, stage: str) -> list[FrozenHypothesis]:
+    return reported_hypotheses(seen.history, seen.history.stages[stage])
+
+
+@remembered
+def decided_in(seen: ItemHistory, stage: str) -> list[HypothesisResult]:
+    return decide([claim.at_end() for claim in stated_in(seen, stage)])
+
+
+@remembered
 def index_of(seen: ItemHistory, frozen: FrozenDesign) -> ItemIndex:
     return ItemIndex(frozen)
 
@@ -76,6 +89,14 @@ def counterparts(seen: ItemHistory, frozen: FrozenDesign, other: FrozenDesign) -
     if other.stage in frozen.manifest.baselines:  # which is paired by id, whatever the contents
         return {**same, **{item: item for item in frozen.clusters if item in other.clusters}}
     return same
+
+
+@remembered
+def is_regrouped(seen: ItemHistory, frozen: FrozenDesign, other: FrozenDesign) -> bool:
+    """Return whether two freezes group the items that they share into different clusters."""
+    names = counterparts(seen, frozen, other)
+    pairs = {(frozen.clusters[mine], other.clusters[theirs]) for theirs, mine in names.items()}
+    return any(len(set(clusters)) < len(pairs) for clusters in zip(*pairs, strict=True))
 
 
 @remembered
@@ -98,13 +119,4 @@ def results_on(seen: ItemHistory, frozen: FrozenDesign) -> list[VersionResults]:
 def items_of(frozen: FrozenDesign, where: Where) -> frozenset[str]:
     """Return the items that a filter keeps, and that no exclusion leaves out."""
     excluded = [rule.where for rule in frozen.design.analysis.exclude if rule.unless is None]
-    return matching(frozen, where).difference(*(matching(frozen, one) for one in excluded))
-
-
-def matching(frozen: FrozenDesign, where: Where) -> frozenset[str]:
-    """Return the items that have these values."""
-    items = frozen.roster
-    for column, wanted in where.items():
-        texts = set(texts_of(wanted))
-        items = [item for item in items if item.labels[column] in texts]
-    return frozenset(item.id for item in items)
+    return frozen.matching(where).difference(*(frozen.matching(one) for one in excluded))

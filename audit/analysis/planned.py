@@ -4,12 +4,11 @@ from collections import Counter
 from copy import copy
 
 from ledger.audit.analysis.doubts import design_doubts, doubts
-from ledger.audit.analysis.item_history import ItemHistory, items_of
+from ledger.audit.analysis.item_history import ItemHistory, items_of, stated_in
 from ledger.audit.statistics import signflip
 from ledger.audit.statistics.inference import smallest_p
 from ledger.audit.tables import count, number
 from ledger.audit.verdicts import claims
-from ledger.audit.verdicts.reported import reported_hypotheses
 from ledger.audit.verdicts.results import HypothesisPlan
 from ledger.stages.design.contrasts import cells_of
 from ledger.stages.design.frozen import FrozenDesign
@@ -48,7 +47,7 @@ def frozen_doubts(history: History, stage: Stage) -> dict[str, str]:
     seen = ItemHistory(history)
     found = {
         claim.hypothesis.id: "; ".join(doubts(seen, claim)[0])
-        for claim in reported_hypotheses(history, stage)
+        for claim in stated_in(seen, stage.name)
         if not claim.superseded and claim.frozen.design.family(claim.hypothesis.family).confirmatory
     }
     return {name: reasons for name, reasons in found.items() if reasons}

@@ -1,10 +1,15 @@
 """A stage that tests an earlier stage's hypotheses again, and the attempts that it follows."""
 
-from ledger.audit.analysis.item_history import ItemHistory, counterparts, items_of, remembered
-from ledger.audit.analysis.reruns import rerun_stages
-from ledger.audit.analysis.same_items import same_clusters
-from ledger.audit.verdicts.decisions import decide
-from ledger.audit.verdicts.reported import FrozenHypothesis, reported_hypotheses
+from ledger.audit.analysis.item_history import (
+    ItemHistory,
+    counterparts,
+    decided_in,
+    is_regrouped,
+    items_of,
+    stated_in,
+)
+from ledger.audit.analysis.reruns import own_conditions, rerun_stages
+from ledger.audit.verdicts.reported import FrozenHypothesis
 from ledger.audit.verdicts.results import Decision, ReplicationAttempt
 from ledger.stages.events.history import History, Stage
 
@@ -15,7 +20,7 @@ _KEPT = "family", "failure rule", "metrics", "units"
 def original_of(seen: ItemHistory, claim: FrozenHypothesis) -> FrozenHypothesis | None:
     """Return the hypothesis that it replicates, as that was frozen before its own trials."""
     name = claim.frozen.design.replication_of
-    stated = _stated(seen, name) if name else []
+    stated = stated_in(seen, name) if name else []
     return next((other for other in stated if not other.late and _is_same(claim, other)), None)
 
 
@@ -31,7 +36,8 @@ def why_no_replication(seen: ItemHistory, claim: FrozenHypothesis) -> str | None
     changed = [term for term in _KEPT if claim.terms[term] != original.terms[term]]
     bounds = [{bound for _, bound in c.terms["exclusions"]} - {None} for c in (claim, original)]
     changed += ["exclusions"] * (bounds[0] != bounds[1])
-    changed += ["clusters"] * (not same_clusters(claim.frozen, original.frozen, names))
+    changed += ["clusters"] * is_regrouped(seen, claim.frozen, original.frozen)
+    changed += ["conditions"] * (not own_conditions(claim) >= own_conditions(original))
     return f"it changes the {' and '.join(changed)} of stage {name}" if changed else None
 
 
@@ -42,7 +48,7 @@ def attempts(seen: ItemHistory, claim: FrozenHypothesis) -> list[ReplicationAtte
     if len(names) == 1:
         return []
     for name in history.stages.keys() - names:  # which did not say that they were replications
-        same = (other for other in _stated(seen, name) if _is_same(claim, other))
+        same = (other for other in stated_in(seen, name) if _is_same(claim, other))
         if any(names.intersection(rerun_stages(seen, other)) for other in same):
             names.add(name)
     names.update(rerun_stages(seen, claim))
@@ -52,20 +58,10 @@ def attempts(seen: ItemHistory, claim: FrozenHypothesis) -> list[ReplicationAtte
 
 def decision_in(seen: ItemHistory, claim: FrozenHypothesis, stage: str) -> Decision | None:
     """Return how a stage decides the same hypothesis, or None if it does not state it."""
-    stated = _stated(seen, stage)
+    stated = stated_in(seen, stage)
     same = [place for place, other in enumerate(stated) if _is_same(claim, other)]
     place = min(same, key=lambda place: bool(stated[place].late), default=None)
-    return None if place is None else _decisions(seen, stage)[place]
-
-
-@remembered
-def _stated(seen: ItemHistory, stage: str) -> list[FrozenHypothesis]:
-    return reported_hypotheses(seen.history, seen.history.stages[stage])
-
-
-@remembered
-def _decisions(seen: ItemHistory, stage: str) -> list[Decision]:
-    return [result.decision for result in decide([c.at_end() for c in _stated(seen, stage)])]
+    return None if place is None else decided_in(seen, stage)[place].decision
 
 
 def _root(history: History, stage: Stage) -> Stage:
@@ -79,5 +75,5 @@ def _root(history: History, stage: Stage) -> Stage:
 
 
 def _is_same(claim: FrozenHypothesis, other: FrozenHypothesis) -> bool:
-    free = {"id", "statement", "family", "test"}
-    return claim.hypothesis.settings(without=free) == other.hypothesis.settings(without=free)
+    terms = type(claim.hypothesis).model_fields.keys() - {"id", "statement", "family", "test"}
+    return all(getattr(claim.hypothesis, t) == getattr(other.hypothesis, t) for t in terms)

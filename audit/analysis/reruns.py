@@ -16,8 +16,7 @@ from ledger.audit.analysis.item_history import (
 from ledger.audit.analysis.precedents import Precedent, completed, values_of
 from ledger.audit.verdicts.reported import FrozenHypothesis
 from ledger.stages.design.frozen import FrozenDesign, Trial
-from ledger.stages.design.hypotheses import STAGE
-from ledger.stages.design.schema import Condition, in_arm
+from ledger.stages.design.schema import Condition, describe, in_arm
 from ledger.stages.events.history import Stage
 
 
@@ -68,20 +67,27 @@ def has_no_calls(claim: FrozenHypothesis) -> bool:
     return bool(done) and all(replies.isdisjoint(outcome.record.uses) for outcome in done)
 
 
+def own_conditions(claim: FrozenHypothesis) -> set[str]:
+    """Return the conditions of its arms in its own stage, in words."""
+    return _conditions_in(claim, claim.stage)
+
+
 def _has_trials_of(
     seen: ItemHistory, claim: FrozenHypothesis, trials: list[Trial], other: Stage
 ) -> bool:
     """Return whether `other` ran one of these trials, and planned or ran it first."""
     if other is claim.stage or not other.starts:
         return False
-    repeated = _repeated_trials(seen, claim.frozen, other.name)
-    return any(t.id in repeated and not _is_baseline(claim, other, t.condition) for t in trials)
+    repeated, exempt = _repeated_trials(seen, claim.frozen, other.name), _exempt(claim, other)
+    return any(t.id in repeated and _label(t.condition) not in exempt for t in trials)
 
 
 @remembered
 def _repeated_trials(seen: ItemHistory, frozen: FrozenDesign, name: str) -> set[str]:
     """Return the trials that another stage ran, and planned or ran first."""
-    if not any(frozen.resembles(v.frozen) for v in seen.history.stages[name].versions):
+    labels, others = set(map(_label, frozen.conditions)), seen.history.stages[name].versions
+    alike = (v.frozen for v in others if not labels.isdisjoint(map(_label, v.frozen.conditions)))
+    if not any(map(frozen.resembles, alike)):  # as is usual, and fingerprints are slow
         return set()
     mine, theirs, found = _firsts(seen, frozen.stage), _firsts(seen, name), set()
     for trial in frozen.trials.values():
@@ -104,13 +110,27 @@ def _firsts(seen: ItemHistory, name: str) -> dict[str, tuple[int, float]]:
     return found
 
 
-def _is_baseline(claim: FrozenHypothesis, stage: Stage, condition: Condition) -> bool:
-    """Return whether it is in the arm with which the hypothesis compares. That may be run again."""
-    return any(
-        arm.keys() - {STAGE} <= condition.keys() and in_arm(condition, arm)
-        for arm in claim.hypothesis.arms.values()
-        if arm.get(STAGE) == stage.name
-    )
+def _exempt(claim: FrozenHypothesis, stage: Stage) -> set[str]:
+    """Return the conditions of its baseline in a stage, which it may run again.
+
+    It may not run only some of them, and so compare the best with the average.
+    """
+    found = set() if stage is claim.stage else _conditions_in(claim, stage)
+    return found if len(found) < 2 or found <= own_conditions(claim) else set()
+
+
+def _conditions_in(claim: FrozenHypothesis, stage: Stage) -> set[str]:
+    return {
+        _label(condition)
+        for cell, arm in claim.cells.items()
+        if arm.stage is stage
+        for condition in arm.version.frozen.conditions
+        if in_arm(condition, cell.arm)
+    }
+
+
+def _label(condition: Condition) -> str:
+    return describe(dict(sorted(condition.items())))
 
 
 def _precedents(seen: ItemHistory, claim: FrozenHypothesis) -> list[Precedent]:
@@ -127,8 +147,9 @@ def _precedents(seen: ItemHistory, claim: FrozenHypothesis) -> list[Precedent]:
         Precedent(other.stage, outcomes, deadline(other))
         for other in results_on(seen, claim.frozen)
         if min(other.first_seen.values(), default=inf) < deadline(other)
+        for exempt in [_exempt(claim, other.stage)]
         for condition, outcomes in other.conditions
-        if not _is_baseline(claim, other.stage, condition)
+        if _label(condition) not in exempt
     ]
 
 

@@ -123,12 +123,6 @@ class ItemIndex:
         return [copies for copies in groups.values() if from_a_file and len(copies) > 1]
 
 
-def same_clusters(frozen: FrozenDesign, other: FrozenDesign, names: Mapping[str, str]) -> bool:
-    """Return whether two freezes group their shared items alike. `names` has the counterparts."""
-    pairs = {(frozen.clusters[mine], other.clusters[theirs]) for theirs, mine in names.items()}
-    return len(pairs) == len({mine for mine, _ in pairs}) == len({theirs for _, theirs in pairs})
-
-
 def _content(row: Mapping[str, str]) -> tuple[str, ...]:
     return tuple(row.values())
 

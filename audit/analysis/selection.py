@@ -27,7 +27,7 @@ def chosen_from(seen: ItemHistory, claim: FrozenHypothesis) -> list[str]:
     """Return the stages whose results could have chosen its items."""
     frozen, where, seq = claim.frozen, claim.hypothesis.where, claim.since.seq
     pool = tuple(e for e in results_on(seen, frozen) if _is_alike(claim, e.version.frozen.design))
-    if (column := claim.hypothesis.for_each) and _is_old_column(seen, frozen, pool, column):
+    if (column := claim.hypothesis.for_each) and _is_old_column(seen, frozen, pool, column, seq):
         where = {other: value for other, value in where.items() if other != column}
     items = items_of(frozen, where)
     for arm in claim.cells.values():
@@ -43,7 +43,7 @@ def units_chosen_from(claim: FrozenHypothesis) -> list[str]:
     """Return the baselines that have results for more levels of its unit than it takes."""
     if (unit := claim.frozen.design.analysis.unit) in (None, REPEAT):
         return []
-    own, finished = set(map(claim.frozen.unit_of, claim.trials)), claim.since.seq
+    own = set(map(claim.frozen.unit_of, claim.trials))
     return [
         arm.stage.name
         for arm in claim.cells.values()
@@ -51,7 +51,7 @@ def units_chosen_from(claim: FrozenHypothesis) -> list[str]:
         if any(
             unit in trial.condition and text_of(trial.condition[unit]) not in own
             for trial in arm.trials
-            if (outcome := arm.stage.outcomes.get(trial.id)) and outcome.seq < finished
+            if (outcome := arm.stage.outcomes.get(trial.id)) and outcome.seq < claim.since.seq
         )
     ]
 
@@ -83,8 +83,8 @@ def _known(seen: ItemHistory, pool: _Pool, seq: int) -> frozenset[str]:
 def _named_sets(seen: ItemHistory, earlier: VersionResults, seq: int) -> set[frozenset[str]]:
     """Return the sets of items that a freeze named, but not those that have lost a seen item."""
     other, names = earlier.version.frozen, earlier.names
-    lost = other.clusters.keys() - names.keys()
-    lost &= _known(seen, tuple(results_on(seen, other)), seq) if lost else lost
+    if lost := other.clusters.keys() - names.keys():
+        lost &= _known(seen, tuple(results_on(seen, other)), seq)
     whole = (named for named in set(_sets_in(other)) if named.isdisjoint(lost))
     return {frozenset(names[item] for item in named if item in names) for named in whole}
 
@@ -96,15 +96,17 @@ def _sets_in(frozen: FrozenDesign) -> Iterator[frozenset[str]]:
 
 
 @remembered
-def _is_old_column(seen: ItemHistory, frozen: FrozenDesign, pool: _Pool, column: str) -> bool:
-    """Return whether the items had their values in a column before they had results."""
+def _is_old_column(
+    seen: ItemHistory, frozen: FrozenDesign, pool: _Pool, column: str, seq: int
+) -> bool:
+    """Return whether the items had their values in a column before their results up to `seq`."""
     now = {item.id: item.labels[column] for item in frozen.roster}
     return all(
         now[earlier.names[item]] == label
         for earlier in pool
-        if earlier.first_seen and earlier.version.frozen is not frozen
+        if _known(seen, (earlier,), seq)
         for item, label in index_of(seen, earlier.version.frozen).labels(column).items()
-        if earlier.names.get(item) in earlier.first_seen
+        if earlier.names.get(item) in _known(seen, (earlier,), seq)
     )
 
 
