@@ -91,11 +91,15 @@ def power(
     context: Context,
     design: DesignFile,
     effect: float | None = Option(
-        None, help="The true effect, in the claimed direction. 0 means equal arms."
+        None,
+        help="The true effect, in the claimed direction. 0 means equal arms. On a log scale, 0.1 "
+        "is a factor of 1.1.",
     ),
     power: float = Option(0.8, help="Find the smallest effect that has this power."),
     sd: float | None = Option(
-        None, help="The standard deviation of the cluster differences; by default 1."
+        None,
+        help="The standard deviation of the cluster differences, or of an unpaired arm's cluster "
+        "means; by default 1.",
     ),
     rate: float | None = Option(None, help="For a metric that is 0 or 1: the control's rate."),
     correlation: float | None = Option(
@@ -106,7 +110,7 @@ def power(
 ) -> None:
     """Simulate each hypothesis's planned test: its power, and the smallest effect it can find.
 
-    Nothing is frozen, run or recorded.
+    Beside the power is the rate of false support. Nothing is frozen, run or recorded.
 
     Example: ledger power design.toml --rate 0.6 --correlation 0.5 --effect 0.1
     """

@@ -117,7 +117,8 @@ class Drafting(StudyBase):
     ) -> PowerResult:
         """Simulate each hypothesis's planned test: its power, and the smallest effect it finds."""
         from ledger.api.use_cases.analysis import PowerResult
-        from ledger.audit.analysis.power import PowerAssumptions, forecast
+        from ledger.audit.analysis.power import forecast
+        from ledger.audit.analysis.prospects import PowerAssumptions
         from ledger.runners.engine.dry_run import draft
 
         assumed = PowerAssumptions(effect, power, sd, rate, correlation, pilot)

@@ -1,71 +1,54 @@
 """What a design can hope to find, before any trial."""
 
 import math
-import statistics
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import cache
 
-from msgspec import Struct
+import numpy as np
+from msgspec import Struct, structs
 
 from ledger import InputError
-from ledger.audit.analysis.pilot import LARGEST_DIFFERENCE, pilot_differences
+from ledger.audit.analysis import power_notes
+from ledger.audit.analysis.layout import layout_of
 from ledger.audit.analysis.planned import planned_tests
-from ledger.audit.statistics.decision import SIGNS
+from ledger.audit.analysis.prospects import PowerAssumptions, Prospect, scenario_of
+from ledger.audit.statistics.batches import STUDIES, Mask, stream
 from ledger.audit.statistics.exact import tidy
-from ledger.audit.statistics.scenarios import RateScenario, Scenario, ShiftScenario
-from ledger.audit.statistics.simulation import STUDIES, PlannedTest
-from ledger.audit.tables import Cell, Table, number
+from ledger.audit.statistics.scenarios import PilotScenario, SpreadScenario
+from ledger.audit.statistics.simulation import PlannedTest, stopping_looks
+from ledger.audit.tables import Cell, Table
+from ledger.audit.verdicts.claims import unit_name
 from ledger.audit.verify.study import VerifiedStudy
 from ledger.stages.design.frozen import FrozenDesign
-from ledger.stages.design.hypotheses import STAGE, Arm, Hypothesis
-from ledger.stages.design.items import matches
-from ledger.stages.design.manifest import RosterEntry
-from ledger.stages.design.schema import Design, in_arm
-from ledger.stages.events.history import History
+from ledger.stages.design.looks import ALPHA_SHARES, LAST_LOOK
 from ledger.stages.result import Result
 
-_FEW_PILOT_CLUSTERS = 20
-
-
-@dataclass(frozen=True)
-class PowerAssumptions:
-    """What the user asked, under the names of the command's options."""
-
-    effect: float | None = None
-    power: float = 0.8
-    sd: float | None = None
-    rate: float | None = None
-    correlation: float | None = None
-    pilot: str | None = None
-
-    def __post_init__(self) -> None:
-        if sum(value is not None for value in (self.sd, self.rate, self.pilot)) > 1:
-            raise InputError("--sd, --rate and --pilot each describe the noise; give only one")
-        if self.correlation is not None and self.rate is None:
-            raise InputError("--correlation describes a 0/1 metric; give --rate as well")
-        for option, value, low, high in (
-            ("--effect", self.effect, -LARGEST_DIFFERENCE, LARGEST_DIFFERENCE),
-            ("--power", self.power, 0.01, 0.999),
-            ("--sd", self.sd, 1 / LARGEST_DIFFERENCE, LARGEST_DIFFERENCE),
-            ("--rate", self.rate, 0, 1),
-            ("--correlation", self.correlation, 0, 1),
-        ):
-            if value is not None and not low <= value <= high:
-                raise InputError(f"{option} must be from {low:g} to {high:g}, found {value:g}")
+# Pearson and Tukey's three quantiles, whose weighted sum stands for a mean over the distribution.
+_SPREADS = {0.95: 0.185, 0.5: 0.63, 0.05: 0.185}
 
 
 class HypothesisPower(Struct, frozen=True, kw_only=True):
-    """One hypothesis's chances. Both effects are treatment minus control."""
+    """One hypothesis's chances. Effects are treatment minus control, or ratios on a log scale."""
 
     id: str
     direction: str
     margin: float | None
-    clusters: int
+    clusters: int  # or other units, in all independent groups
     level: float  # alpha / the size of its family
-    sd: float | None
-    effect: float | None
-    power: float | None
-    detectable_effect: float | None  # None if no effect reaches the target
+    sd: float | None = None
+    effect: float | None = None
+    power: float | None = None
+    detectable_effect: float | None = None  # None if no effect reaches the target
+    test: str
+    unit: str
+    scale: str
+    against: float | None
+    false_support: float | None = None  # at the boundary of the null
+    # These allow for a pilot's uncertainty. The ranges are of 90%.
+    expected_power: float | None = None
+    power_range: tuple[float, float] | None = None
+    detectable_range: tuple[float | None, float | None] | None = None  # if no effect was given
 
 
 class PowerForecast(Result, frozen=True):
@@ -76,151 +59,157 @@ class PowerForecast(Result, frozen=True):
     assumptions: list[str]
     left_out: list[str]
     warnings: list[str]
+    trials_saved: float | None = None  # the share that an early stop is expected to save
 
     def table(self) -> Table:
-        columns = ["Hypothesis", "Direction", "Clusters", "Level", "Effect", "Power"]
-        rows: list[list[Cell]] = []
-        for h in self.hypotheses:
-            level, effect, detectable = map(_short, (h.level, h.effect, h.detectable_effect))
-            rows.append([h.id, h.direction, h.clusters, level, effect, h.power, detectable])
-        note = (
-            f"Effects are treatment minus control. Each figure is from {self.simulations:,} "
-            f"simulated studies, so a power's standard error is at most "
-            f"{0.5 / math.sqrt(self.simulations):.3f}."
+        cells = [self._cells(h) for h in self.hypotheses]
+        columns = list(max(cells, key=len))
+        note = "Effects are treatment minus control"
+        note += ", or the constant" * any(h.against is not None for h in self.hypotheses)
+        note += "; those marked x are ratios" * any(h.scale == "log" for h in self.hypotheses)
+        note += (
+            ". False support is the chance of support where the claim is only just false. Each "
+            f"figure is from {self.simulations:,} simulated studies, so a power's standard error "
+            f"is at most {0.5 / math.sqrt(self.simulations):.3f}."
         )
-        columns.append(f"Detectable at {100 * self.target_power:g}%")
+        if self.trials_saved is not None:
+            note += f" Stopping early is expected to save {self.trials_saved:.0%} of the trials."
+        rows = [[row.get(column) for column in columns] for row in cells]
         return Table("power", f"Power of stage {self.stage}", columns, rows, note)
+
+    def _cells(self, h: HypothesisPower) -> dict[str, Cell]:
+        def effect(value: float | None) -> str | None:
+            # Three decimals would leave a small effect with one digit.
+            return (
+                None if value is None else f"{value:.4g}x" if h.scale == "log" else f"{value:.3g}"
+            )
+
+        cells: dict[str, Cell] = {
+            "Hypothesis": h.id,
+            "Direction": h.direction,
+            "Test": h.test,
+            "Clusters" if h.unit == "cluster" else "Units": h.clusters,
+            "Level": f"{h.level:.3g}",
+            "Effect": effect(h.effect),
+            "Power": h.power,
+            "False support": h.false_support,
+            f"Detectable at {100 * self.target_power:g}%": effect(h.detectable_effect),
+        }
+        if h.power_range:
+            cells["Expected power"] = h.expected_power
+            cells["90% range"] = "{:.2f} to {:.2f}".format(*h.power_range)
+        if h.detectable_range:
+            cells["90% range"] = " to ".join(effect(end) or "none" for end in h.detectable_range)
+        return cells
 
 
 def forecast(
     frozen: FrozenDesign, asked: PowerAssumptions, study: VerifiedStudy | None = None
 ) -> PowerForecast:
-    """`study` is needed only for a pilot or a baseline."""
+    """Simulate every hypothesis. `study` is needed only for a pilot or a baseline."""
     design, history = frozen.design, study.history if study else None
     if not design.hypotheses:
         raise InputError(f"stage {frozen.stage} has no [[hypotheses]], so it has no test to power")
     family_sizes = Counter(hypothesis.family for hypothesis in design.hypotheses)
-    prospects, assumptions, warnings = [], _stated(design, asked), list[str]()
-    warnings += [plan.warning for plan in planned_tests(frozen) if plan.warning]
+    simulate = cache(PlannedTest.simulate)  # hypotheses of the same shape share their studies
+    rows, prospects, refusals = {}, [], []
     for h in design.hypotheses:
-        sizes, sign = _cluster_sizes(frozen, h, history), SIGNS[h.direction] or 1
+        groups = layout_of(frozen, h, history)
         level = design.family(h.family).alpha / family_sizes[h.family]
-        test = PlannedTest(level, h.margin or 0.0, h.direction == "different", design.seed)
-        world: Scenario
-        if asked.rate is not None:
-            trials = [_trials_per_item(frozen, arm, history) for arm in (h.treatment, h.control)]
-            sd = None
-            world = RateScenario(sizes, trials, asked.rate, asked.correlation or 0.0, sign)
-        elif asked.pilot is not None:
-            assert history is not None
-            seen = pilot_differences(history, asked.pilot, h)
-            sd = tidy(statistics.stdev(seen))
-            world = ShiftScenario(len(sizes), sd, [sign * difference for difference in seen])
-            assumptions.append(f"{h.id}: {len(seen):,} pilot clusters, with sd {number(sd)}.")
-            if len(seen) < _FEW_PILOT_CLUSTERS:
-                warnings.append(f"{h.id}: so small a pilot gives only a rough sd; try --sd too.")
-        else:
-            sd = asked.sd or 1.0
-            world = ShiftScenario(len(sizes), sd)
-        # Only with a margin can a claim be true of an effect on the other side of zero.
-        effect = asked.effect if h.margin or asked.effect is None else abs(asked.effect)
-        possible = effect is not None and world.lowest - 1e-9 <= effect <= world.highest + 1e-9
-        if effect is not None and not possible:
-            warnings.append(f"{h.id}: that effect takes the treatment's rate outside 0 to 1.")
-        detectable = test.detectable(world, asked.power)
-        if detectable is None:
-            warnings.append(f"{h.id}: no effect reaches a power of {asked.power:g}.")
-        prospects.append(
-            HypothesisPower(
-                id=h.id,
-                direction=h.direction,
-                margin=h.margin,
-                clusters=len(sizes),
-                level=level,
-                sd=sd,
-                effect=None if effect is None else tidy(sign * effect),
-                power=test.power(world, effect) if effect is not None and possible else None,
-                detectable_effect=None if detectable is None else tidy(sign * detectable),
-            )
+        rows[h.id] = HypothesisPower(
+            id=h.id,
+            direction=h.direction,
+            margin=h.margin,
+            clusters=sum(len(group.sizes) for group in groups),
+            level=level,
+            test=frozen.test(h),
+            unit=unit_name(frozen),
+            scale=frozen.metric(h.metric).scale,
+            against=h.against,
         )
-    left_out = _left_out(design)
+        try:
+            scenario = scenario_of(frozen, h, groups, asked, history)
+        except InputError as refusal:
+            refusals.append(refusal)
+        else:
+            prospects.append(Prospect(frozen, h, level, scenario, simulate))
+    if asked.pilot is not None and not prospects:
+        raise refusals[0]
+    saved, warnings = None, [plan.warning for plan in planned_tests(frozen) if plan.warning]
+    if design.analysis.stop_early:
+        prospects, saved = _with_early_stop(frozen, prospects, asked.effect)
+    for prospect in prospects:
+        name = prospect.hypothesis.id
+        rows[name] = row = _filled(rows[name], prospect, asked)
+        warnings += power_notes.warnings(prospect, asked, row.detectable_effect, row.false_support)
     return PowerForecast(
-        frozen.stage, asked.power, STUDIES, prospects, assumptions, left_out, warnings
+        frozen.stage,
+        asked.power,
+        STUDIES,
+        list(rows.values()),
+        list(dict.fromkeys(power_notes.assumptions(frozen, prospects, asked))),
+        [*(f"{refusal}." for refusal in refusals), *power_notes.left_out(design)],
+        warnings,
+        saved,
     )
 
 
-def _short(value: float | None) -> str | None:
-    """Three decimals would leave a small effect or level with one digit."""
-    return None if value is None else f"{value:.3g}"
+def _mean(prospect: Prospect, effect: float | None) -> float | None:
+    """Return the mean to simulate, or None if no effect was given or it cannot happen."""
+    mean = None if effect is None else prospect.mean_at(effect)
+    return mean if mean is not None and prospect.is_possible(mean) else None
 
 
-def _items(frozen: FrozenDesign, hypothesis: Hypothesis) -> list[RosterEntry]:
-    excluded = [rule.where for rule in frozen.design.analysis.exclude if rule.unless is None]
-    return [
-        item
-        for item in frozen.roster
-        if matches(item.labels, hypothesis.where)
-        and not any(matches(item.labels, where) for where in excluded)
-    ]
-
-
-def _source(frozen: FrozenDesign, arm: Arm, history: History | None) -> FrozenDesign:
-    if STAGE not in arm:
-        return frozen
-    assert history is not None
-    return history.baseline(frozen, str(arm[STAGE])).frozen
-
-
-def _cluster_sizes(
-    frozen: FrozenDesign, hypothesis: Hypothesis, history: History | None
-) -> list[int]:
-    """In items that both arms have."""
-    left, right = (
-        {item.id for item in _source(frozen, arm, history).roster}
-        for arm in hypothesis.arms.values()
+def _filled(row: HypothesisPower, prospect: Prospect, asked: PowerAssumptions) -> HypothesisPower:
+    scenario, mean = prospect.scenario, _mean(prospect, asked.effect)
+    row = structs.replace(
+        row,
+        sd=tidy(scenario.sd) if isinstance(scenario, PilotScenario | SpreadScenario) else None,
+        effect=None if asked.effect is None else prospect.effect_at(prospect.mean_at(asked.effect)),
+        power=None if mean is None else prospect.power(mean),
+        false_support=prospect.false_support(),
+        detectable_effect=prospect.detectable(asked.power),
     )
-    items = (item for item in _items(frozen, hypothesis) if item.id in left and item.id in right)
-    return sorted(Counter(item.cluster for item in items).values())
+    if not isinstance(scenario, PilotScenario):
+        return row
+    noisy, middling, quiet = (
+        replace(prospect, scenario=replace(scenario, spread=scenario.spread_at(quantile)))
+        for quantile in _SPREADS
+    )
+    if asked.effect is None:
+        ends = quiet.detectable(asked.power), noisy.detectable(asked.power)
+        return structs.replace(row, detectable_range=ends)
+    if mean is None:
+        return row
+    powers = [each.power(mean) for each in (noisy, middling, quiet)]
+    expected = round(float(np.dot(powers, list(_SPREADS.values()))), 4)
+    return structs.replace(row, expected_power=expected, power_range=(min(powers), max(powers)))
 
 
-def _trials_per_item(frozen: FrozenDesign, arm: Arm, history: History | None) -> int:
-    design = _source(frozen, arm, history).design
-    return design.repeats * sum(in_arm(condition, arm) for condition in design.crossed())
+def _with_early_stop(
+    frozen: FrozenDesign, prospects: list[Prospect], effect: float | None
+) -> tuple[list[Prospect], float | None]:
+    """Tell each hypothesis when the others would let the stage stop, and return the share saved.
 
-
-def _stated(design: Design, asked: PowerAssumptions) -> list[str]:
-    stated = [
-        "Clusters are independent. Each hypothesis must pass the sign-flip test at alpha / the "
-        "size of its family, which is Holm's strictest step."
-    ]
-    if asked.rate is not None:
-        return [
-            *stated,
-            f"The metric is 0 or 1, and the control's rate is {asked.rate:g}. At equal rates any "
-            f"two trials of an item, in one arm or both, correlate at {asked.correlation or 0:g}.",
-            "The items of a cluster are independent, and the effect is the same for all. Where it "
-            "varies by item or cluster, power is lower.",
-        ]
-    if asked.pilot is not None:
-        return [
-            *stated,
-            f"Cluster differences are drawn from those of stage {asked.pilot}, centred and moved "
-            "by the effect. So clusters and repeats are like the pilot's, and no cluster ties, "
-            "which flatters a 0/1 metric with few clusters.",
-        ]
-    stated.append(f"Cluster differences are normal, with standard deviation {asked.sd or 1:g}.")
-    if asked.sd is None:
-        margins = " and margins" * any(hypothesis.margin for hypothesis in design.hypotheses)
-        stated.append(f"So effects{margins} are read in standard deviations; --sd gives units.")
-    return stated
-
-
-def _left_out(design: Design) -> list[str]:
-    return [
-        "Failed trials, undefined metrics, and exclusions that depend on results.",
-        *(
-            f"The side conditions of {hypothesis.id}, which can only lower its power."
-            for hypothesis in design.hypotheses
-            if hypothesis.side_conditions
-        ),
-    ]
+    All have the effect, independently. One that cannot be simulated at it never lets it stop.
+    """
+    design, passes = frozen.design, dict[str, Mask]()
+    at_stake = {h.id for h in design.hypotheses if design.family(h.family).confirmatory}
+    for prospect in prospects:
+        if prospect.confirmatory and (mean := _mean(prospect, effect)) is not None:
+            passes[prospect.hypothesis.id] = prospect.passes(mean)
+    # Every hypothesis draws the same random numbers, so each is given an order of its own.
+    orders = {h.id: stream(f"{design.seed} {h.id}").permutation(STUDIES) for h in design.hypotheses}
+    failures = np.full((LAST_LOOK, STUDIES), len(at_stake) or 1)
+    for name, passed in passes.items():
+        failures -= passed[:, orders[name]]
+    told = []
+    for prospect in prospects:
+        name = prospect.hypothesis.id
+        own = ~passes[name] if name in passes else prospect.confirmatory
+        told.append(replace(prospect, others=failures[:, np.argsort(orders[name])] == own))
+    if effect is None or passes.keys() != at_stake:
+        return told, None
+    units = len(frozen.units) if design.analysis.unit else len(set(frozen.clusters.values()))
+    unused = [1 - math.ceil(units * look / LAST_LOOK) / units for look in ALPHA_SHARES]
+    return told, round(float(np.dot(stopping_looks(failures == 0).mean(axis=1), unused)), 4)

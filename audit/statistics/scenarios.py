@@ -1,134 +1,275 @@
-"""Scenarios for power: the cluster differences that an assumed effect would give.
+"""Scenarios for power: the distribution of each unit's value, given the true mean of a contrast.
 
-Effects and differences are signed so that the claimed direction is positive.
+Every distribution is a finite list of values, so that one way of drawing studies serves them all.
 """
 
 import math
-from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, reduce
 from itertools import pairwise
+from statistics import NormalDist
 from typing import Protocol
 
 import numpy as np
-from numpy.random import RandomState  # unlike Generator, it keeps its stream across releases
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-_BLOCK = 100  # studies drawn at once, which bounds the memory
+from ledger.audit.statistics.sample import Floats
+
+Range = tuple[float, float]
+UNLIMITED: Range = (-math.inf, math.inf)
+_QUANTILES = 1_024  # that stand for a normal distribution
+
+
+@dataclass(frozen=True)
+class GroupLayout:
+    """The planned units of one independent group of cells."""
+
+    sizes: tuple[int, ...]  # the items in each unit
+    signs: tuple[int, ...]  # of each cell
+    trials: tuple[int, ...]  # of one item in one unit, in each cell
+    weighted: bool = False  # by size
+
+    def span(self, limits: Range) -> Range:
+        """Return the range of a unit's value, if each cell's mean lies within `limits`."""
+        ends = [sorted(sign * end for end in limits) for sign in self.signs]
+        return sum(low for low, _ in ends), sum(high for _, high in ends)
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    values: Floats
+    chances: Floats
+
+    @property
+    def mean(self) -> float:
+        return float((self.values * self.chances).sum())
+
+    @property
+    def sd(self) -> float:
+        return math.hypot(*((self.values - self.mean) * np.sqrt(self.chances)).tolist())
+
+
+def mixture(parts: Sequence[tuple[float, Distribution]]) -> Distribution:
+    """Return the distribution that is each part as often as its weight says."""
+    values, places = np.unique(np.concatenate([d.values for _, d in parts]), return_inverse=True)
+    chances = np.bincount(places, np.concatenate([weight * d.chances for weight, d in parts]))
+    return Distribution(values[chances > 0], chances[chances > 0] / chances.sum())
 
 
 class Scenario(Protocol):
-    clusters: int
-    lowest: float  # of the possible effects
-    highest: float
-    reach: float  # an effect beyond which power grows no more
-    step: float  # of the lattice on which the differences lie, or 0
+    @property
+    def groups(self) -> tuple[GroupLayout, ...]: ...
 
-    def differences(self, effect: float, studies: int, random: RandomState) -> Floats:
-        """Draw cluster differences, with a row for each study."""
+    @property
+    def ends(self) -> Range | None:
+        """The two values of a trial, if it can have no others."""
 
-    def sums(self, effect: float, studies: int, random: RandomState) -> tuple[Floats, Floats]:
-        """Draw each study's sum and sum of squares, without drawing every cluster."""
+    @property
+    def possible(self) -> Range:
+        """The least and the most that the true mean can be."""
 
-
-class ShiftScenario:
-    """Differences that are the effect plus noise, which is normal or has the shape of `seen`."""
-
-    lowest, highest, step = -math.inf, math.inf, 0.0
-
-    def __init__(self, clusters: int, sd: float, seen: Sequence[float] = ()) -> None:
-        self.clusters, self.sd, self.reach = clusters, sd, 64 * sd
-        self._values, counts = np.unique(np.asarray(seen, float), return_counts=True)
-        self._chances = counts / max(len(seen), 1)
-        if seen:
-            # Scaled to the sample's sd, which plain resampling would understate.
-            self._values = (self._values - np.mean(seen)) * sd / np.std(seen)
-        self._noise: dict[int, tuple[Floats, Floats]] = {}
-
-    def differences(self, effect: float, studies: int, random: RandomState) -> Floats:
-        shape = studies, self.clusters
-        if self._values.size:
-            return np.asarray(effect + random.choice(self._values, shape, p=self._chances))
-        return random.normal(effect, self.sd, shape)
-
-    def sums(self, effect: float, studies: int, random: RandomState) -> tuple[Floats, Floats]:
-        n = self.clusters
-        if studies not in self._noise and self._values.size:
-            self._noise[studies] = _sums(self._values, self._chances, n, studies, random)
-        elif studies not in self._noise:
-            total = random.normal(0, self.sd * math.sqrt(n), studies)
-            spread = self.sd**2 * random.chisquare(n - 1, studies)
-            self._noise[studies] = total, spread + total**2 / n
-        return shift_sums(*self._noise[studies], n, effect)
+    def distributions(self, mean: float) -> list[dict[int, Distribution]]:
+        """Return, for each group, the distribution of a unit's value by the unit's size."""
 
 
-class RateScenario:
-    """A 0/1 metric. A trial scores 1 if its uniform draw is below its arm's rate.
+@dataclass(frozen=True)
+class SpreadScenario:
+    """Values with a given standard deviation: normal, or beta where `limits` leave no room.
 
-    With chance √correlation that draw is the one that its item shares, and otherwise its own.
-    `trials` counts an item's trials in the treatment and in the control.
+    The groups start from the middle of their ranges, and share the effect equally.
     """
 
-    def __init__(
-        self, sizes: list[int], trials: Sequence[int], rate: float, correlation: float, sign: int
-    ) -> None:
-        self.clusters, self._sizes = len(sizes), Counter(sizes)
-        self._trials, self._rate, self._sign = trials, rate, sign
-        self._shared, self._units = math.sqrt(correlation), math.lcm(*trials)
-        self.lowest, self.highest = (-rate, 1 - rate) if sign > 0 else (rate - 1, rate)
-        self.reach, self.step = self.highest, 1 / (self._units * math.lcm(*self._sizes))
+    groups: tuple[GroupLayout, ...]
+    sd: float
+    limits: Range | None = None  # of a cell's mean
+    ends: Range | None = None
 
-    def differences(self, effect: float, studies: int, random: RandomState) -> Floats:
-        kinds = self._kinds(effect)
-        return np.hstack([random.choice(values, (studies, n), p=p) for values, p, n in kinds])
+    @property
+    def possible(self) -> Range:
+        lows, highs = zip(*(g.span(self.limits or UNLIMITED) for g in self.groups), strict=True)
+        return sum(lows), sum(highs)
 
-    def sums(self, effect: float, studies: int, random: RandomState) -> tuple[Floats, Floats]:
-        total, squares = np.sum([_sums(*kind, studies, random) for kind in self._kinds(effect)], 0)
-        return total, squares
+    def distributions(self, mean: float) -> list[dict[int, Distribution]]:
+        spans = [group.span(self.limits or UNLIMITED) for group in self.groups]
+        middles = [low / 2 + high / 2 if math.isfinite(high - low) else 0.0 for low, high in spans]
+        share = (mean - sum(middles)) / len(spans)
+        return [
+            dict.fromkeys(group.sizes, _spread_about(middle + share, self.sd, *span))
+            for group, middle, span in zip(self.groups, middles, spans, strict=True)
+        ]
 
-    def _kinds(self, effect: float) -> list[tuple[Floats, Floats, int]]:
-        """Return each cluster size's possible differences, their chances, and its count."""
-        item, kinds = self._item(effect), []
-        for size, clusters in self._sizes.items():
-            most = size * self._units
-            chances = np.fft.irfft(np.fft.rfft(item, 2 * most + 1) ** size, 2 * most + 1)
-            real = np.flatnonzero(chances > 1e-10)
-            values = self._sign * (real - most) / most
-            kinds.append((values, chances[real] / chances[real].sum(), clusters))
-        return kinds
 
-    def _item(self, effect: float) -> Floats:
-        """Return the distribution of one item's difference, from -1 to 1 in steps of 1 / units."""
-        rates = min(1.0, max(0.0, self._rate + self._sign * effect)), self._rate
-        edges, chances = [0.0, *sorted(rates), 1.0], np.zeros(2 * self._units + 1)
-        for low, high in pairwise(edges):  # where the shared draw falls
-            treatment, control = (
-                self._arm(trials, self._shared * (high <= rate) + (1 - self._shared) * rate)
-                for trials, rate in zip(self._trials, rates, strict=True)
-            )
-            chances += (high - low) * np.convolve(treatment, control[::-1])
+@dataclass(frozen=True)
+class RateScenario:
+    """A 0/1 metric. A trial scores 1 if its uniform draw is below its cell's rate.
+
+    With chance √correlation that draw is the one that its item shares, and otherwise its own.
+    The first cell carries the effect, and all others have `rate`.
+    """
+
+    groups: tuple[GroupLayout, ...]
+    rate: float
+    correlation: float
+    ends: Range = (0, 1)
+
+    @property
+    def possible(self) -> Range:
+        others = self.rate * (sum(sum(group.signs) for group in self.groups) - 1)
+        return others, others + 1
+
+    def distributions(self, mean: float) -> list[dict[int, Distribution]]:
+        rates = [[self.rate] * len(group.signs) for group in self.groups]
+        rates[0][0] = min(1.0, max(0.0, mean - self.possible[0]))
+        found = []
+        for group, own in zip(self.groups, rates, strict=True):
+            item, span = self._item(group, own), group.span(self.ends)
+            found.append({size: _mean_of(size, item, span) for size in set(group.sizes)})
+        return found
+
+    def _item(self, group: GroupLayout, rates: list[float]) -> Floats:
+        """Return the chances of one item's values, in equal steps across their range."""
+        steps, shared = math.lcm(*group.trials), math.sqrt(self.correlation)
+        chances = np.zeros(steps * len(rates) + 1)
+        for low, high in pairwise(sorted({0.0, *rates, 1.0})):  # where the shared draw falls
+            cells = []
+            for sign, trials, rate in zip(group.signs, group.trials, rates, strict=True):
+                chance, cell = shared * (high <= rate) + (1 - shared) * rate, np.zeros(steps + 1)
+                cell[:: steps // trials] = _sum_of(trials, np.array([1 - chance, chance]))
+                cells.append(cell[::sign])
+            chances += (high - low) * reduce(np.convolve, cells)
         return chances
 
-    def _arm(self, trials: int, chance: float) -> Floats:
-        binomial = np.fft.irfft(np.fft.rfft([1 - chance, chance], trials + 1) ** trials, trials + 1)
-        chances = np.zeros(self._units + 1)
-        chances[:: self._units // trials] = binomial
-        return chances
+
+@dataclass(frozen=True)
+class PilotScenario:
+    """Values with the shape of a pilot's, at `spread` times their standard deviation.
+
+    The first group carries the effect, and the others keep the pilot's means.
+    """
+
+    groups: tuple[GroupLayout, ...]
+    seen: tuple[tuple[float, ...], ...]  # in each group
+    limits: Range | None = None  # of a cell's mean
+    ends: Range | None = None
+    spread: float = 1.0
+
+    @property
+    def possible(self) -> Range:
+        others = sum(float(np.mean(values)) for values in self.seen[1:])
+        low, high = self.groups[0].span(self.limits or UNLIMITED)
+        return others + low, others + high
+
+    @property
+    def sd(self) -> float:
+        """The pilot's standard deviation, as the root mean square over its groups."""
+        return math.sqrt(np.mean([np.var(values, ddof=1) for values in self.seen]))
+
+    @property
+    def keeps_ties(self) -> bool:
+        return all(map(self._is_discrete, self.groups, map(np.array, self.seen)))
+
+    def spread_at(self, quantile: float) -> float:
+        """Return a quantile of the true standard deviation, as a multiple of the pilot's.
+
+        The sample variance is taken to be chi-squared. Heavy tails cost it degrees of freedom.
+        """
+        from scipy.special import chdtri  # slow to import
+
+        shares, freedoms = [], []
+        for values in self.seen:
+            count, squares = len(values), ((np.array(values) - np.mean(values)) / self.sd) ** 2
+            if variance := squares.mean():
+                excess = ((squares / variance) ** 2).mean() - (count - 3) / (count - 1)
+                shares.append(variance)
+                freedoms.append(min(count - 1, 2 * count / excess))
+        freedom = sum(shares) ** 2 / (np.square(shares) / freedoms).sum()
+        return math.sqrt(freedom / chdtri(freedom, quantile))
+
+    def distributions(self, mean: float) -> list[dict[int, Distribution]]:
+        means = [float(np.mean(values)) for values in self.seen]
+        means[0] = mean - sum(means[1:])
+        found = []
+        for group, values, own in zip(self.groups, map(np.array, self.seen), means, strict=True):
+            move = self._reweighted if self._is_discrete(group, values) else self._shifted
+            found.append(dict.fromkeys(group.sizes, move(group, values, own)))
+        return found
+
+    def _is_discrete(self, group: GroupLayout, values: Floats) -> bool:
+        """Say whether the values are so coarse that a shift would change how a test sees them."""
+        if self.ends is None or self.limits is None:
+            return False
+        extreme = np.isin(values, group.span(self.ends))
+        return bool(extreme.all() if sum(group.signs) else (extreme | (values == 0)).mean() >= 0.5)
+
+    def _shifted(self, group: GroupLayout, values: Floats, mean: float) -> Distribution:
+        """Return the values moved to `mean`, and cut to the range."""
+        # Plain resampling would understate the variance by a factor of (n - 1) / n.
+        stretch = self.spread * math.sqrt(len(values) / (len(values) - 1))
+        noise, counts = np.unique((values - values.mean()) * stretch, return_counts=True)
+        (low, high), chances = group.span(self.limits or UNLIMITED), counts / len(values)
+        if low <= mean + noise[0] and mean + noise[-1] <= high:
+            return Distribution(mean + noise, chances)
+        under, over = low - noise[-1], high - noise[0]
+        for _ in range(50):
+            shift = under / 2 + over / 2
+            found = Distribution(np.clip(shift + noise, low, high), chances)
+            under, over = (shift, over) if found.mean < mean else (under, shift)
+        return found
+
+    def _reweighted(self, group: GroupLayout, values: Floats, mean: float) -> Distribution:
+        """Return the values with other chances: ties stay ties, and differences change sign.
+
+        A mean beyond the reach of that takes in an end of the range.
+        """
+        assert self.ends is not None
+        low, high = (
+            Distribution(np.array([end], float), np.ones(1)) for end in group.span(self.ends)
+        )
+        anchors = [low, high]
+        if not sum(group.signs) and len(sizes := np.abs(values[values != 0])):
+            discordant = min(1.0, len(sizes) / len(values) * self.spread**2)
+            chances = np.append(np.full(len(sizes), discordant / len(sizes)), 1 - discordant)
+            anchors[1:1] = [Distribution(sign * np.append(sizes, 0), chances) for sign in (-1, 1)]
+        under, over = next(
+            (pair for pair in pairwise(anchors) if mean <= pair[1].mean), anchors[-2:]
+        )
+        share = min(1.0, max(0.0, (mean - under.mean) / (over.mean - under.mean or 1.0)))
+        return mixture([(1 - share, under), (share, over)])
 
 
-def shift_sums(total: Floats, squares: Floats, count: int, by: float) -> tuple[Floats, Floats]:
-    """Return the sum and the sum of squares of `count` values, once `by` is added to each."""
-    return total + count * by, np.maximum(squares + 2 * by * total + count * by**2, 0)
+@cache
+def _standard_normal() -> Floats:
+    values = np.array([NormalDist().inv_cdf((n + 0.5) / _QUANTILES) for n in range(_QUANTILES)])
+    return np.asarray(values / values.std())
 
 
-def _sums(
-    values: Floats, chances: Floats, count: int, studies: int, random: RandomState
-) -> tuple[Floats, Floats]:
-    """Draw each study's sum and sum of squares of `count` values, by the cheaper of two ways."""
-    if len(values) <= count:
-        blocks = (min(_BLOCK, studies - start) for start in range(0, studies, _BLOCK))
-        powers = np.stack([values, values**2], axis=1)
-        both = np.vstack([random.multinomial(count, chances, size) @ powers for size in blocks])
-        return both[:, 0], both[:, 1]
-    drawn = random.choice(values, (studies, count), p=chances)
-    return drawn.sum(axis=1), (drawn**2).sum(axis=1)
+def _spread_about(mean: float, sd: float, low: float, high: float) -> Distribution:
+    """Return a distribution within the range. If none has so large an sd, return the widest."""
+    from scipy.special import betainc  # slow to import
+
+    normal = mean + sd * _standard_normal()
+    if low <= normal[0] and normal[-1] <= high:
+        return Distribution(normal, np.full(_QUANTILES, 1 / _QUANTILES))
+    share, sd = min(1.0, max(0.0, (mean - low) / (high - low))), sd / (high - low)
+    if sd >= 0.999 * math.sqrt(share * (1 - share)):
+        return Distribution(np.array([low, high], float), np.array([1 - share, share]))
+    size = share / sd * (1 - share) / sd - 1
+    a, b = share * size, (1 - share) * size
+    edges = np.union1d(np.linspace(0, 1, 129), np.clip(share + sd * np.linspace(-8, 8, 257), 0, 1))
+    chances, moments = np.diff(betainc(a, b, edges)), share * np.diff(betainc(a + 1, b, edges))
+    real = chances > 1e-10
+    values = low + (high - low) * np.clip(moments[real] / chances[real], 0, 1)
+    return Distribution(values, chances[real] / chances[real].sum())
+
+
+def _sum_of(count: int, chances: Floats) -> Floats:
+    """Return the chances of a sum of `count` whole numbers, each of which has these chances."""
+    length = count * (len(chances) - 1) + 1
+    return np.fft.irfft(np.fft.rfft(chances, length) ** count, length)
+
+
+def _mean_of(count: int, item: Floats, span: Range) -> Distribution:
+    chances = _sum_of(count, item)
+    real, steps = np.flatnonzero(chances > 1e-10), len(chances) - 1
+    values = (span[0] * (steps - real) + span[1] * real) / steps  # so that a tie is exactly 0
+    return Distribution(values, chances[real] / chances[real].sum())
