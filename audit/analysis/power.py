@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from dataclasses import replace
 from functools import cache
+from typing import cast
 
 import numpy as np
 from msgspec import Struct, structs
@@ -12,7 +13,7 @@ from ledger import InputError
 from ledger.audit.analysis import power_notes
 from ledger.audit.analysis.layout import layout_of
 from ledger.audit.analysis.planned import planned_tests
-from ledger.audit.analysis.prospects import PowerAssumptions, Prospect, scenario_of
+from ledger.audit.analysis.prospects import PowerAssumptions, Prospect, Simulator, scenario_of
 from ledger.audit.statistics.batches import STUDIES, Mask, stream
 from ledger.audit.statistics.exact import tidy
 from ledger.audit.statistics.scenarios import PilotScenario, SpreadScenario
@@ -63,7 +64,7 @@ class PowerForecast(Result, frozen=True):
 
     def table(self) -> Table:
         cells = [self._cells(h) for h in self.hypotheses]
-        columns = list(max(cells, key=len))
+        columns = list(dict.fromkeys(column for row in cells for column in row))
         note = "Effects are treatment minus control"
         note += ", or the constant" * any(h.against is not None for h in self.hypotheses)
         note += "; those marked x are ratios" * any(h.scale == "log" for h in self.hypotheses)
@@ -111,7 +112,8 @@ def forecast(
     if not design.hypotheses:
         raise InputError(f"stage {frozen.stage} has no [[hypotheses]], so it has no test to power")
     family_sizes = Counter(hypothesis.family for hypothesis in design.hypotheses)
-    simulate = cache(PlannedTest.simulate)  # hypotheses of the same shape share their studies
+    # Hypotheses of the same shape share their studies.
+    simulate = cast(Simulator, cache(PlannedTest.simulate))
     rows, prospects, refusals = {}, [], []
     for h in design.hypotheses:
         groups = layout_of(frozen, h, history)

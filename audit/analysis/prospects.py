@@ -72,8 +72,8 @@ def scenario_of(
     if metric.corpus and asked.sd is None:
         raise InputError(
             f"{hypothesis.id}: the noise of {name!r}, a corpus metric, follows from no rate or "
-            "default; give --pilot, or --sd as one arm's or the difference's standard error times "
-            "the square root of the number of units"
+            "default; give --pilot, or --sd as the estimate's standard error times the square root "
+            "of the number of units (for unpaired arms, that of one arm)"
         )
     if asked.rate is None:
         limits = metric.limits if frozen.test(hypothesis) == "bounded" else None

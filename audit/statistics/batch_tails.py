@@ -12,14 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ledger.audit.statistics.batches import Batch, Mask, stream
-from ledger.audit.statistics.gaffke import recursion
 from ledger.audit.statistics.sample import Floats
 from ledger.audit.statistics.student import LEAST_SKEW
 
 _NOISE = 2.0**-43  # of a value's size
 _MOST_ENUMERATED = 13
-_FLIPS_AT_ONCE = 512
-_MOST_RECURSED = 30  # units; with more, the saddlepoint is within a thousandth of the tail
+_MOST_RECURSED = 201  # units, with the limit; the saddlepoint can be off by 3% of a tail
 _NEWTON_STEPS = 40
 _TABLE_SLACK = 0.015  # what the tables of `gaffke` add to a group's log tail, on average
 
@@ -83,17 +81,21 @@ def flip_tails(group: Batch, threshold: float, near: float, seed: str) -> Floats
 
 
 def _counted_flips(terms: Floats, near: float, seed: str) -> Floats:
-    """Return the share of flips that reach each sum. A count stops once it is past `near`."""
+    """Return the share of flips that reach each sum. Sampling stops once it is clear of `near`."""
     flips, turns = _flips(terms.shape[1], near, seed)
     # Turned at random, the terms have the same flipped sums, but studies share no luck of the draw.
     turned = (terms * turns[np.arange(len(terms)) % len(turns)]).astype(np.float32)
     reach = (terms.sum(axis=1) - 1e-6 * np.abs(terms).sum(axis=1)).astype(np.float32)
-    extreme, live = np.zeros(len(terms)), np.arange(len(terms))
-    for start in range(0, len(flips), _FLIPS_AT_ONCE):
-        sums = np.abs(turned[live] @ flips[start : start + _FLIPS_AT_ONCE].T)
-        extreme[live] += np.count_nonzero(sums >= reach[live, None], axis=1)
-        live = live[extreme[live] / (2 * len(flips)) <= near]
-    return extreme / (2 * len(flips))
+    extreme, tails, live = np.zeros(len(terms)), np.zeros(len(terms)), np.arange(len(terms))
+    sampled, step = len(flips) < 2 ** (terms.shape[1] - 1), max(256, len(flips) // 32)
+    for start in range(0, len(flips), step):
+        sums = turned[live] @ flips[start : start + step].T
+        extreme[live] += (np.abs(sums, out=sums) >= reach[live, None]).sum(axis=1, dtype=np.int16)
+        done = min(start + step, len(flips))
+        tails[live] = extreme[live] / (2 * done)
+        if sampled:  # a count's square root has a standard deviation of a half
+            live = live[np.abs(np.sqrt(extreme[live] + 0.375) - math.sqrt(2 * near * done)) < 1.5]
+    return tails
 
 
 @lru_cache(maxsize=4)
@@ -105,7 +107,7 @@ def _flips(units: int, near: float, seed: str) -> tuple[NDArray[np.float32], Flo
         bits = random.randint(2, size=(enough, units), dtype=np.int8)
     else:
         bits = (np.arange(every)[:, None] >> np.arange(units) & 1).astype(np.int8)
-    return (1 - 2 * bits).astype(np.float32), 1.0 - 2 * random.randint(2, size=(256, units))
+    return (1 - 2 * bits).astype(np.float32), random.choice([-1.0, 1.0], (256, units))
 
 
 def _tilted_flips(group: Batch, terms: Floats, possible: Floats) -> Floats:
@@ -146,13 +148,27 @@ def bounded_tails(
         return _combined(padded, threshold, near)
     (group,) = padded
     tails = _gaffke(group, np.full(len(group.values), threshold))
-    if group.units <= _MOST_RECURSED and not group.tallied:
-        close = np.abs(tails / near - 1) < 0.05
-        distances = np.sort(group.weights * (group.values[close] - threshold))
-        distinct, places = np.unique(distances, axis=0, return_inverse=True)
-        exact = np.array([recursion(row[row > 0], -row[row < 0]) for row in distinct])
-        tails[close] = exact[places.ravel()]
+    if group.units <= _MOST_RECURSED and (close := np.abs(tails / near - 1) < 0.04).any():
+        distances = group.weights * (group.values[close] - threshold)
+        listed = distances.repeat(group.counts[close].astype(int).ravel()).reshape(-1, group.units)
+        distinct, places = np.unique(np.sort(listed), axis=0, return_inverse=True)
+        tails[close] = _recursed(distinct)[places.ravel()]
     return tails
+
+
+def _recursed(distances: Floats) -> Floats:
+    """Return `gaffke.recursion` for each row, which is in order. Zeros pad it, to no effect."""
+    above, below = (distances > 0).sum(axis=1).max(), (distances < 0).sum(axis=1).max()
+    a = np.maximum(distances[:, -above:], 0).T.copy()
+    backwards = np.maximum(-distances[:, :below], 1e-200).T[::-1].copy()
+    chances = np.vstack([np.zeros_like(a), np.ones(len(distances))])
+    for diagonal in reversed(range(above + below - 1)):
+        shift = below - 1 - diagonal
+        start, stop = max(0, -shift), min(above, diagonal + 1)
+        up, down = a[start:stop], backwards[start + shift : stop + shift]
+        mixed = down * chances[start + 1 : stop + 1] + up * chances[start:stop]
+        chances[start:stop] = mixed / (up + down)
+    return np.asarray(chances[0])
 
 
 def _with_limit(group: Batch, low: float) -> Batch:
@@ -172,7 +188,7 @@ def _gaffke(group: Batch, thresholds: Floats) -> Floats:
     distances = np.where(group.counts > 0, group.weights * (group.values - thresholds[:, None]), 0)
     distances /= np.maximum(np.abs(distances).max(axis=1, keepdims=True), 1e-300)
     a, b = distances.max(axis=1), -distances.min(axis=1)
-    above, below = group.total(1.0 * (distances > 0)), group.total(1.0 * (distances < 0))
+    above, below = group.total(distances > 0), group.total(distances < 0)
     tails = np.where(a <= _NOISE, 1.0, np.where(b <= 0, 0.0, betainc(above, below, b / (a + b))))
     several = a * above + b * below - group.total(np.abs(distances)) > 1e-9
     if (rest := several & (a > _NOISE) & (b > 0)).any():
@@ -230,7 +246,7 @@ def _combined(groups: Sequence[Batch], threshold: float, near: float) -> Floats:
     for share, reach in (1, 1e4), (0.5, 1e2), (0.25, 10), (0.125, 2), (0.06, 1.3):
         for giver, taker in permutations(range(len(groups)), 2):
             if (rows := (near / reach < tails(logs)) & (tails(logs) < near)).any():
-                pair = np.ix_([giver, taker], rows)
+                pair = np.array([[giver], [taker]]), np.flatnonzero(rows)
                 moved = split[pair] + np.outer([-share, share], error[rows])
                 found = np.array(
                     [log_tails(giver, rows, moved[0]), log_tails(taker, rows, moved[1])]

@@ -40,7 +40,7 @@ class Batch:
     def negated(self) -> "Batch":
         return replace(self, values=-self.values)
 
-    def total(self, terms: Floats) -> Floats:
+    def total(self, terms: Floats | Mask) -> Floats:
         """Return each study's sum of a term for each unit."""
         return np.asarray(
             np.einsum("ij,ij->i", self.counts, np.broadcast_to(terms, self.counts.shape))
@@ -48,7 +48,7 @@ class Batch:
 
     @cached_property
     def units(self) -> int:
-        return round(self.counts[:1].sum())
+        return int(self.counts[:1].sum())
 
     @cached_property
     def mean(self) -> Floats:

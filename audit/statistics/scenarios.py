@@ -155,8 +155,9 @@ class PilotScenario:
 
     @property
     def possible(self) -> Range:
-        others = sum(float(np.mean(values)) for values in self.seen[1:])
-        low, high = self.groups[0].span(self.limits or UNLIMITED)
+        first, others = self.groups[0], sum(self._other_means())
+        discrete = self._is_discrete(first, np.array(self.seen[0]))
+        low, high = first.span((self.ends if discrete else self.limits) or UNLIMITED)
         return others + low, others + high
 
     @property
@@ -186,13 +187,25 @@ class PilotScenario:
         return math.sqrt(freedom / chdtri(freedom, quantile))
 
     def distributions(self, mean: float) -> list[dict[int, Distribution]]:
-        means = [float(np.mean(values)) for values in self.seen]
-        means[0] = mean - sum(means[1:])
-        found = []
+        others, found = self._other_means(), []
+        means = [mean - sum(others), *others]
         for group, values, own in zip(self.groups, map(np.array, self.seen), means, strict=True):
             move = self._reweighted if self._is_discrete(group, values) else self._shifted
             found.append(dict.fromkeys(group.sizes, move(group, values, own)))
         return found
+
+    def _other_means(self) -> list[float]:
+        """Return the means of all groups but the first. A rate moves to give the `spread`."""
+        means = []
+        for group, values in zip(self.groups[1:], map(np.array, self.seen[1:]), strict=True):
+            mean = float(values.mean())
+            if self.ends and sum(group.signs) and self._is_discrete(group, values):
+                low, high = group.span(self.ends)
+                room = (high - low) ** 2 / 4 - (mean - low) * (high - mean) * self.spread**2
+                middle = low / 2 + high / 2
+                mean = middle + math.copysign(math.sqrt(max(0.0, room)), mean - middle)
+            means.append(mean)
+        return means
 
     def _is_discrete(self, group: GroupLayout, values: Floats) -> bool:
         """Say whether the values are so coarse that a shift would change how a test sees them."""

@@ -62,7 +62,7 @@ class PlannedTest:
         elif self.test == "t":
             passed = t_tails(groups, threshold) < tail
             if self.floor:
-                passed &= 0.5 ** groups[0].total(1.0 * (groups[0].values != 0)) < tail
+                passed &= 0.5 ** groups[0].total(groups[0].values != 0) < tail
         else:
             passed = np.ones(len(groups[0].values), bool)
         if self.ranges and passed.any():

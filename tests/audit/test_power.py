@@ -323,9 +323,9 @@ def test_a_pilot_of_a_rate_keeps_its_ties_and_serves_unpaired_arms(study):
     assert found["false_support"] == pytest.approx(mcnemar_power(60, 0.15, 0.15), abs=0.01)
     study.edit("design.toml", '"greater"', '"greater"\npaired = false')
     by_rate = prospect(study, "--rate", 0.2, "--effect", 0.2)["power"]
-    assert prospect(study, "--pilot", "pilot", "--effect", 0.2)["power"] == pytest.approx(
-        by_rate, abs=NEAR
-    )
+    found = prospect(study, "--pilot", "pilot", "--effect", 0.2)
+    assert found["power"] == pytest.approx(by_rate, abs=NEAR)
+    assert found["power_range"][0] < by_rate < found["power_range"][1]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The simulated studies of `ledger power`: their values, and that they get the real decisions."""
+"""The simulated studies of `ledger power`: their values, and their decisions."""
 
 import numpy as np
 import pytest
@@ -100,7 +100,15 @@ def test_values_lie_in_the_range_and_have_the_mean_and_spread_assumed(noise, mea
         assert by_size[1].sd == pytest.approx(min(0.25, (mean * (1 - mean)) ** 0.5), rel=0.01)
 
 
-def test_t_supports_nothing_on_equal_values_or_below_its_floor():
-    rows = np.array([[1.0] * 8, [1, 1.1, 1, 1.1, 1, 0, 0, 0], [1, 1.1, 1, 1.1, 1, 1, 0, 0]])
-    planned = PlannedTest("t", Claim(low=0), (0.05,), floor=True)
-    assert planned.passes([Batch.listing(rows)], 0.05).tolist() == [False, False, True]
+@pytest.mark.parametrize(
+    ("values", "floor", "passes"),
+    [
+        ([1] * 8, False, False),
+        ([9, 10, 10, 10, 11], False, True),
+        ([9, 10, 10, 10, 11], True, False),
+        ([9, 10, 10, 10, 10, 11], True, True),
+    ],
+)
+def test_t_supports_nothing_on_equal_values_or_below_its_floor(values, floor, passes):
+    planned = PlannedTest("t", Claim(low=0), (0.05,), floor=floor)
+    assert planned.passes([Batch.listing(np.array([values], float))], 0.05) == [passes]
