@@ -22,7 +22,10 @@ def layout_of(
     weighted &= not frozen.metric(hypothesis.metric).jackknifed
     for key in dict.fromkeys(cell.group for cell in cells):
         own = [cell for cell in cells if cell.group == key]
-        slots, trials = zip(*(_slots(frozen, cell, items, history) for cell in own), strict=True)
+        # A draft may name a stage that is not frozen yet. Its arm is taken to be like the other.
+        known = [cell for cell in own if frozen.manifest.baselines or STAGE not in cell.arm]
+        found = (_slots(frozen, c if c in known else known[0], items, history) for c in own)
+        slots, trials = zip(*found, strict=True)
         sizes = Counter(unit for unit, _ in set.intersection(*slots)).values()
         groups.append(
             GroupLayout(tuple(sorted(sizes)), tuple(c.sign for c in own), trials, weighted)

@@ -138,6 +138,11 @@ def forecast(
     if asked.pilot is not None and not prospects:
         raise refusals[0]
     saved, warnings = None, [plan.warning for plan in planned_tests(frozen) if plan.warning]
+    if design.baselines and not frozen.manifest.baselines:
+        warnings.append(
+            "The earlier stages that it names are not all ready, so an arm from one is taken to "
+            "have the other arm's items and trials."
+        )
     if design.analysis.stop_early:
         prospects, saved = _with_early_stop(frozen, prospects, asked.effect)
     for prospect in prospects:

@@ -373,3 +373,37 @@ def test_extreme_designs_and_assumptions_give_an_answer(study, keys, n):
     for options in "", "--rate 0 --effect 1", "--sd 1e-100 --effect 0", "--sd 1e100 --effect 1e100":
         found = prospect(study, *options.split())
         assert 0 <= (found["power"] or 0) <= 1
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"claim": '"not_greater"\nmargin = 0.1', "tables": '[metrics.score]\nscale = "log"\n'},
+        {"claim": '"greater"\nagainst = 4', "control": False, "tables": STOP},
+        {"claim": '"equivalent"\nmargin = 1', "tables": "[metrics.score]\nrange = [0, 9]\n"},
+        {"claim": '"different"', "top": 'assign = "arm"', "tables": '[analysis]\nweight = "size"'},
+    ],
+)
+def test_a_pilot_is_measured_as_the_later_design_would_be(study, keys):
+    pilot_of(study, 60, "{'score': 1 + (n * (3 if treated else 5) + n // 7) % 8}")
+    clusters(study, 400)
+    redesign(study, **keys)
+    study.edit("design.toml", '"pilot"', '"main"')
+    found = prospect(study, "--pilot", "pilot", "--effect", 0.1)
+    by_sd = prospect(study, "--sd", found["sd"], "--effect", 0.1)
+    assert (found["sd"] < 1.5) == (found["scale"] == "log")
+    assert found["power"] == pytest.approx(by_sd["power"], abs=NEAR)
+    assert found["false_support"] == pytest.approx(by_sd["false_support"], abs=0.02)
+    assert found["power_range"][0] <= found["expected_power"] <= found["power_range"][1]
+
+
+def test_an_earlier_stage_that_is_not_frozen_yet_is_taken_to_be_like_this_one(study):
+    clusters(study, 40)
+    expected = prospect(study, "--rate", 0.5, "--effect", 0.3)
+    study.write("earlier.toml", DESIGN.replace('"pilot"', '"earlier"'))
+    study.edit("design.toml", '{ arm = "control" }', '{ stage = "earlier", size = "small" }')
+    options = "--rate", 0.5, "--effect", 0.3, "--json"
+    for folder in study.folder, study.folder.parent:
+        found = run_cli("power", study.folder / "design.toml", *options, cwd=folder).json
+        assert found["hypotheses"] == [expected]
+        assert "not all ready" in found["warnings"][0]
