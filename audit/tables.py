@@ -92,7 +92,14 @@ def text_of_cell(cell: Cell) -> str:
 
 
 def interval(low: float | None, high: float | None) -> str:
-    return "n/a" if low is None else f"[{number(low)}, {number(high)}]"
+    if low is None:
+        return "n/a" if high is None else f"[at most {number(high)}]"
+    return f"[at least {number(low)}]" if high is None else f"[{number(low)}, {number(high)}]"
+
+
+def estimate(value: float | None, low: float | None, high: float | None) -> str:
+    """Format a value with its interval, if it has one."""
+    return number(value) + ("" if low is high is None else f" {interval(low, high)}")
 
 
 def count(amount: int, noun: str, plural: str | None = None) -> str:

@@ -31,6 +31,10 @@ Control = Annotated[
     list[str] | None, Option(metavar="FACTOR=LEVEL", help="Its control arm. Repeatable.")
 ]
 Where = Annotated[list[str] | None, Option(metavar="COLUMN=VALUE", help="Its items. Repeatable.")]
+By = Annotated[
+    list[str] | None,
+    Option(metavar="NAME", help="Tabulate the means by a factor or an item column. Repeatable."),
+]
 
 _BULKY = ("environment", "uses", "effect", "endorsement")
 _LINE = 200
@@ -50,14 +54,15 @@ def status(context: Context, as_json: AsJson = False) -> None:
     of_hits = f" ({count(found.open_hits, 'hit')} of failure modes)" * bool(found.open_hits)
     say(f"{count(found.size, 'event')}, {count(found.open_flags, 'open flag')}{of_hits}.")
     rows: list[list[Cell]] = []
+    stopped = any(stage.trials.not_needed for stage in found.stages)
     for stage in found.stages:
         state = stage.state + ", amended" * bool(stage.amendments) + ", sealed" * stage.sealed
         trials = stage.trials
         counts = trials.planned, trials.completed, trials.failed, trials.missing
-        rows.append([stage.stage, stage.protocol, state, *counts])
+        rows.append([stage.stage, stage.protocol, state, *counts, *[trials.not_needed] * stopped])
     if rows:
         columns = ["Stage", "Protocol", "State", "Planned", "Completed", "Failed", "Missing"]
-        say_parts(Table("stages", "Stages", columns, rows))
+        say_parts(Table("stages", "Stages", columns + ["Not needed"] * stopped, rows))
     else:
         say("No stage yet: `ledger freeze DESIGN` makes one.")
 
@@ -116,7 +121,10 @@ def diff(
 def analyze(
     context: Context,
     stage: StageName,
-    detail: bool = Option(False, "--all", help="Show the long tables too."),
+    detail: bool = Option(
+        False, "--all", help="Show the long tables, and explain every hypothesis."
+    ),
+    by: By = None,
     metric: Metric = None,
     treatment: Treatment = None,
     control: Control = None,
@@ -127,7 +135,7 @@ def analyze(
 
     Example: ledger analyze pilot
     """
-    analysis = study_of(context).analyze(stage, **_contrast(context))
+    analysis = study_of(context).analyze(stage, by=by, **_contrast(context))
     say_json(analysis) if as_json else say(render(analysis.sections(detail=detail)).lstrip("\n"))
 
 
@@ -168,6 +176,7 @@ def report(
     stage: StageName,
     format: str | None = optional("FORMAT", "markdown (md), html or latex (tex).", "--format"),
     output: Path | None = optional("FILE", "Its suffix implies the format.", "--output", "-o"),
+    by: By = None,
     metric: Metric = None,
     treatment: Treatment = None,
     control: Control = None,
@@ -180,7 +189,7 @@ def report(
     """
     if as_json and format and output is None:
         raise InputError("--json and --format both claim standard output; add --output FILE")
-    done = study_of(context).report(stage, output, format=format, **_contrast(context))
+    done = study_of(context).report(stage, output, format=format, by=by, **_contrast(context))
     if as_json:
         say_json(done)
     else:

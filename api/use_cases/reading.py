@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -117,17 +117,19 @@ class Reading(StudyBase):
         treatment: Arm | None = None,
         control: Arm | None = None,
         where: Where | None = None,
+        by: str | Sequence[str] | None = None,
     ) -> AnalysisResult:
         """Verify the log, account for a stage's trials, and decide its hypotheses.
 
-        The options add one exploratory contrast, which confirms nothing.
+        `by` tabulates the means by factors or item columns, in place of the design's `analysis.by`.
+        The other options add one exploratory contrast, which confirms nothing.
         """
         from ledger.api.use_cases.analysis import AnalysisResult
         from ledger.audit.analysis.exploration import ContrastQuery
         from ledger.audit.analysis.stage import analyze
 
         query = ContrastQuery.of(metric, treatment, control, where)
-        return AnalysisResult(**asdict(analyze(self._verified(), stage, query)))
+        return AnalysisResult(**asdict(analyze(self._verified(), stage, query, _names(by))))
 
     def report(
         self,
@@ -139,6 +141,7 @@ class Reading(StudyBase):
         treatment: Arm | None = None,
         control: Arm | None = None,
         where: Where | None = None,
+        by: str | Sequence[str] | None = None,
     ) -> ReportResult:
         """Verify the log, and write a stage's report to `output`, or return it as `text`."""
         from ledger.api.use_cases.analysis import ReportResult
@@ -148,7 +151,7 @@ class Reading(StudyBase):
         path = None if output is None else Path(output)
         format = files.choose_format(format, path.suffix if path else None)
         query = ContrastQuery.of(metric, treatment, control, where)
-        report = contents.report(self._verified(), stage, query)
+        report = contents.report(self._verified(), stage, query, _names(by))
         document = report.document
         return ReportResult(
             **asdict(report.analysis),
@@ -193,3 +196,7 @@ class Reading(StudyBase):
 def _stage_of(event: Event) -> str | None:
     data = event.data if event.type.startswith(RESERVED) else None
     return data.get("stage") if isinstance(data, dict) else None
+
+
+def _names(by: str | Sequence[str] | None) -> list[str]:
+    return [by] if isinstance(by, str) else list(by or ())

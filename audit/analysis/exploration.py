@@ -1,6 +1,7 @@
 """Contrasts that a reader asks for after the fact. They are in no family and confirm nothing."""
 
 import shlex
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from msgspec import structs
@@ -120,7 +121,7 @@ def _check_arms(frozen: FrozenDesign, question: ContrastQuery) -> None:
 def selected_items(frozen: FrozenDesign, where: dict[str, list[str]]) -> set[str]:
     items = {item.id for item in frozen.roster}
     for column, wanted in where.items():
-        values = _column(frozen, column)
+        values = item_column(frozen, column, "--where")
         known = sorted(set(values.values()))
         for value in (value for value in wanted if value not in known):
             raise InputError(f"--where: no item has {column}={value!r}{choices(value, known)}")
@@ -130,8 +131,13 @@ def selected_items(frozen: FrozenDesign, where: dict[str, list[str]]) -> set[str
     return items
 
 
-def _column(frozen: FrozenDesign, column: str) -> dict[str, str]:
-    """Return each item's value, from the roster if possible, since that is never sealed."""
+def item_column(
+    frozen: FrozenDesign, column: str, option: str, factors: Collection[str] = ()
+) -> dict[str, str]:
+    """Return each item's value, from the roster if possible, since that is never sealed.
+
+    `option` is what asked for the column, and `factors` are the other names that it takes.
+    """
     table, roster = frozen.design.items, frozen.roster
     if column in frozen.design.label_columns:
         return {item.id: item.labels[column] for item in roster}
@@ -140,10 +146,12 @@ def _column(frozen: FrozenDesign, column: str) -> dict[str, str]:
     try:
         items = [Item(item.id, item.cluster, frozen.fields(item)) for item in roster]
     except UnreadableError as error:
-        raise UnreadableError(f"--where {column}: {error}") from None
+        raise UnreadableError(f"{option} {column}: {error}") from None
     columns = sorted({name for item in items for name in item.fields})
     if fold(column) not in map(fold, columns):
-        raise InputError(f"--where: the items have no column {column!r}{choices(column, columns)}")
+        absent = f"there is no factor {column!r}, and " * bool(factors)
+        hint = choices(column, [*factors, *columns])
+        raise InputError(f"{option}: {absent}the items have no column {column!r}{hint}")
     return {item.id: item.labels([column])[column] for item in items}
 
 

@@ -1,9 +1,12 @@
 """A stage's analysis: a pure function of the verified log."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from ledger.audit.analysis import accounting, provenance, timeline
 from ledger.audit.analysis.accounting import ArmAccount, ModelUse, StageAccount
+from ledger.audit.analysis.breakdown import breakdown
 from ledger.audit.analysis.caveats import stage_caveats
 from ledger.audit.analysis.exploration import Contrast, ContrastQuery, explore
 from ledger.audit.analysis.means import Mean, arm_means, means_table
@@ -35,19 +38,26 @@ class Analysis(Result, frozen=True):
     exploratory: list[Contrast]  # only what the reader asked for
     components: list[str]  # the versions that the stage is frozen with
     arms: list[ArmAccount]  # as `conditions`
-    caveat_details: list[
-        Caveat
-    ]  # of the stage and of each hypothesis; `caveats` has their messages
+    # Of the stage and of each hypothesis. `caveats` has their messages.
+    caveat_details: list[Caveat]
     looks: list[StageLooked]
+    by: list[str]  # the factors and item columns of `means_by`
+    means_by: list[Mean]
 
 
-def analyze(study: VerifiedStudy, name: str, question: ContrastQuery | None = None) -> Analysis:
+def analyze(
+    study: VerifiedStudy, name: str, question: ContrastQuery | None = None, by: Sequence[str] = ()
+) -> Analysis:
     history, stage = study.history, study.history.stage(name)
     for frozen in (version.frozen for version in stage.versions):
         newest = frozen.design.newest_components()
         require_available({"statistics": frozen.versions["statistics"]}, newest)
     design, means = stage.frozen.design, arm_means(stage)
     own_tables = None if stage.unavailable else auditor_of(stage).tables(history, stage)
+    grouped, tables = (
+        breakdown(stage, by),
+        [means_table(means)] if own_tables is None else own_tables,
+    )
     contrasts = [explore(history, stage, question)] if question else []
     shared, arms = stage_caveats(history, stage), accounting.accounts_by_condition(stage)
     results = verdicts(history, stage, shared)
@@ -60,7 +70,7 @@ def analyze(study: VerifiedStudy, name: str, question: ContrastQuery | None = No
         accounting.account(stage),
         arms,
         means,
-        [means_table(means)] if own_tables is None else own_tables,
+        [*grouped.tables, *tables],
         [replace(r, provenance=_both_arms(stage, r)) for r in results],
         _model_use(stage),
         timeline.amendments(stage),
@@ -71,6 +81,8 @@ def analyze(study: VerifiedStudy, name: str, question: ContrastQuery | None = No
         arms,
         caveats,
         [look.record for look in stage.looks],
+        grouped.names,
+        grouped.means,
     )
 
 

@@ -31,9 +31,12 @@ class Report(Struct, frozen=True):
     document: Document
 
 
-def report(study: VerifiedStudy, name: str, question: ContrastQuery | None = None) -> Report:
+def report(
+    study: VerifiedStudy, name: str, question: ContrastQuery | None = None, by: Sequence[str] = ()
+) -> Report:
     history, stage = study.history, study.history.stage(name)
-    analysis, moments = analyze(study, name, question), timeline.timeline_entries(history, stage)
+    analysis = analyze(study, name, question, by)
+    moments = timeline.timeline_entries(history, stage)
     sections: dict[str, Iterable[Block]] = {
         "Keep in mind": [Bullets(caveats)] if (caveats := summary.stage_caveats(analysis)) else [],
         "Decisions": _decisions(analysis.hypotheses),
@@ -45,7 +48,7 @@ def report(study: VerifiedStudy, name: str, question: ContrastQuery | None = Non
         "Amendments and deviations": _departures(stage, analysis),
         "Flags": [_flags(history, stage)],
         "Further tables": _details(analysis),
-        "Check this report": _check(study, name, question),
+        "Check this report": _check(study, name, question, by),
     }
     blocks: list[Block] = [_overview(stage, analysis)]
     for title, section in sections.items():
@@ -202,7 +205,9 @@ def _flags(history: History, stage: Stage) -> Block:
     return Bullets(lines) if lines else Paragraph("None was raised.")
 
 
-def _check(study: VerifiedStudy, name: str, question: ContrastQuery | None) -> Iterator[Block]:
+def _check(
+    study: VerifiedStudy, name: str, question: ContrastQuery | None, by: Sequence[str]
+) -> Iterator[Block]:
     log = study.history.log
     yield Paragraph(
         f"All of the above follows from the {count(log.size, 'event')} that this checkpoint signs. "
@@ -214,6 +219,7 @@ def _check(study: VerifiedStudy, name: str, question: ContrastQuery | None) -> I
         "these commands check the log against it and compute everything again:"
     )
     key, options = shlex.quote(str(log.keys[-1])), f" {question.options()}" if question else ""
+    options += "".join(f" --by {shlex.quote(one)}" for one in by)
     yield Verbatim(
         f"ledger -C STUDY verify --checkpoint checkpoint.txt \\\n  --key {key}\n"
         f"ledger -C STUDY report {name}{options}"

@@ -210,6 +210,9 @@ class AnalysisRules(TomlTable):
     By default the units are the items' clusters."""
     weight: Literal["equal", "size"] = "equal"
     """Whether every cluster counts alike, or by its number of items."""
+    by: list[Text] = []
+    """Factors or columns of the items, by which to tabulate every mean and its interval. Factors
+    left out are averaged over, and if none is named, all are kept. It changes no hypothesis."""
     stop_early: bool = False
     """Look at the results after each quarter of the units, and stop once every confirmatory
     hypothesis is supported. The four looks spend 5, 10, 15 and 70% of alpha."""

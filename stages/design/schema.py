@@ -26,6 +26,7 @@ from ledger.strictjson import Json
 MOST_TRIALS = 5_000_000
 MOST_PAIRED_LEVELS = 50
 MOST_SPLIT = 1_000  # hypotheses, once `for_each` has split them by item columns
+MOST_GROUPS = 2_000  # in a table of means by factors and item columns
 STATISTICS = 2  # the newest method
 
 Condition = dict[str, Scalar]
@@ -149,7 +150,7 @@ class Design(TomlTable):
         """The item columns that analyses need. They stay public when items are withheld."""
         filters = [h.where for h in self.hypotheses] + [e.where for e in self.analysis.exclude]
         split_by = {h.for_each for h in self.hypotheses if h.for_each is not None}
-        return sorted(split_by.union(*filters))
+        return sorted(split_by.union(*filters, set(self.analysis.by) - self.factors.keys()))
 
     def newest_components(self) -> dict[str, int]:
         """Return the newest version of each component that this design needs."""
@@ -206,6 +207,7 @@ class Design(TomlTable):
         for factor, levels in self.factors.items():
             _refuse_repeats(f"conditions.{factor}", "level", texts_of(levels))
         _refuse_repeats("hypotheses", "id", [hypothesis.id for hypothesis in self.hypotheses])
+        _refuse_repeats("analysis.by", "name", self.analysis.by)
         used = {hypothesis.family for hypothesis in self.hypotheses}
         used |= {name.partition("/")[0] for name in used}
         split = tuple(f"{h.family}/" for h in self.hypotheses if h.for_each)  # by an item column

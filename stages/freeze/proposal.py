@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from math import prod
 from pathlib import Path
 
 import msgspec
@@ -20,7 +21,7 @@ from ledger.stages.design.invariants import broken_invariants
 from ledger.stages.design.items import Item, Where, matches, texts_of
 from ledger.stages.design.manifest import FrozenFile, Manifest, Methods, RosterEntry
 from ledger.stages.design.metrics import Declared
-from ledger.stages.design.schema import Design, describe, design_values
+from ledger.stages.design.schema import MOST_GROUPS, Design, describe, design_values
 from ledger.stages.events.history import History, Stage
 from ledger.stages.inputs.folder import DesignFolder
 from ledger.stages.inputs.rows import fold
@@ -213,7 +214,22 @@ def _gather(design: Design, source: DesignFolder) -> list[Item]:
             _require_column(source, f"hypothesis {hypothesis.id}: for_each", column, design, items)
     for number, exclusion in enumerate(design.analysis.exclude, 1):
         _selected(source, f"analysis.exclude[{number}].where", exclusion.where, items)
+    _check_breakdown(source, design, items)
     return items
+
+
+def _check_breakdown(source: DesignFolder, design: Design, items: list[Item]) -> None:
+    """Refuse names in `analysis.by` that are unknown, or that make too many groups to show."""
+    if not (by := design.analysis.by):
+        return
+    columns = [name for name in by if name not in design.factors]
+    for column in columns:
+        _require_column(source, "analysis.by", column, design, items)
+    factors = design.factors.keys() & by or design.factors.keys() - {design.analysis.unit}
+    groups = len({tuple(item.labels(columns).values()) for item in items})
+    if (groups := groups * prod(len(design.factors[f]) for f in factors)) > MOST_GROUPS:
+        message = f"it makes {groups:,} groups, and the limit is {MOST_GROUPS:,}"
+        raise source.error("analysis.by", message)
 
 
 def _require_column(
