@@ -3,23 +3,42 @@
 from pathlib import Path
 
 from ledger import InputError, files
-from ledger.stages.inputs.text import choices
+from ledger.stages.inputs.text import suggest
 
 STUDIES = Path(__file__).with_name("studies")
 TEMPLATES = Path(__file__).with_name("templates")
+# A folder for each everyday design. They all take their items and trials from `shared`.
+EVERYDAY = TEMPLATES / "everyday"
 
 
-def template(name: str) -> Path:
-    known = sorted(path.parent.name for path in TEMPLATES.glob("*/design.toml"))
-    if name not in known:
-        raise InputError(f"there is no template {name!r}{choices(name, known)}")
-    return TEMPLATES / name
+def templates() -> dict[str, list[Path]]:
+    """Return each template's folders, by its name."""
+    found: dict[str, list[Path]] = {}
+    for root, shared in (TEMPLATES, []), (EVERYDAY, [EVERYDAY / "shared"]):
+        for design in sorted(root.glob("*/design.toml")):
+            found[design.parent.name] = [design.parent, *shared]
+    return found
+
+
+def copy_template(name: str, folder: Path) -> list[str]:
+    """Copy a template, and return its files' names. Nothing of the user's is replaced."""
+    if name not in (known := templates()):
+        hint = suggest(name, known) or f"; expected one of: {', '.join(known)}"
+        raise InputError(f"there is no template {name!r}{hint}")
+    return _write({k: v for source in known[name] for k, v in _read(source).items()}, folder)
 
 
 def copy(source: Path, folder: Path) -> list[str]:
     """Copy a shipped folder, and return its files' names. Nothing of the user's is replaced."""
+    return _write(_read(source), folder)
+
+
+def _read(source: Path) -> dict[Path, bytes]:
     paths = (path for path in sorted(source.rglob("*")) if "__pycache__" not in path.parts)
-    contents = {path.relative_to(source): path.read_bytes() for path in paths if path.is_file()}
+    return {path.relative_to(source): path.read_bytes() for path in paths if path.is_file()}
+
+
+def _write(contents: dict[Path, bytes], folder: Path) -> list[str]:
     for name, content in contents.items():
         target = folder / name
         # A lock only ever gains platforms, so one that differs is still this folder's own.

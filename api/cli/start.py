@@ -47,12 +47,16 @@ def demo(
 def init(
     context: Context,
     folder: Path | None = Argument(None, metavar="[DIR]", help="Where; by default here."),
-    template: str | None = optional(
-        "NAME", "Add a runnable design: prompt, python, external, repair, agent."
-    ),
+    template: str | None = optional("NAME", "Add a runnable design, under one of the names above."),
     as_json: AsJson = False,
 ) -> None:
     """Start a study: an empty log here, and its private key in your data directory.
+
+    There is a template for each protocol: prompt, python, external, repair and agent.
+
+    Those for everyday designs run on made-up data: table, constant, win-rate, non-inferiority,
+    equivalence, all-pairs, baseline, for-each, interaction, seeds, assigned, ratio, f1, auroc,
+    pass-at-k, size-weights, log-scale, early-stop and replication.
 
     Example: ledger init my-study --template prompt
     """

@@ -61,7 +61,7 @@ class StudyBase:
     def init(self, *, template: str | None = None) -> Initialized:
         """Make this folder a study, and add a template's files. No file is replaced."""
         folder = self.path = self.path or Path()
-        files = [] if template is None else shipped.copy(shipped.template(template), folder)
+        files = [] if template is None else shipped.copy_template(template, folder)
         return Initialized(create(folder), str(self.log.verify().keys[-1]), files)
 
     @property
