@@ -1,11 +1,13 @@
 """Figures as values, and their rendering as text. `audit.report.drawing` draws them."""
 
 import re
+import sys
 from collections.abc import Iterable
 
 from msgspec import Struct
 
-from ledger.audit.tables import interval, number, one_line
+from ledger.audit.axes import Axis
+from ledger.audit.tables import estimate, number, one_line
 
 _TEXT_WIDTH = 41
 
@@ -16,7 +18,7 @@ class ForestRow(Struct, frozen=True):
     low: float | None
     high: float | None
     solid: bool = True
-    threshold: float = 0.0  # what it is tested against
+    thresholds: tuple[float, ...] = ()  # what it is tested against, other than the origin
 
 
 class Forest(Struct, frozen=True):
@@ -25,6 +27,16 @@ class Forest(Struct, frozen=True):
     axis: str
     effects: tuple[ForestRow, ...]
     note: str = ""
+    origin: float | None = 0.0  # where a line marks "no effect"
+    log: bool = False
+
+    def values(self) -> list[float]:
+        """Return every value that has a mark."""
+        marks = ((e.value, e.low, e.high, *e.thresholds, self.origin) for e in self.effects)
+        return [value for mark in marks for value in mark if value is not None]
+
+    def scale(self) -> Axis:
+        return Axis.over(self.values(), self.origin, log=self.log)
 
 
 class Point(Struct, frozen=True):
@@ -76,7 +88,7 @@ def scatter_if_any(name: str, title: str, x: str, y: str, series: list[Series]) 
 def in_words(figure: Figure) -> str:
     """Describe the figure for a reader who cannot see it."""
     if isinstance(figure, Forest):
-        parts = [f"{e.label}: {_estimate(e)}" for e in figure.effects]
+        parts = [f"{e.label}: {_estimate(e)}{_against(e)}" for e in figure.effects]
         return f"Forest plot of {figure.axis}. {'; '.join(parts)}."
     if isinstance(figure, Bars):
         return f"Stacked bars of {figure.axis}. {'. '.join(_bars(figure))}."
@@ -89,25 +101,34 @@ def as_text(figure: Figure) -> str:
         return "\n".join(map(one_line, [f"({figure.x_axis}, {figure.y_axis})", *_points(figure)]))
     if isinstance(figure, Bars):
         return "\n".join(map(one_line, [f"({figure.axis})", *_bars(figure)]))
-    marks = [(e.value, e.low, e.high, e.threshold, 0.0) for e in figure.effects]
-    values = [value for mark in marks for value in mark if value is not None]
-    low, high = min(values, default=0.0), max(values, default=0.0)
+    return _forest_text(figure)
 
-    def column(value: float) -> int:
-        return round(((value - low) / (high - low) if high > low else 0.5) * (_TEXT_WIDTH - 1))
 
-    labels = [shortened(effect.label) for effect in figure.effects]
+def _forest_text(forest: Forest) -> str:
+    values = forest.values() or [0.0]
+    axis = Axis([min(values), max(values)], forest.log and min(values) > 0)
+
+    def column(percent: float) -> int:
+        return round(percent / 100 * (_TEXT_WIDTH - 1))
+
+    labels = [abridged(effect.label) for effect in forest.effects]
     width, lines = max(map(len, labels), default=0), []
-    for label, effect in zip(labels, figure.effects, strict=True):
+    for label, effect in zip(labels, forest.effects, strict=True):
         cells = [" "] * _TEXT_WIDTH
-        if effect.low is not None and effect.high is not None:
-            start, end = column(effect.low), column(effect.high)
+        if span := axis.span(effect.low, effect.high):
+            start, end = map(column, span)
             cells[start : end + 1] = "-" * (end + 1 - start)
-        cells[column(effect.threshold)] = ":"
-        cells[column(0.0)] = "|"
-        cells[column(effect.value)] = "*" if effect.solid else "o"
-        lines.append(f"{label:<{width}}  {''.join(cells)}  {_estimate(effect)}")
-    return "\n".join([*lines, " " * (width + 2 + column(0.0)) + "0"])
+        marks = [*((end, ":") for end in effect.thresholds), (forest.origin, "|")]
+        for value, mark in [*marks, (effect.value, "*" if effect.solid else "o")]:
+            if value is not None:
+                cells[column(axis.at(value))] = mark
+        left = "<" if span and effect.low is None else " "
+        right = ">" if span and effect.high is None else " "
+        figures = _estimate(effect) + _against(effect)
+        lines.append(f"{label:<{width}} {left}{''.join(cells)}{right} {figures}")
+    if forest.origin is not None:
+        lines.append(" " * (width + 2 + column(axis.at(forest.origin))) + f"{forest.origin:g}")
+    return "\n".join(lines)
 
 
 def why_no_bar(bars: Bars, row: int) -> str:
@@ -123,8 +144,12 @@ def _bars(bars: Bars) -> list[str]:
 
 
 def _estimate(effect: ForestRow) -> str:
-    bounds = "" if effect.low is None else f" {interval(effect.low, effect.high)}"
-    return number(effect.value) + bounds
+    return estimate(effect.value, effect.low, effect.high)
+
+
+def _against(effect: ForestRow) -> str:
+    ends = " and ".join(f"{end:g}" for end in effect.thresholds)
+    return ends and f", against {ends}"
 
 
 def _points(scatter: Scatter) -> list[str]:
@@ -138,3 +163,10 @@ def _points(scatter: Scatter) -> list[str]:
 def shortened(text: str, most: int = 24) -> str:
     text = re.sub("[\ufffe\uffff]", "\ufffd", one_line(text))  # XML has no such characters
     return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def abridged(text: str, most: int = 36) -> str:
+    """Shorten a label in its middle, since the ids of related hypotheses differ at their ends."""
+    text = shortened(text, sys.maxsize)
+    head = (most - 1) // 2
+    return text if len(text) <= most else f"{text[:head]}…{text[head + 1 - most :]}"

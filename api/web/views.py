@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from msgspec.structs import replace
+
 from ledger.audit.agent.runs import ClassifiedRun, disputes, observed_runs, runs_of
 from ledger.audit.agent.summary import ModeSummary
 from ledger.audit.analysis import provenance, summary, timeline
@@ -57,7 +59,10 @@ class HypothesisView:
     def __init__(self, history: History, stage: Stage, result: HypothesisResult) -> None:
         self.result = result
         self.arms = provenance.of_result(stage, result)
-        self.clusters = provenance.cluster_rows(history, stage, result)
+        table = provenance.cluster_rows(history, stage, result)
+        width = 2 if result.against is not None else 4 if result.paired else 3  # the rest is empty
+        rows = [row[:width] for row in table.rows]
+        self.clusters = replace(table, columns=table.columns[:width], rows=rows)
 
 
 class ModesView:

@@ -1,12 +1,19 @@
 """An analysis as tables and sentences, which the terminal and the reports both show."""
 
+from collections.abc import Sequence
+
+from ledger.audit.analysis.digest import digest
 from ledger.audit.analysis.exploration import Contrast
+from ledger.audit.analysis.forests import Estimand
 from ledger.audit.analysis.provenance import of_condition
 from ledger.audit.analysis.stage import Analysis
 from ledger.audit.tables import Row, Section, Table, count, interval, number
 from ledger.audit.verdicts.results import HypothesisCaveat, HypothesisResult
+from ledger.stages.design.looks import ALPHA_SHARES, LAST_LOOK
 from ledger.stages.design.schema import describe
 
+MOST_EXPLAINED = 12  # with more hypotheses than this, what they share is said once
+_MOST_UNDEFINED = 3  # columns of the accounting
 _USUAL = ("stop", "tool_calls")
 
 
@@ -14,45 +21,118 @@ def sections(analysis: Analysis, *, detail: bool = False) -> list[Table | Sectio
     """Return what the terminal and a notebook show of an analysis, in order."""
     tables = [accounting_table(analysis), models_table(analysis), *analysis.tables]
     shown: list[Table | Section] = [table for table in tables if detail or not table.detail]
-    for table, results in (
-        (decisions_table(analysis.hypotheses), analysis.hypotheses),
-        (exploratory_table(analysis.exploratory), analysis.exploratory),
-    ):
-        shown += [table, *(Section(headline(result), explanation(result)) for result in results)]
+    shown.append(decisions_table(results := analysis.hypotheses))
+    if detail or len(results) <= MOST_EXPLAINED:
+        shown += [Section(headline(result), explanation(result)) for result in results]
+    else:
+        hint = f"`ledger analyze {analysis.stage} --all` explains each hypothesis."
+        shown.append(Section("How they were decided", [*reasons(results), hint]))
+        shown.append(Section("Their caveats", shared_caveats(results)))
+    shown.append(exploratory_table(analysis.exploratory))
+    shown += [Section(headline(one), explanation(one)) for one in analysis.exploratory]
     shown += [
-        Section("Changes after the freeze", departures(analysis)),
         Section("Keep in mind", stage_caveats(analysis)),
+        Section("Looks at the results", looks(analysis)),
+        Section("Changes after the freeze", departures(analysis)),
     ]
     return [part for part in shown if (part.rows if isinstance(part, Table) else part.lines)]
 
 
-def stage_caveats(analysis: Analysis) -> list[str]:
+def stage_caveats(of: Analysis | HypothesisResult) -> list[str]:
     """Return the caveats of the whole stage. A hypothesis's own are in its `explanation`."""
-    return [c.message for c in analysis.caveat_details if not isinstance(c, HypothesisCaveat)]
+    return [c.message for c in of.caveat_details if not isinstance(c, HypothesisCaveat)]
+
+
+def own_caveats(result: HypothesisResult) -> list[str]:
+    return [c.message for c in result.caveat_details if isinstance(c, HypothesisCaveat)]
+
+
+def shared_caveats(results: Sequence[HypothesisResult]) -> list[str]:
+    """Return the hypotheses' own caveats, each once, after the ids of those that have it."""
+    return digest(results, lambda r: (c.removeprefix(f"{r.id}: ") for c in own_caveats(r)))
+
+
+def reasons(results: Sequence[HypothesisResult]) -> list[str]:
+    """Return what each hypothesis claims, and all that its row of the table does not explain."""
+
+    def said_of(result: HypothesisResult) -> list[str]:
+        significant, claim, *_ = result.parts
+        failed = [f"FAILS: {part.requires}" for part in result.parts if not part.holds]
+        return [
+            f"{result.metric}, with the claim {claim.requires} at alpha {result.alpha:g}",
+            *_method(result),
+            *(f"incomplete: {reason}" for reason in result.incomplete_because),
+            *(failed if significant.holds else []),
+            *_standing_lines(result),
+        ]
+
+    return digest(results, said_of)
+
+
+def looks(analysis: Analysis) -> list[str]:
+    """Return a sentence for each look that a stage took at its results."""
+    unit = next((result.unit for result in analysis.hypotheses), "cluster")
+    lines = []
+    for look in analysis.looks:
+        units = count(look.clusters, "cluster" if unit == "cluster" else "unit")
+        few = len(look.supported) <= MOST_EXPLAINED
+        found = ", ".join(look.supported) if few else f"{len(look.supported):,} hypotheses"
+        lines.append(
+            f"Look {look.number} of {LAST_LOOK}, at {units} and {ALPHA_SHARES[look.number]:.0%} of "
+            f"alpha, supported {found or 'nothing'}." + " The stage stopped there." * look.stop
+        )
+    return lines
 
 
 def accounting_table(analysis: Analysis) -> Table:
-    total = analysis.trials
-    accounts = [(account.condition, account) for account in analysis.conditions]
-    rows: list[Row] = []
-    for condition, a in [*accounts, *([({}, total)] if len(accounts) > 1 else [])]:
-        counts = (
-            a.planned,
-            a.completed,
-            a.failed,
-            a.missing,
-            *[a.not_needed] * bool(total.not_needed),
-        )
-        rows.append(([describe(condition), *counts], of_condition(condition)))
+    total, arms, lacking = analysis.trials, analysis.arms, _undefined_metrics(analysis)
+    counts = {
+        "Planned": [arm.planned for arm in arms],
+        "Completed": [arm.completed for arm in arms],
+        "Failed": [arm.failed for arm in arms],
+        "Missing": [arm.missing for arm in arms],
+    }
+    if_any = {
+        "Not needed": [arm.not_needed for arm in arms],
+        "Excluded": [arm.excluded for arm in arms],
+        **{
+            f"Undefined {name}": [arm.undefined.get(name, 0) for arm in arms]
+            for name in lacking[:_MOST_UNDEFINED]
+        },
+    }
+    counts |= {column: values for column, values in if_any.items() if any(values)}
+    rows: list[Row] = [
+        ([describe(arm.condition), *values], of_condition(arm.condition))
+        for arm, *values in zip(arms, *counts.values(), strict=True)
+    ]
+    if len(arms) > 1:
+        rows.append(([describe({}), *map(sum, counts.values())], of_condition({})))
     causes = ", ".join(f"{amount:,} {cause}" for cause, amount in total.causes.items())
     notes = [f"Failures: {causes}."] if causes else []
     if total.restarted:
         notes.append(f"{count(total.restarted, 'trial')} restarted after an interruption.")
     if total.superseded:
         notes.append(f"{count(total.superseded, 'finished trial')} superseded by amendment.")
-    columns = ["Condition", "Planned", "Completed", "Failed", "Missing"]
-    columns += ["Not needed"] * bool(total.not_needed)
-    return Table.of("trials", "Trials", columns, rows, " ".join(notes))
+    if "Excluded" in counts:
+        notes.append("Excluded: by the frozen rules, and also counted under their status.")
+    if lacking:
+        notes.append("Undefined: completed, with no value of that metric.")
+    if more := lacking[_MOST_UNDEFINED:]:
+        notes.append(f"The JSON also counts those of {count(len(more), 'more metric')}.")
+    return Table.of("trials", "Trials", ["Condition", *counts], rows, " ".join(notes))
+
+
+def has_own_tables(analysis: Analysis) -> bool:
+    """Return whether the protocol has tables of its own, in place of every metric's mean."""
+    return all(table.name != "means" for table in analysis.tables)
+
+
+def _undefined_metrics(analysis: Analysis) -> list[str]:
+    """Return the metrics that some trial lacks. A protocol's own tables cover the untested ones."""
+    tested = {result.metric for result in analysis.hypotheses}
+    names = {name: None for arm in analysis.arms for name, n in arm.undefined.items() if n}
+    shown = [name for name in names if name in tested or not has_own_tables(analysis)]
+    return sorted(shown, key=lambda name: name not in tested)
 
 
 def models_table(analysis: Analysis) -> Table:
@@ -87,8 +167,19 @@ def decisions_table(results: list[HypothesisResult], title: str = "Hypotheses") 
     for r in results:
         numbers = r.estimate, interval(*r.ci), r.p, r.p_adjusted, r.clusters
         rows.append(([r.id, *numbers, verdict(r)], r.provenance))
-    columns = ["Id", "Estimate", "95% interval", "p", "Holm p", "Clusters", "Decision"]
-    return Table.of("hypotheses", title, columns, rows)
+    columns = ["Id", "Estimate", "95% interval", "p", "Holm p", _units(results), "Decision"]
+    return Table.of("hypotheses", title, columns, rows, _estimates_note(results))
+
+
+def _units(results: Sequence[HypothesisResult]) -> str:
+    return "Clusters" if all(result.unit == "cluster" for result in results) else "Units"
+
+
+def _estimates_note(results: Sequence[HypothesisResult]) -> str:
+    """Say what the estimates are, unless all of them are plain differences."""
+    if all(r.against is None and r.scale == "linear" and not r.interaction for r in results):
+        return ""
+    return f"Estimates. {'. '.join(digest(results, lambda r: [Estimand.of(r).axis]))}."
 
 
 def exploratory_table(contrasts: list[Contrast]) -> Table:
@@ -97,7 +188,7 @@ def exploratory_table(contrasts: list[Contrast]) -> Table:
         ([c.metric, c.estimate, interval(*c.ci), c.p, c.clusters, _standing(c)], c.provenance)
         for c in contrasts
     ]
-    columns = ["Metric", "Estimate", "95% interval", "p", "Clusters", "Standing"]
+    columns = ["Metric", "Estimate", "95% interval", "p", _units(contrasts), "Standing"]
     return Table.of("exploratory", "Exploratory, not preregistered", columns, rows)
 
 
@@ -136,17 +227,8 @@ def explanation(result: HypothesisResult) -> list[str]:
     """Return why a hypothesis was decided as it was, a line for each part."""
     lines = [result.statement] if result.statement else []
     if result.items:
-        dropped = f"; {count(result.items_dropped, 'item')} dropped for want of a value in one arm"
-        other = result.control_mean if result.against is None else result.against
-        lines.append(
-            f"{number(result.treatment_mean)} against {number(other)} on "
-            f"{count(result.items, 'item')}; {result.p_method}"
-            + (f"; {result.ci_method} interval" if result.ci_method else "")
-            + (dropped if result.items_dropped else "")
-        )
-    lines.append(f"{result.test} test, valid when {result.assumption}")
-    if result.look:
-        lines.append(f"decided at look {result.look}, which has its own share of alpha")
+        lines.append(_arms_line(result))
+    lines += _method(result)
     if result.incomplete_because:
         lines += [f"incomplete: {reason}" for reason in result.incomplete_because]
     elif not isinstance(result, Contrast):
@@ -154,7 +236,37 @@ def explanation(result: HypothesisResult) -> list[str]:
             f"{'holds' if part.holds else 'FAILS'}: {part.requires} (found {part.found})"
             for part in result.parts
         ]
-    lines += [f"not confirmatory: {reason}" for reason in result.not_confirmatory_because]
+    return [*lines, *_standing_lines(result), *(f"caveat: {text}" for text in own_caveats(result))]
+
+
+def _arms_line(result: HypothesisResult) -> str:
+    other = result.control_mean if result.against is None else result.against
+    arms = f"{number(result.treatment_mean)} against {number(other)}"
+    for factor, (first, second) in result.interaction.items():
+        versus = "over" if result.scale == "log" else "minus"
+        arms += (
+            f" (each arm at {describe({factor: first})} {versus} at {describe({factor: second})})"
+        )
+    parts = [f"{arms} on {count(result.items, 'item')}", result.p_method]
+    if result.ci_method not in (None, result.p_method):
+        has_none = result.ci == (None, None)
+        parts.append(("no interval: {}" if has_none else "{} interval").format(result.ci_method))
+    if result.items_dropped:
+        dropped = count(result.items_dropped, "item")
+        parts.append(f"{dropped} dropped for want of a value in one arm")
+    return "; ".join(parts)
+
+
+def _method(result: HypothesisResult) -> list[str]:
+    lines = [f"{result.test} test, valid when {result.assumption}"]
+    if result.look:
+        how = "to be decided" if result.decision == "incomplete" else "decided"
+        lines.append(f"{how} at look {result.look}, which has its own share of alpha")
+    return lines
+
+
+def _standing_lines(result: HypothesisResult) -> list[str]:
+    lines = [f"not confirmatory: {reason}" for reason in result.not_confirmatory_because]
     lines += [
         f"baseline: stage {name}, whose results may have been known" for name in result.baselines
     ]
@@ -165,5 +277,4 @@ def explanation(result: HypothesisResult) -> list[str]:
             f"{a.stage} {(a.decision or 'not stated').replace('_', ' ')}" for a in result.attempts
         )
         lines.append(f"every attempt: {', '.join(ends)}")
-    own = (caveat for caveat in result.caveat_details if isinstance(caveat, HypothesisCaveat))
-    return lines + [f"caveat: {caveat.message}" for caveat in own]
+    return lines

@@ -15,7 +15,8 @@ CREATE TABLE stages (
     failed INTEGER,
     missing INTEGER,
     sealed INTEGER,
-    last_event INTEGER REFERENCES events (seq)
+    last_event INTEGER REFERENCES events (seq),
+    not_needed INTEGER
 );
 
 CREATE TABLE hypotheses (
@@ -23,6 +24,7 @@ CREATE TABLE hypotheses (
     id TEXT,
     decision TEXT,
     confirmatory INTEGER,
+    caveats TEXT,
     metric TEXT,
     treatment TEXT,
     control TEXT,
@@ -35,6 +37,11 @@ CREATE TABLE hypotheses (
     family TEXT,
     evidence TEXT,
     explanation TEXT,
+    test TEXT,
+    against REAL,
+    scale TEXT,
+    unit TEXT,
+    look INTEGER,
     PRIMARY KEY (stage, id)
 );
 

@@ -33,7 +33,7 @@ def looked(writer: RowWriter, event: Logged[records.StageLooked]) -> None:
     if event.record.stop and not writer.replans(stage):
         for name in stage.not_needed:
             _put_trial(writer, stage, stage.frozen.trials[name])
-        sql = "UPDATE stages SET missing = missing - ? WHERE stage = ?"
+        sql = "UPDATE stages SET missing = missing - ?1, not_needed = ?1 WHERE stage = ?2"
         writer.update(sql, len(stage.not_needed), stage.name)
 
 
@@ -57,9 +57,11 @@ def put_hypotheses(batch: RowBatch, analysis: Analysis) -> None:
         batch.put(
             "hypotheses",
             **columns_of(result, plain),
+            **columns_of(result, "test against scale unit look"),
             stage=analysis.stage,
             treatment=describe(result.treatment),
-            control=describe(result.control),
+            control=describe(result.control) if result.against is None else None,
+            caveats="\n".join(caveat.message for caveat in result.caveat_details),
             ci_low=result.ci[0],
             ci_high=result.ci[1],
             explanation="\n".join(summary.explanation(result)),
@@ -95,7 +97,7 @@ def _plan(writer: RowWriter, stage: Stage, seq: int) -> None:
         protocol=design.protocol.kind,
         frozen=stage.versions[0].seq,
         amendments=len(stage.versions) - 1,
-        **columns_of(accounting.account(stage), "planned completed failed missing"),
+        **columns_of(accounting.account(stage), "planned completed failed missing not_needed"),
         sealed=stage.sealed,
     )
     writer.connection.execute("DELETE FROM trials WHERE stage = ?", [stage.name])

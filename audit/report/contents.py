@@ -7,11 +7,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ledger import InputError, UnreadableError
-from ledger.audit.analysis import summary, timeline
+from ledger.audit.analysis import forests, summary, timeline
 from ledger.audit.analysis.exploration import ContrastQuery
 from ledger.audit.analysis.means import means_table
 from ledger.audit.analysis.stage import Analysis, analyze
-from ledger.audit.figures import Forest, ForestRow
 from ledger.audit.report.document import Block, Bullets, Document, Heading, Paragraph, Verbatim
 from ledger.audit.tables import Cell, Row, Table, count
 from ledger.audit.verdicts.results import HypothesisResult
@@ -39,9 +38,10 @@ def report(
     moments = timeline.timeline_entries(history, stage)
     sections: dict[str, Iterable[Block]] = {
         "Keep in mind": [Bullets(caveats)] if (caveats := summary.stage_caveats(analysis)) else [],
-        "Decisions": _decisions(analysis.hypotheses),
-        "Exploratory contrast": _exploratory(analysis),
+        "Decisions": _decisions(analysis),
         "Measurements": _measurements(history, stage, analysis),
+        "Each hypothesis": _explained(analysis.hypotheses),
+        "Exploratory contrast": _exploratory(analysis),
         "Trial accounting": _accounting(analysis),
         "The plan": _plan(stage),
         "Timeline": [_timeline(moments)],
@@ -69,48 +69,51 @@ def _overview(stage: Stage, analysis: Analysis) -> Paragraph:
         f"{count(trials.planned, 'planned trial')}, {trials.completed:,} completed, "
         f"{trials.failed:,} failed and {trials.missing:,} "
         f"{'is' if trials.missing == 1 else 'are'} missing."
+        + f" It stopped early, so {trials.not_needed:,} were not needed."
+        * bool(trials.not_needed)
     )
 
 
-def _decisions(results: list[HypothesisResult]) -> Iterator[Block]:
-    if not results:
+def _decisions(analysis: Analysis) -> Iterator[Block]:
+    if not (results := analysis.hypotheses):
         yield Paragraph("The design states no hypothesis.")
         return
     yield summary.decisions_table(results)
-    yield from _explained(results, "forest", "Differences", "Solid: supported and confirmatory.")
+    yield from forests.of_results(results, "forest", "Solid: supported and confirmatory.")
+    if len(results) > summary.MOST_EXPLAINED:
+        yield from _listed("How they were decided", summary.reasons(results))
+    yield from _listed("Caveats", summary.shared_caveats(results))
+    yield from _listed("Looks at the results", summary.looks(analysis))
 
 
 def _exploratory(analysis: Analysis) -> Iterator[Block]:
     if contrasts := analysis.exploratory:
         yield summary.exploratory_table(contrasts)
-        yield from _explained(contrasts, "exploratory", "Exploratory difference", "")
+        for plot in forests.of_results(contrasts, "exploratory"):
+            yield replace(plot, title=f"Exploratory {plot.title[0].lower()}{plot.title[1:]}")
+        yield from _explained(contrasts)
 
 
-def _explained(
-    results: Sequence[HypothesisResult], name: str, title: str, key: str
-) -> Iterator[Block]:
-    """Yield a forest plot for each metric, since metrics share no scale, and each result's text."""
-    by_metric: dict[str, list[ForestRow]] = {}
-    for r in results:
-        if r.estimate is not None:
-            label = r.id + " (incomplete)" * (r.decision == "incomplete")
-            solid = r.decision == "supported" and r.confirmatory
-            effect = ForestRow(label, r.estimate, *r.ci, solid, r.threshold)
-            by_metric.setdefault(r.metric, []).append(effect)
-    for metric, effects in by_metric.items():
-        margins = "Dotted: the margin." * any(effect.threshold for effect in effects)
-        note = f"Lines are 95% intervals, not adjusted for multiplicity. {key} {margins}"
-        axis = f"{metric}, treatment minus control"
-        yield Forest(name, f"{title} in {metric}", axis, tuple(effects), note)
+def _explained(results: Sequence[HypothesisResult]) -> Iterator[Block]:
     for result in results:
-        yield Heading(summary.headline(result), 3)
-        yield Bullets(summary.explanation(result))
+        yield from _listed(summary.headline(result), summary.explanation(result))
+
+
+def _listed(title: str, lines: list[str]) -> list[Block]:
+    return [Heading(title, 3), Bullets(lines)] if lines else []
 
 
 def _measurements(history: History, stage: Stage, analysis: Analysis) -> list[Block]:
+    """Return the arms with their intervals, and then whatever else the protocol shows."""
     figures = [] if stage.unavailable else auditor_of(stage).figures(history, stage)
     tables = [table for table in analysis.tables if table.rows and not table.detail]
-    return [*tables, *figures]
+    if not summary.has_own_tables(analysis):
+        return [*tables, *forests.of_arms(analysis), *figures]
+    tested = {result.metric for result in analysis.hypotheses}
+    means = [mean for mean in analysis.means if mean.metric in tested]
+    arms = [replace(means_table(means), name="tested_means")] if means else []
+    plots = forests.of_arms(analysis) if means or analysis.means_by else []
+    return [*arms, *plots, *tables, *figures]
 
 
 def _details(analysis: Analysis) -> list[Block]:
@@ -127,8 +130,8 @@ def _arms(results: list[HypothesisResult]) -> Table:
         sizes = r.items, r.items_dropped, r.discordant
         rows.append(([r.id, r.treatment_mean, r.control_mean, *sizes, r.alpha], r.provenance))
     columns = ["Id", "Treatment", "Control", "Items", "Dropped", "Discordant", "Alpha"]
-    note = "Means over clusters, of the items with a value in both arms; the others are dropped. "
-    return Table.of("arms", "The arms", columns, rows, note + "Discordant: clusters that differ.")
+    note = "Paired arms use the items with a value in both, and the others are dropped. "
+    return Table.of("arms", "The arms", columns, rows, note + "Discordant: units that differ.")
 
 
 def _accounting(analysis: Analysis) -> Iterator[Block]:

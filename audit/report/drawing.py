@@ -6,7 +6,7 @@ import warnings
 from itertools import cycle
 from typing import TYPE_CHECKING
 
-from ledger.audit.figures import Bars, Figure, Forest, Scatter, shortened, why_no_bar
+from ledger.audit.figures import Bars, Figure, Forest, Scatter, abridged, shortened, why_no_bar
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _STACKED = (*_COLOURS[:6], "#882255", "#332288", "#999933", "#59636e")
 _MARKERS = "osD^vPX"
+_ROOMY = 8  # a forest plot with more rows than this sets them closer
 _STYLE = {
     "svg.hashsalt": "ledger",
     "svg.fonttype": "none",  # the reader's fonts cover more scripts than matplotlib's
@@ -39,7 +40,8 @@ def as_svg(figure: Figure) -> bytes:
         canvas = matplotlib.figure.Figure((5.8, 4.4), layout="constrained")
         match figure:
             case Forest():
-                canvas.set_figheight(0.9 + 0.4 * len(figure.effects))
+                rows = len(figure.effects)
+                canvas.set_figheight(0.8 + min(0.35 * rows, 0.15 * _ROOMY + 0.2 * rows))
                 _draw_forest(canvas.add_subplot(), figure)
             case Scatter():
                 _draw_scatter(canvas.add_subplot(), figure)
@@ -52,19 +54,29 @@ def as_svg(figure: Figure) -> bytes:
 
 
 def _draw_forest(axes: "Axes", forest: Forest) -> None:
-    axes.axvline(0, color="#59636e", linewidth=1)
+    """Draw in percent of the plot's own axis, so that every format places its marks alike."""
+    axis = forest.scale()
+    if forest.origin is not None:
+        axes.axvline(axis.at(forest.origin), color="#59636e", linewidth=1)
     for row, effect in enumerate(forest.effects):
         colour = _COLOURS[0] if effect.solid else "#59636e"
-        if effect.low is not None and effect.high is not None:
-            axes.plot([effect.low, effect.high], [row, row], color=colour, linewidth=2)
-        if effect.threshold:
-            axes.plot([effect.threshold] * 2, [row - 0.4, row + 0.4], ":", color=_COLOURS[1])
+        if span := axis.span(effect.low, effect.high):
+            ends = -2 if effect.low is None else span[0], 102 if effect.high is None else span[1]
+            axes.plot(ends, [row, row], color=colour, linewidth=2)
+            for bound, end, arrow in zip((effect.low, effect.high), ends, "<>", strict=True):
+                if bound is None:
+                    axes.plot(end, row, arrow, color=colour)
+        for threshold in effect.thresholds:
+            axes.plot([axis.at(threshold)] * 2, [row - 0.4, row + 0.4], ":", color=_COLOURS[1])
         face = colour if effect.solid else "white"
-        axes.plot(effect.value, row, "o", color=colour, markerfacecolor=face, markersize=8)
-    axes.set_yticks(range(len(forest.effects)), [shortened(e.label) for e in forest.effects])
-    axes.set_ylim(len(forest.effects) - 0.4, -0.6)
-    axes.set_xlabel(shortened(forest.axis, 56))
-    axes.locator_params(axis="x", nbins=6)
+        axes.plot(axis.at(effect.value), row, "o", color=colour, markerfacecolor=face, markersize=7)
+    labels = [abridged(effect.label) for effect in forest.effects]
+    axes.set_yticks(range(len(labels)), labels, fontsize=9 if len(labels) > _ROOMY else 11)
+    axes.set_ylim(len(labels) - 0.4, -0.6)
+    axes.set_xticks(list(map(axis.at, axis.ticks)), [f"{tick:g}" for tick in axis.ticks])
+    axes.set_xlim(-4, 104)
+    axes.set_xlabel(shortened(forest.axis, 56), fontsize=9)
+    axes.tick_params(axis="x", labelsize=9, labeltop=len(labels) > 2 * _ROOMY)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x", color="#e8ebee")

@@ -4,12 +4,17 @@ import re
 import unicodedata
 from itertools import count
 
+from ledger.audit.figures import Forest
 from ledger.audit.report.document import Block, Bullets, Document, Heading, Paragraph, Verbatim
+from ledger.audit.report.latex_plots import forest_lines
 from ledger.audit.tables import Cell, Table, number, text_of_cell, unwrapped
 
 _DIGITS = ("Zero", "One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight", "Nine")
 _NUMBER = r"-?\d[\d,]*(?:\.\d+)?(?:e[-+]\d+)?"
-_INTERVAL = re.compile(rf"\[({_NUMBER}), ({_NUMBER})\]")
+_INTERVAL = re.compile(
+    rf"\[(?:(?P<Low>{_NUMBER}), |at most )(?P<High>{_NUMBER})\]|\[at least (?P<Least>{_NUMBER})\]"
+)
+_PAGE_ROWS = 36  # a tabular cannot break, so the whole report sets a longer table in parts
 _ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "#$%&_{}"}
     # After `\\`, `\item` or a rule these would start an argument.
@@ -62,47 +67,79 @@ def _block(block: Block, macros: _Macros) -> str:
             lines = "".join(f"\\mbox{{}}{_monospaced(line)}\\par\n" for line in block.lines)
             return f"\\begin{{flushleft}}\\ttfamily\\footnotesize\n{lines}\\end{{flushleft}}"
         case Table():
-            note = f"\\par\\smallskip {_text(block.note)}" if block.note else ""
-            return (
-                f"\\begin{{flushleft}}\\footnotesize\\textbf{{{_text(block.title)}}}"
-                f"\\par\\nopagebreak\\smallskip{_table(block, macros)}{note}\\end{{flushleft}}"
-            )
-    return ""  # a figure, which LaTeX cannot take as SVG
+            return _captioned(block, _table(block, macros))
+        case Forest():
+            name = "Plot" + _letters(block.title).removeprefix("Plot")
+            return _captioned(block, macros.define(name, "%\n" + forest_lines(block, _text)))
+    return ""  # another figure, which LaTeX cannot take as SVG
+
+
+def _captioned(block: Table | Forest, body: str) -> str:
+    note = f"\\par\\smallskip {_text(block.note)}" if block.note else ""
+    return (
+        f"\\begin{{flushleft}}\\footnotesize\\tabcolsep=3pt\\textbf{{{_text(block.title)}}}"
+        f"\\par\\nopagebreak\\smallskip{body}{note}\\end{{flushleft}}"
+    )
 
 
 def _table(table: Table, macros: _Macros) -> str:
     macros.lines.append(f"\n% {unwrapped(table.title)}")
     name, indices = _letters(table.name), range(len(table.columns))
+    is_grid = table.name.startswith("means_by") and "95% interval" not in table.columns
     rows = [
         " & ".join(
-            _cell(cell, name + key, column, macros)
-            for cell, column in zip(row, table.columns, strict=True)
+            (_estimate if is_grid and place else _cell)(cell, name + key, column, macros)
+            for place, (cell, column) in enumerate(zip(row, table.columns, strict=True))
         )
         for row, key in zip(table.rows, _row_names(table), strict=True)
     ]
-    prose = [index for index in indices if table.is_prose(index, longest=24)]
-    wrapped = f"p{{{0.21 if len(indices) > 5 else 0.54 / max(2, len(prose)):.2f}\\linewidth}}"
+    prose = [i for i in indices if table.is_prose(i, longest=24) and not (is_grid and i)]
+    width = 0.21 if len(indices) > 5 else 0.54 / max(2, len(prose))
+    wrapped = f"p{{{width:.2f}\\linewidth}}"
     layout = "".join("r" if table.numeric(i) else wrapped if i in prose else "l" for i in indices)
-    lines = [
-        f"%\n\\begin{{tabular}}{{{layout}}}\n\\toprule",
-        " & ".join(map(_text, table.columns)) + " \\\\\n\\midrule",
-        *(f"{{}}{row} \\\\" for row in rows),
-        "\\bottomrule\n\\end{tabular}",
-    ]
-    return macros.define(f"{name}Table", "\n".join(lines))
+
+    def tabular(some: list[str]) -> str:
+        lines = [
+            f"%\n\\begin{{tabular}}{{{layout}}}\n\\toprule",
+            " & ".join(map(_text, table.columns)) + " \\\\\n\\midrule",
+            *(f"{{}}{row} \\\\" for row in some),
+            "\\bottomrule\n\\end{tabular}",
+        ]
+        return "\n".join(lines)
+
+    whole, most = (
+        macros.define(f"{name}Table", tabular(rows)),
+        _PAGE_ROWS // (3 if prose else 1 + is_grid),
+    )
+    if len(rows) <= most:
+        return whole
+    return "\\par\\smallskip".join(tabular(rows[n : n + most]) for n in range(0, len(rows), most))
 
 
 def _cell(cell: Cell, row: str, column: str, macros: _Macros) -> str:
     if not isinstance(cell, str):
         return macros.define(row + _letters(column), _number(number(cell)))
-    if "interval" not in column or not ((bounds := _INTERVAL.fullmatch(cell)) or cell == "n/a"):
-        return _text(cell)
-    # Defined even without a value, so that a paper compiles before its results are in.
-    low, high = (
-        macros.define(row + end, _number(bounds[group] if bounds else cell))
-        for group, end in enumerate(("Low", "High"), 1)
-    )
-    return f"[{low}, {high}]" if bounds else cell
+    if "interval" in column and (_INTERVAL.fullmatch(cell) or cell == "n/a"):
+        return _interval(cell, row, macros)
+    return _text(cell)
+
+
+def _estimate(cell: Cell, row: str, column: str, macros: _Macros) -> str:
+    """Return a cell of a grid, with its mean above its interval."""
+    name, (mean, _, bounds) = row + _letters(column), text_of_cell(cell).partition(" ")
+    parts = macros.define(name + "Mean", _number(mean)), _interval(bounds, name, macros)
+    return "\\vtop{" + "".join(f"\\hbox{{\\strut{part}}}" for part in parts) + "}"
+
+
+def _interval(text: str, name: str, macros: _Macros) -> str:
+    """Define both ends, even with no value, so that a paper compiles before its results are in."""
+    found = _INTERVAL.fullmatch(text)
+    least, most = (found["Low"] or found["Least"], found["High"]) if found else (None, None)
+    low = macros.define(name + "Low", _number(least or "n/a"))
+    high = macros.define(name + "High", _number(most or "n/a"))
+    if not (least and most):
+        return f"[at least {low}]" if least else f"[at most {high}]" if most else text
+    return f"[{low}, {high}]"
 
 
 def _row_names(table: Table) -> list[str]:

@@ -88,7 +88,3 @@ class HypothesisResult(Struct, frozen=True, kw_only=True):
     superseded: bool
     # The trials of both arms, once it is part of an analysis.
     provenance: list[TrialSelection] = field(default=[], name="behind")
-
-    @property
-    def threshold(self) -> float:
-        return self.thresholds[0]

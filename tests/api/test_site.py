@@ -10,8 +10,8 @@ from datasette.app import Datasette
 from fastapi.testclient import TestClient
 
 import ledger
-from ledger.api.web.site.charts import Axis
 from ledger.api.web.views import StudyView
+from ledger.audit.axes import Axis
 from ledger.audit.verify.study import verify
 from tests.browser import Site, crawl, links, words
 from tests.model_server import Raw, in_turn

@@ -84,7 +84,8 @@ def test_a_report_tells_the_whole_history(study):
     text = squeezed(study.ledger("report", "pilot").out)
     for expected in [
         # Four clusters gain 1.5 and four 3.5: 2.5 ± 2.365 * sqrt(1/7), and p = 2 / 2**8.
-        "| H1 | 2.500 | [1.606, 3.394] | 0.008 | 0.008 | 8 | supported (not confirmatory) |",
+        "| H1 | 2.500 | [1.606, 3.394] | 0.008 | 0.008 | 8 | "
+        "supported (not confirmatory, 4 caveats) |",
         "| all | 32 | 32 | 0 | 0 |",
         "```text\nWe expect the example to help.\n```",
         f"```text\n{DESIGN}```",
@@ -153,7 +154,8 @@ def test_html_needs_nothing_else(finished):
     links = [a[key] for _, a in page.tags for key in ("src", "href") if key in a]
     assert all(link.startswith(("data:", "#")) for link in links)
     assert not re.search(r"url\(|@import|<script", html)
-    (image,) = page.all("img")
+    image, arms = page.all("img")
+    assert "control: 0.938 [" in arms["alt"]
     assert "H1: 2.500 [1.606, 3.394]" in image["alt"]
     assert "H1" in texts_of(base64.b64decode(image["src"].partition(",")[2]))
 
@@ -227,12 +229,15 @@ def test_a_protocols_figure_is_written_beside_the_markdown(finished, monkeypatch
     written = finished.ledger("report", "pilot", "-o", "out/my report.md", "--json").json["files"]
     images = Page(MarkdownIt().render((finished / "out/my report.md").read_text())).all("img")
     assert written == [*(f"out/{image['src']}" for image in images), "out/my report.md"]
-    assert {"$x^$ <a>", "日本", "_own", "FA"} <= set(texts_of((finished / written[1]).read_bytes()))
+    assert {"$x^$ <a>", "日本", "_own", "FA"} <= set(texts_of((finished / written[2]).read_bytes()))
     assert "_own, 日本: (0.300, 0.400)" in report(finished)
 
 
 def test_a_forest_is_drawn_to_scale_in_text():
-    effects = ForestRow("a", 20, 10, 30), ForestRow("b", -5, None, None, solid=False, threshold=-10)
+    effects = (
+        ForestRow("a", 20, 10, 30),
+        ForestRow("b", -5, None, None, solid=False, thresholds=(-10,)),
+    )
     forest = Forest("f", "", "gain", effects)
     first, second, _ = (line[3:44] for line in as_text(forest).split("\n"))
     assert first == " " * 10 + "|" + " " * 9 + "-" * 10 + "*" + "-" * 10
@@ -282,7 +287,9 @@ def test_an_exploratory_contrast_stands_apart(finished, command):
         assert found["hypotheses"] == frozen
     text = finished.ledger(command, "pilot", *CONTRAST).out
     assert "Exploratory: score of arm=example minus arm=control" in text
-    assert len(re.findall(r"\bsupported *\|?$", text, re.M)) == 1
+    assert re.findall(r"\bsupported(?: \(.*\))?(?= *\|?$)", text, re.M) == [
+        "supported (confirmatory, 1 caveat)"
+    ]
 
 
 def test_a_contrast_that_makes_no_sense_is_refused_with_its_cause(finished):

@@ -16,6 +16,7 @@ from ledger.api.web.following import LAST_ROW, Follower, Snapshot
 from ledger.api.web.http.openapi import JSON, returns
 from ledger.audit.analysis.accounting import StageAccount
 from ledger.audit.analysis.stage import Analysis
+from ledger.audit.verdicts.results import Caveat, Decision, HypothesisResult
 from ledger.proofs import Proof
 from ledger.stages.inputs.text import choices
 from ledger.strictjson import Json
@@ -74,6 +75,20 @@ class EventResponse(Struct):
     event: ApiEvent
 
 
+class VerdictSummary(Struct):
+    """A hypothesis's decision, with its own caveats and then its stage's."""
+
+    id: str
+    decision: Decision
+    confirmatory: bool
+    not_confirmatory_because: list[str]
+    caveat_details: list[Caveat]
+
+    @classmethod
+    def of(cls, result: HypothesisResult) -> "VerdictSummary":
+        return cls(*(getattr(result, name) for name in cls.__struct_fields__))
+
+
 class StageSummary(Struct):
     stage: str
     title: str
@@ -81,11 +96,14 @@ class StageSummary(Struct):
     trials: StageAccount
     amendments: int
     decisions: dict[str, str]
+    hypotheses: list[VerdictSummary]
+    caveat_details: list[Caveat]  # of the stage and of each hypothesis
 
     @classmethod
     def of(cls, of: Analysis) -> "StageSummary":
         decisions: dict[str, str] = {result.id: result.decision for result in of.hypotheses}
-        return cls(of.stage, of.title, of.protocol, of.trials, len(of.amendments), decisions)
+        verdicts = decisions, list(map(VerdictSummary.of, of.hypotheses)), of.caveat_details
+        return cls(of.stage, of.title, of.protocol, of.trials, len(of.amendments), *verdicts)
 
 
 class StageList(Struct):

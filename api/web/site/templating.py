@@ -8,7 +8,7 @@ from markupsafe import Markup, escape
 
 from ledger.api.web.site import charts, entries, links
 from ledger.audit import figures, tables
-from ledger.audit.analysis import summary, timeline
+from ledger.audit.analysis import forests, summary, timeline
 from ledger.stages.agent.modes import MODES
 from ledger.stages.agent.policies import POLICIES
 from ledger.stages.design.schema import describe
@@ -36,6 +36,8 @@ def configure(environment: jinja2.Environment) -> None:
         "links": links,
         "charts": charts,
         "summary": summary,
+        "forests": forests,
+        "estimate": tables.estimate,
         "interval": tables.interval,
         "linked_key": links.key_cell,  # Datasette's table page has its own `links`
         "MODES": MODES,

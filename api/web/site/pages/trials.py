@@ -15,7 +15,7 @@ from ledger.audit.tables import Cell, TrialSelection
 _TRIALS = 100
 _EVENTS = 40
 _MOST_METRICS = 6
-_STATUSES = "completed", "failed", "missing"
+_STATUSES = "completed", "failed", "missing", "not_needed"
 
 _Selected = list[tuple[str, FreezeView, list[int]]]  # a stage, a version, and places in its trials
 
@@ -25,7 +25,7 @@ class TrialListing:
         self.stage, self.trial, self.status = stage, freeze.trials[place], freeze.statuses[place]
         # It has no row if an amendment dropped it before it started.
         self.row = row = context.row(SQL["trial"], stage=stage, trial=self.trial.id)
-        recorded = row and self.status != "missing" and row["metrics"]
+        recorded = row and self.status in ("completed", "failed") and row["metrics"]
         self.metrics: dict[str, object] = json.loads(recorded or "{}")
 
 
@@ -65,7 +65,7 @@ def selected(context: PageContext, name: str) -> Page:
         row=row,
         result=result,
         status=status,
-        counts={key: counts[key] for key in _STATUSES},
+        counts={key: counts[key] for key in _STATUSES if counts[key] or key != "not_needed"},
         part=part,
         listed=listed,
         metrics=metrics[:_MOST_METRICS],
