@@ -121,7 +121,7 @@ class Authoring(StudyBase):
         stage, amended = history.stage(frozen.stage), version.number > 1
         return FreezeResult.of(
             frozen,
-            planned_tests(frozen),
+            planned_tests(frozen, history),
             frozen_doubts(history, stage),
             new=freeze.new,
             event=version.seq,

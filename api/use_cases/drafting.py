@@ -100,9 +100,10 @@ class Drafting(StudyBase):
         preview, problems = dry_run.check(proposal, options)
         problems += script_problems(proposal.frozen, options)
         problems += dry_run.ping(proposal.frozen) if ping else []
-        tests = planned_tests(proposal.frozen)
+        history = self.log.history() if self.path else None
+        tests = planned_tests(proposal.frozen, history)
         warnings = [*preview.warnings, *(test.warning for test in tests if test.warning)]
-        doubts = draft_doubts(self.log.history() if self.path else None, proposal.frozen)
+        doubts = draft_doubts(history, proposal.frozen)
         found = vars(preview) | {"warnings": warnings, "problems": problems}
         return CheckResult.of(proposal.frozen, tests, doubts, ok=not problems, **found)
 

@@ -83,6 +83,8 @@ def _of_the_test(claim: FrozenHypothesis, result: HypothesisResult) -> Iterator[
     baselines = {arm.stage.name: arm.version.frozen.design for arm in claim.cells.values()}
     if result.test == "sign-flip" and not is_balanced(design, hypothesis, baselines):
         yield say("unequal_arms")
+    if design.analysis.weight == "size" and design.items.cluster:
+        yield say("weighted")
     if design.analysis.unit:
         yield say("fixed_items", unit=design.analysis.unit)
     averaged = design.factors.keys() - {f for cell in claim.cells for f in cell.arm}

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from ledger.audit.analysis.selection import items_of
+from ledger.audit.analysis.item_history import items_of
 from ledger.audit.statistics.scenarios import GroupLayout
 from ledger.audit.verdicts.arms import Slot
 from ledger.stages.design.contrasts import ContrastCell, cells_of, trials_per_item
@@ -17,7 +17,7 @@ def layout_of(
 ) -> tuple[GroupLayout, ...]:
     """Return each independent group, on the items that all of its cells have."""
     rules, cells = frozen.design.analysis, cells_of(frozen.design, hypothesis)
-    items, groups = items_of(frozen, hypothesis), []
+    items, groups = items_of(frozen, hypothesis.where), []
     weighted = rules.weight == "size" and rules.unit is None
     weighted &= not frozen.metric(hypothesis.metric).jackknifed
     for key in dict.fromkeys(cell.group for cell in cells):

@@ -5,6 +5,7 @@ from copy import copy
 
 from ledger.audit.analysis.doubts import design_doubts, doubts
 from ledger.audit.analysis.item_history import ItemHistory, items_of, stated_in
+from ledger.audit.analysis.layout import layout_of
 from ledger.audit.statistics import signflip
 from ledger.audit.statistics.inference import smallest_p
 from ledger.audit.tables import count, number
@@ -21,11 +22,12 @@ from ledger.stages.events.history import History, Logged, Stage, Version
 _MOST_NEEDED = 2**14  # units, in the search for enough
 
 
-def planned_tests(frozen: FrozenDesign) -> list[HypothesisPlan]:
+def planned_tests(frozen: FrozenDesign, history: History | None) -> list[HypothesisPlan]:
     design, plans = frozen.design, []
     family_sizes = Counter(hypothesis.family for hypothesis in design.hypotheses)
     for h in design.hypotheses:
-        sizes, members = group_sizes(frozen, h), family_sizes[h.family]
+        sizes = [len(group.sizes) for group in layout_of(frozen, h, history)]
+        members = family_sizes[h.family]
         alpha, smallest = design.family(h.family).alpha, _smallest_p(frozen, h, sizes)
         alpha *= ALPHA_SHARES[LAST_LOOK] if design.analysis.stop_early else 1
         warning, units = None, claims.unit_name(frozen)
@@ -85,18 +87,6 @@ def _as_if_frozen(history: History, frozen: FrozenDesign) -> History | None:
     supposed = copy(history)
     supposed.stages = stages | {frozen.stage: Stage(frozen.stage, b"", [version])}
     return supposed
-
-
-def group_sizes(frozen: FrozenDesign, hypothesis: Hypothesis) -> list[int]:
-    """Return the number of planned units in each independent group of its contrast."""
-    items, sizes = items_of(frozen, hypothesis.where), {}
-    for cell in cells_of(frozen.design, hypothesis):
-        if frozen.design.analysis.unit is None and not frozen.design.assigned:
-            sizes[cell.group] = len({frozen.clusters[item] for item in items})
-        elif STAGE not in cell.arm:
-            trials = frozen.trials_in(lambda condition: in_arm(condition, cell.arm))  # noqa: B023
-            sizes[cell.group] = len({frozen.unit_of(t) for t in trials if t.item.id in items})
-    return list(sizes.values())
 
 
 def _smallest_p(frozen: FrozenDesign, hypothesis: Hypothesis, sizes: list[int]) -> float:

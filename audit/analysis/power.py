@@ -137,7 +137,7 @@ def forecast(
             prospects.append(Prospect(frozen, h, level, scenario, simulate))
     if asked.pilot is not None and not prospects:
         raise refusals[0]
-    saved, warnings = None, [plan.warning for plan in planned_tests(frozen) if plan.warning]
+    saved, warnings = None, [plan.warning for plan in planned_tests(frozen, history) if plan.warning]
     if design.baselines and not frozen.manifest.baselines:
         warnings.append(
             "The earlier stages that it names are not all ready, so an arm from one is taken to "

@@ -35,7 +35,9 @@ def rerun_stages(seen: ItemHistory, claim: FrozenHypothesis) -> list[str]:
             continue
         stages = seen.history.stages.values()
         same = [other.name for other in stages if _has_trials_of(seen, claim, arm.trials, other)]
-        conditions = _own_outcomes(seen, claim, cell.arm) if precedents and not same else []
+        # On a few items results can agree by chance, so all of the stage's items are compared.
+        items = {trial.item.id for trial in claim.trials} if by_requests else None
+        conditions = _own_outcomes(seen, claim, cell.arm, items) if precedents and not same else []
         if by_requests:
             asked = (p for p in precedents for mine in conditions if p.has_requests_of(seen, mine))
             same += [precedent.stage.name for precedent in asked]
@@ -51,7 +53,8 @@ def has_same_results(seen: ItemHistory, claim: FrozenHypothesis, stage: str) -> 
     """Return whether each of its own arms has, on every item, the results that `stage` had."""
     precedents = [p for p in _precedents(seen, claim) if p.stage.name == stage]
     own = (cell.arm for cell, arm in claim.cells.items() if arm.stage is claim.stage)
-    conditions = [mine for arm in own for mine in _own_outcomes(seen, claim, arm)]
+    items = {trial.item.id for trial in claim.trials}
+    conditions = [mine for arm in own for mine in _own_outcomes(seen, claim, arm, items)]
     return bool(conditions) and all(
         _with_same_results(claim, [mine], [p for p in precedents if p.covers(mine)])
         for mine in conditions
@@ -153,12 +156,11 @@ def _precedents(seen: ItemHistory, claim: FrozenHypothesis) -> list[Precedent]:
     ]
 
 
-def _own_outcomes(seen: ItemHistory, claim: FrozenHypothesis, arm: Condition) -> list[Outcomes]:
-    """Return the outcomes on its items of each condition in an arm that has any."""
-    items = {trial.item.id for trial in claim.trials}
+def _own_outcomes(seen: ItemHistory, claim: FrozenHypothesis, arm: Condition, items: set[str] | None) -> list[Outcomes]:
+    """Return the outcomes on these items, or on all, of each condition in an arm that has any."""
     own = next(e for e in results_on(seen, claim.frozen) if e.version is claim.version)
     inside = (outcomes for condition, outcomes in own.conditions if in_arm(condition, arm))
-    found = ({item: some[item] for item in items & some.keys()} for some in inside)
+    found = ({item: some[item] for item in some if items is None or item in items} for some in inside)
     return list(filter(None, found))
 
 
@@ -175,12 +177,11 @@ def _with_same_results(
 
 
 def _is_varied(claim: FrozenHypothesis, precedents: list[Precedent]) -> bool:
-    """Return whether it has several values on shared items. One value could agree by chance."""
-    metric, outcomes, values = _tested(claim), claim.stage.outcomes, set[float]()
-    for trial in claim.trials:
-        if trial.id in outcomes and any(trial.item.id in p.outcomes for p in precedents):
-            values |= values_of([outcomes[trial.id]], metric)
-        if len(values) > 1:
+    """Return whether an arm has several values on shared items. One could agree by chance."""
+    metric, outcomes = _tested(claim), claim.stage.outcomes
+    for arm in claim.cells.values():
+        shared = (t for t in arm.trials if any(t.item.id in p.outcomes for p in precedents))
+        if len(values_of((outcomes[t.id] for t in shared if t.id in outcomes), metric)) > 1:
             return True
     return False
 

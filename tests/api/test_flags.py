@@ -38,7 +38,9 @@ def test_a_trial_is_flagged_by_the_start_of_its_id(finished):
     trial, before = finished.events("ledger.trial.started")[0].data["trial"], finished.analysis()
     finished.ledger("flag", "--trial", trial[:12], *SIGNED)
     assert finished.events()[-1].data.items() >= {"stage": "pilot", "trial": trial}.items()
-    assert finished.analysis()["hypotheses"] == before["hypotheses"]
+    (after,) = finished.analysis()["hypotheses"]
+    assert after["caveat_details"].pop()["code"] == "open_flag"
+    assert [after] == before["hypotheses"]
 
 
 def test_what_cannot_be_flagged_or_resolved_is_refused(frozen):

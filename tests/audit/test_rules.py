@@ -63,7 +63,9 @@ def test_a_baseline_is_disclosed_and_stays_as_it_was_when_named(finished):
     finished.ledger("amend", "design.toml", "--reason", "Rescale")
     finished.ledger("run", "pilot")
     (found,) = finished.analysis("main")["hypotheses"]
-    assert (found["estimate"], found["baselines"], found["confirmatory"]) == (2.5, ["pilot"], True)
+    assert (found["estimate"], found["baselines"]) == (2.5, ["pilot"])
+    # Its treatment is the pilot's own, so all of this was known.
+    assert found["not_confirmatory_because"] == ["it repeats trials of stage pilot"]
 
 
 def test_a_stage_builds_only_on_finished_results_and_can_read_them(study):
@@ -74,4 +76,4 @@ def test_a_stage_builds_only_on_finished_results_and_can_read_them(study):
     study.ledger("run", "pilot")
     study.edit("trial.py", 'int(item["gain"])', 'len(trial.results("pilot"))')
     (found,) = decided(study, design, "main")
-    assert (found["estimate"], found["confirmatory"]) == (32, True)
+    assert (found["estimate"], found["confirmatory"]) == (32, False)

@@ -89,8 +89,12 @@ def twin(study, tmp_path):
 
 def results(study):
     analysis = study.analysis()
-    for account in analysis["trials"], *analysis["conditions"]:
+    for account in analysis["trials"], *analysis["conditions"], *analysis["arms"]:
         del account["restarted"]
+    del analysis["caveats"]
+    for part in analysis, *analysis["hypotheses"]:
+        caveats = part["caveat_details"]
+        caveats[:] = [caveat for caveat in caveats if caveat["code"] != "restarted_trials"]
     for table in (table for table in analysis["tables"] if "Event" in table["columns"]):
         for row in table["rows"]:  # the order of events differs between any two runs
             del row[table["columns"].index("Event")]

@@ -39,7 +39,9 @@ def test_a_printed_secret_leaves_the_file_and_the_wal(study, secret):
     assert study.events()[result["event"]].data["reason"] == "It leaked"
     for place in ".", "study.ledger":
         assert "What 2 redacted blobs held" in study.ledger("-C", place, "verify").out
-        assert study.ledger("-C", place, "analyze", "pilot", "--json").json["hypotheses"] == before
+        (after,) = study.ledger("-C", place, "analyze", "pilot", "--json").json["hypotheses"]
+        assert after["caveat_details"].pop()["code"] == "redacted"
+        assert [after] == before
     study.ledger("replay", "pilot")
     assert redact(study, "--containing", path).json["event"] is None
 

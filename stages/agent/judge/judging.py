@@ -34,7 +34,7 @@ _CLAIM = closed_object({"reason": _TEXT, "steps": _NUMBERS, "quote": _TEXT})
 SCHEMA = closed_object({mode: {"type": "array", "items": _CLAIM} for mode in JUDGED})
 
 
-class Claim(msgspec.Struct, forbid_unknown_fields=True):
+class JudgeClaim(msgspec.Struct, forbid_unknown_fields=True):
     reason: str
     steps: list[int]
     quote: str
@@ -89,7 +89,7 @@ def _read_parts(
             reading.unread.append((part.steps, "the server rejected the request"))
             continue
         try:
-            claims = converted(json_reply(reply), dict[str, list[Claim]])
+            claims = converted(json_reply(reply), dict[str, list[JudgeClaim]])
             if set(claims) != set(JUDGED):
                 raise ValueError(WRONG_LAYOUT)
         except ValueError as error:
@@ -102,7 +102,7 @@ def _read_parts(
     return reading
 
 
-def _check_claim(claim: Claim, run: Trajectory, part: TranscriptPart) -> Hit | None:
+def _check_claim(claim: JudgeClaim, run: Trajectory, part: TranscriptPart) -> Hit | None:
     """Return a hit if the judge was shown the cited steps and one of them holds the quotation."""
     steps = sorted(set(claim.steps))
     shown = [number for number in steps if number in part.steps]
