@@ -4,9 +4,9 @@ from pathlib import Path
 
 from ledger.api import text
 from ledger.audit.analysis import summary
-from ledger.audit.analysis.power import PowerForecast
 from ledger.audit.analysis.stage import Analysis
 from ledger.audit.analysis.timeline import TimelineEntry
+from ledger.audit.power.forecast import PowerForecast
 from ledger.audit.tables import Section, Table, printable, text_of_cell
 
 

@@ -115,7 +115,7 @@ class Authoring(StudyBase):
         return Recorded(restore(self.log, reason).seq)
 
     def _describe(self, freeze: Freeze) -> FreezeResult:
-        from ledger.audit.analysis.planned import frozen_doubts, planned_tests
+        from ledger.audit.confirmatory.planned import frozen_doubts, planned_tests
 
         version, frozen, history = freeze.version, freeze.version.frozen, self.log.history()
         stage, amended = history.stage(frozen.stage), version.number > 1

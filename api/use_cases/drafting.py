@@ -90,7 +90,7 @@ class Drafting(StudyBase):
         image: str | None = None,
     ) -> CheckResult:
         """Try a design out, without freezing it or starting a trial."""
-        from ledger.audit.analysis.planned import draft_doubts, planned_tests
+        from ledger.audit.confirmatory.planned import draft_doubts, planned_tests
         from ledger.runners.engine import dry_run
         from ledger.runners.engine.runner import RunOptions
         from ledger.runners.python.script import script_problems
@@ -120,8 +120,8 @@ class Drafting(StudyBase):
     ) -> PowerResult:
         """Simulate each hypothesis's planned test: its power, and the smallest effect it finds."""
         from ledger.api.use_cases.analysis import PowerResult
-        from ledger.audit.analysis.power import forecast
-        from ledger.audit.analysis.prospects import PowerAssumptions
+        from ledger.audit.power.forecast import forecast
+        from ledger.audit.power.prospects import PowerAssumptions
         from ledger.runners.engine.dry_run import draft
 
         assumed = PowerAssumptions(effect, power, sd, rate, correlation, pilot)

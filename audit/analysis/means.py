@@ -86,7 +86,9 @@ def intervals(frozen: FrozenDesign, arms: Sequence[ContrastSample]) -> list[Esti
     # Plain means are resampled together, which is much quicker than one at a time.
     plain = [arm for arm in arms if not arm.metric.jackknifed and not arm.groups[0].weights]
     found = estimates([arm.groups[0].values for arm in plain], seed, method)
-    known = {id(arm): _within(arm.metric.limits, one) for arm, one in zip(plain, found, strict=True)}
+    known = {
+        id(arm): _within(arm.metric.limits, one) for arm, one in zip(plain, found, strict=True)
+    }
     return [known.get(id(arm)) or _interval(arm, seed, method) for arm in arms]
 
 

@@ -7,12 +7,12 @@ from msgspec.structs import replace
 from ledger.audit.analysis import accounting, provenance, timeline
 from ledger.audit.analysis.accounting import ArmAccount, ModelUse, StageAccount
 from ledger.audit.analysis.breakdown import breakdown
-from ledger.audit.analysis.caveats import stage_caveats
 from ledger.audit.analysis.exploration import Contrast, ContrastQuery, explore
 from ledger.audit.analysis.means import Mean, arm_means, means_table
 from ledger.audit.analysis.script import ScriptAnalysis, script_analysis
 from ledger.audit.analysis.timeline import Amendment, Departure
-from ledger.audit.analysis.verdicts import verdicts
+from ledger.audit.confirmatory.caveats import stage_caveats
+from ledger.audit.confirmatory.verdicts import verdicts
 from ledger.audit.tables import Table, TrialSelection
 from ledger.audit.verdicts.results import Caveat, HypothesisResult
 from ledger.audit.verify.auditor import auditor_of

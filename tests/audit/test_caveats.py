@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from ledger.audit.analysis.messages import MESSAGES
+from ledger.audit.confirmatory.messages import MESSAGES
 from tests.staged_study import (
     ALL,
     NEW,

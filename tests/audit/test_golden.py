@@ -8,6 +8,7 @@ import ledger
 from ledger.stages import registry
 from ledger.stages.agent.modes import RULES
 from ledger.stages.components import FORMAT_1, labels_of
+from ledger.stages.design.schema import STATISTICS
 from ledger.stages.inputs.rows import VERSION as ROWS
 from ledger.stages.models.dialects import DIALECTS
 from ledger.stages.prompt.scorers import SCORERS
@@ -26,7 +27,7 @@ def differences(now, then, place=""):
     if isinstance(then, dict) and isinstance(now, dict):
         for key, value in then.items():
             yield from differences(now.get(key, "(absent)"), value, f"{place}.{key}")
-    elif place.endswith(".caveats"):
+    elif place.endswith((".caveats", ".caveat_details")):
         yield from (f"{place}: lost {caveat!r}" for caveat in then if caveat not in now)
     elif isinstance(then, list) and isinstance(now, list) and len(now) == len(then):
         for index, pair in enumerate(zip(now, then, strict=True)):
@@ -54,7 +55,8 @@ def test_it_verifies_and_gives_the_analyses_that_it_gave(bundle):
 
 
 def test_every_version_of_every_component_is_in_a_golden_bundle():
-    newest = dict(FORMAT_1) | dict.fromkeys(registry.PROTOCOLS, 1) | {"rows": ROWS}
+    newest = dict(FORMAT_1) | dict.fromkeys(registry.PROTOCOLS, 1)
+    newest |= {"rows": ROWS, "statistics": STATISTICS}
     for family in RULES, DIALECTS, SCORERS:
         newest |= family.newest(family)
     covered = set()

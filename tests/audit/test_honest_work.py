@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 import ledger
-from ledger.audit.analysis.verdicts import verdicts
+from ledger.audit.confirmatory.verdicts import verdicts
 from ledger.stages.events.history import History
 from tests.repair_study import TASK, opinion
 from tests.staged_study import (

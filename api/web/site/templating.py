@@ -8,9 +8,9 @@ from markupsafe import Markup, escape
 
 from ledger.api.web.site import charts, entries, links
 from ledger.audit import figures, tables
+from ledger.audit.analysis import forests, summary, timeline
 from ledger.audit.analysis.script_summary import script_sections
 from ledger.audit.report.images import image_ending
-from ledger.audit.analysis import forests, summary, timeline
 from ledger.stages.agent.modes import MODES
 from ledger.stages.agent.policies import POLICIES
 from ledger.stages.design.schema import describe

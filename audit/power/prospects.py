@@ -9,7 +9,7 @@ from statistics import NormalDist
 import numpy as np
 
 from ledger import InputError
-from ledger.audit.analysis.pilot import LARGEST_DIFFERENCE, pilot_scenario
+from ledger.audit.power.pilot import LARGEST_DIFFERENCE, pilot_scenario
 from ledger.audit.statistics.batches import Mask
 from ledger.audit.statistics.decision import SIGNS
 from ledger.audit.statistics.exact import tidy

@@ -10,10 +10,10 @@ import numpy as np
 from msgspec import Struct, structs
 
 from ledger import InputError
-from ledger.audit.analysis import power_notes
-from ledger.audit.analysis.layout import layout_of
-from ledger.audit.analysis.planned import planned_tests
-from ledger.audit.analysis.prospects import PowerAssumptions, Prospect, Simulator, scenario_of
+from ledger.audit.confirmatory.layout import layout_of
+from ledger.audit.confirmatory.planned import planned_tests
+from ledger.audit.power import notes
+from ledger.audit.power.prospects import PowerAssumptions, Prospect, Simulator, scenario_of
 from ledger.audit.statistics.batches import STUDIES, Mask, stream
 from ledger.audit.statistics.exact import tidy
 from ledger.audit.statistics.scenarios import PilotScenario, SpreadScenario
@@ -137,7 +137,10 @@ def forecast(
             prospects.append(Prospect(frozen, h, level, scenario, simulate))
     if asked.pilot is not None and not prospects:
         raise refusals[0]
-    saved, warnings = None, [plan.warning for plan in planned_tests(frozen, history) if plan.warning]
+    saved, warnings = (
+        None,
+        [plan.warning for plan in planned_tests(frozen, history) if plan.warning],
+    )
     if design.baselines and not frozen.manifest.baselines:
         warnings.append(
             "The earlier stages that it names are not all ready, so an arm from one is taken to "
@@ -148,14 +151,14 @@ def forecast(
     for prospect in prospects:
         name = prospect.hypothesis.id
         rows[name] = row = _filled(rows[name], prospect, asked)
-        warnings += power_notes.warnings(prospect, asked, row.detectable_effect, row.false_support)
+        warnings += notes.warnings(prospect, asked, row.detectable_effect, row.false_support)
     return PowerForecast(
         frozen.stage,
         asked.power,
         STUDIES,
         list(rows.values()),
-        list(dict.fromkeys(power_notes.assumptions(frozen, prospects, asked))),
-        [*(f"{refusal}." for refusal in refusals), *power_notes.left_out(design)],
+        list(dict.fromkeys(notes.assumptions(frozen, prospects, asked))),
+        [*(f"{refusal}." for refusal in refusals), *notes.left_out(design)],
         warnings,
         saved,
     )

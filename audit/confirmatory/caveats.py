@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from math import inf
 
-from ledger.audit.analysis.messages import say
+from ledger.audit.confirmatory.messages import say
 from ledger.audit.tables import count
 from ledger.audit.verdicts.results import Caveat
 from ledger.audit.verify.auditor import auditor_of

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from ledger.audit.analysis.prospects import PowerAssumptions, Prospect
+from ledger.audit.power.prospects import PowerAssumptions, Prospect
 from ledger.audit.statistics.batches import STUDIES
 from ledger.audit.statistics.scenarios import PilotScenario, RateScenario, SpreadScenario
 from ledger.audit.tables import count, number

@@ -3,9 +3,9 @@
 from collections import Counter
 from copy import copy
 
-from ledger.audit.analysis.doubts import design_doubts, doubts
-from ledger.audit.analysis.item_history import ItemHistory, items_of, stated_in
-from ledger.audit.analysis.layout import layout_of
+from ledger.audit.confirmatory.doubts import design_doubts, doubts
+from ledger.audit.confirmatory.item_history import ItemHistory, stated_in
+from ledger.audit.confirmatory.layout import layout_of
 from ledger.audit.statistics import signflip
 from ledger.audit.statistics.inference import smallest_p
 from ledger.audit.tables import count, number
@@ -13,10 +13,9 @@ from ledger.audit.verdicts import claims
 from ledger.audit.verdicts.results import HypothesisPlan
 from ledger.stages.design.contrasts import cells_of
 from ledger.stages.design.frozen import FrozenDesign
-from ledger.stages.design.hypotheses import STAGE, Hypothesis
+from ledger.stages.design.hypotheses import Hypothesis
 from ledger.stages.design.looks import ALPHA_SHARES, LAST_LOOK
 from ledger.stages.design.metrics import Range
-from ledger.stages.design.schema import in_arm
 from ledger.stages.events.history import History, Logged, Stage, Version
 
 _MOST_NEEDED = 2**14  # units, in the search for enough

@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from ledger.audit.analysis.doubts import doubts
-from ledger.audit.analysis.hypothesis_caveats import hypothesis_caveats
-from ledger.audit.analysis.item_history import ItemHistory, decided_in, stated_in
-from ledger.audit.analysis.replication import attempts
+from ledger.audit.confirmatory.doubts import doubts
+from ledger.audit.confirmatory.hypothesis_caveats import hypothesis_caveats
+from ledger.audit.confirmatory.item_history import ItemHistory, decided_in, stated_in
+from ledger.audit.confirmatory.replication import attempts
 from ledger.audit.verdicts.results import Caveat, HypothesisResult
 from ledger.stages.events.history import History, Stage
 

@@ -1,6 +1,6 @@
 """A stage that tests an earlier stage's hypotheses again, and the attempts that it follows."""
 
-from ledger.audit.analysis.item_history import (
+from ledger.audit.confirmatory.item_history import (
     ItemHistory,
     counterparts,
     decided_in,
@@ -8,7 +8,7 @@ from ledger.audit.analysis.item_history import (
     items_of,
     stated_in,
 )
-from ledger.audit.analysis.reruns import own_conditions, rerun_stages
+from ledger.audit.confirmatory.reruns import own_conditions, rerun_stages
 from ledger.audit.verdicts.reported import FrozenHypothesis
 from ledger.audit.verdicts.results import Decision, ReplicationAttempt
 from ledger.stages.events.history import History, Stage

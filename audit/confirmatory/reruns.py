@@ -6,14 +6,14 @@ the results are compared as well as the frozen inputs.
 
 from math import inf
 
-from ledger.audit.analysis.item_history import (
+from ledger.audit.confirmatory.item_history import (
     ItemHistory,
     Outcomes,
     VersionResults,
     remembered,
     results_on,
 )
-from ledger.audit.analysis.precedents import Precedent, completed, values_of
+from ledger.audit.confirmatory.precedents import Precedent, completed, values_of
 from ledger.audit.verdicts.reported import FrozenHypothesis
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.design.schema import Condition, describe, in_arm
@@ -156,11 +156,15 @@ def _precedents(seen: ItemHistory, claim: FrozenHypothesis) -> list[Precedent]:
     ]
 
 
-def _own_outcomes(seen: ItemHistory, claim: FrozenHypothesis, arm: Condition, items: set[str] | None) -> list[Outcomes]:
+def _own_outcomes(
+    seen: ItemHistory, claim: FrozenHypothesis, arm: Condition, items: set[str] | None
+) -> list[Outcomes]:
     """Return the outcomes on these items, or on all, of each condition in an arm that has any."""
     own = next(e for e in results_on(seen, claim.frozen) if e.version is claim.version)
     inside = (outcomes for condition, outcomes in own.conditions if in_arm(condition, arm))
-    found = ({item: some[item] for item in some if items is None or item in items} for some in inside)
+    found = (
+        {item: some[item] for item in some if items is None or item in items} for some in inside
+    )
     return list(filter(None, found))
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ledger import UnreadableError
-from ledger.audit.analysis.item_history import ItemHistory, Outcome, Outcomes, remembered
+from ledger.audit.confirmatory.item_history import ItemHistory, Outcome, Outcomes, remembered
 from ledger.blobs import Blob, Ref, is_sealed
 from ledger.stages.events.calls import ModelReplied
 from ledger.stages.events.history import Stage

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 
-from ledger.audit.analysis import replication, reruns, selection
-from ledger.audit.analysis.item_history import ItemHistory, items_of, results_on
-from ledger.audit.analysis.messages import say, stages
+from ledger.audit.confirmatory import replication, reruns, selection
+from ledger.audit.confirmatory.item_history import ItemHistory, items_of, results_on
+from ledger.audit.confirmatory.messages import say, stages
 from ledger.audit.verdicts.claims import claim_of, contrast_range
 from ledger.audit.verdicts.decisions import unruled_values
 from ledger.audit.verdicts.reported import FrozenHypothesis

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from ledger.audit.analysis.item_history import items_of
+from ledger.audit.confirmatory.item_history import items_of
 from ledger.audit.statistics.scenarios import GroupLayout
 from ledger.audit.verdicts.arms import Slot
 from ledger.stages.design.contrasts import ContrastCell, cells_of, trials_per_item
@@ -34,7 +34,7 @@ def layout_of(
 
 
 def _slots(
-    frozen: FrozenDesign, cell: ContrastCell, items: set[str], history: History | None
+    frozen: FrozenDesign, cell: ContrastCell, items: frozenset[str], history: History | None
 ) -> tuple[set[Slot], int]:
     """Return a cell's pairs of a unit and an item, and how many trials each has."""
     source = frozen

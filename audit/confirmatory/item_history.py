@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, wraps
 from typing import Concatenate, ParamSpec, TypeVar, cast
 
-from ledger.audit.analysis.same_items import ItemIndex
+from ledger.audit.confirmatory.same_items import ItemIndex
 from ledger.audit.verdicts.decisions import decide
 from ledger.audit.verdicts.reported import FrozenHypothesis, reported_hypotheses
 from ledger.audit.verdicts.results import HypothesisResult

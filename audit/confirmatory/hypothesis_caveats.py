@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from ledger.audit.analysis import reruns
-from ledger.audit.analysis.item_history import (
+from ledger.audit.confirmatory import reruns
+from ledger.audit.confirmatory.item_history import (
     ItemHistory,
     VersionResults,
     index_of,
@@ -14,7 +14,7 @@ from ledger.audit.analysis.item_history import (
     remembered,
     results_on,
 )
-from ledger.audit.analysis.messages import say, stages
+from ledger.audit.confirmatory.messages import say, stages
 from ledger.audit.tables import count
 from ledger.audit.verdicts.reported import FrozenHypothesis
 from ledger.audit.verdicts.results import Caveat, HypothesisCaveat, HypothesisResult

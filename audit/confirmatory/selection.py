@@ -6,7 +6,7 @@ earlier freeze named under this same rule. Anything else could be the lucky ones
 
 from collections.abc import Iterator
 
-from ledger.audit.analysis.item_history import (
+from ledger.audit.confirmatory.item_history import (
     ItemHistory,
     VersionResults,
     index_of,

@@ -1,0 +1,1 @@
+"""Whether a verdict is confirmatory, and its caveats. The log decides, not the author."""

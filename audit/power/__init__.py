@@ -1,0 +1,1 @@
+"""What a design can hope to find, before any trial."""
