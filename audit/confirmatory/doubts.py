@@ -12,7 +12,7 @@ from ledger.audit.verdicts.claims import claim_of, contrast_range
 from ledger.audit.verdicts.decisions import unruled_values
 from ledger.audit.verdicts.reported import FrozenHypothesis
 from ledger.audit.verdicts.results import Caveat
-from ledger.stages.design.contrasts import cells_of
+from ledger.stages.design.contrasts import cells_of, has_dealt_cells
 from ledger.stages.design.frozen import FrozenDesign
 from ledger.stages.design.hypotheses import Hypothesis
 
@@ -42,6 +42,8 @@ def design_doubts(frozen: FrozenDesign, hypothesis: Hypothesis) -> Iterator[Cave
         yield say("invalid_test", what="an interaction")
     elif frozen.test(hypothesis) == "sign-flip" and hypothesis.has_threshold:
         yield say("invalid_test", what="a margin or a constant")
+    if design.analysis.unit and has_dealt_cells(design, hypothesis):
+        yield say("unit_with_assigned_items", unit=design.analysis.unit)
     if frozen.method == 1 and any(side.on == "bound" for side in hypothesis.side_conditions):
         yield say("unsafe_side_condition")
     excluded_on = _excluded_on(frozen, hypothesis)

@@ -46,6 +46,11 @@ def is_paired(design: Design, hypothesis: Hypothesis) -> bool:
     return len(cells) > 1 and len({cell.group for cell in cells}) == 1
 
 
+def has_dealt_cells(design: Design, hypothesis: Hypothesis) -> bool:
+    """Return whether `assign` gives some of its cells other items than the rest."""
+    return len({cell.group[1:] for cell in cells_of(design, hypothesis)}) > 1
+
+
 def trials_per_item(design: Design, arm: Arm) -> int:
     """Return how many trials an arm has on each of its items."""
     inside = [condition for condition in design.crossed() if in_arm(condition, arm)]

@@ -316,3 +316,18 @@ def test_the_freeze_prints_each_test_and_says_when_it_cannot_pass(study):
 def test_keys_that_make_no_test_are_refused_with_their_cause(study, claim, tables, keys, words):
     write_design(study, 8, f'{claim}\ndirection = "greater"', tables, keys=keys)
     assert words in study.ledger("freeze", "design.toml", status=2).err
+
+
+@pytest.mark.parametrize("assigned", ["arm", "size"])
+def test_seeds_as_units_cannot_tell_an_effect_from_the_luck_of_the_deal(study, assigned):
+    found = verdict(
+        study,
+        20,
+        lambda n, row: n * n + (row["seed"] * n) % 3 / 100,  # whatever the arm
+        ARMS + 'direction = "different"',
+        '[analysis]\nunit = "seed"',
+        keys=f'assign = ["{assigned}"]',
+        factors='seed = [1, 2, 3, 4, 5]\nsize = ["s", "l"]',
+    )
+    assert found["confirmatory"] == (assigned == "size")
+    assert (found["decision"], found["confirmatory"]) != ("supported", True)
