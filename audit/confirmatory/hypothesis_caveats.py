@@ -91,8 +91,10 @@ def _of_the_test(claim: FrozenHypothesis, result: HypothesisResult) -> Iterator[
     for factor in sorted(averaged - {design.analysis.unit}):
         if _SEED_LIKE.search(factor) and len(design.factors[factor]) > 1:
             yield say("factor_as_noise", factor=factor)
-    if not result.paired and hypothesis.against is None:
-        yield say("assigned" if design.assigned else "unpaired")
+    if any(factor in cell.arm for cell in claim.cells for factor in design.assigned):
+        yield say("assigned")
+    elif not result.paired and hypothesis.against is None:
+        yield say("unpaired")
     if claim.look and claim.look < LAST_LOOK:
         yield say("early_stop", look=claim.look, last=LAST_LOOK)
 

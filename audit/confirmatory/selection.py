@@ -33,6 +33,8 @@ def chosen_from(seen: ItemHistory, claim: FrozenHypothesis) -> list[str]:
     for arm in claim.cells.values():
         if arm.stage is not claim.stage:  # an item that the baseline lacks is left out
             items = items.intersection(arm.version.frozen.clusters)
+        elif claim.hypothesis.baselines:  # with `assign`, the author's seed picks the arm's items
+            items = items.intersection(trial.item.id for trial in arm.trials)
     if _is_unchosen(seen, frozen, pool, items, seq):
         return []
     guides = (e for e in pool if not items.isdisjoint(_known(seen, (e,), seq)))

@@ -331,3 +331,13 @@ def test_seeds_as_units_cannot_tell_an_effect_from_the_luck_of_the_deal(study, a
     )
     assert found["confirmatory"] == (assigned == "size")
     assert (found["decision"], found["confirmatory"]) != ("supported", True)
+
+
+def test_a_seed_cannot_deal_an_arm_the_items_on_which_its_baseline_did_badly(study):
+    one_arm = ONE_ARM + 'against = 0.1\ndirection = "greater"'
+    found = verdict(study, 20, lambda n, row: n % 2, one_arm, keys='assign = ["arm"]')
+    assert "assigned" in [caveat["code"] for caveat in found["caveat_details"]]
+    study.edit("design.toml", '"pilot"', '"next"\nseed = 99')
+    study.edit("design.toml", "against = 0.1", 'control = { stage = "pilot", arm = "a" }')
+    reasons = study.ledger("freeze", "design.toml", "--json").json["not_confirmatory"]
+    assert "are a part of those whose results were known" in reasons["H1"]
