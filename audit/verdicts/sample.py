@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import cast
 
-from ledger.audit.statistics.corpus import Corpus, corpus_value, pseudo_values
+from ledger.audit.statistics.corpus import Corpus, Pair, corpus_value, pseudo_values
 from ledger.audit.statistics.exact import INPUT_BITS, denoise, finite, tidy
 from ledger.audit.statistics.intervals import mean
 from ledger.audit.statistics.sample import Group, Sample
@@ -145,7 +145,7 @@ class ContrastSample:
             [g.group(self.metric.limits) for g in self.groups], None, max(scales, default=0.0)
         )
         if not threshold and len(self.groups) == 1:
-            return replace(sample, discordant=sum(map(bool, self.groups[0].values)))
+            return replace(sample, discordant=self._discordant())
         if threshold and (ends := self._two_values()):
             return replace(
                 sample, guard=replace(sample, groups=[g.group(ends) for g in self.groups])
@@ -157,6 +157,19 @@ class ContrastSample:
         if value is None or self.metric.scale != "log":
             return value
         return tidy(math.exp(min(value, 700.0)))
+
+    def _discordant(self) -> int:
+        """Count the units in which paired arms differ.
+
+        The jackknife gives a difference even to a unit whose trials are the same in every cell.
+        """
+        (group,), arms = self.groups, [arm.values(self.name) for _, arm in self.cells]
+        if not self.metric.jackknifed or len(arms) == 1:
+            return sum(map(bool, group.values))
+        return sum(
+            bool(value) and len({tuple(sorted(_pairs(arm, unit))) for arm in arms}) > 1
+            for value, unit in zip(group.values, group.slots.values(), strict=True)
+        )
 
     def _two_values(self) -> Range | None:
         """Return the range of a metric that is 0 or 1 in every trial, or is that in disguise."""
@@ -176,12 +189,16 @@ def _unit_values(
         if rules.unit is None or rules.weight == "size":
             return [_mean_of_items(arm, unit) for unit in units]
         return [mean([_mean_of_items(arm, c) for c in _clusters(frozen, unit)]) for unit in units]
-    kind, (left, right) = cast(Corpus, metric.corpus), arm.columns
-    pairs = [[p for s in unit for p in zip(left[s], right[s], strict=True)] for unit in units]
+    kind, pairs = cast(Corpus, metric.corpus), [_pairs(arm, unit) for unit in units]
     if rules.unit is None:
         return pseudo_values(kind, pairs) if len(pairs) > 1 else None
     values = [value for unit in pairs if (value := corpus_value(kind, [unit])) is not None]
     return values if len(values) == len(pairs) else None
+
+
+def _pairs(arm: ArmValues, slots: list[Slot]) -> list[Pair]:
+    left, right = arm.columns
+    return [pair for slot in slots for pair in zip(left[slot], right[slot], strict=True)]
 
 
 def _mean_of_items(arm: ArmValues, slots: list[Slot]) -> float:

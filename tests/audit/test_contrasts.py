@@ -341,3 +341,14 @@ def test_a_seed_cannot_deal_an_arm_the_items_on_which_its_baseline_did_badly(stu
     study.edit("design.toml", "against = 0.1", 'control = { stage = "pilot", arm = "a" }')
     reasons = study.ledger("freeze", "design.toml", "--json").json["not_confirmatory"]
     assert "are a part of those whose results were known" in reasons["H1"]
+
+
+@pytest.mark.parametrize("corpus", ["f1", "auroc", "ratio"])
+def test_five_differing_items_cannot_show_a_corpus_metric_to_differ(study, corpus):
+    def result(n, row):
+        is_right = n >= 20 or (row["arm"] == "b" and n < 10 and n % 2)
+        return {"said": n % 2 if is_right else 1 - n % 2, "label": n % 2}
+
+    table = f'[metrics.whole]\ncorpus = "{corpus}"\nof = ["said", "label"]'
+    found = verdict(study, 200, result, ARMS + 'direction = "greater"', table, metric="whole")
+    assert (found["discordant"], found["p"], found["decision"]) == (5, 1 / 16, "not_supported")
