@@ -91,6 +91,9 @@ def _of_the_test(claim: FrozenHypothesis, result: HypothesisResult) -> Iterator[
     for factor in sorted(averaged - {design.analysis.unit}):
         if _SEED_LIKE.search(factor) and len(design.factors[factor]) > 1:
             yield say("factor_as_noise", factor=factor)
+    for name in dict.fromkeys(hypothesis.metrics):
+        if any(arm.repeats < (claim.frozen.metric(name).k or 0) for _, arm in claim.arms):
+            yield say("pooled_draws", metric=name)
     if any(factor in cell.arm for cell in claim.cells for factor in design.assigned):
         yield say("assigned")
     elif not result.paired and hypothesis.against is None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from ledger.audit.statistics.corpus import pass_at
 from ledger.audit.verdicts.exclusions import exclusion_of
 from ledger.stages.design.frozen import FrozenDesign, Trial
+from ledger.stages.design.hypotheses import REPEAT
 from ledger.stages.events.history import Stage, Version
 from ledger.stages.events.records import Metrics
 
@@ -43,7 +44,9 @@ class ArmValues:
 @dataclass
 class ArmSample:
     frozen: FrozenDesign  # whose rules apply
-    by_slot: dict[Slot, list[Metrics]] = field(default_factory=dict)
+    # Each trial that counts, as the identity of its condition and its metrics.
+    by_slot: dict[Slot, list[tuple[int, Metrics]]] = field(default_factory=dict)
+    repeats: int = 1  # of a condition in a slot
     missing: int = 0
     failed: int = 0
     excluded: int = 0
@@ -58,8 +61,11 @@ class ArmSample:
         for trial in trials:
             outcome = event.record if (event := stage.outcomes.get(trial.id)) else None
             exclusion = exclusion_of(rules, labels[trial.item.id], outcome)
+            slot = frozen.unit_of(trial), trial.item.id
+            if trial.repeat >= arm.repeats and rules.unit != REPEAT:
+                arm.repeats = trial.repeat + 1
             if exclusion is None or exclusion.unless:  # else the whole item is left out
-                counted = arm.by_slot.setdefault((frozen.unit_of(trial), trial.item.id), [])
+                counted = arm.by_slot.setdefault(slot, [])
             if exclusion:
                 arm.excluded += 1
                 arm.excluded_on_result += exclusion.unless is not None
@@ -67,9 +73,10 @@ class ArmSample:
                 arm.missing += 1
             elif outcome.status == "failed":
                 arm.failed += 1
-                counted += [dict(rules.failed)] if isinstance(rules.failed, dict) else []
+                if isinstance(rules.failed, dict):
+                    counted.append((id(trial.condition), dict(rules.failed)))
             else:
-                counted.append(outcome.metrics)
+                counted.append((id(trial.condition), outcome.metrics))
         return arm
 
     def values(self, metric: str) -> ArmValues:
@@ -81,9 +88,9 @@ class ArmSample:
         frozen, metric = self.frozen, self.frozen.metric(name)
         inputs = [(one, frozen.metric(one)) for one in metric.of or [name]]
         binary = {"f1": (0, 1), "auroc": (1,), "pass@k": (0,)}.get(metric.corpus or "", ())
-        found = ArmValues([{} for _ in inputs])
+        found, draws = ArmValues([{} for _ in inputs]), dict[Slot, dict[int, list[float]]]()
         for slot, trials in self.by_slot.items():
-            for metrics in trials:
+            for condition, metrics in trials:
                 row, rules = [], []
                 for one, table in inputs:
                     if (value := metrics.get(one)) is None:
@@ -105,9 +112,13 @@ class ArmSample:
                     found.imputed += bool(rules)
                     for column, value in zip(found.columns, numbers, strict=True):
                         column.setdefault(slot, []).append(metric.scaled(value))
-        for slot, passes in list(found.by_slot.items()) if metric.k else ():
-            if (chance := pass_at(metric.k or 1, passes)) is None:
+                    if metric.k:  # conditions are pooled only if none has k trials of its own
+                        pool = condition if self.repeats >= metric.k else 0
+                        draws.setdefault(slot, {}).setdefault(pool, []).append(numbers[0])
+        for slot, pools in draws.items():
+            chances = [pass_at(metric.k or 1, passes) for passes in pools.values()]
+            if None in chances:
                 found.undefined += [slot] * len(found.by_slot.pop(slot))
             else:
-                found.by_slot[slot] = [chance]
+                found.by_slot[slot] = [chance for chance in chances if chance is not None]
         return found

@@ -175,7 +175,7 @@ class ContrastSample:
         """Return the range of a metric that is 0 or 1 in every trial, or is that in disguise."""
         columns = (c for _, arm in self.cells for c in arm.values(self.name).columns)
         seen = {value for column in columns for values in column.values() for value in values}
-        if seen <= {0, 1}:
+        if seen <= {0, 1} or self.metric.k:  # pass@k is made of such trials
             return PROPORTION
         return (min(seen), max(seen)) if len(seen) == 2 and not self.metric.jackknifed else None
 

@@ -352,3 +352,32 @@ def test_five_differing_items_cannot_show_a_corpus_metric_to_differ(study, corpu
     table = f'[metrics.whole]\ncorpus = "{corpus}"\nof = ["said", "label"]'
     found = verdict(study, 200, result, ARMS + 'direction = "greater"', table, metric="whole")
     assert (found["discordant"], found["p"], found["decision"]) == (5, 1 / 16, "not_supported")
+
+
+@pytest.mark.parametrize(("repeats", "estimate"), [(2, 0.5), (1, 1)])
+def test_pass_at_k_averages_over_a_factor_that_the_arm_leaves_out(study, repeats, estimate):
+    found = verdict(
+        study,
+        30,
+        lambda n, row: int(row["size"] == "l"),
+        ONE_ARM + 'against = 0.6\ndirection = "greater"',
+        '[metrics.two]\ncorpus = "pass@k"\nk = 2\nof = ["score"]',
+        keys=f"repeats = {repeats}",
+        factors='size = ["s", "l"]',
+        metric="two",
+    )
+    assert found["estimate"] == estimate
+    assert ("pooled_draws" in [c["code"] for c in found["caveat_details"]]) == (repeats == 1)
+
+
+def test_naming_t_for_pass_at_k_buys_nothing(study):
+    found = verdict(
+        study,
+        8,
+        lambda n, row: int(row["repeat"] <= n % 3),
+        ONE_ARM + 'against = 0.5\ndirection = "greater"\ntest = "t"',
+        '[metrics.two]\ncorpus = "pass@k"\nk = 2\nof = ["score"]',
+        keys="repeats = 4",
+        metric="two",
+    )
+    assert found["decision"] == "not_supported"
