@@ -100,7 +100,7 @@ def conclude(family: list[HypothesisResult]) -> list[HypothesisResult]:
 def unruled_values(claim: FrozenHypothesis) -> Iterator[str]:
     """Yield the ways in which trials lack a tested metric, or have a value that it cannot have."""
     for name in dict.fromkeys(claim.hypothesis.metrics):
-        found, lacking = claim.sample(name), Counter[str]()
+        found, lacking = _tested_sample(claim, name), Counter[str]()
         for (cell, arm), undefined in zip(found.cells, found.undefined(), strict=True):
             lacking[cell.role] += undefined
             if impossible := arm.values(name).impossible:
@@ -113,6 +113,16 @@ def unruled_values(claim: FrozenHypothesis) -> Iterator[str]:
                 f"{name!r} is undefined in {count(trials, f'{role} trial')}, with no frozen rule "
                 "for undefined values"
             )
+
+
+def _tested_sample(claim: FrozenHypothesis, name: str) -> ContrastSample:
+    """Return a metric's sample, less an arm that never reports it and is not asked to."""
+    hypothesis, found = claim.hypothesis, claim.sample(name)
+    uses = {side.of for side in hypothesis.side_conditions if side.metric == name}
+    if name == hypothesis.metric or len(uses) > 1 or (role := uses.pop()) == "difference":
+        return found
+    others = (arm.values(name) for cell, arm in found.cells if cell.role != role)
+    return found if any(o.by_slot or o.impossible for o in others) else found.of_role(role)
 
 
 def _test(claim: FrozenHypothesis, found: ContrastSample) -> tuple[Estimate, Significance, bool]:

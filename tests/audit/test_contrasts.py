@@ -381,3 +381,16 @@ def test_naming_t_for_pass_at_k_buys_nothing(study):
         metric="two",
     )
     assert found["decision"] == "not_supported"
+
+
+@pytest.mark.parametrize(("blank", "decision"), [(0, "supported"), (3, "incomplete")])
+def test_a_side_condition_may_bound_a_metric_that_only_its_arm_has(study, blank, decision):
+    def result(n, row):
+        treated = row["arm"] == "b"
+        return {"score": int(treated), "flaw": 0 if treated and n >= blank else None}
+
+    side = 'side_conditions = [{ metric = "flaw", of = "treatment", at_most = 0.3 }]'
+    claim = f'{ARMS}direction = "greater"\n{side}'
+    assert (
+        verdict(study, 40, result, claim, "[metrics.flaw]\nrange = [0, 1]")["decision"] == decision
+    )
