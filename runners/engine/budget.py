@@ -28,13 +28,16 @@ def waves(trials: Sequence[Trial], stage_now: Callable[[], Stage]) -> Iterator[l
     )
     done = 0
     while done < len(order):
-        stage, width = stage_now(), len(by_item[order[done]])
+        stage = stage_now()
         if order[done] not in begun and stage.is_out_of_budget:
             raise StopError(f"{_why(stage)}; `ledger amend` can change the budget")
-        cost = max(1.0, stage.calls.replied / max(1, len(stage.outcomes))) * width
-        size = max(1, int(min(len(stage.outcomes) / width, stage.calls.left(budget) / cost / 2)))
-        yield [trial for item in order[done : done + size] for trial in by_item[item]]
-        done += size
+        cost = max(1.0, stage.calls.replied / max(1, len(stage.outcomes)))
+        most = min(len(stage.outcomes), stage.calls.left(budget) / cost / 2)
+        wave: list[Trial] = []
+        while done < len(order) and (not wave or len(wave) + len(by_item[order[done]]) <= most):
+            wave += by_item[order[done]]
+            done += 1
+        yield wave
 
 
 def _why(stage: Stage) -> str:

@@ -212,6 +212,18 @@ def test_a_stop_for_budget_leaves_whole_items_however_many_calls_run_at_once(pro
     assert "budget_stop" in [caveat["code"] for caveat in result["caveat_details"]]
 
 
+def test_a_wave_that_begins_with_a_half_done_item_still_fits_the_budget(prompted):
+    prompted.edit("design.toml", "repeats = 1", "repeats = 4")
+    freeze(prompted, "concurrency = 1", budget="calls = 7")  # one short of an item
+    prompted.ledger("run", "pilot", status=1)
+    prompted.edit("design.toml", "calls = 7", "calls = 32")
+    prompted.ledger("amend", "design.toml", "--reason", "more money")
+    prompted.ledger("run", "pilot", status=1)
+    rows = prompted.ledger("trials", "pilot", "--json").json["trials"]
+    done = [row["item"] for row in rows if row["status"] == "completed"]
+    assert (len(done), len(set(done))) == (32, 4)
+
+
 def test_a_token_budget_stops_when_the_server_counts_no_tokens(prompted, server):
     server.script = lambda seen: openai_reply("?") | {"usage": None}
     freeze(prompted, "concurrency = 1", budget="tokens = 1000")
