@@ -79,10 +79,20 @@ def _has_trials_of(
     seen: ItemHistory, claim: FrozenHypothesis, trials: list[Trial], other: Stage
 ) -> bool:
     """Return whether `other` ran one of these trials, and planned or ran it first."""
-    if other is claim.stage or not other.starts:
+    if other is claim.stage or not other.starts or _was_decided_before(claim, other):
         return False
     repeated, exempt = _repeated_trials(seen, claim.frozen, other.name), _exempt(claim, other)
     return any(t.id in repeated and _label(t.condition) not in exempt for t in trials)
+
+
+def _was_decided_before(claim: FrozenHypothesis, other: Stage) -> bool:
+    """Return whether an early stop decided it before `other` was frozen.
+
+    The other stage is then the first to run the spared trials, which takes nothing from it.
+    """
+    if not (claim.stage.stopped_at and claim.frozen.design.analysis.stop_early):
+        return False
+    return claim.since.seq < claim.stage.looks[-1].seq < other.versions[0].seq
 
 
 @remembered

@@ -113,3 +113,13 @@ def test_nothing_follows_a_stop(study, words):
         record = StageLooked("pilot", 2, 20, [], False) if "look" in words else start
         opened.log.writer.append(Draft.of(record))
     assert words in study.ledger("verify", "--json", status=1).json["problems"][0]["message"]
+
+
+def test_a_later_stage_that_runs_the_spared_trials_takes_nothing_from_a_stop(study):
+    prepare(study, 40)
+    study.ledger("run", "pilot")
+    study.edit("design.toml", STOP, "")
+    study.edit("design.toml", '"pilot"', '"again"\nreplication_of = "pilot"')
+    study.ledger("freeze", "design.toml")
+    study.ledger("run", "again")
+    assert study.analysis()["hypotheses"][0]["not_confirmatory_because"] == []
