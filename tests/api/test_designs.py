@@ -33,7 +33,7 @@ EXPECTED = {
     "f1": (["H1"], "t", [0], {"approximate_test"}),
     "auroc": (["H1"], "t", [0], {"approximate_test"}),
     "pass-at-k": (["H1"], "sign-flip", [0], set()),
-    "size-weights": (["H1"], "sign-flip", [0], set()),
+    "size-weights": (["H1"], "sign-flip", [0], {"weighted"}),
     "log-scale": (["H1"], "sign-flip", [1], set()),
     "early-stop": (["H1"], "sign-flip", [0], {"early_stop"}),
     "replication": (["H1"], "sign-flip", [0], {"reused_items"}),
