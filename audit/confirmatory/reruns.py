@@ -191,13 +191,10 @@ def _with_same_results(
 
 
 def _is_varied(claim: FrozenHypothesis, precedents: list[Precedent]) -> bool:
-    """Return whether an arm has several values on shared items. One could agree by chance."""
-    metric, outcomes = _tested(claim), claim.stage.outcomes
-    for arm in claim.cells.values():
-        shared = (t for t in arm.trials if any(t.item.id in p.outcomes for p in precedents))
-        if len(values_of((outcomes[t.id] for t in shared if t.id in outcomes), metric)) > 1:
-            return True
-    return False
+    """Return whether its arms have several values on shared items. One could agree by chance."""
+    outcomes = claim.stage.outcomes
+    shared = (t for t in claim.trials if any(t.item.id in p.outcomes for p in precedents))
+    return len(values_of((outcomes[t.id] for t in shared if t.id in outcomes), _tested(claim))) > 1
 
 
 def _tested(claim: FrozenHypothesis) -> str:
