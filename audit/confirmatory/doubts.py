@@ -73,10 +73,10 @@ def _later_doubts(seen: ItemHistory, claim: FrozenHypothesis) -> Iterator[Caveat
         yield say("chosen_subset", what="items", stages=stages(names))
     if names := selection.units_chosen_from(claim):
         yield say("chosen_subset", what="units", stages=stages(names))
+    if (names := _built_on(seen, claim)) and reruns.has_no_calls(claim):
+        yield say("recomputed_results", stages=stages(names))
     if rerun := _rerun(seen, claim):
         yield rerun
-    elif (names := _built_on(seen, claim)) and reruns.has_no_calls(claim):
-        yield say("recomputed_results", stages=stages(names))
     if claim.frozen.method == 1:
         yield from (say("undefined_values", how=how) for how in unruled_values(claim))
     tested = claim.frozen.design.inputs_of(*claim.hypothesis.metrics)
