@@ -264,7 +264,7 @@ def test_a_stages_view_is_kept_until_something_that_it_reads_changes(finished):
     assert third.stages["pilot"] is first.stages["pilot"]
     assert third.stages["later"].analysis.trials.completed == 32
     finished.ledger("flag", "--stage", "pilot", "--author", "Ada", "--reason", "Odd")
-    assert "Odd" in view(third).stages["pilot"].analysis.caveats[-1]
+    assert "Odd" in view(third).stages["pilot"].analysis.caveats[0]
 
 
 def test_an_observed_run_is_replayed_with_its_inference_and_its_dispute(study, open_site):

@@ -85,7 +85,7 @@ def test_a_report_tells_the_whole_history(study):
     for expected in [
         # Four clusters gain 1.5 and four 3.5: 2.5 ± 2.365 * sqrt(1/7), and p = 2 / 2**8.
         "| H1 | 2.500 | [1.606, 3.394] | 0.008 | 0.008 | 8 | "
-        "supported (not confirmatory, 4 caveats) |",
+        "supported (not confirmatory, 5 caveats) |",
         "| all | 32 | 32 | 0 | 0 |",
         "```text\nWe expect the example to help.\n```",
         f"```text\n{DESIGN}```",
