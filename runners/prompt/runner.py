@@ -9,7 +9,8 @@ from ledger.runners.python.runner import UserFunction, outcome_of
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.models.messages import Reply, Request
 from ledger.stages.prompt import scoring
-from ledger.stages.prompt.protocol import PromptProtocol, Prompts
+from ledger.stages.prompt.prompts import Prompts
+from ledger.stages.prompt.protocol import PromptProtocol
 
 
 class PromptRunner(Runner):
@@ -17,7 +18,7 @@ class PromptRunner(Runner):
         super().__init__(frozen, options)
         protocol = frozen.design.protocol
         assert isinstance(protocol, PromptProtocol)
-        self._protocol, self._prompts = protocol, Prompts(protocol, frozen.file)
+        self._protocol, self._prompts = protocol, Prompts(protocol.prompt_files, frozen.file)
         self._question(next(iter(frozen.trials.values())))  # unreadable files would fail all alike
         call = FunctionCall(protocol.scorer, protocol.timeout, leading=["reply"])
         self._scorer = UserFunction(self, call) if protocol.own_scorer else None

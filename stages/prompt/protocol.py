@@ -1,25 +1,20 @@
 """The `[protocol]` table with `kind = "prompt"`, and the requests that it makes."""
 
-import json
 import re
-from collections.abc import Callable, Collection, Sequence
-from pathlib import Path
+from collections.abc import Collection, Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from ledger import InputError, strictjson
 from ledger.stages.components import Versions
 from ledger.stages.design.items import Item, Items, texts_of
 from ledger.stages.design.metrics import Declared, proportions
 from ledger.stages.design.protocol import Factors, Protocol, crossed
 from ledger.stages.inputs.folder import DesignFolder
-from ledger.stages.inputs.json_text import read_json
 from ledger.stages.inputs.rows import cell_named
 from ledger.stages.inputs.text import choices, errors_at
-from ledger.stages.inputs.toml import Scalar, Seconds, Text
-from ledger.stages.models.messages import Request
-from ledger.stages.models.structured import closed_object
+from ledger.stages.inputs.toml import Seconds, Text
+from ledger.stages.prompt.prompts import PromptFiles, Prompts
 from ledger.stages.prompt.scorers import SCORERS, Leniency
 from ledger.stages.python.code import function_name, take_function
 from ledger.strictjson import Json
@@ -27,10 +22,6 @@ from ledger.strictjson import Json
 JUDGE = "judge"
 FINISH_METRICS = ("empty", "refused", "truncated")
 USAGE_METRICS = ("input_tokens", "output_tokens", "seconds")
-
-# Both are part of the component judge@1.
-_JUDGE_SYSTEM = Path(__file__).with_name("judge.txt").read_text("utf-8").strip()
-_JUDGE_SCHEMA = closed_object({"reason": {"type": "string"}, "score": {"type": "number"}})
 
 
 def _scorer(name: str) -> str:
@@ -115,6 +106,10 @@ class PromptProtocol(Protocol):
         return [self.scorer] if self.scorer != self.scorer_name else []
 
     @property
+    def prompt_files(self) -> PromptFiles:
+        return PromptFiles(self.template, self.system, self.schema_file, self.tools, self.rubric)
+
+    @property
     def leniency(self) -> Leniency:
         return Leniency(self.ignore_case, self.tolerance)
 
@@ -153,7 +148,9 @@ class PromptProtocol(Protocol):
         if self.own_scorer:
             take_function(source, self.scorer, "protocol.scorer")
         keys = {str(value): f"protocol.{key}" for key, value in self.settings().items()}
-        prompts = Prompts(self, lambda name: source.take(name, keys.get(name, "an include")))
+        prompts = Prompts(
+            self.prompt_files, lambda name: source.take(name, keys.get(name, "an include"))
+        )
         for item in found:
             for condition in crossed(factors):
                 prompts.question(item.id, item.fields, condition)
@@ -163,42 +160,3 @@ class PromptProtocol(Protocol):
                 with errors_at(f"{items.file}, item {item.id!r}", ValueError):
                     self.targets(item.fields, source.versions)
         return found
-
-
-class Prompts:
-    """The requests of a prompt stage, made from its templates."""
-
-    def __init__(self, protocol: PromptProtocol, read: Callable[[str], bytes]) -> None:
-        from ledger.stages.inputs.templates import Templates  # Jinja is slow to import
-
-        self._protocol, self._templates = protocol, Templates(read)
-        schema_file, tools = protocol.schema_file, protocol.tools
-        self._schema = _json(schema_file, read) if schema_file else None
-        self._tools = _json(tools, read) if tools else []
-        if schema_file and not isinstance(self._schema, dict):
-            raise InputError(f"{schema_file}: expected a JSON Schema, which is an object")
-        if not (isinstance(self._tools, list) and all(isinstance(t, dict) for t in self._tools)):
-            raise InputError(f"{tools}: expected a list of tools, each an object")
-
-    def question(self, item: str, fields: dict[str, Json], condition: dict[str, Scalar]) -> Request:
-        def render(name: str) -> str:
-            return self._templates.render(name, f"item {item!r}", item=fields, condition=condition)
-
-        template, system = self._protocol.template, self._protocol.system
-        if not (prompt := render(template)).strip():
-            raise InputError(f"{template} makes an empty prompt for item {item!r} and {condition}")
-        system = system and render(system)
-        return Request.asking(prompt, system, tools=self._tools, schema=self._schema)
-
-    def grading(self, item: str, fields: dict[str, Json], reply: str) -> Request:
-        name = self._protocol.rubric
-        assert name
-        rubric = self._templates.render(name, f"item {item!r}", item=fields, reply=reply)
-        # As a JSON string, so that nothing in the reply can pass for the end of it.
-        quoted = json.dumps(reply, ensure_ascii=False)
-        prompt = f"Rubric:\n{rubric}\n\nThe reply, as a JSON string:\n{quoted}"
-        return Request.asking(prompt, _JUDGE_SYSTEM, schema=_JUDGE_SCHEMA)
-
-
-def _json(name: str, read: Callable[[str], bytes]) -> Json:
-    return strictjson.plain(read_json(name, read(name)), name)

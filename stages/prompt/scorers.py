@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from ledger.stages.components import Components
+from ledger.stages.prompt.patterns import has_match
 
 
 @dataclass(frozen=True)
@@ -47,10 +48,7 @@ def contains(answer: str, target: str, leniency: Leniency) -> bool:
 
 
 def regex(answer: str, target: str, leniency: Leniency) -> bool:
-    try:
-        return bool(re.search(target, answer, re.IGNORECASE if leniency.ignore_case else 0))
-    except re.error as error:
-        raise ValueError(f"it is not a regular expression: {error}") from None
+    return has_match(target, answer, ignore_case=leniency.ignore_case)
 
 
 def numeric(answer: str, target: str, leniency: Leniency) -> bool | None:

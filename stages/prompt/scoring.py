@@ -6,6 +6,7 @@ import re
 from ledger.stages.components import Versions
 from ledger.stages.events.records import Metrics
 from ledger.stages.models.messages import Reply
+from ledger.stages.prompt.patterns import last_match
 from ledger.stages.prompt.protocol import FINISH_METRICS, USAGE_METRICS, PromptProtocol
 from ledger.stages.prompt.scorers import SCORERS
 from ledger.strictjson import Json
@@ -31,8 +32,7 @@ def scored(
     """Score a reply. An empty or refused one scores 0, and a truncated one as far as it got."""
     answer = None if reply.finish in ("empty", "refused") else answer_of(reply)
     if answer is not None and protocol.extract:
-        matches = list(re.finditer(protocol.extract, answer))
-        answer = matches[-1][min(1, matches[-1].re.groups)] if matches else None
+        answer = last_match(protocol.extract, answer)
     scorer, targets = SCORERS.at(protocol.scorer_name, versions), protocol.targets(fields, versions)
     marks = [None if answer is None else scorer(answer, t, protocol.leniency) for t in targets]
     return {"score": int(any(marks)), "answered": marks[0] is not None} | reply_metrics(reply)
