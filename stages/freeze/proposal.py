@@ -313,7 +313,12 @@ def _baselines(
             if STAGE not in arm:
                 continue
             key = f"hypotheses[{number}].{side}"
-            other = _earlier(source, key, stages, str(arm[STAGE])).frozen
+            other = (earlier := _earlier(source, key, stages, str(arm[STAGE]))).frozen
+            if earlier.not_needed:
+                source.notes.append(
+                    f"{hypothesis.id}: stage {other.stage} stopped early, so on the items that it "
+                    "did not run this hypothesis will be incomplete."
+                )
             with errors_at(source.design, ValueError):
                 other.design.check_arm(arm, key)
             if {item.id for item in items}.isdisjoint(item.id for item in other.roster):

@@ -123,3 +123,11 @@ def test_a_later_stage_that_runs_the_spared_trials_takes_nothing_from_a_stop(stu
     study.ledger("freeze", "design.toml")
     study.ledger("run", "again")
     assert study.analysis()["hypotheses"][0]["not_confirmatory_because"] == []
+
+
+def test_a_freeze_says_that_its_baseline_stopped_early(study):
+    prepare(study, 40)
+    study.ledger("run", "pilot")
+    study.edit("design.toml", '"pilot"', '"main"')
+    study.edit("design.toml", '{ arm = "control" }', '{ stage = "pilot", arm = "control" }')
+    assert "stage pilot stopped early" in study.ledger("freeze", "design.toml").err
