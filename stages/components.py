@@ -19,7 +19,7 @@ FORMAT_1: Versions = dict.fromkeys(
     [
         *("plan", "text", "rows", "statistics", "openai", "anthropic"),
         *("python", "prompt", "external", "repair", "agent", "gates", "agent-judge"),
-        *("exact", "contains", "regex", "numeric", "choice", "judge"),
+        *("exact", "contains", "regex", "numeric", "choice", "judge", "own-scorer"),
         *("F01", "F02", "F03", "F04", "F05", "F08", "F09"),
     ],
     1,

@@ -12,6 +12,7 @@ from ledger.api.cli.terminal import one_line, say, say_json, say_list, say_parts
 app = typer.Typer()
 
 _PROMPTS_SHOWN = 4
+_TARGETS_SHOWN = 5
 
 
 @app.command()
@@ -27,8 +28,8 @@ def check(
 ) -> None:
     """Try a design out, without freezing it or starting a trial.
 
-    It reads every file, makes every prompt, imports your code, and runs a repair design's task
-    checks.
+    It reads every file, makes every prompt, shows a few with their targets, imports your code, and
+    runs a repair design's task checks.
 
     Example: ledger check design.toml
     """
@@ -43,6 +44,10 @@ def check(
             say(f"\nModel calls, before retries: {calls}{more}.")
         for trial, prompt in list(found.prompts.items())[:_PROMPTS_SHOWN]:
             say(f"\nThe prompt of {one_line(trial)}\n{textwrap.indent(prompt, '  | ', bool)}")
+            if targets := found.targets.get(trial):
+                shown = (one_line(textwrap.shorten(repr(t), 200)) for t in targets[:_TARGETS_SHOWN])
+                more = ", ..." * (len(targets) > _TARGETS_SHOWN)
+                say(f"  Target: {', '.join(shown)}{more}")
         say_list("Warnings", found.warnings)
         say_list("Problems", found.problems)
         if found.ok:

@@ -65,6 +65,7 @@ class CheckResult(Plan, frozen=True):
     prompts: Mapping[str, str]  # samples, by trial
     warnings: list[str]
     problems: list[str]
+    targets: Mapping[str, Sequence[str]] = {}  # of the samples, where a scorer takes any
 
 
 class LockResult(Result, frozen=True):

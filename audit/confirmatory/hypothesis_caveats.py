@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from ledger.audit.confirmatory import reruns
 from ledger.audit.confirmatory.item_history import (
@@ -22,9 +22,15 @@ from ledger.stages.design.contrasts import is_balanced
 from ledger.stages.design.frozen import FrozenDesign
 from ledger.stages.design.hypotheses import Hypothesis
 from ledger.stages.design.looks import LAST_LOOK
+from ledger.stages.events.records import Metrics
 
 _SEED_LIKE = re.compile(r"(^|[\W_])(seeds?|runs?|folds?|inits?|replicates?)$", re.IGNORECASE)
 _DISCLOSED = "Under method 2 it would not be confirmatory, since {}."
+_FORMAT_FAILURES: dict[str, Callable[[Metrics], bool]] = {
+    "no_answer": lambda m: m.get("answered") is False or bool(m.get("empty") or m.get("refused")),
+    "truncated_replies": lambda m: bool(m.get("truncated")),
+    "scoring_timed_out": lambda m: bool(m.get("timed_out")),
+}
 
 
 def hypothesis_caveats(
@@ -34,6 +40,7 @@ def hypothesis_caveats(
     own = [
         *(Caveat(doubt.code, _DISCLOSED.format(doubt.message)) for doubt in disclosed),
         *_of_left_out_trials(claim),
+        *_of_the_replies(claim),
         *_of_the_test(claim, result),
         *_of_the_items(seen, claim),
         *_of_other_attempts(seen, claim, result),
@@ -63,6 +70,19 @@ def _of_left_out_trials(claim: FrozenHypothesis) -> Iterator[Caveat]:
     restarts = (sum(len(seqs.get(t.id, ())) > 1 for t in some) for seqs, some in starts)
     if trials := _per_arm(claim, restarts):
         yield say("restarted_trials", trials=trials)
+
+
+def _of_the_replies(claim: FrozenHypothesis) -> Iterator[Caveat]:
+    """Yield the format failures, which score as wrong answers do and may differ between arms."""
+    counted = [
+        [metrics for trials in sample.by_slot.values() for _, metrics in trials]
+        if arm.version.frozen.design.protocol.kind == "prompt"
+        else []
+        for arm, (_, sample) in zip(claim.cells.values(), claim.arms, strict=True)
+    ]
+    for code, applies in _FORMAT_FAILURES.items():
+        if trials := _per_arm(claim, (sum(map(applies, arm)) for arm in counted)):
+            yield say(code, trials=trials)
 
 
 def _per_arm(claim: FrozenHypothesis, amounts: Iterable[int]) -> str | None:

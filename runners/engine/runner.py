@@ -77,6 +77,7 @@ class Preview:
     prompts: Mapping[str, str] = field(default_factory=dict)  # samples, by trial
     warnings: Sequence[str] = ()
     revisions: int = 0  # further calls, each made only if a first answer is blocked
+    targets: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of the samples
 
 
 class Runner:

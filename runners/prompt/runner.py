@@ -1,12 +1,18 @@
 """Running a prompt trial: render the template, call the model, and score its reply."""
 
+import threading
 from dataclasses import replace
+from functools import partial
 
+from ledger.machine import cores
 from ledger.runners.engine.handle import Handle
 from ledger.runners.engine.runner import Outcome, Preview, Runner, RunOptions
+from ledger.runners.prompt.preview import preview
+from ledger.runners.prompt.programs import pool_for
 from ledger.runners.python.process import CallResult, FunctionCall
 from ledger.runners.python.runner import UserFunction, outcome_of
 from ledger.stages.design.frozen import FrozenDesign, Trial
+from ledger.stages.events.effects import Job, Observation
 from ledger.stages.models.messages import Reply, Request
 from ledger.stages.prompt import scoring
 from ledger.stages.prompt.prompts import Prompts
@@ -22,49 +28,41 @@ class PromptRunner(Runner):
         self._question(next(iter(frozen.trials.values())))  # unreadable files would fail all alike
         call = FunctionCall(protocol.scorer, protocol.timeout, leading=["reply"])
         self._scorer = UserFunction(self, call) if protocol.own_scorer else None
+        # Many calls may be under way, but programs that wait for a core would miss their limit.
+        self._cores = threading.Semaphore(cores())
+        if protocol.runs_a_program:
+            self.resources.pool = pool_for(protocol.scorer_name, options)
 
     def run(self, trial: Trial, handle: Handle) -> Outcome:
         protocol, fields = self._protocol, self.frozen.fields(trial.item)
         reply = handle.call(trial, self._question(trial))
+        versions = self.frozen.versions
+        if protocol.runs_a_program:
+            execute = partial(self._execute, handle)
+            return Outcome(scoring.executed(protocol, versions, fields, reply, execute))
+        if not (self._scorer or protocol.judge):
+            return Outcome(scoring.scored(protocol, versions, fields, reply))
+        reply = scoring.as_scored(protocol, versions, reply)
         answer = scoring.answer_of(reply)
         if self._scorer:
             return self._own_score(reply, self._scorer.call(trial, handle, answer))
-        if protocol.judge is None:
-            return Outcome(scoring.scored(protocol, self.frozen.versions, fields, reply))
         grading = self._prompts.grading(trial.item.id, fields, answer)
         try:
-            return Outcome(scoring.judged(reply, handle.call(trial, grading, protocol.judge)))
+            grade = handle.call(trial, grading, protocol.judge)
+            return Outcome(scoring.judged(reply, scoring.as_scored(protocol, versions, grade)))
         except ValueError as error:
             return Outcome.failure(scoring.JUDGE_FAILURE, str(error))
 
     def preview(self) -> Preview:
-        trials = list(self.frozen.trials.values())
-        calls = len(trials) * (2 if self._protocol.judge else 1)
-        first = [trial for trial in trials if trial.item is trials[0].item and not trial.repeat]
-        samples: dict[str, Trial] = {}
-        for trial in first:
-            lines = (f"[{m['role']}] {m['content']}" for m in self._question(trial).messages)
-            samples.setdefault("\n".join(lines), trial)
-        factors = self.frozen.design.factors
-        unused = [
-            f"The factor {factor!r} changes no prompt of the first item: is it in the template?"
-            for factor, levels in factors.items()
-            if factor != "model" and len(levels) > 1 and not self._scorer
-            if not self._matters(factor, first)
-        ]
-        return Preview(calls, {str(trial): text for text, trial in samples.items()}, unused)
+        return preview(self.frozen, self._protocol, self._question, self.resources.pool.execute)
+
+    def _execute(self, handle: Handle, job: Job) -> Observation:
+        with self._cores:
+            return handle.execute(job, withheld=self.frozen.text_seal is not None)
 
     def _question(self, trial: Trial) -> Request:
         fields = self.frozen.fields(trial.item)
         return self._prompts.question(trial.item.id, fields, trial.condition)
-
-    def _matters(self, factor: str, trials: list[Trial]) -> bool:
-        seen: dict[str, Request] = {}
-        for trial in trials:
-            others = repr({**trial.condition, factor: None})
-            if seen.setdefault(others, self._question(trial)) != self._question(trial):
-                return True
-        return False
 
     def _own_score(self, reply: Reply, result: CallResult) -> Outcome:
         if result.cause is None and isinstance(result.value, int | float | None):

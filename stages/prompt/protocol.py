@@ -13,13 +13,18 @@ from ledger.stages.design.protocol import Factors, Protocol, crossed
 from ledger.stages.inputs.folder import DesignFolder
 from ledger.stages.inputs.rows import cell_named
 from ledger.stages.inputs.text import choices, errors_at
-from ledger.stages.inputs.toml import Seconds, Text
+from ledger.stages.inputs.toml import Seconds, Text, text_of
 from ledger.stages.prompt.prompts import PromptFiles, Prompts
-from ledger.stages.prompt.scorers import SCORERS, Leniency
+from ledger.stages.prompt.scorers import CODE, MATH, SCORERS, Leniency
 from ledger.stages.python.code import function_name, take_function
 from ledger.strictjson import Json
 
 JUDGE = "judge"
+OWN_SCORER = "own-scorer"  # the component that decides what the user's function is given
+ENTRY_POINT = "entry_point"  # the column, if there is one, that names the function under test
+MATCHED = (*SCORERS, MATH, CODE)  # the scorers that take a target
+# The newest version of each scorer that is not in SCORERS.
+OTHER_SCORERS = {JUDGE: 2, OWN_SCORER: 2, MATH: 1, CODE: 1}
 FINISH_METRICS = ("empty", "refused", "truncated")
 USAGE_METRICS = ("input_tokens", "output_tokens", "seconds")
 
@@ -27,8 +32,8 @@ USAGE_METRICS = ("input_tokens", "output_tokens", "seconds")
 def _scorer(name: str) -> str:
     if ".py" in name:
         return function_name(name)
-    if name.partition("@")[0] not in (*SCORERS, JUDGE):
-        raise ValueError(f"no scorer {name!r}{choices(name, [*SCORERS, JUDGE, 'FILE.py:NAME'])}")
+    if name.partition("@")[0] not in (*MATCHED, JUDGE):
+        raise ValueError(f"no scorer {name!r}{choices(name, [*MATCHED, JUDGE, 'FILE.py:NAME'])}")
     return name
 
 
@@ -38,6 +43,12 @@ def _pattern(text: str) -> str:
     except re.error as error:
         raise ValueError(f"not a regular expression: {error}") from None
     return text
+
+
+def _require_called(tests: str) -> None:
+    """Refuse tests that would pass any reply, because nothing names the function to check."""
+    if re.search(r"(?m)^def check\(", tests) and len(re.findall(r"\bcheck\(", tests)) == 1:
+        raise ValueError(f"its tests never call check(); give `stub`, or a column {ENTRY_POINT}")
 
 
 class PromptProtocol(Protocol):
@@ -54,16 +65,21 @@ class PromptProtocol(Protocol):
     tools: Text | None = None
     """A JSON file that lists tools. A reply that calls some is scored as the JSON of its calls."""
     scorer: Annotated[str, AfterValidator(_scorer)] = "exact"
-    """exact, contains, regex, numeric, choice, judge, or FILE:NAME of your own
+    """exact, contains, regex, numeric, choice, math, code, judge, or FILE:NAME of your own
     `def score(reply, item, condition, trial)`. A built-in one may name its version: numeric@1."""
     target: Text = "target"
-    """The item's column with the right answer, or a JSON list of right answers."""
+    """The item's column with the right answer, or a JSON list of right answers. For code: the
+    column with the tests, or a JSON list of them."""
     extract: Annotated[str, AfterValidator(_pattern)] | None = None
     """A regular expression. Its last match, or that match's first group, is the answer."""
     ignore_case: bool = False
     """For exact, contains and regex: whether to ignore the case of letters."""
     tolerance: Annotated[float, Field(ge=0)] = 0
     """For numeric: the largest absolute difference that is still right."""
+    stub: Text | None = None
+    """For code: the item's column with the start of the program, which a reply may continue."""
+    time_limit: Seconds = 10
+    """For math and code: the seconds that scoring one reply may take. A slower one scores 0."""
     judge: Text | None = None
     """For judge: the model that grades, as the name of a `[models.NAME]` table."""
     rubric: Text | None = None
@@ -78,7 +94,9 @@ class PromptProtocol(Protocol):
         applies = {
             "tolerance": ["numeric"],
             "ignore_case": ["exact", "contains", "regex"],
-            "extract": list(SCORERS),
+            "extract": list(MATCHED),
+            "stub": [CODE],
+            "time_limit": [MATH, CODE],
         }
         for key in self.model_fields_set & applies.keys():
             if self.scorer_name not in applies[key]:
@@ -94,12 +112,24 @@ class PromptProtocol(Protocol):
         """The scorer, without its version."""
         return self.scorer if self.own_scorer else self.scorer.partition("@")[0]
 
+    @property
+    def scorer_component(self) -> str:
+        return OWN_SCORER if self.own_scorer else self.scorer_name
+
+    @property
+    def runs_a_program(self) -> bool:
+        return self.scorer_name in (MATH, CODE)
+
+    def drops_reasoning(self, versions: Versions) -> bool:
+        return self.runs_a_program or versions.get(self.scorer_component, 1) > 1
+
     def settings(self, *, without: Collection[str] = ()) -> dict[str, Json]:
         unpinned = self.model_copy(update={"scorer": self.scorer_name})
         return Protocol.settings(unpinned, without=without)
 
     def components(self) -> dict[str, int]:
-        scorer = {JUDGE: 1} if self.scorer_name == JUDGE else SCORERS.newest([self.scorer_name])
+        name = self.scorer_component
+        scorer = {name: OTHER_SCORERS[name]} if name in OTHER_SCORERS else SCORERS.newest([name])
         return super().components() | scorer
 
     def pinned_components(self) -> list[str]:
@@ -116,8 +146,9 @@ class PromptProtocol(Protocol):
     def metrics(self, factors: Factors) -> Sequence[str] | None:
         if self.own_scorer:
             return None
-        answered = ["answered"] if self.scorer_name in SCORERS else []
-        return ("score", *answered, *FINISH_METRICS, *USAGE_METRICS)
+        answered = ["answered"] if self.scorer_name in MATCHED else []
+        timed = ["timed_out"] if self.runs_a_program else []
+        return ("score", *answered, *timed, *FINISH_METRICS, *USAGE_METRICS)
 
     def declared_metrics(self, factors: Factors) -> Declared:
         return proportions(*(m for m in self.metrics(factors) or () if m not in USAGE_METRICS))
@@ -135,12 +166,21 @@ class PromptProtocol(Protocol):
         targets = texts_of(fields[column])
         if not targets or not all(targets):
             raise ValueError(f"its {column} is empty")
-        for target in targets:
+        for target in targets if self.scorer_name in SCORERS else ():
             try:
                 SCORERS.at(self.scorer_name, versions)("", target, self.leniency)
             except ValueError as error:
-                raise ValueError(f"its {column} is {target!r}, and {error}") from None
+                raise ValueError(f"its {column} is {target!r:.200}, and {error}") from None
         return targets
+
+    def code_context(self, fields: dict[str, Json]) -> tuple[str, str]:
+        """Return an item's stub and entry point. Raises ValueError if it lacks its stub."""
+        stub, entry = (cell_named(fields, name) for name in (self.stub or "", ENTRY_POINT))
+        if self.stub and not (stub and isinstance(fields[stub], str)):
+            raise ValueError(
+                f"it has no text in a column {self.stub!r}{choices(self.stub, fields)}"
+            )
+        return fields[stub] if self.stub and stub else "", text_of(fields[entry]) if entry else ""
 
     def gather(self, source: DesignFolder, items: Items, factors: Factors) -> list[Item]:
         """Also render every prompt once, which finds the templates that others include."""
@@ -156,7 +196,9 @@ class PromptProtocol(Protocol):
                 prompts.question(item.id, item.fields, condition)
             if self.rubric:
                 prompts.grading(item.id, item.fields, "")
-            if self.scorer_name in SCORERS:
+            if self.scorer_name in MATCHED:
                 with errors_at(f"{items.file}, item {item.id!r}", ValueError):
-                    self.targets(item.fields, source.versions)
+                    targets = self.targets(item.fields, source.versions)
+                    if self.scorer_name == CODE and not any(self.code_context(item.fields)):
+                        _require_called("\n".join(targets))
         return found

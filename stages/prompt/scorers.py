@@ -4,9 +4,14 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
+from fractions import Fraction
 
 from ledger.stages.components import Components
+from ledger.stages.prompt.letters import letter_in, letter_of
+from ledger.stages.prompt.numbers import number_in, number_of
 from ledger.stages.prompt.patterns import has_match
+
+MATH, CODE = "math", "code"  # which run a program, and are in `executed.py`
 
 
 @dataclass(frozen=True)
@@ -75,13 +80,30 @@ def choice(answer: str, target: str, leniency: Leniency) -> bool | None:
     return bracketed.pop() == target.upper() if len(bracketed) == 1 else None
 
 
+def marked_number(answer: str, target: str, leniency: Leniency) -> bool | None:
+    """Compare the number that the answer marks, or else its last, within the tolerance."""
+    if (wanted := number_of(target)) is None:
+        raise ValueError("it is not a number")
+    found = number_in(answer)
+    return None if found is None else abs(found - wanted) <= Fraction(str(leniency.tolerance))
+
+
+def marked_choice(answer: str, target: str, leniency: Leniency) -> bool | None:
+    """Compare the one letter that the answer chooses."""
+    if (wanted := letter_of(target)) is None:
+        raise ValueError("it is not one letter")
+    found = letter_in(answer)
+    return None if found is None else found == wanted
+
+
+# From version 2 on, each is given the answer without the model's reasoning: see `scoring.py`.
 SCORERS = Components[Scorer](
     {
-        "exact": [exact],
-        "contains": [contains],
-        "regex": [regex],
-        "numeric": [numeric],
-        "choice": [choice],
+        "exact": [exact, exact],
+        "contains": [contains, contains],
+        "regex": [regex, regex],
+        "numeric": [numeric, marked_number],
+        "choice": [choice, marked_choice],
     }
 )
 

@@ -34,6 +34,11 @@ def with_versions(family, name, *implementations):
     return mock.patch.dict(family._implementations, {name: list(implementations)})
 
 
+def first_exact():
+    """As the first release had it."""
+    return with_versions(SCORERS, "exact", SCORERS.at("exact", {"exact": 1}))
+
+
 def second_exact():
     """As a later release might have it: `exact@2` takes any answer for right."""
     return with_versions(SCORERS, "exact", SCORERS["exact"], lambda *_: True)
@@ -52,6 +57,7 @@ def as_format_1():
         mock.patch.object(proposal, "labels_of", return_value=[]),
         mock.patch("ledger.stages.inputs.rows.VERSION", 1),
         mock.patch("ledger.stages.design.schema.STATISTICS", 1),
+        first_exact(),
     ):
         yield
 
@@ -151,7 +157,8 @@ def test_a_stage_calls_its_model_in_the_dialect_that_it_froze(prompted):
 
 
 def test_an_amendment_keeps_its_versions_unless_it_names_others(prompted, server):
-    prompted.ledger("freeze", "design.toml")
+    with first_exact():
+        prompted.ledger("freeze", "design.toml")
     prompted.ledger("run", "pilot")
     with second_exact(), third_statistics():
         assert not prompted.ledger("freeze", "design.toml", "--json").json["new"]
@@ -182,7 +189,7 @@ def test_the_statistics_version_is_part_of_what_a_hypothesis_was_frozen_as(finis
 @pytest.mark.parametrize(
     ("label", "words"),
     [
-        ("exact@2", "the newest in this release is exact@1"),
+        ("exact@3", "the newest in this release is exact@2"),
         ("numeric@1", "this design uses no 'numeric'"),
         ("exact", "expected NAME@VERSION"),
         ('rows@1", "rows@2', "rows is given two versions"),
@@ -194,18 +201,18 @@ def test_a_version_that_cannot_be_used_is_refused(prompted, label, words):
 
 
 def test_a_version_that_this_release_lacks_is_unavailable_and_confirms_nothing(prompted):
-    with with_versions(SCORERS, "exact", lambda *_: False, SCORERS["exact"]):
+    with with_versions(SCORERS, "exact", *[lambda *_: False] * 2, SCORERS["exact"]):
         prompted.ledger("freeze", "design.toml")
         prompted.ledger("run", "pilot")
     verified = prompted.ledger("verify", "--json").json
-    assert verified["unavailable"] == ["exact@2"]
+    assert verified["unavailable"] == ["exact@3"]
     assert (
-        "pilot: 32 outcomes need exact@2, which this release lacks." in verified["not_established"]
+        "pilot: 32 outcomes need exact@3, which this release lacks." in verified["not_established"]
     )
     assert not any("recomputed" in line for line in verified["established"])
     (result,) = prompted.analysis()["hypotheses"]
     assert (result["decision"], result["confirmatory"]) == ("supported", False)
-    assert "does not have exact@2" in prompted.ledger("replay", "pilot", status=2).err
+    assert "does not have exact@3" in prompted.ledger("replay", "pilot", status=2).err
 
 
 def test_an_unknown_event_is_kept_shown_and_reported_as_not_checked(finished, tmp_path):
