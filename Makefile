@@ -6,7 +6,7 @@ QUICK := tests/stages $(addprefix tests/,audit/test_golden.py audit/test_confirm
 	audit/test_decisions.py audit/test_protocol_rules.py api/test_trials.py runners/test_import.py \
 	ledger/test_library.py ledger/test_merkle.py ledger/test_notes.py ledger/test_tampering.py)
 
-.PHONY: quick bench bench-scale bench-executions bench-classify frozen-agents frozen-migration frozen-slice docs demo test crash-test lint real-model simulations
+.PHONY: quick bench bench-scale bench-executions bench-classify frozen-agents frozen-migration frozen-slice docs demo test crash-test lint real-model real-gsm8k simulations
 
 demo: .venv/installed  ## Run the shipped migration study from design to audited result
 	$(BIN)/ledger demo
@@ -23,6 +23,10 @@ crash-test: .venv/installed-dev  ## Kill a writer at 200 seeded points (needs st
 
 real-model: .venv/installed  ## Run a small study against llama.cpp: make real-model MODEL=FILE.gguf
 	$(BIN)/python benchmarks/real_model.py "$(or $(MODEL),$(error give a GGUF file: make real-model MODEL=FILE))"
+
+real-gsm8k: .venv/installed  ## Run 50 GSM8K items against llama.cpp: make real-gsm8k MODEL=FILE.gguf ITEMS=test.jsonl
+	$(BIN)/python benchmarks/gsm8k.py "$(or $(MODEL),$(error give a GGUF file: MODEL=FILE))" \
+		"$(or $(ITEMS),$(error give the test.jsonl of GSM8K: ITEMS=FILE))"
 
 simulations: .venv/installed  ## Measure false support and power: make simulations ARGS="margin seeds"
 	$(BIN)/python -m benchmarks.simulations $(ARGS)

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from fractions import Fraction
 from functools import lru_cache
+from itertools import islice
 
 from ledger.stages.prompt.marks import AnswerLabel, Mark, boxes, labels, standing
 
@@ -121,12 +122,12 @@ def _announced(label: AnswerLabel, after: str) -> Mark[Fraction] | None:
 
 def _in_sentence(label: AnswerLabel, line: str) -> Mark[Fraction] | None:
     """Return a sentence's one bold number or, if it is the final answer, its only number."""
+    if label.prose or "\\boxed" in line or "step" in line.lower():
+        return None
     found = [number for bold in _BOLD.findall(line) for number in _NUMBER.finditer(bold)]
     if not found and label.final:
-        found = list(_NUMBER.finditer(line))
-    if label.prose or len(found) != 1 or "\\boxed" in line or "step" in line.lower():
-        return None
-    return Mark(label.end, True, _value(found[0]))
+        found = list(islice(_NUMBER.finditer(line), 2))
+    return Mark(label.end, True, _value(found[0])) if len(found) == 1 else None
 
 
 def _value(number: re.Match[str]) -> Fraction | None:
