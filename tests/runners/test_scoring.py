@@ -89,7 +89,7 @@ def test_format_failures_are_counted_by_arm_beside_the_verdict(prompted, server)
     caveats = {caveat["code"]: caveat["message"] for caveat in hypothesis["caveat_details"]}
     assert "1 treatment trial and 2 control trials" in caveats["no_answer"]
     assert "0 treatment trials and 1 control trial" in caveats["truncated_replies"]
-    assert "no answer in it" in " ".join(prompted.ledger("analyze", "pilot").out.split())
+    assert "holds no answer" in " ".join(prompted.ledger("analyze", "pilot").out.split())
 
 
 def test_math_is_scored_once_and_verified_without_running_anything(study, server, monkeypatch):
