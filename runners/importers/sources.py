@@ -6,7 +6,8 @@ from collections.abc import Collection, Mapping
 from ledger import InputError
 from ledger.stages.design.schema import MODEL, Design
 from ledger.stages.inputs.inspect_logs import InspectLog, InspectSample, read_inspect_log
-from ledger.stages.inputs.rows import ReadOptions, Row, Rows, cell_named, fold, read_rows
+from ledger.stages.inputs.rows import Layout, ReadOptions, Row, Rows, cell_named, fold
+from ledger.stages.inputs.tables import read_rows
 from ledger.stages.inputs.toml import text_of
 from ledger.strictjson import Json
 
@@ -46,7 +47,7 @@ def rows_of(name: str, content: bytes, design: Design, options: ImportOptions) -
     # A level that is text must not be tidied into a number or a boolean.
     worded = [f for f, levels in design.factors.items() if all(isinstance(v, str) for v in levels)]
     reading = options.model_copy(update={"verbatim": worded, "metrics": required_metrics(design)})
-    return read_rows(name, content, design.items.id, reading)
+    return read_rows(name, content, Layout(design.items.id), reading)
 
 
 def _inspect_rows(name: str, log: InspectLog, design: Design, options: ImportOptions) -> Rows:

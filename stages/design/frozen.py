@@ -147,6 +147,12 @@ class FrozenDesign:
         """The file that the design names as its `plan`."""
         return self.manifest.files[self.path(self.design.plan)].ref if self.design.plan else None
 
+    @property
+    def item_files(self) -> list[str]:
+        """The manifest's names for the files that hold the items' rows."""
+        named = self.design.items.file
+        return self.manifest.item_files or ([self.path(named)] if named else [])
+
     def path(self, name: str) -> str:
         """Return the manifest's name for the file that the design calls `name`."""
         name = name.replace("\\", "/")
@@ -265,8 +271,8 @@ class FrozenDesign:
             raise InputError(fault)
         if self.manifest.methods != Methods.of(self.versions, design.protocol.kind):
             raise InputError("its methods and its components give different versions")
-        named = [self.path(name) for name in (design.plan, design.items.file) if name]
-        named += self.manifest.script
+        named = [self.path(design.plan)] if design.plan else []
+        named += [*self.item_files, *self.manifest.script]
         if not {*named, *(path for item in self.roster for path in item.files)} <= files.keys():
             raise InputError("it lacks a file that the design or the roster names")
         if not self.roster or len({item.id for item in self.roster}) < len(self.roster):
@@ -319,7 +325,10 @@ class FrozenDesign:
 
     @cached_property
     def _items_fingerprint(self) -> str | None:
-        return self.manifest.files[self.path(self.design.items.file or "")].fingerprint
+        files = [self.manifest.files[path] for path in self.item_files]
+        if len(files) == 1:
+            return files[0].fingerprint
+        return address(sorted(file.fingerprint or file.ref for file in files))
 
 
 def resolved_metric(design: Design, name: str, declared: Declared, defaults: Defaults) -> Metric:

@@ -51,6 +51,7 @@ class Manifest(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
     roster: Ref
     items: Ref
     files: dict[SafePath, FrozenFile]
+    item_files: list[SafePath] = []  # those of the files that `items.file` matched, if it is a glob
     script: list[SafePath] = []  # those of the files that are the analysis script's code
     # Where the design stands among the files: "_" for each level that a `../` path climbs.
     folder: SafePath | None = None

@@ -7,7 +7,8 @@ from typing import ClassVar, Literal, Self
 from ledger.errors import NewerError
 from ledger.events import Record
 from ledger.stages import registry
-from ledger.stages.design.items import Item, Items, read_items
+from ledger.stages.design.item_files import read_items
+from ledger.stages.design.items import Item, Items
 from ledger.stages.design.metrics import Declared
 from ledger.stages.inputs.folder import DesignFolder
 from ledger.stages.inputs.text import choices

@@ -18,7 +18,8 @@ from ledger.stages.design.frozen import FrozenDesign, resolved_metric
 from ledger.stages.design.hypotheses import STAGE, Test
 from ledger.stages.design.identity import canonical
 from ledger.stages.design.invariants import broken_invariants
-from ledger.stages.design.items import Item, Where, matches, texts_of
+from ledger.stages.design.item_files import selected, selects_on_reading
+from ledger.stages.design.items import Item
 from ledger.stages.design.manifest import FrozenFile, Manifest, Methods, RosterEntry
 from ledger.stages.design.metrics import Declared
 from ledger.stages.design.schema import MOST_GROUPS, Design, describe, design_values
@@ -27,7 +28,7 @@ from ledger.stages.freeze.script_files import take_script
 from ledger.stages.inputs.folder import DesignFolder
 from ledger.stages.inputs.rows import fold
 from ledger.stages.inputs.text import choices, errors_at, read_bytes
-from ledger.stages.inputs.toml import Defaults, read_toml, restore, text_of, validate
+from ledger.stages.inputs.toml import Defaults, read_toml, restore, validate
 from ledger.strictjson import Json
 
 # Gives the study's seal for a label: `Vault.seal`, or a throwaway for a dry run.
@@ -61,6 +62,7 @@ def propose(path: Path, history: History | None, sealer: Sealer, *, dry: bool = 
     defaults = current.manifest.defaults if current else _defaults(design)
     design = restore(Design, values, defaults)  # as every later reader will see it
     source.versions = versions = _versions(design, current, source)
+    source.seed = design.seed
     labels = labels_of(versions)
     if current and current.versions == versions:
         labels = current.manifest.components  # so an unchanged format 1 manifest stays the same
@@ -83,7 +85,8 @@ def propose(path: Path, history: History | None, sealer: Sealer, *, dry: bool = 
         ref = store(content, withheld)
         files[paths[name]] = FrozenFile(ref, name in source.shared, fingerprint)
 
-    items_withheld = source.name(design.items.file or ".", "items.file") in source.withheld
+    items_withheld = not source.withheld.isdisjoint(source.item_files)
+    is_literal = source.item_files == [source.name(design.items.file or ".", "items.file")]
     lines = [msgspec.json.encode(dict(sorted(item.fields.items()))) for item in items]
     roster = [
         RosterEntry(
@@ -121,6 +124,7 @@ def propose(path: Path, history: History | None, sealer: Sealer, *, dry: bool = 
         roster=store(msgspec.json.encode(roster)),
         items=store(b"\n".join(lines), items_withheld),
         files=files,
+        item_files=[] if is_literal else [paths[name] for name in source.item_files],
         script=[paths[name] for name in script],
         folder=folder or None,
         seal=seal.commitment if seal else None,
@@ -210,14 +214,18 @@ def _gather(design: Design, source: DesignFolder) -> tuple[list[Item], list[str]
         if source.path(name).samefile(source.design):
             raise source.error("withheld", "the design itself is always public")
         source.take(name, "withheld", shared=name not in source.taken, withheld=True)
+    for name in source.embedded.keys() & source.taken.keys():
+        if source.embedded[name][0] in source.withheld:
+            source.withheld.add(name)
 
-    items = _selected(source, "items.where", design.items.where, items)
+    if not selects_on_reading(design.items, source):
+        items = selected(source, "items.where", design.items.where, items)
     for number, hypothesis in enumerate(design.hypotheses, 1):
-        _selected(source, f"hypotheses[{number}].where", hypothesis.where, items)
+        selected(source, f"hypotheses[{number}].where", hypothesis.where, items)
         if (column := hypothesis.for_each) is not None:
             _require_column(source, f"hypothesis {hypothesis.id}: for_each", column, design, items)
     for number, exclusion in enumerate(design.analysis.exclude, 1):
-        _selected(source, f"analysis.exclude[{number}].where", exclusion.where, items)
+        selected(source, f"analysis.exclude[{number}].where", exclusion.where, items)
     _check_breakdown(source, design, items)
     return items, script
 
@@ -252,27 +260,6 @@ def _require_column(
             raise source.error(
                 key, f"{column} is spelled {other!r} and {label!r}; spell it one way"
             )
-
-
-def _selected(source: DesignFolder, key: str, where: Where, items: list[Item]) -> list[Item]:
-    """Return the items that a filter keeps. Refuse a column or value that no item has."""
-    for column, wanted in where.items():
-        columns = {name for item in items for name in item.fields}
-        if fold(column) not in map(fold, columns):
-            raise source.error(key, f"no column {column!r}{choices(column, sorted(columns))}")
-        present = sorted({item.labels([column])[column] for item in items})
-        for value in wanted if isinstance(wanted, list) else [wanted]:
-            if text_of(value) not in present:
-                hint = choices(str(value), present)
-                raise source.error(key, f"no item has {column} = {value!r}{hint}")
-        chosen = set(texts_of(wanted))
-        for label in set(present) - chosen:
-            if fold(label) in map(fold, chosen):
-                raise source.error(key, f"{column} is also spelled {label!r}; spell it one way")
-    kept = [item for item in items if matches(item.labels(where), where)]
-    if not kept:
-        raise source.error(key, "no item has all of these values")
-    return kept
 
 
 def _unready(design: Design, stages: Mapping[str, Stage]) -> set[str]:

@@ -22,6 +22,10 @@ class DesignFolder:
         self.withheld: set[str] = set()
         self.notes: list[str] = []
         self.versions: Versions = {}  # of the components that read and check the files
+        self.seed = 0  # the design's
+        self.item_files: list[str] = []  # those that hold the items' rows
+        # Files inside others, such as a table's images: the name of that other, and the bytes.
+        self.embedded: dict[str, tuple[str, bytes]] = {}
 
     def name(self, path: str, key: str) -> str:
         if PureWindowsPath(path).anchor or path.startswith("~") or "\0" in path:
@@ -34,7 +38,9 @@ class DesignFolder:
     def take(self, path: str, key: str, *, shared: bool = True, withheld: bool = False) -> bytes:
         """Return the bytes of the file that the design's `key` names, and keep them to freeze."""
         name = self.name(path, key)
-        if name not in self.taken:
+        if name in self.embedded:
+            self.taken[name] = self.embedded[name][1]
+        elif name not in self.taken:
             if self._is_key(name):
                 raise self.error(
                     key, f"{name} is among your private keys; name fewer files, or move LEDGER_HOME"

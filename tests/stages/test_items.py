@@ -2,7 +2,8 @@
 
 import pytest
 
-from ledger.stages.design.items import Items, read_items
+from ledger.stages.design.item_files import read_items
+from ledger.stages.design.items import Items
 from ledger.stages.inputs import rows
 from ledger.stages.inputs.folder import DesignFolder
 
