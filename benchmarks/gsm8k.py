@@ -16,14 +16,16 @@ from pathlib import Path
 from real_model import command, serving
 
 _PAGE = Path(__file__).parents[1] / "docs" / "how-to" / "benchmarks.md"
-_MAX_TOKENS = 200
+_MAX_TOKENS, _CONTEXT = 256, 512
+_SLOTS = 50  # a batch is much quicker than one reply after another
 
 
 def write_recipe(study: Path, url: str) -> None:
     """Write the page's design and template, for this server and with shorter replies."""
     section = _PAGE.read_text("utf-8").partition("\n## GSM8K\n")[2]
     design, template, *_ = re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)
-    settings = {"base_url": f'"{url}"', "max_tokens": f"{_MAX_TOKENS}\nconcurrency = 1"}
+    limits = f"{_MAX_TOKENS}\nconcurrency = {_SLOTS}\ntimeout = 3600"
+    settings = {"base_url": f'"{url}"', "max_tokens": limits}
     for key, value in settings.items():
         design = re.sub(rf"(?m)^{key} = .*", f"{key} = {value}", design)
     (study / "design.toml").write_text(design, "utf-8")
@@ -42,8 +44,9 @@ def main() -> None:
     (study := folder / "study").mkdir()
     shutil.copyfile(arguments.items, study / "test.jsonl")
     command(folder, "init")
-    os.environ.setdefault("LLAMA_ARG_THREADS", "1")
-    with serving(arguments.model, folder / "server.log") as url:
+    for variable in "LLAMA_ARG_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS":
+        os.environ.setdefault(variable, "1")
+    with serving(arguments.model, folder / "server.log", _SLOTS, _CONTEXT) as url:
         write_recipe(study, url)
         command(folder, "freeze", "design.toml")
         began = time.monotonic()

@@ -55,12 +55,13 @@ async def _install(prefix: Path) -> None:
 
 
 @contextmanager
-def serving(model: Path, output: Path) -> Iterator[str]:
+def serving(model: Path, output: Path, slots: int = 1, context: int = 4096) -> Iterator[str]:
     """The address of a server that has loaded `model`, and that ends with the block."""
     program = llama_server()
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    command = [program, "-m", model, "--host", "127.0.0.1", "--port", port, "-c", 4096, "-np", 1]
+    command = [program, "-m", model, "--host", "127.0.0.1", "--port", port]
+    command += ["-c", slots * context, "-np", slots]
     with output.open("wb") as file:
         server = subprocess.Popen(list(map(str, command)), stdout=file, stderr=file)
     try:

@@ -47,8 +47,7 @@ def _sandbox_for_math(options: RunOptions) -> Sandbox:
         import_module("math_verify")  # this also writes the bytecode, which workers may not
     except ImportError:
         raise InputError(
-            "the scorer math needs math-verify; run `pip install math-verify`, or install ledger "
-            "with its extra `all`"
+            "the scorer math needs math-verify; run `pip install 'prereg-ledger[all]'`"
         ) from None
     if options.sandbox == "docker" or options.image:
         raise InputError(

@@ -9,6 +9,7 @@ _STATEMENT = (
     r"|from [\w.]++ import |[\w, ]{1,80}+= )"
 )
 _CODE_LINE = re.compile(rf"^{_STATEMENT}", re.M)
+_NO_STATEMENTS = re.compile(r"(?:[ \t]*+(?:#[^\n]*+)?\n)++")
 _INDENTED = re.compile(r"[ \t]++\S")
 _DEFINITION = re.compile(r"^(?:def|async def|class) ", re.M)
 _OTHER_THAN_IMPORT = re.compile(r"^(?!import |from |#)\S", re.M)
@@ -37,7 +38,9 @@ def code_in(reply: str) -> str | None:
 
 
 def _starts_as_code(text: str) -> bool:
-    return bool(_CODE_LINE.match(text) or (_INDENTED.match(text) and not _FENCE.match(text)))
+    start = skipped.end() if (skipped := _NO_STATEMENTS.match(text)) else 0
+    is_body = _INDENTED.match(text, start) and not _FENCE.match(text, start)
+    return bool(is_body or _CODE_LINE.match(text, start))
 
 
 def _only_imports(block: str) -> bool:

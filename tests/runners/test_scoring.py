@@ -110,6 +110,7 @@ def test_code_passes_only_if_its_tests_ran_to_their_end(study, server):
     program("bwrap")
     right = [
         "    return math.sqrt(n)\n",
+        "    \n# The root.\n    return math.sqrt(n)\n",
         "return math.sqrt(n)",
         "m = math.sqrt(n)\n    return m",
         "    return math.sqrt(n)\n```\nThat is all.",
