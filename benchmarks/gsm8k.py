@@ -58,7 +58,7 @@ def main() -> None:
     for metric in "score", "answered", "truncated", "input_tokens", "output_tokens":
         print(f"{metric}: {sum(row[metric] or 0 for row in rows)} in {len(rows)} trials")
     (result,) = command(folder, "analyze", "gsm8k")["hypotheses"]
-    print({key: result.get(key) for key in ("estimate", "interval", "decision")})
+    print({key: result.get(key) for key in ("estimate", "ci", "decision")})
     print(*(caveat["message"] for caveat in result["caveat_details"]), sep="\n")
     print(f"The study is in {study}")
 
