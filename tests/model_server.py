@@ -1,4 +1,4 @@
-"""A scripted model server on loopback. It speaks both APIs, and no model is behind it."""
+"""A scripted model server on loopback. It speaks each API, and no model is behind it."""
 
 import json
 import threading
@@ -23,7 +23,7 @@ class Seen:
 
     @property
     def prompt(self):
-        return self.body["messages"][-1]["content"]
+        return self.body["input" if "input" in self.body else "messages"][-1]["content"]
 
 
 def openai_reply(text, finish="stop", **message):
@@ -50,6 +50,45 @@ def anthropic_reply(text, finish="end_turn"):
     }
 
 
+def responses_reply(text, status="completed", **more):
+    part = {"type": "output_text", "text": text, "annotations": []}
+    said = {"type": "message", "id": "m", "role": "assistant", "status": status, "content": [part]}
+    return {
+        "id": "scripted",
+        "object": "response",
+        "model": "scripted-1",
+        "status": status,
+        "output": [said] if isinstance(text, str) else text,
+        "usage": {"input_tokens": 10, "output_tokens": 3, "total_tokens": 13},
+        **more,
+    }
+
+
+def ollama_reply(text, finish="stop", **message):
+    return {
+        "model": "scripted-1",
+        "message": {"role": "assistant", "content": text, **message},
+        "done": True,
+        "done_reason": finish,
+        "prompt_eval_count": 10,
+        "eval_count": 3,
+    }
+
+
+def event_stream(*events):
+    """An answer of server-sent events. A string is sent as it is, and anything else as JSON."""
+    lines = []
+    for event in events:
+        if isinstance(event, dict) and "type" in event:
+            lines.append(f"event: {event['type']}\n")
+        data = event if isinstance(event, str) else json.dumps(event, ensure_ascii=False)
+        lines.append(f"data: {data}\n\n")
+    return Raw(200, "".join(lines).encode(), {"Content-Type": "text/event-stream"})
+
+
+_REPLIES = {"messages": anthropic_reply, "responses": responses_reply, "chat": ollama_reply}
+
+
 def in_turn(*answers, then):
     """A script that gives these answers to the first requests, and leaves the rest to `then`."""
     waiting = iter(answers)
@@ -62,9 +101,11 @@ class ModelServer(ThreadingHTTPServer):
     daemon_threads = True
     request_queue_size = 128
 
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}/v1"
         self.seen = []
         self.script = lambda seen: "OK"
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -84,7 +125,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.seen.append(seen)
         answer = self.server.script(seen)
         if isinstance(answer, str):
-            answer = (anthropic_reply if self.path.endswith("/messages") else openai_reply)(answer)
+            answer = _REPLIES.get(self.path.rpartition("/")[2], openai_reply)(answer)
         if isinstance(answer, dict):
             answer = Raw(200, answer)
         if answer.status is None:

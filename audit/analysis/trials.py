@@ -13,6 +13,7 @@ from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.design.schema import MODEL
 from ledger.stages.events.calls import ModelReplied
 from ledger.stages.events.history import History, Stage
+from ledger.stages.models.messages import sent_messages
 from ledger.stages.prompt.scoring import answer_of
 from ledger.strictjson import Json
 
@@ -101,8 +102,8 @@ def _encodable(text: str | None) -> str | None:
 
 def _conversation(request: Json) -> str:
     """Return a lone message as its text, and several each after its role in brackets."""
-    turns = [("system", request["system"])] if "system" in request else []
-    for message in request["messages"]:
+    turns = []
+    for message in sent_messages(request):
         parts = (message[key] for key in ("content", "tool_calls") if key in message)
         texts = (p if isinstance(p, str) else json.dumps(p, ensure_ascii=False) for p in parts if p)
         turns.append((message["role"], "\n".join(texts)))

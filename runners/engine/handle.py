@@ -80,7 +80,7 @@ class Handle:
         if name not in allowed:
             known = choices(name, allowed) or "; add a [models.NAME] table to the design"
             raise InputError(f"this trial has no model {name!r}{known}")
-        body = self._encode(name, request)
+        body = self._encode(trial, name, request)
         place = allowed[name], body.ref, trial.item.id, trial.condition, trial.repeat
         nth = self._asked[call_key(*place, 0)]
         self._asked[call_key(*place, 0)] += 1
@@ -90,14 +90,14 @@ class Handle:
         self, trial: Trial, key: str, request: Callable[[], Request], model: str | None = None
     ) -> Reply:
         name = model or str(trial.condition[MODEL])
-        return self._reply(ModelCall(key, trial.id, name, self._encode(name, request())))
+        return self._reply(ModelCall(key, trial.id, name, self._encode(trial, name, request())))
 
     def note(self, record: Record) -> None:
         """Record an event that is not an effect."""
         self._journal.record(JournalEntry(record), durable=True)
 
-    def _encode(self, name: str, request: Request) -> Blob:
-        model = self.frozen.design.models[name]
+    def _encode(self, trial: Trial, name: str, request: Request) -> Blob:
+        model = self.frozen.design.models[name].for_repeat(trial.repeat)
         try:
             body = self.frozen.dialect(name).encode(model, request)
         except (KeyError, TypeError, ValueError, AttributeError) as error:

@@ -28,6 +28,7 @@ from ledger.stages.inputs.folder import DesignFolder
 from ledger.stages.inputs.rows import fold
 from ledger.stages.inputs.text import choices, errors_at, read_bytes
 from ledger.stages.inputs.toml import Defaults, read_toml, restore, text_of, validate
+from ledger.stages.models.advice import model_faults, model_warnings
 from ledger.strictjson import Json
 
 # Gives the study's seal for a label: `Vault.seal`, or a throwaway for a dry run.
@@ -61,6 +62,9 @@ def propose(path: Path, history: History | None, sealer: Sealer, *, dry: bool = 
     defaults = current.manifest.defaults if current else _defaults(design)
     design = restore(Design, values, defaults)  # as every later reader will see it
     source.versions = versions = _versions(design, current, source)
+    for fault in model_faults(design.models, versions):
+        raise source.error("models", fault)
+    source.notes.extend(model_warnings(design.models, design.repeats, design.protocol.helpers()))
     labels = labels_of(versions)
     if current and current.versions == versions:
         labels = current.manifest.components  # so an unchanged format 1 manifest stays the same

@@ -1,7 +1,7 @@
 """Requests and replies, in one shape for every API."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypedDict
 
 from ledger import LedgerError
 from ledger.strictjson import Json
@@ -29,6 +29,15 @@ class ToolCall:
     arguments: str  # as the model wrote them, which may not be JSON
 
 
+class Logprob(TypedDict):
+    token: str
+    logprob: float | None  # llama.cpp writes null for minus infinity
+
+
+class TokenLogprob(Logprob):
+    top_logprobs: list[Logprob]  # the likeliest tokens at its place
+
+
 @dataclass(frozen=True)
 class Reply:
     text: str
@@ -40,6 +49,23 @@ class Reply:
     output_tokens: int | None
     message: dict[str, Json]  # to append to `messages`, to go on with the conversation
     seconds: float | None = None  # as recorded
+    reasoning: str = ""  # what the server gave apart from `text`; it is never scored
+    logprobs: list[TokenLogprob] | None = None  # of each token, if they were asked for
+
+
+def sent_messages(body: Json) -> list[dict[str, Json]]:
+    """Return the messages in any API's request, each with a `role`, to show them."""
+    system = [{"role": "system", "content": body["system"]}] if "system" in body else []
+    if "messages" in body:
+        return [*system, *body["messages"]]
+    return [i if "role" in i else {"role": i["type"], "content": i} for i in body["input"]]
+
+
+class UnfinishedReplyError(ValueError):
+    """A body holds only the start of a reply, or an error in its place."""
+
+    def __init__(self) -> None:
+        super().__init__("the server failed or hung up part of the way through")
 
 
 class NoReplyError(LedgerError):

@@ -93,7 +93,7 @@ def test_retry_after_is_honoured(prompted, server, monkeypatch, headers, seconds
             return 1_000_000_000
 
     monkeypatch.setattr(retries, "time", Clock)
-    monkeypatch.setattr("ledger.runners.models.client.time", Clock)
+    monkeypatch.setattr("ledger.runners.models.failures.time", Clock)
     monkeypatch.setattr(Journal, "pause", lambda self, wait: Clock.waits.append(wait))
     server.script = in_turn(Raw(429, b"", headers), then=server.script)
     freeze(prompted, "concurrency = 1", items=2)

@@ -14,7 +14,7 @@ from openai.types.chat.chat_completion import Choice
 from openai.types.chat.completion_create_params import CompletionCreateParamsNonStreaming
 from pydantic import TypeAdapter
 
-from ledger.runners.models.client import _failure
+from ledger.runners.models.failures import of_response
 from ledger.stages.models.dialects import DIALECTS
 from ledger.stages.models.messages import Request, ToolCall
 from ledger.stages.models.settings import Model
@@ -134,11 +134,11 @@ def test_we_retry_what_the_sdks_retry(sdk):
     with sdk(api_key="unused") as client:
         for status, headers in cases:
             response = httpx2.Response(status, headers=headers)
-            ours = _failure(response, b"").remedy in ("wait", "retry")
+            ours = of_response(response, b"").remedy in ("wait", "retry")
             assert ours == client._should_retry(response), (status, headers)
 
 
-@pytest.mark.parametrize("api", DIALECTS)
+@pytest.mark.parametrize("api", ["openai", "anthropic"])
 def test_the_path_and_headers_are_the_sdks(server, api):
     dialect, asked = DIALECTS[api], {"model": "m", "messages": [], "max_tokens": 1}
     root = server.url.removesuffix("/v1")
@@ -151,7 +151,7 @@ def test_the_path_and_headers_are_the_sdks(server, api):
                 **asked
             )
     (seen,) = server.seen
-    assert dialect.url(server.url) == root + seen.path
+    assert dialect.url(server.url, Model(api=api, name="m")) == root + seen.path
     names = {"authorization", "x-api-key", "anthropic-version"} & seen.headers.keys()
     ours = {name.lower(): value for name, value in dialect.headers("k").items()}
     also = {"x-api-key": "k"} if api == "anthropic" else {}  # for servers that copy older SDKs

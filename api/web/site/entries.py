@@ -14,6 +14,7 @@ from ledger.blobs import Ref, to_text
 from ledger.events import RESERVED
 from ledger.stages.events.effects import Observation
 from ledger.stages.models.dialects import DIALECTS
+from ledger.stages.models.messages import sent_messages
 from ledger.strictjson import Json
 
 LARGEST_READ = 1 << 20
@@ -89,9 +90,7 @@ def _plain(value: Json) -> str:
 
 
 def _request(content: bytes) -> Iterator[tuple[str, str]]:
-    body = json.loads(to_text(content))
-    messages = [{"role": "system", "content": body["system"]}] if "system" in body else []
-    messages += body["messages"]
+    messages = sent_messages(json.loads(to_text(content)))
     if (earlier := len(messages) - _MOST_MESSAGES) > 0:
         yield "earlier messages", f"{earlier:,} more came first. The whole request has them."
     for message in messages[-_MOST_MESSAGES:]:
@@ -103,6 +102,8 @@ def _reply(content: bytes) -> Iterator[tuple[str, str]]:
     for dialect in DIALECTS.values():
         with suppress(ValueError):
             reply = dialect.decode(content)
+            if reply.reasoning:
+                yield "reasoning", reply.reasoning
             yield "reply", reply.text
             for call in reply.tool_calls[:_MOST_TEXTS]:
                 yield f"calls {call.name}", arguments(call.arguments) or "(no arguments)"
