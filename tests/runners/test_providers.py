@@ -59,7 +59,7 @@ def attempt(server, api, answer, prompt="?"):
         return client.send(DIALECTS[api].encode(model, Request.asking(prompt)))
 
 
-@pytest.mark.parametrize("case", map(json.loads, CASES), ids=lambda case: case["id"])
+@pytest.mark.parametrize("case", list(map(json.loads, CASES)), ids=lambda case: case["id"])
 def test_each_case_ends_as_it_should(study, server, case):
     *first, last = (Raw(reply["status"], reply["body"]) for reply in case["replies"])
     server.script = in_turn("yes", *first, then=lambda seen: last)
