@@ -5,8 +5,10 @@ UV := $(BIN)/uv pip install --quiet --python $(BIN)/python
 QUICK := tests/stages $(addprefix tests/,audit/test_golden.py audit/test_confirmatory.py \
 	audit/test_decisions.py audit/test_protocol_rules.py api/test_trials.py runners/test_import.py \
 	ledger/test_library.py ledger/test_merkle.py ledger/test_notes.py ledger/test_tampering.py)
+SMOKE := $(addprefix tests/,api/test_serve.py api/test_export.py ledger/test_bundle.py)
+LOWEST := .venv/lowest/bin
 
-.PHONY: quick bench bench-scale bench-executions bench-classify frozen-agents frozen-migration frozen-slice docs demo test crash-test lint real-model simulations
+.PHONY: quick bench bench-scale bench-executions bench-classify frozen-agents frozen-migration frozen-slice docs demo test crash-test limits lint lowest real-model simulations
 
 demo: .venv/installed  ## Run the shipped migration study from design to audited result
 	$(BIN)/ledger demo
@@ -17,6 +19,16 @@ test: .venv/installed-dev  ## Run the tests
 
 quick: .venv/installed-dev  ## Run the tests that need no runtime, sandbox or browser, within a minute
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto $(QUICK)
+
+limits: .venv/installed  ## Try small inputs that ask for much, under caps on memory and time
+	$(BIN)/python benchmarks/limits.py $(ARGS)
+
+# Only the product's own dependencies are at their floors. The tools of the tests are the newest.
+lowest: | $(BIN)/uv  ## Run the quick tests, serve and export on the oldest dependencies allowed
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
+	$(BIN)/uv pip install --quiet --python $(LOWEST)/python --resolution lowest-direct --editable '.[all]'
+	$(BIN)/uv pip install --quiet --python $(LOWEST)/python pytest pytest-xdist hypothesis
+	PYTHONDONTWRITEBYTECODE= $(LOWEST)/pytest $(ARGS) $(QUICK) $(SMOKE)
 
 crash-test: .venv/installed-dev  ## Kill a writer at 200 seeded points (needs strace)
 	CI=true LEDGER_KILL_POINTS=200 $(BIN)/pytest tests/ledger/test_crashes.py -k kill

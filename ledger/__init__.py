@@ -15,6 +15,7 @@ from ledger.errors import (
     CheckError,
     InputError,
     LedgerError,
+    LimitError,
     NewerError,
     Problem,
     StoppedError,
@@ -23,6 +24,7 @@ from ledger.errors import (
     VerificationError,
 )
 from ledger.events import Event
+from ledger.limits import raise_limits
 from ledger.log import Log, init, open
 from ledger.notes import Checkpoint
 from ledger.verified import VerifiedLog
@@ -46,6 +48,7 @@ __all__ = [
     "Event",
     "InputError",
     "LedgerError",
+    "LimitError",
     "Log",
     "NewerError",
     "Problem",
@@ -57,4 +60,5 @@ __all__ = [
     "VerifiedLog",
     "init",
     "open",
+    "raise_limits",
 ]

@@ -12,10 +12,11 @@ import re
 from collections.abc import Iterator
 from hashlib import sha256
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from ledger import events, files, limits, merkle, schema
 from ledger.errors import InputError
+from ledger.limits import Limit
 from ledger.store import Store, connect, newer_format, translated
 from ledger.verified import VerifiedLog
 
@@ -23,26 +24,70 @@ _XZ_MAGIC = b"\xfd7zXZ\x00"
 _HEADER = re.compile(rb"ledger bundle ([1-9][0-9]{0,8})\n")
 _RECORD = re.compile(rb"(checkpoint|event|blob) (0|[1-9][0-9]{0,17})\n")
 _SMALLEST_RECORD = 1024  # what a record counts as, so that a flood of tiny ones also hits the limit
+_LOADED_RATIO = 100
+_DECODER_BYTES = 128 << 20  # xz's heaviest preset needs 65 MiB, and a header can ask for 4 GiB
 _MANY_EVENTS = 100_000  # from here xz's lightest preset, which is far quicker for a larger file
 
 
-def export(log: VerifiedLog, path: Path) -> None:
+class _XzReader(io.RawIOBase):
+    """Decompresses as `lzma.open` does, which cannot limit the decoder's memory."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._decoder = lzma.LZMADecompressor(lzma.FORMAT_XZ, _DECODER_BYTES)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while True:
+            packed = b""
+            if self._decoder.eof:  # another stream may follow, and anything else is ignored
+                packed = self._decoder.unused_data + self._file.read(len(_XZ_MAGIC))
+                if not packed.startswith(_XZ_MAGIC):
+                    return 0
+                self._decoder = lzma.LZMADecompressor(lzma.FORMAT_XZ, _DECODER_BYTES)
+            elif self._decoder.needs_input and not (packed := self._file.read(1 << 16)):
+                raise EOFError("it ends before its end-of-stream marker")
+            if content := self._decoder.decompress(packed, min(len(buffer), 1 << 20)):
+                buffer[: len(content)] = content
+                return len(content)
+
+
+class _Expansion:
+    """What a bundle's records add up to, on disk and in memory."""
+
+    def __init__(self) -> None:
+        self.expanded = self.events = self.largest = 0
+
+    def add(self, kind: str, length: int) -> None:
+        self.expanded += max(length, _SMALLEST_RECORD)
+        self.events += length if kind == "event" else 0
+        self.largest = max(self.largest, length)
+
+    def needs(self, size: int, *, as_set: bool = False) -> dict[Limit, int]:
+        """Return the limits that a bundle of `size` bytes passes, by default or as they are set."""
+        loaded = max(self.events, self.largest)  # a reader holds all events, and a blob at a time
+        return {
+            limit: amount
+            for limit, amount, ratio in (
+                (limits.EXPANDED_BYTES, self.expanded, limits.BUNDLE_RATIO),
+                (limits.LOADED_BYTES, loaded, _LOADED_RATIO),
+            )
+            if amount > ratio * size and amount > (limit.value if as_set else limit.default)
+        }
+
+
+def export(log: VerifiedLog, path: Path) -> dict[Limit, int]:
+    """Write a bundle. Return the limits that its readers must raise, and to what."""
     with files.replacing(path) as file:
-        expanded = 0
+        expansion = _Expansion()
         with lzma.open(file, "wb", preset=5 if log.size < _MANY_EVENTS else 0) as stream:
             stream.write(b"ledger bundle %d\n" % events.FORMAT)
             for kind, content in _contents(log):
                 stream.write(b"%s %d\n%s\n" % (kind, len(content), content))
-                expanded += max(len(content), _SMALLEST_RECORD)
-        if expanded > (limit := _room(file.tell())):
-            raise InputError(
-                f"{path} would expand past the limit of {limit:,} bytes, so nobody could open it; "
-                "share the study's folder instead"
-            )
-
-
-def _room(size: int) -> int:
-    return max(limits.BUNDLE_FLOOR_BYTES, limits.BUNDLE_RATIO * size)
+                expansion.add(kind.decode(), len(content))
+    return expansion.needs(path.stat().st_size)
 
 
 def _contents(log: VerifiedLog) -> Iterator[tuple[bytes, bytes]]:
@@ -56,7 +101,7 @@ def _contents(log: VerifiedLog) -> Iterator[tuple[bytes, bytes]]:
 
 def looks_like_one(path: Path) -> bool:
     try:
-        with lzma.open(path, format=lzma.FORMAT_XZ) as stream:
+        with path.open("rb") as file, io.BufferedReader(_XzReader(file)) as stream:
             return bool(_HEADER.fullmatch(stream.readline(64)))
     except (OSError, EOFError, lzma.LZMAError):
         return False
@@ -70,7 +115,7 @@ def load(path: Path) -> Store:
             if file.read(len(_XZ_MAGIC)) != _XZ_MAGIC:
                 raise InputError(f"{path} is not a ledger bundle; `ledger export` makes one")
             file.seek(0)
-            with io.BufferedReader(lzma.open(file)) as stream:  # its own readline is slow
+            with io.BufferedReader(_XzReader(file)) as stream:
                 _fill(store, _records(stream, path))
     except (lzma.LZMAError, EOFError) as error:
         store.close()
@@ -91,7 +136,7 @@ def _records(stream: IO[bytes], path: Path) -> Iterator[tuple[str, bytes]]:
     if int(header[1]) > events.FORMAT:
         raise newer_format(str(path), int(header[1]))
     most = {"checkpoint": limits.NOTE_BYTES, "event": limits.EVENT_BYTES, "blob": limits.BLOB_BYTES}
-    room = limit = _room(path.stat().st_size)
+    size, expansion = path.stat().st_size, _Expansion()
     for number, line in enumerate(iter(lambda: stream.readline(64), b""), 1):
         place, record = f"{path}, record {number}", _RECORD.fullmatch(line)
         if not record:
@@ -99,8 +144,9 @@ def _records(stream: IO[bytes], path: Path) -> Iterator[tuple[str, bytes]]:
         kind, length = record[1].decode(), int(record[2])
         if length > most[kind]:
             raise InputError(f"{place}: {length:,} bytes, and the limit is {most[kind]:,}")
-        if (room := room - max(length, _SMALLEST_RECORD)) < 0:
-            raise InputError(f"{path} expands past the limit of {limit:,} bytes")
+        expansion.add(kind, length)
+        for limit in expansion.needs(size, as_set=True):
+            raise limit.refusal(f"{path} expands past the limit of {limit.value:,} bytes")
         content = stream.read(length)
         if len(content) != length or stream.read(1) != b"\n":
             raise InputError(f"{place}: it does not have the {length:,} bytes that it announces")

@@ -19,6 +19,13 @@ class NewerError(InputError):
     """A later version wrote this. It is not known to be damaged."""
 
 
+class LimitError(LedgerError):
+    """The work would go past a limit, which the message says how to raise.
+
+    It is no InputError, since nothing is known to be wrong with the design or the log.
+    """
+
+
 class StorageError(LedgerError):
     """The disk refused a read or a write. Whatever was acknowledged earlier is safe."""
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Self
 
-from ledger import events, integrity
+from ledger import events, integrity, wal
 from ledger.errors import InputError, bad
 from ledger.events import Created, Draft, Event
 from ledger.store import FILE_NAME, Store, is_writable
@@ -83,15 +83,28 @@ class Log:
             return self._writer
 
     def remember(self) -> None:
-        """Save the latest checkpoint on this machine now. Appends do so only once a second."""
+        """Save the latest checkpoint on this machine now, and `flush`.
+
+        Appends save it only once a second.
+        """
         if self._writer:
             self._writer.remember()
+        self.flush()
+
+    def flush(self) -> None:
+        """Move every event from the WAL into `ledger.db` now, so that the file can be copied.
+
+        Closing does so too, and so does a pause of two seconds after an append.
+        """
+        wal.fold(self.store)
 
     def close(self) -> None:
         writer, self._writer = self._writer, None
         try:
             if writer:
                 writer.close()
+            else:
+                self.flush()  # this reader may be what kept a writer from doing so
         finally:
             self.store.close()
 

@@ -13,6 +13,7 @@ from ledger.errors import InputError, LedgerError, NewerError, StorageError, bad
 from ledger.notes import Checkpoint
 
 FILE_NAME = "ledger.db"
+BUSY_SECONDS = 60
 _PAGE = 256  # events read at once; small enough that no reader holds up the WAL for long
 # With no locks and exclusive locking mode, SQLite keeps the WAL's index in its own memory.
 _PRIVATE_INDEX = "mode=ro&vfs=unix-none"
@@ -140,7 +141,9 @@ class Store:
 
 
 def connect(uri: str) -> sqlite3.Connection:
-    return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False, timeout=60)
+    return sqlite3.connect(
+        uri, uri=True, isolation_level=None, check_same_thread=False, timeout=BUSY_SECONDS
+    )
 
 
 def newer_format(name: str, version: object) -> NewerError:

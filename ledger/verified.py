@@ -1,16 +1,41 @@
 """A log that has verified, and that hands out only the bytes which did."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from hashlib import sha256
 
-from ledger import events, merkle
+from ledger import events, limits, merkle
 from ledger.blobs import Ref, digest_of
 from ledger.errors import InputError, UnreadableError, bad
 from ledger.events import Event
 from ledger.notes import Checkpoint, VerifierKey
 from ledger.store import Store
+
+_LARGE_BYTES = 64 << 10  # an event may cause this much reading at no cost
+_FREE_READS = 4
+
+
+@dataclass
+class _Rereads:
+    reads: Counter[str] = field(default_factory=Counter)  # of each large blob
+    bytes: int = 0
+
+
+_rereads: ContextVar[_Rereads | None] = ContextVar("rereads", default=None)
+
+
+@contextmanager
+def bounded_rereads() -> Iterator[None]:
+    """Limit how much is read again inside, since any number of events can name one large blob."""
+    token = _rereads.set(_Rereads())
+    try:
+        yield
+    finally:
+        _rereads.reset(token)
 
 
 @dataclass
@@ -84,6 +109,12 @@ class VerifiedLog:
             raise UnreadableError(f"it was redacted by event {self.redacted[digest]}")
         if content is None or sha256(content).hexdigest() != digest:
             raise bad(None, f"blob {digest} is missing or was changed")
+        if len(content) > _LARGE_BYTES and (rereads := _rereads.get()):
+            rereads.reads[digest] += 1
+            rereads.bytes += len(content) * (rereads.reads[digest] > _FREE_READS)
+            if rereads.bytes > (most := limits.REREAD_BYTES.value + _LARGE_BYTES * self.size):
+                found = f"the log has the same large blobs read again, for over {most:,} bytes"
+                raise limits.REREAD_BYTES.refusal(found)
         return content
 
     def blob_digests(self) -> list[str]:

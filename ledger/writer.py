@@ -13,7 +13,7 @@ from pathlib import Path
 
 import msgspec
 
-from ledger import events, files, limits, merkle, schema
+from ledger import events, files, limits, merkle, published, schema, wal
 from ledger.blobs import digest_of
 from ledger.errors import CheckError, InputError, Problem, StorageError, VerificationError, bad
 from ledger.events import Created, Draft, Event, KeyRotated, Redacted, Restored
@@ -72,6 +72,8 @@ class Writer:
         self._data_version = -1
         self._remembered_at = float("-inf")
         self._unremembered = False
+        self._extends_published = False
+        self._idle = wal.fold_when_idle(store)
         for pragma in "query_only = OFF", "synchronous = FULL", "fullfsync = ON":
             store.query(f"PRAGMA {pragma}")
         # Always on, or pages that split earlier would keep copies of what is redacted later.
@@ -88,6 +90,8 @@ class Writer:
                 due = time.monotonic() - self._remembered_at > _REMEMBER_SECONDS
                 if due and not restoring:
                     self._refuse_if_restored(head)
+                if not (self._extends_published or restoring):
+                    self._refuse_if_behind_published(head)
                 transaction = Transaction(store, *self._state)
                 self._head = None  # the state is stale unless this commit succeeds
                 yield transaction
@@ -100,6 +104,7 @@ class Writer:
                     store.connection.rollback()
             self._state = transaction.tree, transaction.prev, transaction.signer
             self._head = head
+            self._idle.touch()
             if due or restoring:
                 self._remember(head)
 
@@ -160,7 +165,8 @@ class Writer:
     def close(self) -> None:
         try:
             self.remember()
-            with self._store.lock, self._lock:  # closing folds the WAL into the file
+            wal.fold(self._store)
+            with self._store.lock, self._lock:  # the last to close also removes the WAL
                 self._store.close()
         finally:
             self._lock.close()
@@ -194,9 +200,24 @@ class Writer:
     def _abandoned(self, size: int) -> Checkpoint | None:
         """The last checkpoint signed on this machine, if the log does not extend it."""
         last = self._vault.last_signed()
-        if last and (last.size > size or merkle.root_at(last.size, self._store.node) != last.root):
-            return last
-        return None
+        return last if last and not self._extends(last, size) else None
+
+    def _extends(self, earlier: Checkpoint, size: int) -> bool:
+        read = self._store.node
+        return earlier.size <= size and merkle.root_at(earlier.size, read) == earlier.root
+
+    def _refuse_if_behind_published(self, head: Checkpoint) -> None:
+        """frozen/ travels with a study, so it shows an older copy on any machine."""
+        keys = [signer.key for signer in self._vault.signers()]
+        for path, checkpoint in published.signed(self.folder, keys):
+            if not self._extends(checkpoint, head.size):
+                raise CheckError(
+                    f"{self._store.name} ({head.size:,} events) does not extend {path} "
+                    f"({checkpoint.size:,} events): it is an older or diverged copy. "
+                    f"{published.LOST_WAL}. Otherwise record that you go on from this one with "
+                    "`ledger restore --reason TEXT`, which reports will show"
+                )
+        self._extends_published = True
 
     def _refuse_if_restored(self, head: Checkpoint) -> None:
         if last := self._abandoned(head.size):

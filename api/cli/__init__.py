@@ -13,7 +13,7 @@ from pathlib import Path
 import typer
 from typer import Context, Option
 
-from ledger import CheckError, LedgerError
+from ledger import CheckError, LedgerError, limits
 from ledger.api.cli.options import optional
 from ledger.api.cli.terminal import printable
 
@@ -43,6 +43,9 @@ def _show_version(asked: bool) -> None:
 def global_options(
     context: Context,
     path: Path | None = optional("PATH", "The study's folder, or an exported bundle.", "-C"),
+    raised: list[str] | None = optional(
+        "NAME=N", "Raise the limit that a refusal names. Repeatable.", "--limit"
+    ),
     version: bool = Option(False, "--version", callback=_show_version, help="Show the version."),
 ) -> None:
     """Freeze an experiment's design, run it, and let anyone check the result.
@@ -51,6 +54,7 @@ def global_options(
     said no, or work remains; 2 bad input or usage.
     """
     context.obj = path
+    context.with_resource(limits.raise_limits(limits.parse(",".join(raised or ()), "--limit")))
 
 
 def main() -> None:
@@ -62,6 +66,8 @@ def main() -> None:
         app()
     except LedgerError as error:
         _fail(str(error), 1 if isinstance(error, CheckError) else 2)
+    except MemoryError:
+        _fail("there is not enough memory for this; nothing is known to be wrong with the log", 2)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:

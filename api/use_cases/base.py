@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import os
 import weakref
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from ledger import InputError
 from ledger.runners.progress import Progress
@@ -27,9 +30,27 @@ class Initialized(Result, frozen=True):
     files: list[str]  # of the template
 
 
+def _flushing(method: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def flushed(study: StudyBase, *arguments: Any, **options: Any) -> Any:
+        try:
+            return method(study, *arguments, **options)
+        finally:
+            if study._log is not None:
+                study._log.flush()
+
+    return flushed
+
+
 class StudyBase:
     path: Path | None  # None where no study was found
     _log: StudyLog | None = None
+
+    def __init_subclass__(cls) -> None:
+        """Make each use case leave the WAL empty: a notebook's study is seldom closed."""
+        for name, member in list(vars(cls).items()):
+            if inspect.isfunction(member) and not name.startswith("_"):
+                setattr(cls, name, _flushing(member))
 
     def __init__(self, path: StrPath, *, progress: bool = False) -> None:
         """Open a study's folder or a bundle. With `progress`, long work reports on stderr."""

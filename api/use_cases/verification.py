@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ledger import Checkpoint, InputError, Problem, VerificationError, bundle
+from msgspec.structs import replace
+
+from ledger import Checkpoint, InputError, LedgerError, Log, Problem, VerificationError, bundle
 from ledger.api.use_cases.base import Result, StrPath, StudyBase
 from ledger.audit.verify.leaks import exposures
 from ledger.audit.verify.trust import TrustAnchors
 from ledger.notes import VerifierKey
 from ledger.proofs import Proof
+from ledger.published import LOST_WAL
 from ledger.runners.private_values import private_values
 from ledger.stages.freeze.commitments import read_checkpoint
 from ledger.stages.inputs.text import decode, read_bytes
@@ -98,9 +102,12 @@ class Verifying(StudyBase):
 
         anchors = read_trust_anchors(key, checkpoints, tsa_roots)
         try:
-            return Verification.passed(verify(self.log, anchors))
+            result = Verification.passed(verify(self.log, anchors))
         except VerificationError as error:
             return Verification.failed(error)
+        if behind := _behind_this_machine(self.log, result.size):
+            return replace(result, summary=[*result.summary, behind])
+        return result
 
     @staticmethod
     def verify_proof(file: StrPath, key: StrPath | None) -> Verification:
@@ -131,15 +138,31 @@ class Verifying(StudyBase):
         if (path := Path(file)).exists() and not bundle.looks_like_one(path):
             raise InputError(f"{path} exists and is not a bundle; choose another name")
         history = self._verified().history
-        bundle.export(history.log, path)
+        needed = bundle.export(history.log, path)
         notes = [
             f"{path} is a compressed bundle of the whole study, whatever its name; {command}"
             for command, endings in _MEANT.items()
             if path.suffix.lower() in endings.split()
         ]
+        notes += [
+            f"{path} expands so far that its readers need `--limit {limit.name}={amount}`"
+            for limit, amount in needed.items()
+        ]
         sealed = [stage.name for stage in history.stages.values() if stage.sealed]
         warnings = exposures(history, private_values())
         return ExportResult(history.log.size, path.stat().st_size, sealed, warnings, notes)
+
+
+def _behind_this_machine(log: Log, size: int) -> str | None:
+    """Return a warning if a folder has fewer events than were signed here for the same log."""
+    with suppress(LedgerError, OSError):
+        last = log.vault.last_signed() if log.folder else None
+        if last and last.size > log.store.size():
+            return (
+                f"This is an older copy: it has {size:,} events, and this machine has signed "
+                f"{last.size:,}. {LOST_WAL}."
+            )
+    return None
 
 
 def read_trust_anchors(

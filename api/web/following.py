@@ -13,7 +13,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import ledger
-from ledger import Checkpoint, InputError, LedgerError, Log, Problem, VerificationError, VerifiedLog
+from ledger import (
+    Checkpoint,
+    InputError,
+    LedgerError,
+    LimitError,
+    Log,
+    Problem,
+    VerificationError,
+    VerifiedLog,
+)
 from ledger.api.use_cases.verification import Verification
 from ledger.api.web.views import StudyView
 from ledger.audit.projections import Projection
@@ -177,6 +186,9 @@ class Follower:
             view = self._snapshot.view if readable == study.history.readable() else None
             if view is None or view.stages.keys() != study.history.stages.keys():
                 view = self._analysed(study, view)
+        except LimitError:  # which says nothing of whether the log verifies
+            self._verifier = None
+            raise
         except LedgerError as error:
             whole = VerificationError([Problem(None, str(error))])
             failure = error if isinstance(error, VerificationError) else whole

@@ -6,6 +6,7 @@ from pathlib import Path
 from ledger import Checkpoint, InputError, Problem
 from ledger.audit.tables import count
 from ledger.audit.verify.checklist import Checklist
+from ledger.published import LOST_WAL
 from ledger.stages.events.history import History
 from ledger.stages.freeze import commitments
 from ledger.stages.inputs.text import read_bytes
@@ -41,7 +42,7 @@ def _fault(history: History, path: Path, freeze: int | None) -> str | None:
     except InputError as error:
         return str(error)
     if reason := history.log.why_not_extending(checkpoint):
-        return reason
+        return f"{reason}. {LOST_WAL}" if reason.endswith("rolled back") else reason
     if freeze is None:
         return "the log has no such freeze"
     return None if checkpoint.size == freeze + 1 else "it is not the checkpoint of this freeze"

@@ -17,6 +17,7 @@ from ledger.audit.verify.trust import TrustAnchors, check_trust_anchors
 from ledger.audit.verify.unwitnessed import unwitnessed
 from ledger.events import Restored
 from ledger.stages.events.history import History, Stage
+from ledger.verified import bounded_rereads
 
 _VERIFIED = object()
 
@@ -53,6 +54,7 @@ class Verifier:
         self._rechecks: dict[str, tuple[int, Recheck]] = {}  # with how many outcomes each covers
         self._observed = 0, Recheck()
 
+    @bounded_rereads()
     def check(self, log: VerifiedLog) -> VerifiedStudy:
         """Verify `log`, which extends the last one. All results share one growing history."""
         self._checker.follow(log)

@@ -7,10 +7,11 @@ interaction differ only in their cells.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from math import prod
 
 from ledger.stages.design.hypotheses import REPEAT, STAGE, Arm, Hypothesis, Role, Test
 from ledger.stages.design.metrics import Metric
-from ledger.stages.design.schema import Design, in_arm
+from ledger.stages.design.schema import Design
 from ledger.stages.inputs.text import choices
 from ledger.stages.inputs.toml import text_of
 
@@ -53,9 +54,9 @@ def has_dealt_cells(design: Design, hypothesis: Hypothesis) -> bool:
 
 def trials_per_item(design: Design, arm: Arm) -> int:
     """Return how many trials an arm has on each of its items."""
-    inside = [condition for condition in design.crossed() if in_arm(condition, arm)]
-    shares = {tuple(text_of(c[factor]) for factor in design.assigned) for c in inside}
-    return design.repeats * len(inside) // max(1, len(shares))
+    inside = design.levels_in(arm)
+    shares = prod(inside.get(factor, 1) for factor in design.assigned)
+    return design.repeats * prod(inside.values()) // max(1, shares)
 
 
 def is_balanced(design: Design, hypothesis: Hypothesis, baselines: Mapping[str, Design]) -> bool:

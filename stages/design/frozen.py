@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from functools import cached_property
 from hashlib import sha256
 from itertools import cycle
@@ -10,7 +11,7 @@ from typing import TypeVar
 
 import msgspec
 
-from ledger import InputError, UnreadableError
+from ledger import InputError, UnreadableError, limits
 from ledger.blobs import Ref, Seal, is_sealed, to_text
 from ledger.stages.components import (
     FORMAT_1,
@@ -59,7 +60,11 @@ class FrozenDesign:
         self.seal = seal
         self.manifest = manifest = msgspec.json.decode(stored(ref), type=Manifest)
         self.stage = manifest.stage
-        self.design = self.restore(Design, msgspec.json.decode(stored(manifest.spec)))
+        self.design_bytes = len(spec := stored(manifest.spec))
+        with suppress(UnreadableError):  # redacted
+            self.design_bytes = max(len(spec), len(stored(manifest.design)))
+        limits.DESIGN_BYTES.require(self.design_bytes, "a design has {} bytes")
+        self.design = self.restore(Design, msgspec.json.decode(spec))
         for hypothesis in self.design.hypotheses:  # a family with no table has the frozen defaults
             family = hypothesis.family.partition("/")[0]
             self.design.families.setdefault(family, self.restore(Family, {}))

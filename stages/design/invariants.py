@@ -23,7 +23,6 @@ def broken_invariants(design: Design) -> Iterator[str]:
     if design.repeats < 1 or STAGE in levels or not has_levels:
         yield "its conditions and repeats do not make a plan"
         return
-    design.trials_for(1)  # too many conditions are refused before any are crossed
     protocol = design.protocol
     called = {*design.helpers, *design.factors.get(MODEL, ())} - {*protocol.SCRIPTED}
     uses_models = design.models or protocol.SCRIPTED or design.helpers

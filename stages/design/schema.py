@@ -9,7 +9,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, PlainValidator, model_validator
 
-from ledger import InputError
+from ledger import InputError, limits
 from ledger.stages.components import parse_versions
 from ledger.stages.design.hypotheses import STAGE, AnalysisRules, Arm, Family, Hypothesis
 from ledger.stages.design.items import Items, matches, texts_of
@@ -23,7 +23,6 @@ from ledger.stages.models.dialects import DIALECTS
 from ledger.stages.models.settings import Budget, Model
 from ledger.strictjson import Json
 
-MOST_TRIALS = 5_000_000
 MOST_PAIRED_LEVELS = 50
 MOST_SPLIT = 1_000  # hypotheses, once `for_each` has split them by item columns
 MOST_GROUPS = 2_000  # in a table of means by factors and item columns
@@ -90,14 +89,29 @@ class Design(TomlTable):
     analysis: AnalysisRules = Field(default_factory=AnalysisRules)
 
     def model_post_init(self, context: object) -> None:
+        found = "conditions: crossing the factors gives {} conditions"
+        limits.CONDITIONS.require(self.condition_count, found)
         for expand in self._each_level, self._each_pair:
-            self.hypotheses[:] = [one for stated in self.hypotheses for one in expand(stated)]
+            expanded: list[Hypothesis] = []
+            for stated in self.hypotheses:
+                expanded += expand(stated)
+                if len(expanded) > (most := limits.HYPOTHESES.value):
+                    found = f"hypotheses: with `for_each` and `pairs` there are more than {most:,}"
+                    raise limits.HYPOTHESES.refusal(found)
+            self.hypotheses[:] = expanded
+        steps = len(self.hypotheses) * sum(10 + len(levels) for levels in self.factors.values())
+        limits.ANALYSIS_STEPS.require(steps, "hypotheses: checking their arms takes {} steps")
 
     @property
     def factors(self) -> dict[str, list[Scalar]]:
         """The levels of each factor. The models are the levels of `model`, unless it is given."""
-        subjects: list[Scalar] = [name for name in self.models if name not in self.helpers]
+        helpers = set(self.helpers)
+        subjects: list[Scalar] = [name for name in self.models if name not in helpers]
         return self.conditions | ({MODEL: self.conditions.get(MODEL, subjects)} if subjects else {})
+
+    @property
+    def condition_count(self) -> int:
+        return prod(map(len, self.factors.values()))
 
     @property
     def assigned(self) -> list[str]:
@@ -122,9 +136,7 @@ class Design(TomlTable):
         return crossed(self.factors)
 
     def trials_for(self, items: int) -> int:
-        count = items * self.repeats * prod(map(len, self.factors.values()))
-        if count > MOST_TRIALS:
-            raise InputError(f"{count:,} trials are planned, and the limit is {MOST_TRIALS:,}")
+        count = items * self.repeats * self.condition_count
         return count // prod(len(v) for f, v in self.factors.items() if f in self.assigned)
 
     def inputs_of(self, *metrics: str) -> list[str]:
@@ -161,6 +173,8 @@ class Design(TomlTable):
 
     def split_by_columns(self, labels: Sequence[Mapping[str, str]]) -> None:
         """Expand each `for_each` over an item column, given every item's labels."""
+        steps = len(labels) * sum(h.for_each is not None for h in self.hypotheses)
+        limits.ANALYSIS_STEPS.require(steps, "hypotheses: `for_each` takes {} steps")
         expanded = []
         for h in self.hypotheses:
             if (column := h.for_each) is None:
@@ -177,7 +191,16 @@ class Design(TomlTable):
 
     def overlap(self, one: Arm, other: Arm) -> bool:
         """Return whether some condition belongs to both arms."""
-        return any(in_arm(c, one) and in_arm(c, other) for c in self.crossed())
+        return all(self.levels_in(one, other).values())
+
+    def levels_in(self, *arms: Arm) -> dict[str, int]:
+        """Return how many of each factor's levels are in all of these arms."""
+        counts = {}
+        for factor, levels in self.factors.items():
+            named = {text_of(arm[factor]) for arm in arms if factor in arm}
+            inside = [v for v in levels if named == {text_of(v)}] if named else levels
+            counts[factor] = len(inside)
+        return counts
 
     def check_arm(self, arm: Arm, place: str) -> None:
         for factor, level in arm.items():
@@ -200,8 +223,6 @@ class Design(TomlTable):
                 )
         for name in set(self.protocol.earlier_stages()).difference(self.builds_on):
             raise ValueError(f"builds_on: it must name {name!r}, whose results the protocol reads")
-        if prod(map(len, self.factors.values())) > MOST_TRIALS:
-            raise ValueError(f"conditions: crossing them gives more than {MOST_TRIALS:,} trials")
         if STAGE in self.factors:
             raise ValueError(f"conditions: {STAGE!r} is reserved; give the factor another name")
         for factor, levels in self.factors.items():
@@ -282,6 +303,7 @@ def read_design(path: Path) -> Design:
 
 def design_values(name: str, text: bytes, read: Callable[[str], bytes]) -> dict[str, Json]:
     """Return a design's values, with the models filled in if it names a file of them."""
+    limits.DESIGN_BYTES.require(len(text), f"{name} has {{}} bytes")
     values = read_toml(name, text)
     if isinstance(file := values.get("models"), str):
         shared = read_toml(file, read(file))

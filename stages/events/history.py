@@ -14,6 +14,7 @@ from ledger.errors import NewerError
 from ledger.events import KeyRotated, Record, Redacted, Restored, Stamped
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.design.looks import LAST_LOOK, units_at
+from ledger.stages.design.workload import Workload
 from ledger.stages.events import records
 from ledger.stages.events.calls import CallEvent, Calls
 from ledger.stages.events.gate import WriterReplied
@@ -173,6 +174,7 @@ class History:
         # What happened to the log itself: changes of key, restores, redactions, stamps.
         self.upkeep: list[Logged[Record]] = []
         self.unknown: dict[int, str] = {}  # the types of the events that this release cannot read
+        self.workload = Workload()
 
     @classmethod
     def read(cls, log: VerifiedLog) -> "History":
@@ -203,6 +205,14 @@ class History:
         """Return the version of the stage `name` with which `frozen` chose to be compared."""
         ref = frozen.manifest.baselines[name]
         return next(version for version in self.stages[name].versions if version.frozen.ref == ref)
+
+    def workload_with(self, frozen: FrozenDesign) -> Workload:
+        """Return the log's workload with one more freeze. Raises LimitError if that is too much."""
+        earlier = {}
+        for name in {*frozen.design.baselines, frozen.design.replication_of} & self.stages.keys():
+            if name and (designs := [version.frozen for version in self.stages[name].versions]):
+                earlier[name] = max(designs, key=lambda each: each.planned)
+        return self.workload.adding(frozen, earlier, self.log.size)
 
     def flags_on(self, stage: str) -> list[Flag]:
         """Return the flags on a stage, its trials and its events, and people's on other events."""
@@ -280,6 +290,7 @@ class History:
             case records.StageFrozen():
                 seal = stage.frozen.seal if stage.versions else None
                 frozen = self._frozen(event, seal)
+                self.workload = self.workload_with(frozen)
                 number = len(stage.versions) + 1
                 stage.versions.append(Version(number, narrowed(event, record), frozen))
                 stage.not_needed = _not_needed(stage)

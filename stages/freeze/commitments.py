@@ -5,11 +5,11 @@ from pathlib import Path, PurePosixPath
 
 from ledger import Checkpoint, UnreadableError, files
 from ledger.blobs import Ref, is_sealed
+from ledger.published import CHECKPOINT as CHECKPOINT
+from ledger.published import FOLDER as FOLDER
+from ledger.published import checkpoints as checkpoints
 from ledger.stages.events.history import Version
 from ledger.stages.inputs.text import decode, errors_at, read_bytes
-
-FOLDER = "frozen"
-CHECKPOINT = "checkpoint"
 
 
 def folder_of(version: Version) -> PurePosixPath:
@@ -24,12 +24,6 @@ def contents(version: Version) -> dict[str, Ref]:
     if (plan := frozen.design.plan) and frozen.prose and not is_sealed(frozen.prose):
         refs["plan" + PurePosixPath(frozen.path(plan)).suffix] = frozen.prose
     return refs
-
-
-def checkpoints(root: Path) -> list[Path]:
-    """Return every checkpoint below `root`, but for those that a recorded restore set aside."""
-    found = (*root.glob(f"*/{CHECKPOINT}"), *root.glob(f"*/amendment-*/{CHECKPOINT}"))
-    return sorted(path for path in found if not path.relative_to(root).parts[0].startswith("."))
 
 
 def read_checkpoint(path: Path) -> Checkpoint:

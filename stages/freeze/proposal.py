@@ -22,6 +22,7 @@ from ledger.stages.design.items import Item, Where, matches, texts_of
 from ledger.stages.design.manifest import FrozenFile, Manifest, Methods, RosterEntry
 from ledger.stages.design.metrics import Declared
 from ledger.stages.design.schema import MOST_GROUPS, Design, describe, design_values
+from ledger.stages.design.workload import Workload
 from ledger.stages.events.history import History, Stage
 from ledger.stages.freeze.script_files import take_script
 from ledger.stages.inputs.folder import DesignFolder
@@ -133,6 +134,10 @@ def propose(path: Path, history: History | None, sealer: Sealer, *, dry: bool = 
     refs = {"manifest": store(manifest.encode())} | manifest.refs()
     with errors_at(path):
         frozen = FrozenDesign(refs["manifest"], lambda ref: stored[ref].stored, seal)
+        if history is None:
+            Workload().adding(frozen, {}, 0)
+        elif current is None or current.ref != frozen.ref:
+            history.workload_with(frozen)
     return Proposal(frozen, {name: stored[ref] for name, ref in refs.items()}, source.notes)
 
 

@@ -111,10 +111,10 @@ def zipped_inspect_log(
         return None
     samples = [m for p, m in members.items() if p.startswith("samples/") and p.endswith(".json")]
     sizes = [member.file_size for member in (header, *samples)]
-    most = max(limits.BUNDLE_FLOOR_BYTES, limits.BUNDLE_RATIO * len(content))
-    for size, limit in (sum(sizes), most), (max(sizes), limits.BLOB_BYTES):
-        if size > limit:
-            raise InputError(f"{name} expands to {size:,} bytes, and the limit is {limit:,}")
+    if (size := max(sizes)) > (limit := limits.BLOB_BYTES):
+        raise InputError(f"{name} expands to {size:,} bytes, and the limit is {limit:,}")
+    if sum(sizes) > limits.BUNDLE_RATIO * len(content):
+        limits.EXPANDED_BYTES.require(sum(sizes), f"{name} expands to {{}} bytes")
 
     def read(member: zipfile.ZipInfo) -> Json:
         with _unzipping(f"{name}, {member.filename}"):

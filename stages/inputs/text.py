@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ledger import InputError, limits
+from ledger import InputError, LimitError, limits
 
 _MARKED = "utf-8-sig", "utf-16", "utf-32"  # the codecs that a byte order mark selects
 _NOT_TEXT = {
@@ -22,6 +22,8 @@ def errors_at(place: object, caught: type[Exception] = InputError) -> Iterator[N
     """Raise a `caught` error again as an InputError that begins with its place."""
     try:
         yield
+    except LimitError as error:
+        raise LimitError(f"{place}: {error}") from None
     except caught as error:
         raise InputError(f"{place}: {error}") from None
 

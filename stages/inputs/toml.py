@@ -10,7 +10,7 @@ import msgspec
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
-from ledger import InputError, strictjson
+from ledger import InputError, LimitError, strictjson
 from ledger.errors import NewerError
 from ledger.stages.inputs.text import choices, decode
 from ledger.strictjson import Json
@@ -132,6 +132,8 @@ def validate(kind: type[T], name: str, data: Json) -> T:
     """Read a user's table under today's rules. Raises InputError, with each key at fault."""
     try:
         return kind.model_validate(data)
+    except LimitError as error:
+        raise LimitError(f"{name}: {error}") from None
     except ValidationError as error:
         causes: dict[str, str] = {}
         # Each member of a union complains. The deepest complaint is about the one that was meant.

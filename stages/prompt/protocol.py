@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from ledger import limits
 from ledger.stages.components import Versions
 from ledger.stages.design.items import Item, Items, texts_of
 from ledger.stages.design.metrics import Declared, proportions
@@ -145,6 +146,7 @@ class PromptProtocol(Protocol):
     def gather(self, source: DesignFolder, items: Items, factors: Factors) -> list[Item]:
         """Also render every prompt once, which finds the templates that others include."""
         found = super().gather(source, items, factors)
+        limits.TRIALS.require(len(found) * len(crossed(factors)), "there are {} prompts to make")
         if self.own_scorer:
             take_function(source, self.scorer, "protocol.scorer")
         keys = {str(value): f"protocol.{key}" for key, value in self.settings().items()}

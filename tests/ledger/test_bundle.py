@@ -121,8 +121,8 @@ def test_a_file_that_cannot_be_a_bundle_gets_a_plain_message(path, content, mess
 
 @pytest.mark.parametrize(("length", "count"), [(2 << 20, 1), (0, 5000)])
 def test_expansion_stops_at_the_limit(path, monkeypatch, length, count):
-    monkeypatch.setattr(limits, "BUNDLE_FLOOR_BYTES", 1 << 20)
-    with pytest.raises(InputError, match="expands past the limit of 1,048,576"):
+    monkeypatch.setenv(limits.VARIABLE, f"expanded-bytes={1 << 20}")
+    with pytest.raises(ledger.LimitError, match="expands past the limit of 1,048,576"):
         read(path, pack(HEADER + record(b"event", bytes(length)) * count))
 
 

@@ -152,7 +152,7 @@ with ledger.open(sys.argv[1]) as log:
 def test_a_read_only_study_is_read_and_left_as_it_was(study, tmp_path, beside, mode, size):
     copy = tmp_path / "copy"
     copy.mkdir()
-    with ledger.open(study.folder) as log:
+    with mock.patch("ledger.wal.IDLE_SECONDS", 3600), ledger.open(study.folder) as log:
         log.append("lab.note", {})  # only in the WAL while the log is open
         for suffix in "", *beside:
             shutil.copy(study / f"ledger.db{suffix}", copy)

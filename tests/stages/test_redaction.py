@@ -29,10 +29,12 @@ def test_a_printed_secret_leaves_the_file_and_the_wal(study, secret):
     study.write("trial.py", LEAKY.format(str(path)))
     with contextlib.closing(ledger.open(study.folder)) as reader:  # so that the WAL stays
         reader.verify()
-        study.ledger("freeze", "design.toml")
-        study.ledger("run", "pilot")
-        before = study.analysis()["hypotheses"]
-        assert str(study / "ledger.db-wal") in holding(stored(study))
+        with reader.store.snapshot():
+            reader.store.size()
+            study.ledger("freeze", "design.toml")
+            study.ledger("run", "pilot")
+            before = study.analysis()["hypotheses"]
+            assert str(study / "ledger.db-wal") in holding(stored(study))
         result = redact(study, "--containing", path).json
         assert holding(stored(study)) == []
     assert sorted(place.split()[-1] for place in result["places"]) == ["details", "output"]

@@ -76,8 +76,10 @@ def test_withheld_content_is_nowhere_until_it_is_revealed(study, request, tmp_pa
     path = withhold(study, request)
     with contextlib.closing(ledger.open(study.folder)) as reader:  # so that the WAL stays
         reader.verify()
-        study.ledger("freeze", "design.toml")
-        study.ledger("run", "pilot", status=None)
+        with reader.store.snapshot():
+            reader.store.size()
+            study.ledger("freeze", "design.toml")
+            study.ledger("run", "pilot", status=None)
         assert (study / "ledger.db-wal").stat().st_size
         assert holding(stored(study)) == []
     path.write_text(path.read_text().replace(MARKER, MARKER + "1"))

@@ -8,7 +8,7 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.routing import BaseRoute, Route
 
-from ledger import InputError, LedgerError, Log, StorageError
+from ledger import InputError, LedgerError, LimitError, Log, StorageError
 from ledger.store import FILE_NAME
 
 
@@ -29,7 +29,7 @@ def add_error_handlers(app: FastAPI, log: Log, routes: Sequence[BaseRoute]) -> N
                 return error_response(422, "; ".join(causes))
             case OSError():
                 return error_response(507, f"the server's disk refused: {error.strerror}")
-            case InputError():
+            case InputError() | LimitError():
                 return error_response(422, str(error))
         status = 507 if isinstance(error, StorageError) else 409
         return error_response(status, str(error).replace(log.store.name, FILE_NAME))
