@@ -13,6 +13,7 @@ from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.design.schema import MODEL
 from ledger.stages.events.calls import ModelReplied
 from ledger.stages.events.history import History, Stage
+from ledger.stages.inputs.images import without_base64
 from ledger.stages.models.messages import sent_messages
 from ledger.stages.prompt.scoring import answer_of
 from ledger.strictjson import Json
@@ -35,7 +36,9 @@ def trial_rows(
         raise UnreadableError(
             f"the replies are sealed until the author runs `ledger reveal {name}`"
         )
-    fields = {item.id: frozen.fields(item) if items else {} for item in frozen.roster}
+    fields: dict[str, dict[str, Json]] = {
+        item.id: without_base64(frozen.fields(item)) if items else {} for item in frozen.roster
+    }
     sources = {
         "factor": list(design.factors),
         "metric": _metric_names(stage),

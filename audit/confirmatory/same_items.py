@@ -41,7 +41,15 @@ class ItemIndex:
         mine, theirs = self.frozen, other.frozen
         if mine.manifest.items == theirs.manifest.items and mine.clusters == theirs.clusters:
             return {item: item for item in mine.clusters}
-        return self._by_row(other) | self._by_text(other) | self._by_id(other)
+        by_content = self._by_row(other) | self._by_text(other)
+        return self._by_place(other) | by_content | self._by_id(other)
+
+    def _by_place(self, other: "ItemIndex") -> dict[str, str]:
+        """Match the same rows of the same file, whatever it and they are called, sealed or not."""
+        lists = {index.frozen.design.items.rows for index in (self, other)} - {None}
+        if len(lists) > 1:  # such as two sheets of a workbook
+            return {}
+        return {item: self._places[at] for at, item in other._places.items() if at in self._places}
 
     def _by_id(self, other: "ItemIndex") -> dict[str, str]:
         """Match equal ids, unless the contents show them to be row numbers of different files."""
@@ -75,12 +83,25 @@ class ItemIndex:
         return same if 2 * len(same) > min(len(self.items), len(other.items)) else {}
 
     @cached_property
+    def _places(self) -> dict[tuple[str, int], str]:
+        """The item at each place: its file's content, and its row's number."""
+        files = [self.frozen.manifest.files[path].identity for path in self.frozen.item_files]
+        return {(files[i.row[0]], i.row[1]): i.id for i in self.frozen.roster if i.row}
+
+    @cached_property
+    def _images(self) -> dict[str, str]:
+        """The content of each file that is an item's own, by the name that its cells give."""
+        frozen = self.frozen
+        paths = (path for item in frozen.roster if frozen.item_files for path in item.files)
+        return {frozen.name(path): frozen.manifest.files[path].identity for path in paths}
+
+    @cached_property
     def _rows(self) -> dict[str, dict[str, str]]:
         """Each item's cells but for its id and cluster, whatever their case and spacing."""
         table = self.frozen.design.items
         return {
             item.id: {
-                column: " ".join(text_of(value).casefold().split())
+                column: " ".join(self._images.get(text := text_of(value), text).casefold().split())
                 for column, value in item.fields.items()
                 if column not in (table.id, table.cluster)
             }

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from ledger.events import RESERVED, parse
 from ledger.stages.events.history import History
-from ledger.stages.freeze.redaction import readable_blobs, spellings
+from ledger.stages.freeze.redaction import inside, readable_blobs, spellings
 
 # In JSON the start of a line follows the letter of an escape, so it is no word boundary.
 _START = rb"(?:(?<![\w.])|(?<=\\[nrt]))"
@@ -52,3 +52,4 @@ def _readable(history: History) -> Iterator[tuple[str, bytes]]:
             carriers.append(seq)
     for place, _, content in readable_blobs(history, map(history.event, carriers)):
         yield place, content
+        yield f"{place} (unpacked)", inside(place, content)

@@ -89,13 +89,19 @@ class ResultReader:
             return name
         if not name:
             raise ValueError(f"{self._design.items.id!r} is empty")
-        hint = suggest(name, self._ids)
+        sampled = "; its items are a sample, which `ledger trials` lists"
+        hint = sampled if self._design.items.sample else suggest(name, self._ids)
         if digits := re.fullmatch(r"(\d+)(\.0+)?", name):
             padded = (known for known in self._ids if re.fullmatch(f"0+{digits[1]}", known))
             if meant := next(padded, None):
                 hint = (
                     f"; a spreadsheet may have dropped the leading zeros of {meant!r}, "
                     "so save the column as text"
+                )
+            elif meant := next((known for known in self._ids if known.endswith(f":{name}")), None):
+                hint = (
+                    f"; its items are named by file and row, as in {meant!r}. For numbers alone, "
+                    'set id = "{{ row }}" or "{{ row - 1 }}" in [items.derive]'
                 )
         raise ValueError(f"stage {self._stage.name} has no item {name!r:.80}{hint}")
 

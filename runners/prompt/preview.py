@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from ledger.runners.engine.runner import Preview
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.events.effects import Job, Observation
-from ledger.stages.models.messages import Request
+from ledger.stages.models.messages import Request, sent_messages
 from ledger.stages.prompt import scoring
 from ledger.stages.prompt.protocol import MATCHED, PromptProtocol
 from ledger.stages.prompt.scorers import MATH
@@ -52,7 +52,12 @@ def preview(
 
 
 def _text(request: Request) -> str:
-    return "\n".join(f"[{m['role']}] {m['content']}" for m in request.messages)
+    shown = sent_messages({"messages": request.messages})
+    return "\n".join(f"[{message['role']}] {message['content']}" for message in shown)
+
+
+def _last_turn(request: Request) -> str:
+    return str(sent_messages({"messages": request.messages})[-1]["content"])
 
 
 def _targets(frozen: FrozenDesign, protocol: PromptProtocol, trial: Trial) -> list[str]:
@@ -75,7 +80,7 @@ def _of_targets(
     limits = (frozen.design.models[name].max_tokens for name in frozen.design.in_use)
     limit = min(filter(None, limits), default=None)
     for trial in trials:
-        prompt = question(trial).messages[-1]["content"] if protocol.scorer_name == "choice" else ""
+        prompt = _last_turn(question(trial)) if protocol.scorer_name == "choice" else ""
         targets = _targets(frozen, protocol, trial)
         reasons = [why_unscorable(protocol, target, str(prompt), limit) for target in targets]
         if all(reasons):

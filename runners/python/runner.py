@@ -1,6 +1,7 @@
 """The runner of the `python` protocol, in which a trial is a call of the user's function."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 
 from ledger import InputError, strictjson
@@ -26,7 +27,8 @@ class PythonRunner(Runner):
         assert isinstance(protocol, PythonProtocol)
         frozen.fields(frozen.roster[0])  # unreadable items would fail every trial alike
         call = FunctionCall(protocol.function, protocol.timeout, protocol.reuse_process)
-        self._function = UserFunction(self, call)
+        embedded = [path for item in frozen.roster for path in item.files]
+        self._function = UserFunction(self, call, embedded)
 
     def run(self, trial: Trial, handle: Handle) -> Outcome:
         return outcome_of(self.frozen, self._function.call(trial, handle))
@@ -38,7 +40,7 @@ class UserFunction:
     Making this checks that the function can be imported.
     """
 
-    def __init__(self, runner: Runner, call: FunctionCall) -> None:
+    def __init__(self, runner: Runner, call: FunctionCall, also: Sequence[str] = ()) -> None:
         frozen, options = runner.frozen, runner.options
         if options.sandbox == "docker" or options.image:
             raise InputError(
@@ -47,7 +49,9 @@ class UserFunction:
             )
         sandbox = options.choose_sandbox()
         jail = sandbox if isinstance(sandbox, BubblewrapSandbox) else None
-        self._pool = WorkerPool(lambda: FunctionProcess(frozen, call, jail), FunctionProcess.load)
+        self._pool = WorkerPool(
+            lambda: FunctionProcess(frozen, call, jail, also), FunctionProcess.load
+        )
         runner.opened.callback(self._pool.close)
         self._pool.warm_up()
 

@@ -3,9 +3,11 @@
 import difflib
 from dataclasses import dataclass
 
-from ledger import UnreadableError
+from ledger import InputError, LimitError, UnreadableError
 from ledger.blobs import Ref, is_sealed, to_text
 from ledger.stages.design.frozen import FrozenDesign
+from ledger.stages.inputs.archives import unpacked
+from ledger.stages.inputs.compression import ZIP
 
 _LONGEST_DIFFED = 2 << 20
 
@@ -49,7 +51,9 @@ def _text(frozen: FrozenDesign, ref: Ref | None) -> str | None:
         return ""
     try:
         content = None if is_sealed(ref) else frozen.read(ref)
-    except (UnreadableError, KeyError):
+        if content and len(content) <= _LONGEST_DIFFED and not content.startswith(ZIP):
+            content = unpacked("it", content)
+    except (InputError, LimitError, UnreadableError, KeyError):
         return None
     if content is None or len(content) > _LONGEST_DIFFED or b"\0" in content:
         return None

@@ -177,8 +177,9 @@ class FrozenDesign:
 
     def materialise(self, root: Path, also: Collection[str] = ()) -> Path:
         """Write the files on which every trial depends and `also`. Return the design's folder."""
+        wanted = set(also)
         for path, file in self.manifest.files.items():
-            if file.shared or path in also:
+            if file.shared or path in wanted:
                 (root / path).parent.mkdir(parents=True, exist_ok=True)
                 (root / path).write_bytes(self.file(self.name(path)))
         folder = root / (self.manifest.folder or "")
@@ -261,7 +262,7 @@ class FrozenDesign:
         """
         files, item = self.manifest.files, trial.item
         subject = self._items_fingerprint if is_sealed(item.digest) else item.digest
-        own = sorted(files[path].fingerprint or files[path].ref for path in item.files)
+        own = sorted(files[path].identity for path in item.files)
         return address([self._likeness, item.id, subject, own, self._condition(trial.condition)])
 
     def seed(self, trial: Trial) -> int:
@@ -280,6 +281,9 @@ class FrozenDesign:
         named += [*self.item_files, *self.manifest.script]
         if not {*named, *(path for item in self.roster for path in item.files)} <= files.keys():
             raise InputError("it lacks a file that the design or the roster names")
+        sources = range(len(self.item_files))
+        if any(item.row and item.row[0] not in sources for item in self.roster):
+            raise InputError("its roster places an item in a file that it lacks")
         if not self.roster or len({item.id for item in self.roster}) < len(self.roster):
             raise InputError("its roster is empty, or lists an item twice")
         if len({item.cluster for item in self.roster}) < len(self._assignable):
@@ -325,7 +329,7 @@ class FrozenDesign:
     @cached_property
     def _likeness(self) -> str:
         shared = [file for file in self.manifest.files.values() if file.shared]
-        contents = sorted(file.fingerprint or file.ref for file in shared)
+        contents = sorted(file.identity for file in shared)
         return address([self._protocol({"timeout", "function", "template"}), contents])
 
     @cached_property
@@ -333,7 +337,7 @@ class FrozenDesign:
         files = [self.manifest.files[path] for path in self.item_files]
         if len(files) == 1:
             return files[0].fingerprint
-        return address(sorted(file.fingerprint or file.ref for file in files))
+        return address(sorted(file.identity for file in files))
 
 
 def resolved_metric(design: Design, name: str, declared: Declared, defaults: Defaults) -> Metric:

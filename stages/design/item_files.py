@@ -32,10 +32,10 @@ def read_items(table: Items, source: DesignFolder) -> list[Item]:
         table, source, files, _fixed_folder(pattern) if is_glob else posixpath.dirname(pattern)
     )
     items, places = [], dict[str, str]()
-    for rows in files:
+    for index, rows in enumerate(files):
         if table.cluster:
             rows.name_column(table.cluster)
-        for row in rows.rows:
+        for number, row in enumerate(rows.rows, 1):
             name = _name(row.cells, table.id, row.place)
             if name in places:
                 hint = f"; if each file counts afresh, {_UNIQUE_IDS}" * (len(files) > 1)
@@ -44,7 +44,8 @@ def read_items(table: Items, source: DesignFolder) -> list[Item]:
                 )
             places[name] = row.place
             cluster = _name(row.cells, table.cluster, row.place) if table.cluster else name
-            items.append(Item(name, cluster, row.cells, tuple(row.embedded)))
+            at = (index, number) if source.versions["rows"] > 2 else None
+            items.append(Item(name, cluster, row.cells, tuple(row.embedded), at))
             source.embedded |= {name: (rows.name, data) for name, data in row.embedded.items()}
     if table.cluster:
         source.notes += _clusters_alike(items, places)

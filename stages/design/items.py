@@ -51,6 +51,7 @@ class Item:
     cluster: str
     fields: dict[str, Json]
     files: tuple[str, ...] = ()  # frozen files on which this item's trials alone depend
+    row: tuple[int, int] | None = None  # as in the roster
 
     def labels(self, columns: Iterable[str]) -> dict[str, str]:
         by_folded = {fold(column): value for column, value in self.fields.items()}

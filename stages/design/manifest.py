@@ -36,6 +36,11 @@ class FrozenFile(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
     # shows that two stages hold the same file, and nothing else.
     fingerprint: str | None = None
 
+    @property
+    def identity(self) -> str:
+        """What two stages' copies of one file have in common."""
+        return self.fingerprint or self.ref
+
 
 class Manifest(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     stage: str
@@ -77,3 +82,5 @@ class RosterEntry(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields
     digest: Ref  # of its line in the items blob, sealed if that is
     labels: dict[str, str] = {}
     files: list[SafePath] = []
+    # Since rows@3: which of the items' files holds it, from 0, and in which row, from 1.
+    row: tuple[int, int] | None = None

@@ -100,6 +100,7 @@ def propose(path: Path, history: History | None, sealer: Sealer, *, dry: bool = 
             Blob.of(line, seal if items_withheld else None).ref,
             item.labels(design.label_columns),
             [paths[name] for name in item.files],
+            item.row,
         )
         for item, line in zip(items, lines, strict=True)
     ]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from ledger import InputError, UnreadableError
+from ledger import InputError, LimitError, UnreadableError
 from ledger.blobs import Ref, digest_of, to_bytes, to_text
 from ledger.events import Record, Stamped
 from ledger.stages.events.history import History, Logged, own_events
@@ -13,6 +13,8 @@ from ledger.stages.events.log import StudyLog
 from ledger.stages.freeze import commitments
 from ledger.stages.freeze.authoring import required_text
 from ledger.stages.freeze.proposal import seal_label
+from ledger.stages.inputs.archives import unpacked
+from ledger.stages.inputs.extras import ExtraMissingError
 from ledger.stages.result import Result
 
 
@@ -42,6 +44,22 @@ def readable_blobs(
                 seen.add(ref)
                 with suppress(UnreadableError):
                     yield f"event {event.seq}'s {name}", ref, history.read_blob(event, ref)
+
+
+def inside(place: str, content: bytes, *, strict: bool = False) -> bytes:
+    """Return the text inside a compressed blob, and none for any other blob or a damaged one.
+
+    If `strict`, a blob that a higher limit or the extra `all` would open is an error.
+    """
+    try:
+        found = unpacked(place, content)
+    except (ExtraMissingError, LimitError):
+        if strict:
+            raise
+        return b""
+    except InputError:
+        return b""
+    return b"" if found is content else found
 
 
 def redact(log: StudyLog, reason: str, target: str | None, text: bytes | None) -> RedactionResult:
@@ -94,7 +112,11 @@ def _holds(content: bytes, forms: set[bytes]) -> bool:
 
 def _holding(history: History, forms: set[bytes]) -> dict[str, str]:
     blobs = readable_blobs(history, own_events(history.log))
-    return {digest_of(ref): place for place, ref, content in blobs if _holds(content, forms)}
+    return {
+        digest_of(ref): place
+        for place, ref, content in blobs
+        if _holds(content, forms) or _holds(inside(place, content, strict=True), forms)
+    }
 
 
 def _structure(history: History) -> set[str]:

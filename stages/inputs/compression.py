@@ -7,25 +7,25 @@ import zlib
 from ledger import InputError, limits
 
 GZIP = b"\x1f\x8b"
-
-# Published benchmarks expand three- to twentyfold. Any file may reach the floor.
-FLOOR_BYTES = 64 << 20
-RATIO = 200
-MOST_LINES = 5_000_000  # or rows; each costs far more memory than its bytes do
-MOST_CELLS = 50_000_000
+ZIP = b"PK\x03\x04"
 
 
-def most_bytes(content: bytes) -> int:
-    """Return the size to which a compressed file may expand."""
-    return min(limits.BLOB_BYTES, max(FLOOR_BYTES, RATIO * len(content)))
+def require_bytes(name: str, size: int, packed: bytes) -> None:
+    """Refuse a file that expands to `size`, if that is large and out of proportion to its own."""
+    if size > limits.BLOB_BYTES:
+        raise InputError(f"{name} expands to more than {limits.BLOB_BYTES:,} bytes; split it")
+    if size > limits.BUNDLE_RATIO * len(packed):
+        _require(name, size, limits.TABLE_BYTES, "bytes")
 
 
-def require_within(name: str, found: int, limit: int, unit: str) -> None:
-    if found > limit:
-        raise InputError(
-            f"{name} expands to more than {limit:,} {unit}, which is the limit; "
-            "split it, or save it without compression as CSV or JSON Lines"
-        )
+def require_cells(name: str, count: int, unit: str = "cells") -> None:
+    """Refuse too many cells, rows or lines. Each costs far more memory than its bytes do."""
+    _require(name, count, limits.TABLE_CELLS, unit)
+
+
+def _require(name: str, amount: int, limit: limits.Limit, unit: str) -> None:
+    if amount > limit.value:
+        raise limit.refusal(f"{name} expands to more than {limit.value:,} {unit}")
 
 
 def gunzip(name: str, content: bytes) -> bytes:
@@ -36,8 +36,8 @@ def gunzip(name: str, content: bytes) -> bytes:
             while chunk := stream.read(1 << 20):
                 output.write(chunk)
                 lines += max(chunk.count(b"\n"), chunk.count(b"\r"))
-                require_within(name, output.tell(), most_bytes(content), "bytes")
-                require_within(name, lines, MOST_LINES, "lines")
+                require_bytes(name, output.tell(), content)
+                require_cells(name, lines, "lines")
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{name} is a damaged gzip file ({error}); download it again") from None
     return output.getvalue()

@@ -4,6 +4,7 @@ import base64
 import re
 
 from ledger import InputError
+from ledger.strictjson import Json
 
 # The formats that model APIs take.
 _SIGNATURES = {
@@ -12,7 +13,7 @@ _SIGNATURES = {
     "gif": rb"GIF8[79]a",
     "webp": rb"(?s)RIFF....WEBP",
 }
-_DATA_URL = re.compile(r"data:(\w{1,20}/[\w.+-]{1,40});base64,([A-Za-z0-9+/]+)=*")
+_DATA_URL = re.compile(r"data:(image/[\w.+-]{1,40});base64,([A-Za-z0-9+/]+)=*")
 
 
 def image_format(content: bytes) -> str | None:
@@ -26,6 +27,12 @@ def data_url(name: str, content: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def without_base64(text: str) -> str:
-    """Return the text with each data URL as its type and size, as in `[image/png, 68 bytes]`."""
-    return _DATA_URL.sub(lambda url: f"[{url[1]}, {len(url[2]) * 3 // 4:,} bytes]", text)
+def without_base64(value: Json) -> Json:
+    """Return a value with each image's data URL as its type and size: `[image/png, 68 bytes]`."""
+    if isinstance(value, dict):
+        return {key: without_base64(part) for key, part in value.items()}
+    if isinstance(value, list):
+        return list(map(without_base64, value))
+    if isinstance(value, str):
+        return _DATA_URL.sub(lambda url: f"[{url[1]}, {len(url[2]) * 3 // 4:,} bytes]", value)
+    return value

@@ -8,7 +8,7 @@ import uuid
 from typing import Any
 
 from ledger import InputError, strictjson
-from ledger.stages.inputs.compression import MOST_CELLS, MOST_LINES, most_bytes, require_within
+from ledger.stages.inputs.compression import require_bytes, require_cells
 from ledger.stages.inputs.extras import require_extra
 from ledger.stages.inputs.images import image_format
 from ledger.stages.inputs.rows import Row, Rows
@@ -37,14 +37,13 @@ def parquet_records(name: str, content: bytes) -> list[dict[str, Any]]:
     import pyarrow
     import pyarrow.parquet
 
-    limit = most_bytes(content)
     try:
         stated = pyarrow.parquet.read_metadata(io.BytesIO(content))
         groups = map(stated.row_group, range(stated.num_row_groups))
         chunks = [group.column(n) for group in groups for n in range(group.num_columns)]
-        require_within(name, stated.num_rows, MOST_LINES, "rows")
-        require_within(name, sum(chunk.num_values for chunk in chunks), MOST_CELLS, "cells")
-        require_within(name, sum(c.total_uncompressed_size for c in chunks), limit, "bytes")
+        require_cells(name, stated.num_rows, "rows")
+        require_cells(name, sum(chunk.num_values for chunk in chunks))
+        require_bytes(name, sum(chunk.total_uncompressed_size for chunk in chunks), content)
         # A text that many rows share is stored once. It stays so until it has been counted.
         texts = list({c.path_in_schema for c in chunks if c.physical_type == "BYTE_ARRAY"})
         file = pyarrow.parquet.ParquetFile(io.BytesIO(content), read_dictionary=texts)
@@ -55,7 +54,7 @@ def parquet_records(name: str, content: bytes) -> list[dict[str, Any]]:
         for group in range(stated.num_row_groups):  # each has its own dictionaries
             for batch in file.iter_batches(row_groups=[group], use_threads=False):
                 size += sum(map(_expanded_size, batch.columns))
-                require_within(name, size, limit, "bytes")
+                require_bytes(name, size, content)
                 batches.append(batch)
         return [record for batch in batches for record in batch.to_pylist()]
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:

@@ -10,7 +10,7 @@ from contextlib import closing
 from typing import Any
 
 from ledger import InputError, LedgerError
-from ledger.stages.inputs.compression import MOST_CELLS, MOST_LINES, most_bytes, require_within
+from ledger.stages.inputs.compression import ZIP, require_bytes, require_cells
 from ledger.stages.inputs.delimited import add_records, tidy
 from ledger.stages.inputs.extras import require_extra
 from ledger.stages.inputs.headers import TITLE_ROWS, find_header
@@ -21,7 +21,7 @@ Grid = dict[int, list[str]]  # the rows that are not empty, by their number from
 
 
 def is_workbook(content: bytes) -> bool:
-    return content.startswith(b"PK\x03\x04") and b"xl/workbook.xml" in content
+    return content.startswith(ZIP) and b"xl/workbook.xml" in content
 
 
 def workbook_rows(
@@ -50,14 +50,14 @@ def _chosen_sheet(name: str, content: bytes, wanted: str | None) -> Grid:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:  # it reads no more than is stated
             size = sum(member.file_size for member in archive.infolist())
-        require_within(name, size, most_bytes(content), "bytes")
+        require_bytes(name, size, content)
         with (
             warnings.catch_warnings(action="ignore"),  # of styles and features that it leaves out
             closing(load(data_only=True)) as values,
             closing(load(data_only=False)) as formulas,
         ):
             title = _title(name, values.worksheets, wanted)
-            return dict(_rows(name, values[title], formulas[title], most_bytes(content)))
+            return dict(_rows(name, values[title], formulas[title], content))
     except LedgerError:
         raise
     except Exception as error:  # openpyxl raises whatever its zip and XML readers do
@@ -87,14 +87,13 @@ def _title(name: str, sheets: list[Any], wanted: str | None) -> str:
     return (used or titles)[0]
 
 
-def _rows(name: str, values: Any, formulas: Any, limit: int) -> Iterator[tuple[int, list[str]]]:
-    """Yield each row that is not empty. Both arguments are one sheet, read in two ways."""
+def _rows(name: str, values: Any, formulas: Any, content: bytes) -> Iterator[tuple[int, list[str]]]:
+    """Yield each row that is not empty. `values` and `formulas` are one sheet, read twice."""
     formulas.reset_dimensions()
     cells = size = 0
     for number, (row, typed) in enumerate(zip(values.rows, formulas.rows, strict=True)):
-        cells += len(row)
-        require_within(name, number, MOST_LINES, "rows")
-        require_within(name, cells, MOST_CELLS // 10, "cells")  # openpyxl is slow
+        cells += len(row) or 1
+        require_cells(name, cells)
         texts = []
         for cell, source in zip(row, typed, strict=True):
             # A formula whose result is an empty text has the type "str".
@@ -104,8 +103,8 @@ def _rows(name: str, values: Any, formulas: Any, limit: int) -> Iterator[tuple[i
                     "open the workbook in a spreadsheet program, and save it"
                 )
             texts.append(_text(cell))
-            size += len(texts[-1])  # a text that many cells share is stored once
-            require_within(name, size, limit, "bytes")
+            if texts[-1]:  # a text that many cells share is stored once
+                require_bytes(name, size := size + len(texts[-1]), content)
         while texts and not texts[-1].strip():
             texts.pop()
         if texts:

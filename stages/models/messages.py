@@ -1,9 +1,11 @@
 """Requests and replies, in one shape for every API."""
 
+import json
 from dataclasses import dataclass, field
 from typing import Literal, TypedDict
 
 from ledger import LedgerError
+from ledger.stages.inputs.images import without_base64
 from ledger.strictjson import Json
 
 Finish = Literal["stop", "tool_calls", "truncated", "refused", "empty"]
@@ -54,11 +56,43 @@ class Reply:
 
 
 def sent_messages(body: Json) -> list[dict[str, Json]]:
-    """Return the messages in any API's request, each with a `role`, to show them."""
+    """Return the messages in any API's request, each with a `role`, to show them.
+
+    An image is shown as its type and size, and its message as one text.
+    """
     system = [{"role": "system", "content": body["system"]}] if "system" in body else []
     if "messages" in body:
-        return [*system, *body["messages"]]
-    return [i if "role" in i else {"role": i["type"], "content": i} for i in body["input"]]
+        messages = [*system, *body["messages"]]
+    else:
+        messages = [i if "role" in i else {"role": i["type"], "content": i} for i in body["input"]]
+    return list(map(_with_images_described, messages))
+
+
+def _with_images_described(message: dict[str, Json]) -> dict[str, Json]:
+    match message:
+        case {"images": [*images], "content": str(text)}:  # Ollama's, which have no type
+            sizes = (f"[image, {len(str(image).rstrip('=')) * 3 // 4:,} bytes]" for image in images)
+            return {"role": message["role"], "content": "\n".join([*sizes, text])}
+        case {"content": [*parts]} if any(map(_image_url, parts)):
+            texts = (_image_url(part) or _text(part) for part in parts)
+            return message | {"content": without_base64("\n".join(texts))}
+    return message
+
+
+def _text(part: Json) -> str:
+    match part:
+        case {"text": str(text)}:
+            return text
+    return json.dumps(part, ensure_ascii=False)
+
+
+def _image_url(part: Json) -> str | None:
+    match part:
+        case {"image_url": {"url": str(url)} | str(url)} | {"source": {"url": str(url)}}:
+            return url
+        case {"type": "image", "source": {"media_type": str(kind), "data": str(data)}}:
+            return f"data:{kind};base64,{data}"
+    return None
 
 
 class UnfinishedReplyError(ValueError):

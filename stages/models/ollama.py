@@ -80,7 +80,10 @@ def _turns(messages: list[Object]) -> list[Object]:
     turns, tools = [], {}
     for message in messages:
         role, parts = message["role"], blocks_of(message.get("content"))
-        turn: Object = {"role": "system" if role == "developer" else role, "content": text_in(parts)}
+        turn: Object = {
+            "role": "system" if role == "developer" else role,
+            "content": text_in(parts),
+        }
         if images := [_image(part) for part in parts if part["type"] != "text"]:
             turn["images"] = images
         if message.get("reasoning"):

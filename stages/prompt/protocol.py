@@ -15,6 +15,7 @@ from ledger.stages.inputs.folder import DesignFolder
 from ledger.stages.inputs.rows import cell_named
 from ledger.stages.inputs.text import choices, errors_at
 from ledger.stages.inputs.toml import Seconds, Text, text_of
+from ledger.stages.prompt.item_images import ItemImages
 from ledger.stages.prompt.prompts import PromptFiles, Prompts
 from ledger.stages.prompt.scorers import CODE, MATH, SCORERS, Leniency
 from ledger.stages.python.code import function_name, take_function
@@ -57,8 +58,14 @@ class PromptProtocol(Protocol):
     CALLS_MODELS = "always"
 
     kind: Literal["prompt"]
-    template: Text
-    """A Jinja file that makes the prompt from `item` and `condition`."""
+    template: Text | None = None
+    """A Jinja file that makes the prompt from `item` and `condition`. With `messages` it may be
+    left out, or add a last turn."""
+    messages: Text | None = None
+    """The item's column with a list of chat messages, each with a `role` and its `content`."""
+    images: Text | list[Text] = []
+    """The item's column, or columns, with images: paths from the design, or embedded in Parquet.
+    They are frozen, and sent before the text of the user's last turn."""
     system: Text | None = None
     """A Jinja file that makes the system prompt from `item` and `condition`."""
     schema_file: Text | None = Field(default=None, alias="schema")
@@ -90,6 +97,8 @@ class PromptProtocol(Protocol):
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
+        if not (self.template or self.messages):
+            raise ValueError("the key 'template' is required, unless `messages` names a column")
         if not (self.scorer_name == JUDGE) == (self.judge is not None) == (self.rubric is not None):
             raise ValueError('scorer = "judge", judge and rubric go together')
         applies = {
@@ -138,7 +147,8 @@ class PromptProtocol(Protocol):
 
     @property
     def prompt_files(self) -> PromptFiles:
-        return PromptFiles(self.template, self.system, self.schema_file, self.tools, self.rubric)
+        files = self.template, self.system, self.schema_file, self.tools, self.rubric
+        return PromptFiles(*files, self.messages, texts_of(self.images))
 
     @property
     def leniency(self) -> Leniency:
@@ -190,12 +200,16 @@ class PromptProtocol(Protocol):
         if self.own_scorer:
             take_function(source, self.scorer, "protocol.scorer")
         keys = {str(value): f"protocol.{key}" for key, value in self.settings().items()}
+        images = ItemImages(source, texts_of(self.images), found)
         prompts = Prompts(
-            self.prompt_files, lambda name: source.take(name, keys.get(name, "an include"))
+            self.prompt_files,
+            lambda name: source.take(name, keys.get(name, "an include")),
+            images.take,
         )
         for item in found:
             for condition in crossed(factors):
                 prompts.question(item.id, item.fields, condition)
+            images.assign_to(item)
             if self.rubric:
                 prompts.grading(item.id, item.fields, "")
             if self.scorer_name in MATCHED:
@@ -203,4 +217,4 @@ class PromptProtocol(Protocol):
                     targets = self.targets(item.fields, source.versions)
                     if self.scorer_name == CODE and not any(self.code_context(item.fields)):
                         _require_called("\n".join(targets))
-        return found
+        return images.with_own_files(found)

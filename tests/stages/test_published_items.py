@@ -5,15 +5,16 @@ import json
 
 import pytest
 
-from ledger import InputError
+from ledger import InputError, LimitError, limits
 from ledger.stages.design.item_files import read_items
 from ledger.stages.design.items import Items
-from ledger.stages.inputs import compression, rows
+from ledger.stages.inputs import rows
 from ledger.stages.inputs.folder import DesignFolder
 from tests.study import public_data
 
 MMLU = {
-    "mmlu/anatomy_test.csv": '"Which bone, of these,\nis longest?",Femur, Ulna,007,None,A\nB?,1,1,2,3,D\n',
+    "mmlu/anatomy_test.csv": '"Which bone, of these,\nis longest?",Femur, Ulna,007,None,A\n'
+    "B?,1,1,2,3,D\n",
     "mmlu/logic_test.csv": "Is p; or q?,id,TRUE,x,y,B\n",
 }
 COLUMNS = ["question", "A", "B", "C", "D", "answer"]
@@ -208,9 +209,9 @@ def test_what_cannot_be_read_is_refused_with_its_place(tmp_path, files, settings
 
 @pytest.mark.parametrize(
     ("filler", "limit"),
-    [(b"a", f"{compression.FLOOR_BYTES:,} bytes"), (b"\n", f"{compression.MOST_LINES:,} lines")],
+    [(b"a", f"{limits.TABLE_BYTES.value:,} bytes"), (b"\n", f"{limits.TABLE_CELLS.value:,} lines")],
 )
 def test_a_gzip_bomb_is_refused_before_its_end_is_reached(tmp_path, filler, limit):
     bomb = gzip.compress(filler * (1 << 20)) * 100 + b"damage that a full read would report"
-    with pytest.raises(InputError, match=f"a.csv.gz expands to more than {limit}"):
+    with pytest.raises(LimitError, match=f"a.csv.gz expands to more than {limit}"):
         read(tmp_path, {"a.csv.gz": bomb})
