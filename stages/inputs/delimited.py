@@ -74,6 +74,9 @@ def add_records(
         else:
             row = zip(columns, cells, strict=False)
             result.rows.append(Row(place, {column: cell for column, cell in row if column}))
+    filled = [sum(map(bool, row.cells.values())) for row in result.rows[:TITLE_ROWS]]
+    if layout.columns and filled[1:] and filled[0] == 1 < max(filled):
+        result.notes.append(f"{result.rows[0].place}: read as an item, though it may be a title")
     if version > 2:
         drop_survey_headers(result)
     if "" in columns[:named]:
@@ -130,10 +133,12 @@ def _records(
 
     If the header's names have spaces around them, so do the cells, and those are dropped.
     """
-    header = lines[start] if headed else ""
+    header = lines[start] if headed or _is_spaced(lines[start:], delimiter) else ""
     unquoted = header if version == 1 else re.sub(r'"[^"]*"', "name", header)
     body = lines[start:]
-    if version > 1:  # files that were joined each bring their header and their byte order mark
+    if (
+        version > 1 and headed
+    ):  # files that were joined each bring their header and their byte order mark
         body = [header if line == f"\ufeff{header}" else line for line in body]
     spaced = f"{delimiter} " in delimiter + unquoted
     reader = csv.reader(body, delimiter=delimiter, skipinitialspace=spaced, strict=True)
@@ -152,6 +157,11 @@ def _records(
             f"{name}, line {start + first + 1}: broken quoting ({error}); "
             'inside a quoted cell, write " as ""'
         ) from None
+
+
+def _is_spaced(lines: Sequence[str], delimiter: str) -> bool:
+    """Say whether a space follows every delimiter, which no header is there to show."""
+    return all(line.count(delimiter) == line.count(f"{delimiter} ") for line in lines)
 
 
 def _is_quoted(cell: str, source: str) -> bool:

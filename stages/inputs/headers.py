@@ -40,7 +40,7 @@ def find_header(
     except InputError:
         if layout.needs_key:
             raise
-    return _first_full_row(tops)
+    return _first_full_row(tops, blank)
 
 
 def _row_with_key(
@@ -81,13 +81,18 @@ def _first_row(tops: Mapping[str, TopRows], width: int) -> tuple[int, str]:
     return min(tops[delimiter]), delimiter
 
 
-def _first_full_row(tops: Mapping[str, TopRows]) -> tuple[int, str]:
+def _first_full_row(
+    tops: Mapping[str, TopRows], blank: Mapping[str, Sequence[int]]
+) -> tuple[int, str]:
     """Return the first row that reaches as far to the right as the table's rows mostly do."""
     found = []
     for delimiter, rows in tops.items():
         if reaches := {number: _reach(cells) for number, cells in rows.items()}:
             usual = median_low(list(reaches.values())[len(rows) // 2 :])
             start = next(number for number, reach in reaches.items() if reach >= usual)
+            below = min((number for number in rows if number > start), default=start)
+            if start + 1 in blank[delimiter] and reaches[below] > reaches[start]:
+                start = below  # a title, above a table whose last columns are mostly empty
             widths = [len(cells) for number, cells in rows.items() if number >= start]
             # The last row may be cut short, since only the top of the file is looked at.
             even = widths.count(widths[0]) >= max(2, 0.8 * (len(widths) - 1))

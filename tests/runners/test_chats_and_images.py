@@ -20,7 +20,7 @@ def design(study, server, protocol, rows, file="items.jsonl", api="openai", top=
         "design.toml",
         f'stage = "s"\n{top}\n[items]\nfile = "{file}"\n{items}\n'
         f'[protocol]\nkind = "prompt"\n{protocol}\n'
-        f'[models.m]\napi = "{api}"\nname = "scripted"\nbase_url = "{server.url}"\nconcurrency = 1\n',
+        f'[models.m]\napi = "{api}"\nname = "scripted"\nbase_url = "{server.url}"\n',
     )
     rows = [{"target": "OK"} | row for row in rows]
     lines = "\n".join(map(json.dumps, rows)) if file.endswith("jsonl") else None

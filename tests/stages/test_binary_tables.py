@@ -118,7 +118,7 @@ def test_a_text_that_parquet_stores_once_counts_each_time_that_it_is_used(nested
     pyarrow.parquet.write_table(
         pyarrow.table({"q": column}), bomb := io.BytesIO(), store_schema=False
     )
-    with pytest.raises(LimitError, match="a expands to more than 67,108,864 bytes|split it"):
+    with pytest.raises(InputError, match="a expands to more than 536,870,912 bytes"):
         read(bomb.getvalue())
 
 

@@ -97,6 +97,11 @@ def test_rows_with_no_id_are_named_by_file_and_number_however_they_were_saved(tm
     ]
 
 
+def test_with_no_header_a_space_after_every_comma_belongs_to_no_cell(tmp_path):
+    items = read(tmp_path, {"a.csv": 'x, "1, 2"\ny, 3\n'}, columns=["id", "n"])
+    assert [fields["n"] for fields in items.values()] == ["1, 2", "3"]
+
+
 def test_a_value_spelled_id_is_not_taken_for_the_header(tmp_path):
     items = read(tmp_path, {"a.csv": "lang,word\nen,tea\nid,teh\n"})
     assert [fields["lang"] for fields in items.values()] == ["en", "id"]
