@@ -80,8 +80,10 @@ def _json_rows(name: str, text: str, layout: Layout, suffix: str) -> Iterator[Ro
 def _only_list(name: str, whole: dict[str, Json], layout: Layout, suffix: str) -> Json:
     """Return the list in `{"items": [...]}`, or else the object, which is then the only row."""
     lists = {key: part for key, part in whole.items() if isinstance(part, list)}
-    if layout.needs_key:
-        return next(iter(lists.values())) if len(lists) == 1 else whole
+    only = next(iter(lists.values())) if len(lists) == 1 else None
+    names = (name for row in only or () if isinstance(row, dict) for name in row)
+    if layout.needs_key or fold(layout.key) in map(fold, names):
+        return whole if only is None else only
     # With no key to tell by, a line that holds a list of chat messages is still one row.
     if suffix in (".jsonl", ".ndjson"):
         return whole

@@ -9,7 +9,8 @@ import pytest
 from ledger import InputError
 from ledger.runners.trajectories.read import read_runs
 from ledger.stages.design.items import Items
-from ledger.stages.inputs.rows import read_rows
+from ledger.stages.inputs.rows import Layout
+from ledger.stages.inputs.tables import read_rows
 from tests.audit.test_golden import differences
 from tests.study import ROOT
 
@@ -21,7 +22,7 @@ MISREAD = [name for name, case in EXPECTED["items"].items() if "known_wrong" in 
 def read(name, version):
     """Return the fields of the items that the release kept from this file."""
     table = Items(file=name, **EXPECTED["items"][name]["settings"])
-    rows = read_rows(name, (INPUTS / name).read_bytes(), table.id, table, version)
+    rows = read_rows(name, (INPUTS / name).read_bytes(), Layout(table.id), table, version)
     if table.cluster:
         rows.name_column(table.cluster)
     kept = [row.cells for row in rows.rows]

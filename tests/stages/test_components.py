@@ -72,7 +72,7 @@ def manifest(study):
 
 def test_a_freeze_stores_its_components_and_defaults(prompted):
     frozen = prompted.ledger("freeze", "design.toml", "--json").json
-    used = ["exact@2", "openai@1", "plan@1", "prompt@1", "rows@3", "statistics@2", "text@1"]
+    used = ["exact@2", "openai@2", "plan@1", "prompt@1", "rows@3", "statistics@2", "text@1"]
     assert frozen["components"] == manifest(prompted)["components"] == used
     defaults = manifest(prompted)["defaults"]
     assert (defaults["families"]["alpha"], defaults["protocol.prompt"]["timeout"]) == (0.05, 600)

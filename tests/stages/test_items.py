@@ -30,6 +30,7 @@ ALIKE = {
     "joined.csv": PLAIN.replace("b,", "id,topic,x\nb,"),
     "lines.jsonl": LINES + "\n\n",
     "array.json": ARRAY,
+    "wrapped.jsonl": f'{{"items": {ARRAY}}}',
     "wrapped.json": f'{{"version": 1, "items": {ARRAY}}}',
 }
 BAD = [

@@ -8,11 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ledger import InputError
-from ledger.stages.inputs.rows import ReadOptions, read_rows
+from ledger.stages.inputs.rows import Layout, ReadOptions
+from ledger.stages.inputs.tables import read_rows
 
 
 def column(content, name="x", version=2, **settings):
-    rows = read_rows("a.txt", content.encode(), "id", ReadOptions(**settings), version)
+    rows = read_rows("a.txt", content.encode(), Layout("id"), ReadOptions(**settings), version)
     return [row.cells[name] for row in rows.rows]
 
 
@@ -70,7 +71,7 @@ def test_a_cell_survives_exactly(content, exact, released):
 
 def test_a_file_with_only_windows_line_endings_reads_as_its_original_unless_verbatim():
     content = 'id,x\r\na,"1\r\n2"\r\n'
-    rows = read_rows("a.csv", content.encode(), "id", ReadOptions())
+    rows = read_rows("a.csv", content.encode(), Layout("id"), ReadOptions())
     assert (rows.rows[0].cells["x"], rows.notes) == ("1\n2", ["a.csv: read CRLF in 'x' as LF"])
     assert column(content, verbatim=["x"]) == ["1\r\n2"]
 
