@@ -8,6 +8,7 @@ from itertools import cycle
 import pytest
 from fastapi.testclient import TestClient
 
+import ledger
 from ledger.api.web import following
 from ledger.api.web.app import create_app
 from ledger.api.web.http.access import Access
@@ -133,3 +134,19 @@ def test_the_overview_asks_what_was_accepted_but_wrong_only_of_such_data(bundle,
         page = site.page("/")
     assert set(re.findall(r'"/study/(\w+)">Accepted but wrong', page)) == offered
     assert "Which trials failed?" in page
+
+
+def test_a_streamed_reply_of_each_api_is_shown_with_its_prompt_and_reasoning(tmp_path):
+    path = ROOT / "tests/fixtures/golden/components/dialects-2.ledger"
+    with ledger.Study(path) as study:
+        replies = [
+            event.seq
+            for event in study.log.verify().events()
+            if event.type == "ledger.model.replied"
+            if (event.data["stage"], event.data["finish"]) == ("streamed", "tool_calls")
+        ]
+    assert len(replies) == 5
+    with closing(Site(path, tmp_path / "site")) as site:
+        for seq in replies:
+            shown = re.findall(r">\s*([^<>]+?)\s*<", site.page(f"/events/{seq}"))
+            assert {"user", "calls", "reasoning", "Hm.", "yes", "calls f"} <= set(shown)
