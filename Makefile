@@ -23,11 +23,13 @@ quick: .venv/installed-dev  ## Run the tests that need no runtime, sandbox or br
 limits: .venv/installed  ## Try small inputs that ask for much, under caps on memory and time
 	$(BIN)/python benchmarks/limits.py $(ARGS)
 
-# Only the product's own dependencies are at their floors. The tools of the tests are the newest.
+# Only the product's own dependencies are at their floors. The tests' tools must leave them there.
 lowest: | $(BIN)/uv  ## Run the quick tests, serve and export on the oldest dependencies allowed
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
 	$(BIN)/uv pip install --quiet --python $(LOWEST)/python --resolution lowest-direct --editable '.[all]'
-	$(BIN)/uv pip install --quiet --python $(LOWEST)/python pytest pytest-xdist hypothesis
+	$(BIN)/uv pip freeze --quiet --python $(LOWEST)/python --exclude-editable > .venv/lowest/pins.txt
+	$(BIN)/uv pip install --quiet --python $(LOWEST)/python --constraint .venv/lowest/pins.txt \
+		pytest pytest-xdist hypothesis pandas anthropic openai
 	PYTHONDONTWRITEBYTECODE= $(LOWEST)/pytest $(ARGS) $(QUICK) $(SMOKE)
 
 crash-test: .venv/installed-dev  ## Kill a writer at 200 seeded points (needs strace)

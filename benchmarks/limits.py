@@ -6,6 +6,7 @@ and must be read. Name cases as arguments to run only those.
 
 import lzma
 import os
+import random
 import resource
 import subprocess
 import sys
@@ -71,18 +72,22 @@ CASES = {
     "inside-stages": (0, lambda: replications(490, repeats=20, hypotheses=2)),
     "inside-conditions": (0, lambda: stages(1, levels=[2] * 14, hypotheses=20)),
     "inside-hypotheses": (0, lambda: stages(1, levels=[30, 4], claim=PAIRS)),
+    "inside-results": (0, lambda: stages(1, hypotheses=2_400)),
+    "inside-looks": (0, lambda: stages(1, hypotheses=900, end=LOOKS)),
     "inside-steps": (0, lambda: stages(1, repeats=5_000, hypotheses=190)),
 }
+WITH_RESULTS = "inside-results", "inside-looks"  # these have 100 items, and made-up scores
 
 
-def write(content, folder):
+def write(content, folder, results):
     """Write a bundle as its key's holder could, whatever the limits. Return its path."""
     path = folder / "study.ledger"
     if isinstance(content, bytes):
         path.write_bytes(lzma.compress(content, preset=0))
         return path
     ledger.init(folder).close()
-    (folder / "items.csv").write_text("id\n" + "".join(f"q{n}\n" for n in range(10)))
+    items = range(100 if results else 10)
+    (folder / "items.csv").write_text("id\n" + "".join(f"q{n}\n" for n in items))
     with ledger.raise_limits(UNLIMITED), StudyLog.open(folder) as log:
         machine = environment.current()
         for text in content:
@@ -93,6 +98,10 @@ def write(content, folder):
             amends = proposal.frozen.stage in history.stages
             record = records.StageAmended(*fields, "") if amends else records.StageFrozen(*fields)
             log.writer.append(Draft.of(record, proposal.blobs))
+        if results:
+            rows = (f"q{n},{arm},{random.random()}\n" for n in items for arm in (0, 1))
+            (folder / "results.csv").write_text("id,f0,score\n" + "".join(rows))
+            ledger.Study(folder).import_results("s0", folder / "results.csv")
         bundle.export(log.verify(), path)
     return path
 
@@ -126,7 +135,7 @@ def main():
             os.environ.update(LEDGER_HOME=f"{folder}/home", OPENBLAS_NUM_THREADS="1")
             expected, content = CASES[name]
             if (writer := os.fork()) == 0:  # or its memory would count as each command's
-                write(content(), Path(folder))
+                write(content(), Path(folder), name in WITH_RESULTS)
                 os._exit(0)
             os.waitpid(writer, 0)
             path = Path(folder, "study.ledger")

@@ -13,6 +13,7 @@ _TRIALS_PER_EVENT = 10
 _STEPS_PER_EVENT = 1_000
 _EVENTS_PER_FREEZE = 100
 _EVENTS_PER_HYPOTHESIS = 10
+_STEPS_PER_TEST = 5_000  # for its resampling, however few its trials
 _BYTES_PER_STEP = 100  # of a design, each time that a condition or a hypothesis copies from it
 
 
@@ -38,6 +39,7 @@ class Workload:
         compared = [frozen, *earlier.values()]
         read = sum(each.planned + _cells(each) for each in compared)
         steps = (1 + tests * looks + len(design.analysis.exclude)) * read
+        steps += tests * looks * _STEPS_PER_TEST
         copies = design.condition_count + tests
         steps += frozen.design_bytes + copies * frozen.design_bytes // _BYTES_PER_STEP
         steps += design.condition_count * (design.condition_count // _width(frozen))  # `assign`
