@@ -13,7 +13,8 @@ _TRIALS_PER_EVENT = 10
 _STEPS_PER_EVENT = 1_000
 _EVENTS_PER_FREEZE = 100
 _EVENTS_PER_HYPOTHESIS = 10
-_STEPS_PER_TEST = 5_000  # for its resampling, however few its trials
+_STEPS_PER_TEST = 10_000  # for its resampling, however few its trials
+_STEPS_PER_LOOK = 25_000  # more, since every verification computes these again
 _BYTES_PER_STEP = 100  # of a design, each time that a condition or a hypothesis copies from it
 
 
@@ -39,7 +40,7 @@ class Workload:
         compared = [frozen, *earlier.values()]
         read = sum(each.planned + _cells(each) for each in compared)
         steps = (1 + tests * looks + len(design.analysis.exclude)) * read
-        steps += tests * looks * _STEPS_PER_TEST
+        steps += tests * (looks * _STEPS_PER_LOOK if looks > 1 else _STEPS_PER_TEST)
         copies = design.condition_count + tests
         steps += frozen.design_bytes + copies * frozen.design_bytes // _BYTES_PER_STEP
         steps += design.condition_count * (design.condition_count // _width(frozen))  # `assign`
