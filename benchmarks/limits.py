@@ -71,7 +71,7 @@ CASES = {
     "inside-amendments": (0, lambda: amendments(490, repeats=20, hypotheses=2)),
     "inside-stages": (0, lambda: replications(490, repeats=20, hypotheses=2)),
     "inside-conditions": (0, lambda: stages(1, levels=[2] * 14, hypotheses=20)),
-    "inside-hypotheses": (0, lambda: stages(1, levels=[30, 4], claim=PAIRS)),
+    "inside-hypotheses": (0, lambda: stages(1, levels=[30, 3], claim=PAIRS)),
     "inside-results": (0, lambda: stages(1, hypotheses=1_400)),
     "inside-looks": (0, lambda: stages(1, hypotheses=190, end=LOOKS)),
     "inside-steps": (0, lambda: stages(1, repeats=5_000, hypotheses=175)),
