@@ -23,12 +23,14 @@ from ledger.stages.design.items import Item
 from ledger.stages.design.manifest import FrozenFile, Manifest, Methods, RosterEntry
 from ledger.stages.design.metrics import Declared
 from ledger.stages.design.schema import MOST_GROUPS, Design, describe, design_values
+from ledger.stages.design.workload import Workload
 from ledger.stages.events.history import History, Stage
 from ledger.stages.freeze.script_files import take_script
 from ledger.stages.inputs.folder import DesignFolder
 from ledger.stages.inputs.rows import fold
 from ledger.stages.inputs.text import choices, errors_at, read_bytes
 from ledger.stages.inputs.toml import Defaults, read_toml, restore, validate
+from ledger.stages.models.advice import model_faults, model_warnings
 from ledger.strictjson import Json
 
 # Gives the study's seal for a label: `Vault.seal`, or a throwaway for a dry run.
@@ -63,6 +65,9 @@ def propose(path: Path, history: History | None, sealer: Sealer, *, dry: bool = 
     design = restore(Design, values, defaults)  # as every later reader will see it
     source.versions = versions = _versions(design, current, source)
     source.seed = design.seed
+    for fault in model_faults(design.models, versions):
+        raise source.error("models", fault)
+    source.notes.extend(model_warnings(design.models, design.repeats, design.protocol.helpers()))
     labels = labels_of(versions)
     if current and current.versions == versions:
         labels = current.manifest.components  # so an unchanged format 1 manifest stays the same
@@ -95,6 +100,7 @@ def propose(path: Path, history: History | None, sealer: Sealer, *, dry: bool = 
             Blob.of(line, seal if items_withheld else None).ref,
             item.labels(design.label_columns),
             [paths[name] for name in item.files],
+            item.row,
         )
         for item, line in zip(items, lines, strict=True)
     ]
@@ -137,6 +143,10 @@ def propose(path: Path, history: History | None, sealer: Sealer, *, dry: bool = 
     refs = {"manifest": store(manifest.encode())} | manifest.refs()
     with errors_at(path):
         frozen = FrozenDesign(refs["manifest"], lambda ref: stored[ref].stored, seal)
+        if history is None:
+            Workload().adding(frozen, {}, 0)
+        elif current is None or current.ref != frozen.ref:
+            history.workload_with(frozen)
     return Proposal(frozen, {name: stored[ref] for name, ref in refs.items()}, source.notes)
 
 
