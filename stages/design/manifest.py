@@ -36,6 +36,11 @@ class FrozenFile(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
     # shows that two stages hold the same file, and nothing else.
     fingerprint: str | None = None
 
+    @property
+    def identity(self) -> str:
+        """What two stages' copies of one file have in common."""
+        return self.fingerprint or self.ref
+
 
 class Manifest(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     stage: str
@@ -51,6 +56,7 @@ class Manifest(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
     roster: Ref
     items: Ref
     files: dict[SafePath, FrozenFile]
+    item_files: list[SafePath] = []  # those of the files that `items.file` matched, if it is a glob
     script: list[SafePath] = []  # those of the files that are the analysis script's code
     # Where the design stands among the files: "_" for each level that a `../` path climbs.
     folder: SafePath | None = None
@@ -76,3 +82,5 @@ class RosterEntry(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields
     digest: Ref  # of its line in the items blob, sealed if that is
     labels: dict[str, str] = {}
     files: list[SafePath] = []
+    # Since rows@3: which of the items' files holds it, from 0, and in which row, from 1.
+    row: tuple[int, int] | None = None

@@ -2,7 +2,8 @@
 
 import pytest
 
-from ledger.stages.design.items import Items, read_items
+from ledger.stages.design.item_files import read_items
+from ledger.stages.design.items import Items
 from ledger.stages.inputs import rows
 from ledger.stages.inputs.folder import DesignFolder
 
@@ -29,6 +30,7 @@ ALIKE = {
     "joined.csv": PLAIN.replace("b,", "id,topic,x\nb,"),
     "lines.jsonl": LINES + "\n\n",
     "array.json": ARRAY,
+    "wrapped.jsonl": f'{{"items": {ARRAY}}}',
     "wrapped.json": f'{{"version": 1, "items": {ARRAY}}}',
 }
 BAD = [
