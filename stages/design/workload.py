@@ -14,7 +14,7 @@ _STEPS_PER_EVENT = 1_000
 _EVENTS_PER_FREEZE = 100
 _EVENTS_PER_HYPOTHESIS = 10
 _STEPS_PER_TEST = 10_000  # for its resampling, however few its trials
-_STEPS_PER_LOOK = 25_000  # more, since every verification computes these again
+_STEPS_PER_LOOK = 25_000  # more, since `verify` computes these again
 _BYTES_PER_STEP = 100  # of a design, each time that a condition or a hypothesis copies from it
 
 

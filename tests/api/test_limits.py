@@ -67,7 +67,9 @@ def test_work_that_was_really_done_needs_no_flag(finished):
     finished.ledger("--limit", "trials=1", "--limit", "analysis-steps=100", "verify")
 
 
-@pytest.mark.parametrize("limit", ["trials=30", "freezes=1", "hypotheses=1", "analysis-steps=11000"])
+@pytest.mark.parametrize(
+    "limit", ["trials=30", "freezes=1", "hypotheses=1", "analysis-steps=11000"]
+)
 @pytest.mark.parametrize(
     ("change", "command"),
     [(("pilot", "main"), ["freeze"]), (("seed = 7", "seed = 8"), ["amend", "--reason", "Why"])],
