@@ -6,7 +6,7 @@ QUICK := tests/stages $(addprefix tests/,audit/test_golden.py audit/test_confirm
 	audit/test_decisions.py audit/test_protocol_rules.py api/test_trials.py runners/test_import.py \
 	ledger/test_library.py ledger/test_merkle.py ledger/test_notes.py ledger/test_tampering.py)
 
-.PHONY: quick bench bench-scale bench-executions bench-classify frozen-agents frozen-migration frozen-slice docs demo test crash-test lint real-model simulations
+.PHONY: quick bench bench-scale bench-executions bench-classify frozen-agents frozen-migration frozen-slice docs demo test crash-test lint real-model simulations soak
 
 demo: .venv/installed  ## Run the shipped migration study from design to audited result
 	$(BIN)/ledger demo
@@ -20,6 +20,9 @@ quick: .venv/installed-dev  ## Run the tests that need no runtime, sandbox or br
 
 crash-test: .venv/installed-dev  ## Kill a writer at 200 seeded points (needs strace)
 	CI=true LEDGER_KILL_POINTS=200 $(BIN)/pytest tests/ledger/test_crashes.py -k kill
+
+soak: .venv/installed  ## Run 2,000 trials through outages, a full disk, a suspension and kills (Linux)
+	$(BIN)/python -m benchmarks.soak $(ARGS)
 
 real-model: .venv/installed  ## Run a small study against llama.cpp: make real-model MODEL=FILE.gguf
 	$(BIN)/python benchmarks/real_model.py "$(or $(MODEL),$(error give a GGUF file: make real-model MODEL=FILE))"

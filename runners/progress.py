@@ -11,5 +11,9 @@ class Progress:
         """Yield a function to call, from any thread, after each step."""
         yield lambda: None
 
+    def countdown(self, reason: str, seconds: float) -> None:
+        """Show that work waits this long before it tries again. This returns at once."""
+        self.note(f"Trying again in {seconds:,.0f} s: {reason}")
+
     def note(self, text: str) -> None:
         logging.getLogger("ledger").info(text)

@@ -30,8 +30,13 @@ def in_threads(function: Callable[[T], R], inputs: Sequence[T], workers: int) ->
                 stop.set()
                 results.put(error)
 
-    for _ in range(min(workers, len(inputs))):
-        threading.Thread(target=work, daemon=True).start()
+    for started in range(min(workers, len(inputs))):
+        try:
+            threading.Thread(target=work, daemon=True).start()
+        except RuntimeError:  # the machine has no more threads, so fewer do the work
+            if not started:
+                raise
+            break
     try:
         for _ in inputs:
             result = results.get()

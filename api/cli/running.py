@@ -31,6 +31,11 @@ def run(
     keep_going: bool = Option(
         False, "--keep-going", help="Fail trials even if a model answers none of them."
     ),
+    patience: float | None = Option(
+        None,
+        metavar="SECONDS",
+        help="How long to wait out an outage before stopping; by default 90, and `inf` has no end.",
+    ),
     executor: Literal["local", "dask"] | None = Option(
         None, help="Where trials run; by default here, or on Dask with --scheduler."
     ),

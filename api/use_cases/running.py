@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -60,9 +61,11 @@ class Running(Authoring, Scripting):
         keep_going: bool = False,
         executor: Literal["local", "dask"] | None = None,
         scheduler: str | None = None,
+        patience: float | None = None,
     ) -> RunResult:
         """Run a stage's unfinished trials, and then its analysis script, if it has one.
 
+        `patience` is the seconds for which to wait while nothing gets through, by default 90.
         After StoppedError or an interrupt, call it again.
         """
         from ledger.runners.engine.journal import StopError
@@ -72,6 +75,10 @@ class Running(Authoring, Scripting):
         if scheduler and executor == "local":
             raise InputError("--scheduler is Dask's; leave it out with --executor local")
         options = RunOptions(workers, self.progress, sandbox, image, scheduler, keep_going)
+        if patience is not None:
+            if not patience >= 0:
+                raise InputError(f"--patience takes a number of seconds from 0, not {patience}")
+            options = replace(options, patience=patience)
         on_cluster = scheduler or executor == "dask"
         make_runner = _cluster_runner() if on_cluster else runner_for
         try:

@@ -12,6 +12,7 @@ import msgspec
 from ledger.machine import cores
 from ledger.runners.engine.handle import Handle
 from ledger.runners.engine.runner import Outcome, Preview, Runner, RunOptions
+from ledger.runners.machine_trouble import confirmed, is_kill, require_room, symptom_in
 from ledger.runners.pool import WorkerPool
 from ledger.runners.runtimes.install import supervisor_python
 from ledger.runners.runtimes.pool import ENVIRONMENT
@@ -30,6 +31,7 @@ from ledger.stages.design.schema import MODEL
 _GRACE_SECONDS = 60
 _STEP = Path(__file__).with_name("inside") / "step.py"
 _PROBE = ToolRequest({}, "shell", {"command": "exit 7"}, _GRACE_SECONDS)
+_ENDED = "[the step ended its sandbox, and is undone]"
 
 
 class AgentRunner(Runner):
@@ -84,11 +86,25 @@ class StepExecutor:
         self._require_shell()
 
     def perform(self, request: ToolRequest) -> ToolResult:
+        """Run a step, and again if the machine may have spoiled it. Only files outlast a step."""
+        return confirmed(
+            lambda: self._perform(request),
+            failed=lambda result: result.failed or bool(result.exit),
+            is_doubtful=lambda r: r.text == _ENDED or is_kill(r.exit) or bool(symptom_in(r.text)),
+            require_health=self._require_health,
+        )
+
+    def _require_health(self) -> None:
+        if not self._isolates:
+            require_room("/tmp")
+        self._require_shell()  # a broken sandbox is no fault of the agent's
+
+    def _perform(self, request: ToolRequest) -> ToolResult:
         try:
             return self._ask(request)
         except (WorkerError, ValueError, msgspec.MsgspecError):
-            self._require_shell()  # a broken sandbox is no fault of the agent's
-            return ToolResult("[the step ended its sandbox, and is undone]", failed=True)
+            self._pool.close_idle()  # whatever ended this one may have ended them
+            return ToolResult(_ENDED, failed=True)
 
     def close(self) -> None:
         self._pool.close()

@@ -1,17 +1,22 @@
 """Calling a stage's models, with each attempt recorded before it is sent."""
 
 import os
-import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ledger.blobs import Blob
+from ledger.runners.clock import awake
+from ledger.runners.engine.backlog import Backlog
+from ledger.runners.engine.health import PATIENCE, Health
 from ledger.runners.engine.journal import Journal, JournalEntry, StopError
 from ledger.runners.models.client import Client, Failure, without_keys
-from ledger.runners.models.retries import Endpoint, GaveUp
+from ledger.runners.models.retries import LONGEST_WAIT, Endpoint, GaveUp
+from ledger.runners.progress import Progress
 from ledger.stages.design.frozen import FrozenDesign
 from ledger.stages.events.calls import ModelFailed, ModelReplied, ModelRequested
 from ledger.stages.events.effects import EffectResult
 from ledger.stages.models.messages import NoReplyError
+
+_FEWEST_STRIKES, _MOST_STRIKES = 2, 4  # between these, as many as the model has retries
 
 
 @dataclass(frozen=True)
@@ -28,31 +33,99 @@ class Caller:
     def __init__(self, frozen: FrozenDesign) -> None:
         self._frozen = frozen
         self._endpoints: dict[str, Endpoint] = {}
+        self._health: dict[str, Health] = {}
+        self._reached: set[str] = set()  # the models whose address has proved right in this run
+        self._unanswered: dict[str, NoReplyError] = {}  # by key, for a trial that starts again
+        self._progress, self._keep_going = Progress(), False
         self.completed: set[str] = set()  # in a replay: trials that can lack only a rejected reply
 
-    def connect(self) -> None:
+    def connect(
+        self,
+        backlog: Backlog | None = None,
+        progress: Progress | None = None,
+        *,
+        patience: float = PATIENCE,
+        keep_going: bool = False,
+    ) -> None:
         """Make each model's client. This raises if a key is missing, before any trial starts."""
         design, dialect = self._frozen.design, self._frozen.dialect
+        self._progress, self._keep_going = progress or Progress(), keep_going
         for name in design.in_use:
-            self._endpoints[name] = Endpoint(Client(name, design.models[name], dialect(name)))
+            client = Client(name, design.models[name], dialect(name))
+            self._endpoints[name] = Endpoint(client, longest_wait=max(LONGEST_WAIT, patience))
+            strikes = min(max(client.model.retries, _FEWEST_STRIKES), _MOST_STRIKES)
+            self._health[name] = Health(backlog or Backlog(), patience, strikes)
 
     def without_keys(self, content: bytes) -> bytes:
         variables = (model.key_variable or "" for model in self._frozen.design.models.values())
         return without_keys(content, (os.environ.get(name, "").strip() for name in variables))
 
     def call(self, call: ModelCall, journal: Journal) -> EffectResult:
-        """Return the reply, to be recorded. Raises NoReplyError, or StopError if all would fail."""
-        if (endpoint := self._endpoints.get(call.model)) is None:
+        """Return the reply, to be recorded, after waiting out any outage.
+
+        Raises NoReplyError for a fault of this call's own, Postponed if its trial is to start again
+        later, and StopError if waiting is of no use.
+        """
+        if call.model not in self._endpoints:
             message = f"the log has no reply of {call.model} to this request"
             raise NoReplyError(call.model, message, rejected=call.trial in self.completed)
-        client = endpoint.client
-        result = endpoint.retry(lambda n: self._attempt(call, n, client, journal), journal.pause)
-        if not isinstance(result, GaveUp):
+        if call.key in self._unanswered:
+            raise self._unanswered[call.key]
+        health, began = self._health[call.model], awake.seconds()
+
+        def pause(reason: str, seconds: float) -> None:
+            self._progress.countdown(reason, seconds)
+            journal.pause(seconds)
+
+        while isinstance(result := self._retry(call, journal), GaveUp):
+            failure, url = result.failure, self._endpoints[call.model].client.url
+            reason = f"model {call.model} at {url}: {failure}"
+            if result.hopeless:
+                advice = " --patience SECONDS waits that long." * (failure.remedy != "stop")
+                raise StopError(f"{reason}{result.advice}{advice}")
+            rejected = failure.remedy == "reject"
+            is_own = self._keep_going or health.is_at_fault(call.trial)
+            if rejected or (failure.remedy == "retry" and is_own):
+                health.forget(call.trial)
+                message = f"model {call.model}, attempt {result.attempts}: {failure}"
+                error = NoReplyError(call.model, message, rejected=rejected)
+                if not rejected:
+                    self._unanswered[call.key] = error
+                raise error
+            health.wait(call.trial, reason, began, pause)
+        return result
+
+    def _retry(self, call: ModelCall, journal: Journal) -> EffectResult | GaveUp:
+        """Make the call's attempts, as many as its retries allow or else one, and note each."""
+        endpoint, health = self._endpoints[call.model], self._health[call.model]
+        why = "it asked all calls to wait"
+
+        def attempt(number: int) -> EffectResult | Failure:
+            nonlocal why
+            tickets, suspensions = health.begin(), awake.suspensions()
+            result = self._attempt(call, number, endpoint.client, journal)
+            if not (isinstance(result, Failure) and result.cause == "unreachable"):
+                self._reached.add(call.model)
+            if not isinstance(result, Failure):
+                health.succeeded(call.trial, call.key, tickets)
+                return result
+            restarting = result.cause == "unreachable" and call.model in self._reached
+            if restarting or (result.remedy == "retry" and awake.suspensions() != suspensions):
+                result = replace(result, remedy="wait")
+            health.failed(call.trial, call.key, tickets, may_be_own=result.remedy == "retry")
+            why = str(result)
             return result
-        if result.affects_all:
-            raise StopError(f"model {call.model} at {client.url}: {result.failure}{result.advice}")
-        message = f"model {call.model}, attempt {result.attempts}: {result.failure}"
-        raise NoReplyError(call.model, message, rejected=result.failure.remedy == "reject")
+
+        def pause(seconds: float) -> None:
+            self._progress.countdown(f"model {call.model}: {why}", seconds)
+            journal.pause(seconds)
+
+        def is_enough(failure: Failure) -> bool:
+            """Retries that the server makes slow must not outlast our patience many times over."""
+            is_slow = failure.cause == "timeout" or bool(failure.retry_after)
+            return is_slow and health.is_spent() and not self._keep_going
+
+        return endpoint.retry(attempt, pause, health.attempts(call.trial), is_enough)
 
     def close(self) -> None:
         for endpoint in self._endpoints.values():
@@ -64,9 +137,9 @@ class Caller:
         seal, place = self._frozen.text_seal, (self._frozen.stage, call.key, call.trial, call.model)
         requested = JournalEntry(ModelRequested(*place, attempt), {"request": call.request})
         journal.record(requested, durable=True)
-        began = time.perf_counter()
+        began = awake.seconds()
         result = client.send(call.request.content(seal))
-        ms = round(1000 * (time.perf_counter() - began))
+        ms = round(1000 * (awake.seconds() - began))
         if isinstance(result, Failure):
             failed, error = ModelFailed(*place, result.cause, result.status, ms), result.detail
             journal.record(JournalEntry(failed, {"error": Blob.of(error, seal)}), durable=True)

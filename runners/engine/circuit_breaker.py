@@ -1,8 +1,8 @@
-"""A circuit breaker, which tells a trial's own failure from an outage.
+"""A circuit breaker, which tells a rejected request from a server that rejects them all.
 
-A call that gets no reply may be at fault itself (its prompt is too long), or the server may be. A
-finished trial is never run again, so an outage must not be written down as many failed trials. Such
-a failure is therefore held back until the model has answered something else.
+A request may be at fault itself (its prompt is too long), or a setting that all requests share may
+be. A finished trial is never run again, so a rejection is held back until the model has answered
+something else.
 """
 
 import threading
@@ -37,15 +37,8 @@ class CircuitBreaker:
                 self._journal.record(outcome, durable=True)
 
     def finish(self) -> None:
-        """Record the failures still held when a run ends, or raise StopError for an outage.
-
-        Rejections stand, and so does one other failure. Several are more likely an outage.
-        """
-        unexplained = {
-            model: sum(not error.rejected for _, error in held)
-            for model, held in self._held.items()
-        }
-        self.confirm_failures([name for name in self._answered if unexplained.get(name, 0) <= 1])
+        """Record the failures still held when a run ends. Raises StopError if none can be."""
+        self.confirm_failures(list(self._answered))
         for model in self._held:
             raise self._outage(model)
 

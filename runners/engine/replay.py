@@ -24,6 +24,7 @@ from ledger.stages.events.records import REDACTED, Executed, TrialFinished
 from ledger.stages.freeze.authoring import unseal
 from ledger.stages.result import Result
 
+_PATIENCE = 5.0  # seconds
 _Essence = Callable[[str], object]  # gives the part of a blob's text that must repeat
 
 
@@ -54,7 +55,8 @@ def replay(log: StudyLog, name: str, options: RunOptions) -> ReplayResult:
         return ReplayResult(True, name, 0, 0, 0, 0, [])  # only its script can be run again
     require_runnable(stage)
     unseal(log, stage)
-    options = replace(options, untrusted=not log.is_ours())
+    # A trial may have failed of a shortage of its own making, and a replay records nothing.
+    options = replace(options, untrusted=not log.is_ours(), keep_going=True, patience=_PATIENCE)
     report_changed_software(stage, options)
     trials = [trial for trial in stage.frozen.trials.values() if trial.id in stage.outcomes]
     completed = {trial for trial, outcome in stage.outcomes.items() if not outcome.record.cause}

@@ -2,25 +2,22 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from typing import Literal
 
-from ledger import InputError, LedgerError, UnreadableError
-from ledger.blobs import Blob
+from ledger import InputError, LedgerError
 from ledger.events import Draft
+from ledger.runners.engine.backlog import Backlog
 from ledger.runners.engine.budget import waves
 from ledger.runners.engine.circuit_breaker import CircuitBreaker
-from ledger.runners.engine.journal import Closed, Journal, JournalEntry, LogJournal, StopError
-from ledger.runners.engine.runner import Outcome, Runner, RunOptions, WorkerLostError, runner_for
+from ledger.runners.engine.journal import Journal, LogJournal, StopError
+from ledger.runners.engine.runner import Runner, RunOptions, runner_for
+from ledger.runners.engine.supervisor import Supervisor
+from ledger.runners.machine_trouble import MachineError, trouble_raised
 from ledger.runners.threads import in_threads
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.events import environment, records
-from ledger.stages.events.calls import MODEL_FAILURE
 from ledger.stages.events.history import Stage
 from ledger.stages.events.log import StudyLog
 from ledger.stages.freeze.authoring import stage_lock, unseal
-from ledger.stages.models.messages import NoReplyError
-
-_MOST_LOSSES = 3
 
 
 def run_stage(
@@ -45,17 +42,19 @@ def run_stage(
         unseal(log, stage)
         report_changed_software(stage, options)
         _report_leftovers(stage, trials, options)
-        with closing(make_runner(stage.frozen, options)) as runner:
-            runner.resources.caller.connect()
+        with _trouble_stops(), closing(make_runner(stage.frozen, options)) as runner:
+            backlog = Backlog()
+            runner.resources.caller.connect(
+                backlog, options.progress, patience=options.patience, keep_going=options.keep_going
+            )
             writer.append(Draft.of(records.RunStarted(name, runner.workers, environment.current())))
             with _stop_recorded(log, name), closing(LogJournal(log, history, stage)) as journal:
                 answered = [model for model, usage in stage.calls.usage.items() if usage.finishes]
                 breaker = None if options.keep_going else CircuitBreaker(journal, answered)
                 earlier = len(stage.frozen.trials.keys() & stage.outcomes.keys())
                 batches = waves(trials, lambda: log.history().stage(name))
-                run_trials(runner, journal, trials, f"Running {name}", breaker, earlier, batches)
-                if journal.stopped:
-                    raise journal.stopped
+                title = f"Running {name}"
+                run_trials(runner, journal, trials, title, breaker, earlier, batches, backlog)
                 if breaker:
                     breaker.finish()
 
@@ -68,60 +67,34 @@ def run_trials(
     breaker: CircuitBreaker | None = None,
     earlier: int = 0,
     batches: Iterable[Sequence[Trial]] | None = None,
+    backlog: Backlog | None = None,
 ) -> None:
-    """Run these trials, as many at once as the runner has workers, and one batch at a time."""
+    """Run these trials, as many at once as the runner has workers, and one batch at a time.
 
-    def step(trial: Trial) -> bool:
-        """Return whether it ran. If its worker is lost it starts again, reusing its effects."""
-        for _ in range(_MOST_LOSSES):
-            try:
-                _attempt(runner, journal, trial, breaker)
-                return True
-            except WorkerLostError as error:
-                runner.options.progress.note(f"Starting {trial} again: {error}")
-            except StopError as error:
-                journal.stop(error)
-                return False
-            except Closed:
-                return False
-        lost = f"trial {trial} lost its worker {_MOST_LOSSES} times; try it with no cluster"
-        journal.stop(StopError(lost))
-        return False
-
+    Raises StopError if something ends the run early.
+    """
+    backlog = backlog or Backlog()
+    supervisor = Supervisor(runner, journal, backlog, breaker)
     with runner.options.progress.task(title, earlier + len(trials), earlier) as advance:
         for batch in batches or [trials]:
             # Ids are hashes, so this order is random: a drift in time cannot favour one arm.
-            for done in in_threads(step, sorted(batch, key=lambda t: t.id), runner.workers):
+            backlog.add(sorted(batch, key=lambda trial: trial.id))
+            for done in in_threads(lambda _: supervisor.run_one(), batch, runner.workers):
                 if done:
                     advance()
             if journal.stopped:
-                return
+                raise journal.stopped
 
 
-def _attempt(
-    runner: Runner, journal: Journal, trial: Trial, breaker: CircuitBreaker | None
-) -> None:
-    frozen, seal, unanswered = runner.frozen, runner.frozen.text_seal, None
-    place = frozen.stage, trial.id, trial.item.id, trial.condition, trial.repeat
-    journal.record(JournalEntry(records.TrialStarted(*place)), durable=True)
-    handle = runner.handle(journal, trial.repeat)
+@contextmanager
+def _trouble_stops() -> Iterator[None]:
+    """Turn a shortage that no trial can wait out, such as one at the start, into StopError."""
     try:
-        outcome = runner.run(trial, handle)
-    except UnreadableError as error:
-        outcome = Outcome.failure(records.REDACTED, f"what it needs is gone: {error}")
-    except NoReplyError as error:
-        outcome, unanswered = Outcome.failure(MODEL_FAILURE, str(error)), error
-    status: Literal["failed", "completed"] = "failed" if outcome.cause else "completed"
-    outcome = runner.without_keys(outcome)
-    blobs = {name: Blob.of(text, seal) for name, text in outcome.content.items() if text}
-    record = records.TrialFinished(frozen.stage, trial.id, status, outcome.metrics, outcome.cause)
-    finished = JournalEntry(record, blobs, handle.uses, list(map(JournalEntry, outcome.flags)))
-    if breaker:
-        breaker.confirm_failures(handle.answered)
-    if breaker and unanswered:
-        breaker.defer_failure(finished, unanswered)
-    else:
-        journal.record(finished, durable=True)
+        yield
+    except (OSError, MemoryError, RuntimeError, MachineError) as error:
+        if trouble := trouble_raised(error):
+            raise StopError(f"this machine: {trouble.reason}") from None
+        raise
 
 
 def require_runnable(stage: Stage) -> None:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from ledger import InputError, LedgerError
-from ledger.blobs import to_bytes
+from ledger.blobs import to_bytes, to_text
 from ledger.machine import cores
 from ledger.runners.engine.caller import Caller
 from ledger.runners.engine.handle import Handle, Resources
+from ledger.runners.engine.health import PATIENCE
 from ledger.runners.engine.journal import Journal
 from ledger.runners.progress import Progress
 from ledger.runners.sandboxes.choose import choose
@@ -21,6 +22,8 @@ from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.events.records import FlagRaised, Metrics
 
 T = TypeVar("T")
+
+PROCESS_FAILURES = "raised", "crashed", "timeout"  # the causes behind which the machine may be
 
 
 class WorkerLostError(LedgerError):
@@ -39,6 +42,10 @@ class Outcome:
     def failure(cls, cause: str, message: str) -> "Outcome":
         return cls({}, cause, {"error": to_bytes(message)})
 
+    @property
+    def error(self) -> str:
+        return to_text(self.content.get("error", b""))
+
 
 @dataclass(frozen=True)
 class RunOptions:
@@ -52,6 +59,7 @@ class RunOptions:
     keep_going: bool = False  # take every call that gets no reply for its trial's own failure
     trust: bool = False  # run code that came from someone else, with no isolation
     untrusted: bool = False  # the code came from a model, or from someone else
+    patience: float = PATIENCE  # seconds for which to wait while nothing gets through
 
     def for_a_models_code(self, what: str) -> "RunOptions":
         """Return these options for code that a model wrote, which `what` names in an error."""

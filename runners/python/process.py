@@ -9,7 +9,6 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,7 +17,10 @@ from pathlib import Path
 
 from ledger import InputError
 from ledger.blobs import to_text
+from ledger.runners.clock import awake
+from ledger.runners.machine_trouble import MachineError, trouble_behind
 from ledger.runners.sandboxes.bubblewrap import BubblewrapSandbox, launch
+from ledger.runners.sandboxes.process import end_process, under_reaper
 from ledger.runners.sandboxes.sandbox import Command
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.python.code import Function
@@ -71,9 +73,13 @@ class FunctionProcess:
         self._root = self._scratch / "files"
         try:
             self._folder = frozen.materialise(self._root, also)
+            self._start()
         except BaseException:
-            shutil.rmtree(self._scratch)
+            shutil.rmtree(self._scratch, ignore_errors=True)
             raise
+
+    def _start(self) -> None:
+        jail = self._jail
         self._pristine = self._listing()
         self._kept = set(self._pristine)
         self._output = (self._scratch / "output").open("a+b", buffering=0)
@@ -86,6 +92,8 @@ class FunctionProcess:
             argv = [sys.executable, "-PBu", str(_WORKER), *arguments]
             if jail:
                 argv = jail.wrap(_confined(argv, self._scratch), [self._root], self._folder)
+            else:
+                argv = under_reaper(argv, self._scratch)
             start = partial(
                 subprocess.Popen,
                 argv,
@@ -100,9 +108,13 @@ class FunctionProcess:
             self._process = launch(start) if jail else start()
 
     def load(self) -> None:
-        """Import the function. Raises InputError if that fails."""
+        """Import the function. Raises InputError if that fails, or else MachineError."""
         parameters = [*self._call.leading, "item", "condition", "trial"]
+        suspensions = awake.suspensions()
         result = self._import(parameters, _IMPORT_SECONDS)
+        if result.cause and (trouble := trouble_behind(result.error, suspensions)):
+            last = result.error.rstrip().rpartition("\n")[2]
+            raise MachineError(f"{trouble.reason} while {self._call.function} was loading: {last}")
         if result.cause:
             raise InputError(
                 f"{self._call.function} cannot be loaded from the frozen files. "
@@ -120,7 +132,9 @@ class FunctionProcess:
         facts = {"id": trial.id, "repeat": trial.repeat, "seed": self._frozen.seed(trial)}
         item = self._frozen.fields(trial.item)
         job = {"item": item, "condition": trial.condition, "trial": facts, "before": leading}
-        return self._exchange(job, self._call.timeout, serve, forked=not self._call.reuse_process)
+        result = self._exchange(job, self._call.timeout, serve, forked=not self._call.reuse_process)
+        self._output.truncate(0)  # or what it printed could keep the disk full
+        return result
 
     def restore_files(self) -> bool:
         """Remove the files that a trial made. Return False if that cannot undo all it did."""
@@ -143,9 +157,7 @@ class FunctionProcess:
             self._lifeline.settimeout(1)
             self._lifeline.recv(1)
         if self._process.returncode is None:
-            with suppress(OSError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.wait()
+            end_process(self._process)
         self._lifeline.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
@@ -174,10 +186,10 @@ class FunctionProcess:
         try:
             self._send(message)
             while "exited" not in heard and (forked or not heard):
-                began = time.monotonic()
+                began = awake.seconds()
                 self._socket.settimeout(max(left, 0.001))
                 line = self._reader.readline(_LONGEST_MESSAGE)
-                left -= time.monotonic() - began  # serving a request is not the function's time
+                left -= awake.seconds() - began  # serving a request is not the function's time
                 if len(line) == _LONGEST_MESSAGE:
                     return self._failure("crashed", "its result is larger than 64 MiB")
                 try:
@@ -195,6 +207,8 @@ class FunctionProcess:
         except RecursionError:
             return self._failure("crashed", "its result is nested too deeply")
         except (ConnectionError, json.JSONDecodeError):
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(1)  # it hangs up a moment before it is seen to end
             heard = {"exited": self._process.poll() or 0}
         if os.fstat(self._output.fileno()).st_size > _MOST_OUTPUT:
             return self._failure("crashed", "it printed more than 1 GiB")

@@ -11,8 +11,10 @@ import msgspec
 
 from ledger import InputError, UnreadableError, strictjson
 from ledger.blobs import to_bytes
+from ledger.runners.clock import awake
 from ledger.runners.engine.caller import Caller
-from ledger.runners.engine.runner import Outcome, RunOptions
+from ledger.runners.engine.runner import PROCESS_FAILURES, Outcome, RunOptions
+from ledger.runners.machine_trouble import MachineError, confirmed, symptom_in, trouble_behind
 from ledger.runners.python.process import CallResult, FunctionCall, FunctionProcess
 from ledger.runners.sandboxes.bubblewrap import BubblewrapSandbox
 from ledger.runners.sandboxes.choose import choose
@@ -72,8 +74,30 @@ def script_problems(frozen: FrozenDesign, options: RunOptions) -> list[str]:
 def call_script(frozen: FrozenDesign, rows: list[dict[str, Json]], options: RunOptions) -> Outcome:
     """Return the script's outcome, with its event's blobs as the content.
 
-    Raises InputError if this machine lacks a package, which is no failure of the script's own.
+    Raises InputError if this machine lacks a package, and MachineError if it is short of room,
+    memory or the like. Neither is a failure of the script's own.
     """
+
+    def attempt() -> Outcome:
+        outcome = _call_once(frozen, rows, options)
+        if outcome.cause in PROCESS_FAILURES:
+            trouble = trouble_behind(outcome.error, awake.suspensions())
+            if trouble and not trouble.is_kill:
+                raise MachineError(
+                    f"the analysis script met {trouble.reason}. Nothing of it is recorded, and "
+                    f"`ledger run {frozen.stage}` tries it again.\n{outcome.error}".rstrip()
+                )
+        return outcome
+
+    return confirmed(
+        attempt,
+        failed=lambda outcome: outcome.cause in PROCESS_FAILURES,
+        is_doubtful=lambda outcome: bool(symptom_in(outcome.error)),
+        require_health=lambda: None,
+    )
+
+
+def _call_once(frozen: FrozenDesign, rows: list[dict[str, Json]], options: RunOptions) -> Outcome:
     try:
         process = ScriptProcess(frozen, options)
     except UnreadableError as error:

@@ -230,7 +230,17 @@ def _end_group(group: int) -> None:
             os.killpg(group, signal.SIGKILL)
 
 
+def _fork(channel: ParentChannel) -> int | None:
+    """Return what `os.fork` does, or None after reporting that the machine refused."""
+    try:
+        return os.fork()
+    except OSError as error:
+        channel.send({"raised": _report(error), "exited": 1})
+        return None
+
+
 def main(descriptor: str, lifeline: str, scratch: str, most_output: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # or the function would seem to have raised
     trial_group = _end_with_the_run(int(lifeline), scratch, int(most_output))
     channel = ParentChannel(int(descriptor))
     del sys.argv[1:]
@@ -245,7 +255,9 @@ def main(descriptor: str, lifeline: str, scratch: str, most_output: str) -> None
         # A fork for each trial, so that none sees what another did to the modules' state.
         if setup["reuse_process"]:
             _call(function, channel, job)
-        elif child := os.fork():
+        elif (child := _fork(channel)) is None:
+            continue
+        elif child:
             status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
             _end_group(child)  # what it started could print or write in a later trial
             trial_group[0] = 0

@@ -11,6 +11,13 @@ from pathlib import Path
 
 import msgspec
 
+from ledger.runners.machine_trouble import (
+    MachineError,
+    confirmed,
+    is_kill,
+    require_room,
+    symptom_in,
+)
 from ledger.runners.pool import WorkerPool
 from ledger.runners.runtimes.install import supervisor_python
 from ledger.runners.runtimes.normalize import normalize
@@ -59,7 +66,25 @@ class Pool:
         }
 
     def execute(self, job: Job) -> Observation:
-        """Run a job. Raises WorkerError if no worker can start, or the pool is closed meanwhile."""
+        """Run a job, and again if the machine may have spoiled it.
+
+        Raises WorkerError if no worker can start, or the pool is closed meanwhile, and MachineError
+        if not even an empty program runs.
+        """
+        return confirmed(
+            lambda: self._execute(job),
+            failed=lambda observation: observation.exit != 0,
+            is_doubtful=_is_doubtful,
+            require_health=lambda: self._require_health(job.runtime),
+        )
+
+    def _require_health(self, runtime: str) -> None:
+        if not self.sandbox.isolates:
+            require_room("/tmp")
+        if self._execute(Job(runtime, "", b"")).exit != 0:
+            raise MachineError(f"not even an empty program runs on {runtime}")
+
+    def _execute(self, job: Job) -> Observation:
         language, pool = language_of(job.runtime), self._pools[job.runtime]
         imports = _leading_imports(job.program) if language == "python" and self._guard else ""
         for new in False, True:  # a used worker may have died of something else
@@ -92,6 +117,11 @@ class Pool:
         argv = [*python, str(_WORKER), language, str(target), mode]
         channel = self.sandbox.start(Command(argv, self._environment, readable))
         return _RuntimeWorker(runtime, channel)
+
+
+def _is_doubtful(observation: Observation) -> bool:
+    stderr = observation.stderr
+    return is_kill(observation.exit) or "KeyboardInterrupt" in stderr or bool(symptom_in(stderr))
 
 
 def interpreter_in(language: str, place: Path) -> Path:

@@ -5,13 +5,37 @@ import select
 import signal
 import socket
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from ledger.runners.sandboxes.channel import CHUNK, Channel, WorkerError, seconds_until
 from ledger.runners.sandboxes.sandbox import Command, Sandbox
 
 _SECONDS_TO_CLEAN_UP = 1
+_REAPER = str(Path(__file__).with_name("reaper.py"))
+
+
+def under_reaper(argv: Sequence[str], folder: Path | str = "") -> list[str]:
+    """Return a command line that runs `argv`, and leaves neither a process nor `folder` behind.
+
+    Only Linux can find a process that has left its group. Elsewhere this returns `argv`.
+    """
+    if sys.platform != "linux":
+        return list(argv)
+    return [sys.executable, "-IS", _REAPER, str(os.getpid()), str(folder), *argv]
+
+
+def end_process(process: "subprocess.Popen[bytes]") -> None:
+    """End a process that leads a session, and all that it started."""
+    if isinstance(process.args, list) and _REAPER in process.args:
+        process.send_signal(signal.SIGUSR1)
+        process.send_signal(signal.SIGCONT)
+    else:
+        with suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
 
 
 class ProcessSandbox(Sandbox):
@@ -19,7 +43,7 @@ class ProcessSandbox(Sandbox):
     isolates = False
 
     def start(self, command: Command) -> Channel:
-        return ProcessChannel(command.argv, command.environment)
+        return ProcessChannel(under_reaper(command.argv), command.environment)
 
 
 class ProcessChannel(Channel):
@@ -69,8 +93,6 @@ class ProcessChannel(Channel):
     def _end(self) -> None:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(_SECONDS_TO_CLEAN_UP)
-        with suppress(OSError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
+        end_process(self._process)
         with self._stderr, suppress(OSError):
             self._keep_errors(self._stderr.recv(CHUNK))

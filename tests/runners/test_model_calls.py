@@ -67,7 +67,7 @@ def test_a_silent_server_times_out(prompted, server):
     over = threading.Event()
     server.script = lambda seen: over.wait() and "late"
     freeze(prompted, "timeout = 0.2", "retries = 1", items=2)
-    prompted.ledger("run", "pilot", status=1)
+    prompted.ledger("run", "pilot", "--patience", 0.1, status=1)
     over.set()
     assert prompted.analysis()["models"][0]["errors"] == {"timeout": 8}
     assert counts(prompted) == (0, 0, 4)
@@ -121,8 +121,8 @@ def test_a_request_is_in_the_log_when_it_arrives(prompted, server):
         (Raw(429, {"error": {"code": "insufficient_quota"}}), "out of credit", 1),
         (Raw(429, b"", {"Retry-After": 86400}), "wait 86,400 seconds", 1),
         (Raw(429, b"", {"x-should-retry": "false"}), "rate limited", 1),
-        (Raw(503), "overloaded", 2),
-        (Raw(500), "8 calls in a row", 16),
+        (Raw(503), "overloaded", 4),  # a second trial shows that the first is not at fault
+        (Raw(500), "--patience SECONDS waits longer", 4),
         (Raw(400), "8 calls in a row", 8),
     ],
 )
@@ -132,7 +132,7 @@ def test_a_fault_of_every_call_stops_the_run_and_fails_no_trial(
     healthy = server.script
     server.script = in_turn("?", then=lambda seen: answer)
     freeze(prompted, "concurrency = 1", "retries = 1", items=6)
-    assert message in prompted.ledger("run", "pilot", status=1).err
+    assert message in prompted.ledger("run", "pilot", "--patience", 0, status=1).err
     assert (len(server.seen), counts(prompted)) == (1 + requests, (1, 0, 11))
     server.script = healthy
     prompted.ledger("run", "pilot")
@@ -143,7 +143,7 @@ def test_an_outage_near_the_end_fails_no_trial(prompted, server):
     server.script = in_turn(*"?????", then=lambda seen: Raw(502))
     freeze(prompted, "concurrency = 1", "retries = 0", items=4)
     for _ in range(2):
-        assert "3 calls in a row" in prompted.ledger("run", "pilot", status=1).err
+        assert "got through" in prompted.ledger("run", "pilot", "--patience", 0, status=1).err
     assert counts(prompted) == (5, 0, 3)
     prompted.ledger("run", "pilot", "--keep-going", status=None)
     assert counts(prompted) == (5, 3, 0)
@@ -158,11 +158,11 @@ def test_an_unreachable_server_stops_the_run_at_once(prompted, server):
 
 @pytest.mark.parametrize(
     ("answer", "attempts"),
-    [(Raw(400), 1), (Raw(500), 3), (Raw(500, b"", {"x-should-retry": "false"}), 1)],
+    [(Raw(400), 1), (Raw(500), 5), (Raw(500, b"", {"x-should-retry": "false"}), 1)],
 )
 def test_one_bad_request_fails_only_its_trial(prompted, server, answer, attempts):
-    server.script = lambda seen: answer if seen.prompt == "Double 3" else "?"
-    freeze(prompted, "retries = 2", items=4)
+    server.script = lambda seen: answer if seen.prompt == server.seen[0].prompt else "?"
+    freeze(prompted, "retries = 2", "concurrency = 1", items=4)
     prompted.ledger("run", "pilot", status=None)
     assert (len(server.seen), counts(prompted)) == (7 + attempts, (7, 1, 0))
     assert prompted.ledger("replay", "pilot", "--json").json["trials"] == 8
