@@ -9,6 +9,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import AnyStr
 
 from ledger.runners.sandboxes.channel import CHUNK, Channel, WorkerError, seconds_until
 from ledger.runners.sandboxes.sandbox import Command, Sandbox
@@ -27,7 +28,7 @@ def under_reaper(argv: Sequence[str], folder: Path | str = "") -> list[str]:
     return [sys.executable, "-IS", _REAPER, str(os.getpid()), str(folder), *argv]
 
 
-def end_process(process: "subprocess.Popen[bytes]") -> None:
+def end_process(process: "subprocess.Popen[AnyStr]") -> None:
     """End a process that leads a session, and all that it started."""
     if isinstance(process.args, list) and _REAPER in process.args:
         process.send_signal(signal.SIGUSR1)

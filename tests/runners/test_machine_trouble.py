@@ -60,7 +60,7 @@ def run(item, condition, trial):
     return {{"score": 1}}
 """
     found = run(study, TROUBLES, source)
-    assert {name: each["cause"] for name, each in found.items()} == dict.fromkeys(TROUBLES)
+    assert {name: each.get("cause") for name, each in found.items()} == dict.fromkeys(TROUBLES)
     assert study.analysis()["trials"]["restarted"] == len(TROUBLES)
 
 
@@ -72,7 +72,7 @@ def test_a_trial_that_alone_keeps_running_out_fails_with_its_cause(study, tmp_pa
                 os.symlink(item["id"], first)
             return {{"size": len(bytearray(1 << 60 if os.readlink(first) == item["id"] else 1))}}
     """
-    (failed,) = (each for each in run(study, "abcdef", source).values() if each["cause"])
+    (failed,) = (each for each in run(study, "abcdef", source).values() if "cause" in each)
     assert (failed["cause"], failed["error"].split()[-1]) == ("raised", "MemoryError")
 
 
