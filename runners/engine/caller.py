@@ -98,7 +98,7 @@ class Caller:
     def _retry(self, call: ModelCall, journal: Journal) -> EffectResult | GaveUp:
         """Make the call's attempts, as many as its retries allow or else one, and note each."""
         endpoint, health = self._endpoints[call.model], self._health[call.model]
-        why = "it asked all calls to wait"
+        why = "all calls wait after a failure"
 
         def attempt(number: int) -> EffectResult | Failure:
             nonlocal why

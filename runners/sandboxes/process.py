@@ -1,6 +1,8 @@
 """The sandbox that is a plain process: it works anywhere, and isolates nothing."""
 
 import os
+import resource
+import secrets
 import select
 import signal
 import socket
@@ -8,14 +10,17 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import AnyStr
 
+import psutil
+
+from ledger.runners.sandboxes import reaper
 from ledger.runners.sandboxes.channel import CHUNK, Channel, WorkerError, seconds_until
 from ledger.runners.sandboxes.sandbox import Command, Sandbox
 
 _SECONDS_TO_CLEAN_UP = 1
-_REAPER = str(Path(__file__).with_name("reaper.py"))
 
 
 def under_reaper(argv: Sequence[str], folder: Path | str = "") -> list[str]:
@@ -25,18 +30,39 @@ def under_reaper(argv: Sequence[str], folder: Path | str = "") -> list[str]:
     """
     if sys.platform != "linux":
         return list(argv)
-    return [sys.executable, "-IS", _REAPER, str(os.getpid()), str(folder), *argv]
+    mark = (1 << 61) + secrets.randbits(60)
+    return [sys.executable, "-IS", reaper.__file__, *map(str, [os.getpid(), mark, folder]), *argv]
 
 
 def end_process(process: "subprocess.Popen[AnyStr]") -> None:
     """End a process that leads a session, and all that it started."""
-    if isinstance(process.args, list) and _REAPER in process.args:
+    if isinstance(process.args, list) and process.args[2:3] == [reaper.__file__]:
         process.send_signal(signal.SIGUSR1)
         process.send_signal(signal.SIGCONT)
+        process.wait()
+        _end_marked(int(process.args[4]))
     else:
         with suppress(OSError):
             os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
+        process.wait()
+
+
+def _end_marked(mark: int) -> None:
+    """End the processes that a reaper would have ended, had it not been killed itself."""
+    ended: set[int] = set()
+    with suppress(OSError):
+        while found := set(filter(partial(_bears, mark), psutil.pids())) - ended:
+            ended |= found
+            for pid in found:
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+
+
+def _bears(mark: int, pid: int) -> bool:
+    try:
+        return resource.prlimit(pid, reaper.RLIMIT_LOCKS)[0] == mark
+    except OSError:
+        return False
 
 
 class ProcessSandbox(Sandbox):

@@ -1,27 +1,35 @@
 """A parent for a worker that has no PID namespace, which ends all that the worker started.
 
-    python reaper.py OWNER FOLDER COMMAND...
+    python reaper.py OWNER MARK FOLDER COMMAND...
 
 Linux hands a subreaper every orphan below it, even one that called `setsid`. This ends them all and
 removes FOLDER, if that is not empty text, once the command ends, the process OWNER is gone, or
 SIGUSR1 comes. It then exits as the command did. It imports only the standard library.
+
+In case this process is itself killed, the command and all below it bear the number MARK, by which
+the owner can find them. It is their limit on file locks: Linux has long ignored that limit, and
+unlike a variable it outlasts a cleared environment.
 """
 
 import ctypes
 import os
+import resource
 import signal
 import sys
 import time
 
 _SET_PARENT_DEATH_SIGNAL, _SET_DUMPABLE, _SET_CHILD_SUBREAPER = 1, 4, 36
+RLIMIT_LOCKS = 10
 _POLL_SECONDS = 0.1
 _SECONDS_TO_CLEAN_UP = 1  # for a command whose owner is gone
 _AWAITED = {signal.SIGCHLD, signal.SIGUSR1}
 _IGNORED = {signal.SIGHUP, signal.SIGINT, signal.SIGTERM}  # it must outlast what these end
 
 
-def _become(command: list[str]) -> None:
+def _become(command: list[str], mark: int) -> None:
     try:
+        if resource.getrlimit(RLIMIT_LOCKS)[1] == resource.RLIM_INFINITY:
+            resource.setrlimit(RLIMIT_LOCKS, (mark, resource.RLIM_INFINITY))
         os.setsid()
         ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL, 0, 0, 0)
         for number in signal.SIGPIPE, signal.SIGXFSZ:  # which Python ignores
@@ -73,12 +81,12 @@ def _kill_if_child(pid: str) -> bool:
     return True
 
 
-def main(owner: str, folder: str, *command: str) -> None:
+def main(owner: str, mark: str, folder: str, *command: str) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED | _IGNORED)
     prctl = ctypes.CDLL(None).prctl
     prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     if not (child := os.fork()):
-        _become(list(command))
+        _become(list(command), int(mark))
     os.closerange(0, os.sysconf("SC_OPEN_MAX"))  # its owner reads to the end of the command's
     status = _wait(child, int(owner))
     _end_descendants()

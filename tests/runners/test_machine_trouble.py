@@ -7,7 +7,9 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from pathlib import Path
 
+import psutil
 import pytest
 
 from ledger.runners import clock, machine_trouble
@@ -134,6 +136,17 @@ def test_a_process_in_a_session_of_its_own_ends_with_a_killed_run(study, tmp_pat
     wait_until(lambda: is_free(tmp_path / "alive"))
 
 
+def test_it_also_ends_when_the_parent_of_its_worker_is_killed(study, tmp_path):
+    freeze(study, "a", WAITING.format(here=tmp_path))
+    with study.start("run", "pilot") as process:
+        wait_until((tmp_path / "started").exists)
+        for child in psutil.Process(process.pid).children():
+            child.kill()
+        (tmp_path / "go").touch()
+        process.communicate()
+    assert (counts(study), is_free(tmp_path / "alive")) == ((1, 0, 0), True)
+
+
 def test_a_sleep_that_the_monotonic_clock_misses_is_a_suspension(monkeypatch):
     before, real = clock.awake.suspensions(), clock._with_sleep
     monkeypatch.setattr(clock, "_with_sleep", lambda: real() + 3600)
@@ -165,7 +178,7 @@ if not os.path.exists({str(tmp_path / "once")!r}):
     os.mkdir({str(tmp_path / "once")!r})
     os.kill(os.{victim}(), 15)
 """
-    with closing(Pool({"python=3": type(tmp_path)(sys.executable)}, guard=False)) as pool:
+    with closing(Pool({"python=3": Path(sys.executable)}, guard=False)) as pool:
         assert pool.execute(Job("python=3", source, b"")) == Observation(0)
 
 
