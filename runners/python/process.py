@@ -156,7 +156,7 @@ class FunctionProcess:
             self._lifeline.shutdown(socket.SHUT_WR)
             self._lifeline.settimeout(1)
             self._lifeline.recv(1)
-        if self._process.returncode is None:
+        if self._process.returncode is None or not self._jail:
             end_process(self._process)
         self._lifeline.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
