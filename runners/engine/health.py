@@ -9,13 +9,10 @@ trial that is at fault itself collects one with each attempt.
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from ledger.runners.clock import awake
 from ledger.runners.engine.journal import StopError
-
-if TYPE_CHECKING:
-    from ledger.runners.engine.backlog import Backlog
 
 PATIENCE = 90.0  # seconds; longer than the window of a limit on calls per minute
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.5, 60.0
@@ -24,6 +21,16 @@ _ALONE_SECONDS = 30.0  # for which a trial with strikes, and no neighbours left,
 
 class Postponed(BaseException):
     """This unwinds a trial, past any handler of its own, so that its neighbours get a turn."""
+
+
+class Neighbours(Protocol):
+    """The trials that wait for a worker, as a `Backlog` holds them."""
+
+    def watch(self, health: "Health") -> None: ...
+
+    def has_untried(self) -> bool: ...
+
+    def has_waiting(self) -> bool: ...
 
 
 @dataclass
@@ -41,7 +48,7 @@ class Suspect:
 class Health:
     """The record of attempts on one thing that trials share: a model's server, or the machine."""
 
-    def __init__(self, backlog: "Backlog", patience: float, strikes: int) -> None:
+    def __init__(self, backlog: Neighbours, patience: float, strikes: int) -> None:
         self._backlog, self._patience, self._strikes = backlog, patience, strikes
         self._lock = threading.Lock()
         self._tickets = self._last_success = 0  # attempts are numbered as they begin
