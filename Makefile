@@ -8,7 +8,7 @@ QUICK := tests/stages $(addprefix tests/,audit/test_golden.py audit/test_confirm
 SMOKE := $(addprefix tests/,api/test_serve.py api/test_export.py ledger/test_bundle.py)
 LOWEST := .venv/lowest/bin
 
-.PHONY: quick bench bench-scale bench-executions bench-classify frozen-agents frozen-migration frozen-slice docs demo test crash-test limits lint lowest real-model real-gsm8k simulations
+.PHONY: quick bench bench-scale bench-executions bench-classify frozen-agents frozen-migration frozen-slice docs demo test crash-test limits lint lowest real-model real-gsm8k simulations soak
 
 demo: .venv/installed  ## Run the shipped migration study from design to audited result
 	$(BIN)/ledger demo
@@ -34,6 +34,9 @@ lowest: | $(BIN)/uv  ## Run the quick tests, serve and export on the oldest depe
 
 crash-test: .venv/installed-dev  ## Kill a writer at 200 seeded points (needs strace)
 	CI=true LEDGER_KILL_POINTS=200 $(BIN)/pytest tests/ledger/test_crashes.py -k kill
+
+soak: .venv/installed  ## Run 2,000 trials through outages, a full disk, a suspension and kills (Linux)
+	$(BIN)/python -m benchmarks.soak $(ARGS)
 
 real-model: .venv/installed  ## Run a small study against llama.cpp: make real-model MODEL=FILE.gguf
 	$(BIN)/python benchmarks/real_model.py "$(or $(MODEL),$(error give a GGUF file: make real-model MODEL=FILE))"

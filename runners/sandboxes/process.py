@@ -1,17 +1,68 @@
 """The sandbox that is a plain process: it works anywhere, and isolates nothing."""
 
 import os
+import resource
+import secrets
 import select
 import signal
 import socket
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import AnyStr
 
+import psutil
+
+from ledger.runners.sandboxes import reaper
 from ledger.runners.sandboxes.channel import CHUNK, Channel, WorkerError, seconds_until
 from ledger.runners.sandboxes.sandbox import Command, Sandbox
 
 _SECONDS_TO_CLEAN_UP = 1
+
+
+def under_reaper(argv: Sequence[str], folder: Path | str = "") -> list[str]:
+    """Return a command line that runs `argv`, and leaves neither a process nor `folder` behind.
+
+    Only Linux can find a process that has left its group. Elsewhere this returns `argv`.
+    """
+    if sys.platform != "linux":
+        return list(argv)
+    mark = (1 << 61) + secrets.randbits(60)
+    return [sys.executable, "-IS", reaper.__file__, *map(str, [os.getpid(), mark, folder]), *argv]
+
+
+def end_process(process: "subprocess.Popen[AnyStr]") -> None:
+    """End a process that leads a session, and all that it started."""
+    if isinstance(process.args, list) and process.args[2:3] == [reaper.__file__]:
+        process.send_signal(signal.SIGUSR1)
+        process.send_signal(signal.SIGCONT)
+        process.wait()
+        _end_marked(int(process.args[4]))
+    else:
+        with suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def _end_marked(mark: int) -> None:
+    """End the processes that a reaper would have ended, had it not been killed itself."""
+    ended: set[int] = set()
+    with suppress(OSError):
+        while found := set(filter(partial(_bears, mark), psutil.pids())) - ended:
+            ended |= found
+            for pid in found:
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+
+
+def _bears(mark: int, pid: int) -> bool:
+    try:
+        return resource.prlimit(pid, reaper.RLIMIT_LOCKS)[0] == mark
+    except OSError:
+        return False
 
 
 class ProcessSandbox(Sandbox):
@@ -19,7 +70,7 @@ class ProcessSandbox(Sandbox):
     isolates = False
 
     def start(self, command: Command) -> Channel:
-        return ProcessChannel(command.argv, command.environment)
+        return ProcessChannel(under_reaper(command.argv), command.environment)
 
 
 class ProcessChannel(Channel):
@@ -69,8 +120,6 @@ class ProcessChannel(Channel):
     def _end(self) -> None:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(_SECONDS_TO_CLEAN_UP)
-        with suppress(OSError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
+        end_process(self._process)
         with self._stderr, suppress(OSError):
             self._keep_errors(self._stderr.recv(CHUNK))
