@@ -176,7 +176,7 @@ def _side_condition(claim: FrozenHypothesis, side: SideCondition) -> Requirement
     shown = number(value) + (f" {interval(low, high)}" if side.on == "bound" else "")
     low, high = (low, high) if side.on == "bound" else (value, value)
     holds = side.holds(-math.inf if low is None else low, math.inf if high is None else high)
-    subject = "treatment" if claim.hypothesis.against is not None else side.of
+    subject: str = "treatment" if claim.hypothesis.against is not None else side.of
     subject = "ratio" if subject == "difference" and found.metric.scale == "log" else subject
     return Requirement(f"{subject} {side.metric} {side.limits()}, on the {side.on}", shown, holds)
 
