@@ -14,7 +14,7 @@ from ledger.api.use_cases.scripting import Scripting
 from ledger.audit.analysis.accounting import StageAccount, account
 from ledger.events import Draft
 from ledger.stages.design.frozen import FrozenDesign
-from ledger.stages.events.history import Stage
+from ledger.stages.events.stage import Stage
 from ledger.stages.freeze.authoring import stage_lock
 from ledger.stages.inputs.toml import text_of, validate
 

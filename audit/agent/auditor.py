@@ -29,8 +29,9 @@ from ledger.stages.design.frozen import Trial
 from ledger.stages.design.schema import MODEL
 from ledger.stages.events.calls import MODEL_FAILURE
 from ledger.stages.events.effects import EffectResult
-from ledger.stages.events.history import History, Logged, Stage
+from ledger.stages.events.history import History
 from ledger.stages.events.records import REDACTED, Effect, FlagRaised, TrialFinished
+from ledger.stages.events.stage import Logged, Stage
 from ledger.stages.models.messages import NoReplyError, Reply, Request
 
 

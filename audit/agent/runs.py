@@ -12,8 +12,9 @@ from ledger.stages.agent.findings import Finding, Findings
 from ledger.stages.agent.modes import MODES
 from ledger.stages.agent.trajectory import Trajectory
 from ledger.stages.design.schema import MODEL
-from ledger.stages.events.history import History, Logged, Stage
+from ledger.stages.events.history import History
 from ledger.stages.events.records import Observed, TrialFinished
+from ledger.stages.events.stage import Logged, Stage
 
 # Verification cannot recheck a run that is partly redacted, so the rest of it may be anything.
 UNUSABLE = UnreadableError, KeyError, ValueError, RecursionError, msgspec.MsgspecError

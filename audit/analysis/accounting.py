@@ -10,7 +10,7 @@ from ledger.audit.tables import TrialSelection
 from ledger.audit.verdicts.exclusions import exclusion_of
 from ledger.stages.design.frozen import Trial
 from ledger.stages.design.schema import Condition
-from ledger.stages.events.history import Stage
+from ledger.stages.events.stage import Stage
 from ledger.stages.inputs.toml import text_of
 
 Status = Literal["completed", "failed", "missing", "not_needed"]

@@ -12,7 +12,7 @@ from ledger.audit.analysis.means import Mean, kinds_of_mean, means_of, units_hea
 from ledger.audit.tables import Cell, Row, Table, TrialSelection, count, estimate, interval
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.design.schema import MOST_GROUPS, Condition
-from ledger.stages.events.history import Stage
+from ledger.stages.events.stage import Stage
 from ledger.stages.inputs.toml import text_of
 
 _GRID_WIDTH = 4  # so many estimates with their intervals fit across a terminal or a page

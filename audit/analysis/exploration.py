@@ -16,7 +16,8 @@ from ledger.stages.design.contrasts import contrast_faults, default_test, is_bal
 from ledger.stages.design.frozen import FrozenDesign
 from ledger.stages.design.hypotheses import STAGE, Arm, Family, Hypothesis
 from ledger.stages.design.items import Item, Where, texts_of
-from ledger.stages.events.history import History, Stage
+from ledger.stages.events.history import History
+from ledger.stages.events.stage import Stage
 from ledger.stages.inputs.rows import fold
 from ledger.stages.inputs.text import choices
 

@@ -17,7 +17,7 @@ from ledger.audit.verdicts.sample import ContrastSample, lone_arm
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.design.metrics import Range
 from ledger.stages.design.schema import Condition, describe
-from ledger.stages.events.history import Stage
+from ledger.stages.events.stage import Stage
 
 _MOST_METRICS_SHOWN = 12
 

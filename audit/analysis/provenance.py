@@ -15,7 +15,8 @@ from ledger.stages.design.hypotheses import STAGE, Arm, Hypothesis, Role
 from ledger.stages.design.items import matches, texts_of
 from ledger.stages.design.looks import LAST_LOOK, units_at
 from ledger.stages.design.schema import Condition
-from ledger.stages.events.history import History, Stage, Version
+from ledger.stages.events.history import History
+from ledger.stages.events.stage import Stage, Version
 from ledger.stages.inputs.toml import text_of
 
 _Box = tuple[frozenset[str], ...]  # some items, some repeats, and some levels of each factor

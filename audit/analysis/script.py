@@ -11,8 +11,8 @@ from ledger import InputError, UnreadableError, strictjson
 from ledger.audit.analysis.timeline import Timing, timing
 from ledger.blobs import Ref, to_text
 from ledger.stages.design.frozen import FrozenDesign
-from ledger.stages.events.history import Stage, Version
 from ledger.stages.events.script import RESULT_BYTES, ScriptDetails, figure_role
+from ledger.stages.events.stage import Stage, Version
 from ledger.strictjson import Json
 
 T = TypeVar("T")

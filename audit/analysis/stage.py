@@ -18,8 +18,8 @@ from ledger.audit.verdicts.results import Caveat, HypothesisResult
 from ledger.audit.verify.auditor import auditor_of
 from ledger.audit.verify.study import VerifiedStudy
 from ledger.stages.components import labels_of, require_available
-from ledger.stages.events.history import Stage
 from ledger.stages.events.records import StageLooked
+from ledger.stages.events.stage import Stage
 from ledger.stages.result import Result
 
 

@@ -13,8 +13,9 @@ from ledger import Checkpoint
 from ledger.audit.tables import count
 from ledger.events import KeyRotated, Record, Redacted, Restored, Stamped
 from ledger.stages.design.changes import changes
-from ledger.stages.events.history import History, Logged, Stage
+from ledger.stages.events.history import History
 from ledger.stages.events.records import WorkerJoined
+from ledger.stages.events.stage import Logged, Stage
 
 Timing = Literal["before any trial", "during the trials", "after the results"]
 

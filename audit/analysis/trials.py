@@ -12,7 +12,8 @@ from ledger.blobs import to_text
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.design.schema import MODEL
 from ledger.stages.events.calls import ModelReplied
-from ledger.stages.events.history import History, Stage
+from ledger.stages.events.history import History
+from ledger.stages.events.stage import Stage
 from ledger.stages.inputs.images import without_base64
 from ledger.stages.models.messages import sent_messages
 from ledger.stages.prompt.scoring import answer_of

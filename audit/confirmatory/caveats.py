@@ -10,7 +10,8 @@ from ledger.audit.verdicts.results import Caveat
 from ledger.audit.verify.auditor import auditor_of
 from ledger.events import Redacted, Restored
 from ledger.stages.events.environment import differences
-from ledger.stages.events.history import History, Stage
+from ledger.stages.events.history import History
+from ledger.stages.events.stage import Stage
 
 _MOST_CHANGES = 5  # of software, that are named
 

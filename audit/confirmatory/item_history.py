@@ -13,8 +13,9 @@ from ledger.audit.verdicts.results import HypothesisResult
 from ledger.stages.design.frozen import FrozenDesign
 from ledger.stages.design.items import Where
 from ledger.stages.design.schema import Condition
-from ledger.stages.events.history import History, Logged, Stage, Version
+from ledger.stages.events.history import History
 from ledger.stages.events.records import TrialFinished
+from ledger.stages.events.stage import Logged, Stage, Version
 
 P = ParamSpec("P")
 T = TypeVar("T")

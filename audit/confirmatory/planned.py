@@ -16,7 +16,8 @@ from ledger.stages.design.frozen import FrozenDesign
 from ledger.stages.design.hypotheses import Hypothesis
 from ledger.stages.design.looks import ALPHA_SHARES, LAST_LOOK
 from ledger.stages.design.metrics import Range
-from ledger.stages.events.history import History, Logged, Stage, Version
+from ledger.stages.events.history import History
+from ledger.stages.events.stage import Logged, Stage, Version
 
 _MOST_NEEDED = 2**14  # units, in the search for enough
 

@@ -8,7 +8,7 @@ from ledger import UnreadableError
 from ledger.audit.confirmatory.item_history import ItemHistory, Outcome, Outcomes, remembered
 from ledger.blobs import Blob, Ref, is_sealed
 from ledger.stages.events.calls import ModelReplied
-from ledger.stages.events.history import Stage
+from ledger.stages.events.stage import Stage
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from ledger.audit.confirmatory.item_history import (
 from ledger.audit.confirmatory.reruns import own_conditions, rerun_stages
 from ledger.audit.verdicts.reported import FrozenHypothesis
 from ledger.audit.verdicts.results import Decision, ReplicationAttempt
-from ledger.stages.events.history import History, Stage
+from ledger.stages.events.history import History
+from ledger.stages.events.stage import Stage
 
 # Of a hypothesis's terms, those that a replication keeps. It may take a new seed and more repeats.
 _KEPT = "family", "failure rule", "metrics", "units"

@@ -17,7 +17,7 @@ from ledger.audit.confirmatory.precedents import Precedent, completed, values_of
 from ledger.audit.verdicts.reported import FrozenHypothesis
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.design.schema import Condition, describe, in_arm
-from ledger.stages.events.history import Stage
+from ledger.stages.events.stage import Stage
 
 
 def repeated_stage(seen: ItemHistory, claim: FrozenHypothesis) -> str | None:

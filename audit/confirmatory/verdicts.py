@@ -7,7 +7,8 @@ from ledger.audit.confirmatory.hypothesis_caveats import hypothesis_caveats
 from ledger.audit.confirmatory.item_history import ItemHistory, decided_in, stated_in
 from ledger.audit.confirmatory.replication import attempts
 from ledger.audit.verdicts.results import Caveat, HypothesisResult
-from ledger.stages.events.history import History, Stage
+from ledger.stages.events.history import History
+from ledger.stages.events.stage import Stage
 
 
 def verdicts(history: History, stage: Stage, shared: list[Caveat]) -> list[HypothesisResult]:

@@ -10,8 +10,8 @@ from ledger.blobs import is_sealed, to_text
 from ledger.events import Record
 from ledger.stages.agent.modes import MODES
 from ledger.stages.agent.records import Ended
-from ledger.stages.events.history import Logged
 from ledger.stages.events.records import Observed, OfStage, TrialFinished
+from ledger.stages.events.stage import Logged
 
 
 def finished(writer: RowWriter, event: Logged[TrialFinished]) -> None:

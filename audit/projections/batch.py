@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import msgspec
 
 from ledger.blobs import Ref
-from ledger.stages.events.history import History, Stage
+from ledger.stages.events.history import History
+from ledger.stages.events.stage import Stage
 
 LONGEST_TEXT = 1 << 20  # characters in a cell
 _SHORT_TEXT = 1024  # which does not count toward a flush

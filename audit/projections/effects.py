@@ -8,8 +8,8 @@ from ledger.audit.agent.runs import UNUSABLE
 from ledger.audit.projections.batch import RowWriter, as_json, columns_of
 from ledger.stages.events.calls import ModelFailed, ModelReplied, ModelRequested
 from ledger.stages.events.effects import Observation
-from ledger.stages.events.history import Logged
 from ledger.stages.events.records import Executed
+from ledger.stages.events.stage import Logged
 from ledger.stages.repair.verdicts import Verdict
 
 

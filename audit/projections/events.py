@@ -11,7 +11,7 @@ from ledger.blobs import Ref, digest_of, is_sealed, to_text
 from ledger.events import Record
 from ledger.stages.events import records
 from ledger.stages.events.calls import ModelFailed, ModelReplied, ModelRequested
-from ledger.stages.events.history import Logged
+from ledger.stages.events.stage import Logged
 from ledger.stages.events.types import record_type
 from ledger.stages.repair.verdicts import Verdict
 

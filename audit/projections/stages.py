@@ -7,7 +7,7 @@ from ledger.stages.design.changes import changes
 from ledger.stages.design.frozen import Trial
 from ledger.stages.design.schema import Condition, describe
 from ledger.stages.events import records
-from ledger.stages.events.history import Logged, Stage
+from ledger.stages.events.stage import Logged, Stage
 from ledger.stages.inputs.toml import text_of
 
 

@@ -11,8 +11,9 @@ from ledger.audit.verify.replies import recorded_reply
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.events.calls import MODEL_FAILURE, ModelReplied, call_key
 from ledger.stages.events.effects import Job, Observation, execution_key
-from ledger.stages.events.history import History, Stage
+from ledger.stages.events.history import History
 from ledger.stages.events.records import REDACTED, Executed, Metrics, TrialFinished
+from ledger.stages.events.stage import Stage
 from ledger.stages.models.messages import Reply
 from ledger.stages.prompt import scoring
 from ledger.stages.prompt.protocol import PromptProtocol

@@ -12,7 +12,8 @@ from ledger.audit.repair.tables import captioned
 from ledger.audit.tables import Row, Table, count
 from ledger.audit.verify.auditor import Auditor
 from ledger.stages.design.schema import MODEL
-from ledger.stages.events.history import History, Stage
+from ledger.stages.events.history import History
+from ledger.stages.events.stage import Stage
 from ledger.stages.repair.admission import why_not_admitted
 from ledger.stages.repair.evaluator import settings_of
 from ledger.stages.repair.gates import observed_class

@@ -13,8 +13,8 @@ from ledger.audit.repair.results import CompletedTrial, Results, TaskResults, tr
 from ledger.audit.repair.tables import captioned, rate, row, totals
 from ledger.audit.tables import Row, Table, count
 from ledger.stages.events.effects import Observation
-from ledger.stages.events.history import Logged
 from ledger.stages.events.records import Executed
+from ledger.stages.events.stage import Logged
 from ledger.stages.repair.answers import Answered
 from ledger.stages.repair.contract import Assertion
 from ledger.stages.repair.gates import CHECKS, CONTRACT, release_metrics

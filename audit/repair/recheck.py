@@ -16,8 +16,9 @@ from ledger.stages.components import same_facts
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.events.calls import MODEL_FAILURE, ModelReplied
 from ledger.stages.events.effects import EffectResult, Job, Observation, execution_key
-from ledger.stages.events.history import History, Logged, Stage
+from ledger.stages.events.history import History
 from ledger.stages.events.records import REDACTED, Effect, Executed
+from ledger.stages.events.stage import Logged, Stage
 from ledger.stages.models.messages import Reply, Request
 from ledger.stages.repair import contract_audit
 from ledger.stages.repair import trial as repair

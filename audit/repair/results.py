@@ -13,8 +13,9 @@ from ledger.events import Record
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.design.manifest import RosterEntry
 from ledger.stages.design.schema import MODEL
-from ledger.stages.events.history import History, Known, Logged, Stage, narrowed
+from ledger.stages.events.history import History, Known, narrowed
 from ledger.stages.events.records import Executed, Metrics, TrialFinished
+from ledger.stages.events.stage import Logged, Stage
 from ledger.stages.repair.answers import FREE, Answered
 from ledger.stages.repair.evaluator import model_of, settings_of, visible_task
 from ledger.stages.repair.gates import CONTRACT, INPUT_SETS, Gate, is_correct

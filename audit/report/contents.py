@@ -18,7 +18,8 @@ from ledger.audit.verdicts.results import HypothesisResult
 from ledger.audit.verify.auditor import auditor_of
 from ledger.audit.verify.study import VerifiedStudy
 from ledger.stages.design.changes import changes
-from ledger.stages.events.history import History, Stage
+from ledger.stages.events.history import History
+from ledger.stages.events.stage import Stage
 from ledger.stages.inputs.text import decode
 
 _MOST_DIFF_LINES = 400

@@ -7,8 +7,8 @@ from ledger.audit.analysis.script import BoundedReader, ScriptAnalysis
 from ledger.audit.analysis.script_summary import script_sections
 from ledger.audit.report.document import Block, Bullets, Heading, Paragraph
 from ledger.audit.report.images import SavedImage, image_ending
-from ledger.stages.events.history import Stage
 from ledger.stages.events.script import FIGURES_BYTES
+from ledger.stages.events.stage import Stage
 
 
 def script_blocks(stage: Stage, script: ScriptAnalysis | None) -> Iterator[Block]:

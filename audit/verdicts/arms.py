@@ -7,8 +7,8 @@ from ledger.audit.statistics.corpus import pass_at
 from ledger.audit.verdicts.exclusions import exclusion_of
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.design.hypotheses import REPEAT
-from ledger.stages.events.history import Stage, Version
 from ledger.stages.events.records import Metrics
+from ledger.stages.events.stage import Stage, Version
 
 Slot = tuple[str, str]  # a unit and an item, whose trials are averaged
 

@@ -3,8 +3,9 @@
 from ledger.audit.verdicts.decisions import decide
 from ledger.audit.verdicts.reported import reported_hypotheses
 from ledger.stages.design.looks import LAST_LOOK, units_at
-from ledger.stages.events.history import History, Stage
+from ledger.stages.events.history import History
 from ledger.stages.events.records import StageLooked
+from ledger.stages.events.stage import Stage
 
 
 def due_look(history: History, stage: Stage) -> StageLooked | None:

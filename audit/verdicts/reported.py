@@ -19,7 +19,8 @@ from ledger.stages.design.hypotheses import STAGE, Arm, Hypothesis
 from ledger.stages.design.items import matches
 from ledger.stages.design.looks import ALPHA_SHARES, LAST_LOOK, units_at
 from ledger.stages.design.schema import in_arm
-from ledger.stages.events.history import History, Stage, Version
+from ledger.stages.events.history import History
+from ledger.stages.events.stage import Stage, Version
 from ledger.strictjson import Json
 
 

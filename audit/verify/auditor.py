@@ -7,7 +7,8 @@ from ledger.audit.figures import Figure
 from ledger.audit.tables import Table
 from ledger.audit.verify.checklist import Recheck
 from ledger.stages import registry
-from ledger.stages.events.history import History, Stage
+from ledger.stages.events.history import History
+from ledger.stages.events.stage import Stage
 
 
 class Auditor:

@@ -16,8 +16,9 @@ from ledger.stages.components import (
     require_available,
     same_facts,
 )
-from ledger.stages.events.history import History, Logged
+from ledger.stages.events.history import History
 from ledger.stages.events.records import FlagRaised, Observed
+from ledger.stages.events.stage import Logged
 from ledger.stages.inputs.toml import restore
 
 

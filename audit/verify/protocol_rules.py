@@ -28,9 +28,10 @@ from ledger.stages.design.items import Item
 from ledger.stages.design.schema import design_values
 from ledger.stages.events import records
 from ledger.stages.events.calls import CallEvent, ModelRequested
-from ledger.stages.events.history import History, Logged, Stage, Version, own_events
+from ledger.stages.events.history import History, own_events
 from ledger.stages.events.script import ScriptFinished
-from ledger.stages.freeze.proposal import results_of, swapped_models
+from ledger.stages.events.stage import Logged, Stage, Version
+from ledger.stages.freeze.earlier_stages import results_of, swapped_models
 from ledger.stages.freeze.review import unfinished_sharing
 from ledger.stages.inputs.toml import text_of
 

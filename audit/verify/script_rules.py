@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterator
 
-from ledger.stages.events.history import Stage
 from ledger.stages.events.script import MOST_FIGURES, ScriptFinished, figure_role
+from ledger.stages.events.stage import Stage
 
 
 def script_faults(stage: Stage, record: ScriptFinished, roles: Collection[str]) -> Iterator[str]:

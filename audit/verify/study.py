@@ -16,7 +16,8 @@ from ledger.audit.verify.script_rules import script_disclosures
 from ledger.audit.verify.trust import TrustAnchors, check_trust_anchors
 from ledger.audit.verify.unwitnessed import unwitnessed
 from ledger.events import Restored
-from ledger.stages.events.history import History, Stage
+from ledger.stages.events.history import History
+from ledger.stages.events.stage import Stage
 from ledger.verified import bounded_rereads
 
 _VERIFIED = object()

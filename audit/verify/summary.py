@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ledger.audit.tables import count
 from ledger.audit.verify.study import VerifiedStudy
 from ledger.audit.verify.unwitnessed import unwitnessed
-from ledger.stages.events.history import Stage
+from ledger.stages.events.stage import Stage
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """What a log holds on its author's word alone, because it came from outside the tool."""
 
 from ledger.audit.tables import count
-from ledger.stages.events.history import History, Stage
+from ledger.stages.events.history import History
+from ledger.stages.events.stage import Stage
 
 
 def unwitnessed(history: History) -> str:

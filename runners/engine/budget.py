@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from ledger.runners.engine.journal import StopError
 from ledger.stages.design.frozen import Trial
 from ledger.stages.design.identity import address
-from ledger.stages.events.history import Stage
+from ledger.stages.events.stage import Stage
 
 
 def waves(trials: Sequence[Trial], stage_now: Callable[[], Stage]) -> Iterator[list[Trial]]:

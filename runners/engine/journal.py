@@ -12,8 +12,9 @@ from ledger import CheckError, Log, Problem, UnreadableError, VerificationError
 from ledger.blobs import Blob, digest_of
 from ledger.events import Draft, Record
 from ledger.stages.events.calls import ModelFailed, ModelReplied, ModelRequested
-from ledger.stages.events.history import History, Stage
+from ledger.stages.events.history import History
 from ledger.stages.events.records import Derived, Effect, TrialStarted
+from ledger.stages.events.stage import Stage
 
 _LONGEST_UNSAVED = 0.5  # seconds for which finished executions may wait to share a commit
 

@@ -18,9 +18,10 @@ from ledger.stages.agent.records import Ended, Stepped
 from ledger.stages.agent.rules.loops import mask_volatile
 from ledger.stages.components import same_facts
 from ledger.stages.events.calls import ModelReplied
-from ledger.stages.events.history import History, Logged, Stage
+from ledger.stages.events.history import History
 from ledger.stages.events.log import StudyLog
 from ledger.stages.events.records import REDACTED, Executed, TrialFinished
+from ledger.stages.events.stage import Logged, Stage
 from ledger.stages.freeze.authoring import unseal
 from ledger.stages.result import Result
 

@@ -15,8 +15,8 @@ from ledger.runners.machine_trouble import MachineError, trouble_raised
 from ledger.runners.threads import in_threads
 from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.events import environment, records
-from ledger.stages.events.history import Stage
 from ledger.stages.events.log import StudyLog
+from ledger.stages.events.stage import Stage
 from ledger.stages.freeze.authoring import stage_lock, unseal
 
 

@@ -11,8 +11,8 @@ from ledger.runners.importers.columns import Columns
 from ledger.runners.importers.sources import ImportOptions
 from ledger.runners.importers.times import Times, zone_named
 from ledger.stages.design.frozen import Trial
-from ledger.stages.events.history import Stage
 from ledger.stages.events.records import Metrics, TrialFinished, TrialStarted
+from ledger.stages.events.stage import Stage
 from ledger.stages.inputs.rows import Row, Rows
 from ledger.stages.inputs.text import suggest
 from ledger.stages.inputs.toml import text_of

@@ -14,10 +14,10 @@ from ledger.runners.engine.run import report_changed_software
 from ledger.runners.engine.runner import RunOptions
 from ledger.runners.python.script import call_script
 from ledger.stages.events import environment
-from ledger.stages.events.history import Stage
 from ledger.stages.events.log import StudyLog
 from ledger.stages.events.records import REDACTED
 from ledger.stages.events.script import ScriptDetails, ScriptFinished, figure_role
+from ledger.stages.events.stage import Stage
 from ledger.stages.freeze.authoring import unseal
 from ledger.strictjson import Json
 

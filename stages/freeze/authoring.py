@@ -12,8 +12,9 @@ from ledger.stages.design.changes import as_text, changes
 from ledger.stages.design.frozen import FrozenDesign
 from ledger.stages.design.schema import read_design
 from ledger.stages.events import environment, records
-from ledger.stages.events.history import History, Stage, Version
+from ledger.stages.events.history import History
 from ledger.stages.events.log import StudyLog
+from ledger.stages.events.stage import Stage, Version
 from ledger.stages.freeze import commitments
 from ledger.stages.freeze.proposal import Proposal, propose, seal_label
 from ledger.stages.freeze.working_files import place_in_study

@@ -8,7 +8,7 @@ from ledger.blobs import Ref, is_sealed
 from ledger.published import CHECKPOINT as CHECKPOINT
 from ledger.published import FOLDER as FOLDER
 from ledger.published import checkpoints as checkpoints
-from ledger.stages.events.history import Version
+from ledger.stages.events.stage import Version
 from ledger.stages.inputs.text import decode, errors_at, read_bytes
 
 

@@ -1,11 +1,9 @@
 """From a design file in a working folder to the bytes that a freeze would store."""
 
 import posixpath
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from math import prod
 from pathlib import Path
 
 import msgspec
@@ -15,21 +13,27 @@ from ledger.blobs import Blob, Ref, Seal
 from ledger.stages.components import labels_of, parse_versions, require_available
 from ledger.stages.design.contrasts import default_test, is_balanced
 from ledger.stages.design.frozen import FrozenDesign, resolved_metric
-from ledger.stages.design.hypotheses import STAGE, Test
+from ledger.stages.design.hypotheses import Test
 from ledger.stages.design.identity import canonical
 from ledger.stages.design.invariants import broken_invariants
-from ledger.stages.design.item_files import selected, selects_on_reading
-from ledger.stages.design.items import Item
 from ledger.stages.design.manifest import FrozenFile, Manifest, Methods, RosterEntry
 from ledger.stages.design.metrics import Declared
-from ledger.stages.design.schema import MOST_GROUPS, Design, describe, design_values
+from ledger.stages.design.schema import Design, design_values
 from ledger.stages.design.workload import Workload
-from ledger.stages.events.history import History, Stage
-from ledger.stages.freeze.script_files import take_script
+from ledger.stages.events.history import History
+from ledger.stages.events.stage import Stage
+from ledger.stages.freeze.earlier_stages import (
+    baselines_of,
+    earlier_stage,
+    finished_results,
+    stages_beside,
+    swapped_models,
+    unready_stages,
+)
+from ledger.stages.freeze.gathering import gather
 from ledger.stages.inputs.folder import DesignFolder
-from ledger.stages.inputs.rows import fold
 from ledger.stages.inputs.text import choices, errors_at, read_bytes
-from ledger.stages.inputs.toml import Defaults, read_toml, restore, validate
+from ledger.stages.inputs.toml import Defaults, restore, validate
 from ledger.stages.models.advice import model_faults, model_warnings
 from ledger.strictjson import Json
 
@@ -71,7 +75,7 @@ def propose(path: Path, history: History | None, sealer: Sealer, *, dry: bool = 
     labels = labels_of(versions)
     if current and current.versions == versions:
         labels = current.manifest.components  # so an unchanged format 1 manifest stays the same
-    items, script = _gather(design, source)
+    items, script = gather(design, source)
     seal = sealer(seal_label(design.stage)) if source.withheld else None
     stored: dict[Ref, Blob] = {}
 
@@ -110,14 +114,14 @@ def propose(path: Path, history: History | None, sealer: Sealer, *, dry: bool = 
             raise InputError(fault)
     first_method = versions["statistics"] == 1
     declared = {} if first_method else design.protocol.declared_metrics(design.factors)
-    unready = _unready(design, stages)
-    early = dry and bool(unready) and unready <= stages.keys() | _stages_beside(path)
+    unready = unready_stages(design, stages)
+    early = dry and bool(unready) and unready <= stages.keys() | stages_beside(path)
     if early:
         source.notes.append(f"It can be frozen only after {', '.join(sorted(unready))}.")
     for fault in [] if early else swapped_models(design, stages):
         raise source.error("models", fault)
     if design.replication_of and not early:
-        _earlier(source, "replication_of", stages, design.replication_of)
+        earlier_stage(source, "replication_of", stages, design.replication_of)
     manifest = Manifest(
         stage=design.stage,
         methods=Methods.of(versions, design.protocol.kind),
@@ -135,10 +139,10 @@ def propose(path: Path, history: History | None, sealer: Sealer, *, dry: bool = 
         folder=folder or None,
         seal=seal.commitment if seal else None,
         builds_on={
-            name: store(b"[]" if early else _finished_results(source, stages, name))
+            name: store(b"[]" if early else finished_results(source, stages, name))
             for name in design.builds_on
         },
-        baselines={} if early else _baselines(design, source, stages, items),
+        baselines={} if early else baselines_of(design, source, stages, items),
     )
     refs = {"manifest": store(manifest.encode())} | manifest.refs()
     with errors_at(path):
@@ -148,28 +152,6 @@ def propose(path: Path, history: History | None, sealer: Sealer, *, dry: bool = 
         elif current is None or current.ref != frozen.ref:
             history.workload_with(frozen)
     return Proposal(frozen, {name: stored[ref] for name, ref in refs.items()}, source.notes)
-
-
-def results_of(stage: Stage) -> bytes:
-    """Encode a finished stage's outcomes, for a later freeze to commit to."""
-    rows = []
-    for name, trial in stage.frozen.trials.items():
-        if name in stage.not_needed:
-            continue
-        outcome = stage.outcomes[name].record
-        place = {"item": trial.item.id, "condition": trial.condition, "repeat": trial.repeat}
-        rows.append({"trial": name, **place, "status": outcome.status, "metrics": outcome.metrics})
-    return msgspec.json.encode(rows)
-
-
-def swapped_models(design: Design, stages: Mapping[str, Stage]) -> Iterator[str]:
-    """Yield a fault for each label that named another model in a stage that is built on."""
-    for name in set(design.protocol.earlier_stages()) & stages.keys():
-        earlier = stages[name].frozen.design.models
-        for label in sorted(design.models.keys() & earlier.keys()):
-            now, then = design.models[label].identity, earlier[label].identity
-            if any(now.get(key) != then.get(key) for key in ("api", "name", "base_url")):
-                yield f"{label!r} is another model than it was in stage {name}"
 
 
 def _defaults(design: Design) -> dict[str, dict[str, Json]]:
@@ -210,115 +192,3 @@ def _versions(design: Design, current: FrozenDesign | None, source: DesignFolder
     added = {name: version for name, version in newest.items() if name not in known}
     kept = {name: version for name, version in current.versions.items() if name in newest}
     return added | kept | pinned
-
-
-def _gather(design: Design, source: DesignFolder) -> tuple[list[Item], list[str]]:
-    """Take all that the design names. Return the items, and the analysis script's files."""
-    if design.plan:
-        source.take(design.plan, "plan", shared=False)
-    for name in source.match(design.files, "files"):
-        source.take(name, "files")
-    items = design.protocol.gather(source, design.items, design.factors)
-    script = take_script(source, design.analysis.script)
-    for name in source.match(design.withheld, "withheld"):
-        if source.path(name).samefile(source.design):
-            raise source.error("withheld", "the design itself is always public")
-        source.take(name, "withheld", shared=name not in source.taken, withheld=True)
-    for name in source.embedded.keys() & source.taken.keys():
-        if source.embedded[name][0] in source.withheld:
-            source.withheld.add(name)
-
-    if not selects_on_reading(design.items, source):
-        items = selected(source, "items.where", design.items.where, items)
-    for number, hypothesis in enumerate(design.hypotheses, 1):
-        selected(source, f"hypotheses[{number}].where", hypothesis.where, items)
-        if (column := hypothesis.for_each) is not None:
-            _require_column(source, f"hypothesis {hypothesis.id}: for_each", column, design, items)
-    for number, exclusion in enumerate(design.analysis.exclude, 1):
-        selected(source, f"analysis.exclude[{number}].where", exclusion.where, items)
-    _check_breakdown(source, design, items)
-    return items, script
-
-
-def _check_breakdown(source: DesignFolder, design: Design, items: list[Item]) -> None:
-    """Refuse names in `analysis.by` that are unknown, or that make too many groups to show."""
-    if not (by := design.analysis.by):
-        return
-    columns = [name for name in by if name not in design.factors]
-    for column in columns:
-        _require_column(source, "analysis.by", column, design, items)
-    factors = design.factors.keys() & by or design.factors.keys() - {design.analysis.unit}
-    groups = len({tuple(item.labels(columns).values()) for item in items})
-    if (groups := groups * prod(len(design.factors[f]) for f in factors)) > MOST_GROUPS:
-        message = f"it makes {groups:,} groups, and the limit is {MOST_GROUPS:,}"
-        raise source.error("analysis.by", message)
-
-
-def _require_column(
-    source: DesignFolder, key: str, column: str, design: Design, items: list[Item]
-) -> None:
-    """Refuse a column to split by that the items lack, leave empty, or spell in two ways."""
-    columns = {name for item in items for name in item.fields}
-    if fold(column) not in map(fold, columns):
-        hint = choices(column, [*design.factors, *sorted(columns)])
-        raise source.error(key, f"no factor {column!r}, and no such column of the items{hint}")
-    spellings: dict[str, str] = {}
-    for item in items:
-        if not (label := item.labels([column])[column]):
-            raise source.error(key, f"the item {item.id!r} has no {column}")
-        if (other := spellings.setdefault(label.casefold(), label)) != label:
-            raise source.error(
-                key, f"{column} is spelled {other!r} and {label!r}; spell it one way"
-            )
-
-
-def _unready(design: Design, stages: Mapping[str, Stage]) -> set[str]:
-    unfinished = {
-        name for name, stage in stages.items() if name in design.builds_on and stage.remaining()
-    }
-    named = {*design.baselines, *design.builds_on, *filter(None, [design.replication_of])}
-    return unfinished | named - stages.keys()
-
-
-def _stages_beside(design: Path) -> set[str]:
-    found = set()
-    for path in design.parent.glob("*.toml"):
-        with suppress(InputError):
-            found.add(str(read_toml(str(path), read_bytes(path)).get("stage")))
-    return found
-
-
-def _earlier(source: DesignFolder, key: str, stages: Mapping[str, Stage], name: str) -> Stage:
-    if name not in stages:
-        raise source.error(key, f"no stage {name!r} is frozen yet{choices(name, stages)}")
-    return stages[name]
-
-
-def _finished_results(source: DesignFolder, stages: Mapping[str, Stage], name: str) -> bytes:
-    stage = _earlier(source, "builds_on", stages, name)
-    if remaining := len(stage.remaining()):
-        raise source.error("builds_on", f"{name} has {remaining:,} trials left; finish it first")
-    return results_of(stage)
-
-
-def _baselines(
-    design: Design, source: DesignFolder, stages: Mapping[str, Stage], items: list[Item]
-) -> dict[str, Ref]:
-    found = {}
-    for number, hypothesis in enumerate(design.hypotheses, 1):
-        for side, arm in hypothesis.arms.items():
-            if STAGE not in arm:
-                continue
-            key = f"hypotheses[{number}].{side}"
-            other = (earlier := _earlier(source, key, stages, str(arm[STAGE]))).frozen
-            if earlier.not_needed:
-                source.notes.append(
-                    f"{hypothesis.id}: stage {other.stage} stopped early, so on the items that it "
-                    "did not run this hypothesis will be incomplete."
-                )
-            with errors_at(source.design, ValueError):
-                other.design.check_arm(arm, key)
-            if {item.id for item in items}.isdisjoint(item.id for item in other.roster):
-                raise source.error(key, f"{describe(arm)} has no item id in common with this stage")
-            found[other.stage] = other.ref
-    return found

@@ -8,8 +8,9 @@ from pathlib import Path
 from ledger import InputError, LimitError, UnreadableError
 from ledger.blobs import Ref, digest_of, to_bytes, to_text
 from ledger.events import Record, Stamped
-from ledger.stages.events.history import History, Logged, own_events
+from ledger.stages.events.history import History, own_events
 from ledger.stages.events.log import StudyLog
+from ledger.stages.events.stage import Logged
 from ledger.stages.freeze import commitments
 from ledger.stages.freeze.authoring import required_text
 from ledger.stages.freeze.proposal import seal_label

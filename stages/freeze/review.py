@@ -5,8 +5,9 @@ from dataclasses import replace
 from ledger import CheckError, Event, InputError
 from ledger.events import Draft, checked_key
 from ledger.stages.events import records
-from ledger.stages.events.history import History, Stage
+from ledger.stages.events.history import History
 from ledger.stages.events.log import StudyLog
+from ledger.stages.events.stage import Stage
 from ledger.stages.freeze import commitments
 from ledger.stages.freeze.authoring import locked_history, required_text
 from ledger.stages.freeze.proposal import seal_label

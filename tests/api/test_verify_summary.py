@@ -6,7 +6,7 @@ from unittest import mock
 import ledger
 from ledger.events import Draft
 from ledger.stages.events.gate import WriterReplied
-from ledger.stages.events.history import Stage
+from ledger.stages.events.stage import Stage
 from tests.study import ROOT
 
 INVENTED = "The key's holder could have invented"
