@@ -22,8 +22,12 @@ class NewerError(InputError):
 class LimitError(LedgerError):
     """The work would go past a limit, which the message says how to raise.
 
-    It is no InputError, since nothing is known to be wrong with the design or the log.
+    It is no InputError in itself, since nothing is known to be wrong with the design or the log.
     """
+
+
+class ExpansionError(LimitError, InputError):
+    """An archive expands past a limit. Programs catch this as an InputError, so it is both."""
 
 
 class StorageError(LedgerError):

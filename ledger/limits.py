@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 
-from ledger.errors import InputError, LimitError
+from ledger.errors import ExpansionError, InputError, LimitError
 
 EVENT_BYTES = 16 << 20
 NESTING = 100
@@ -29,6 +29,7 @@ LIMITS: dict[str, "Limit"] = {}
 class Limit:
     name: str
     default: int
+    error: type[LimitError] = LimitError
 
     def __post_init__(self) -> None:
         LIMITS[self.name] = self
@@ -46,14 +47,14 @@ class Limit:
     def refusal(self, found: str, enough: int | None = None) -> LimitError:
         """Return the error that says what was found, and how to raise this limit."""
         value = enough if enough and enough < 10**18 else "N"
-        return LimitError(
+        return self.error(
             f"{found}. If you expect that, raise the limit {self.name!r}: "
             f"`ledger --limit {self.name}={value} COMMAND`, or {VARIABLE}={self.name}={value}"
         )
 
 
-EXPANDED_BYTES = Limit("expanded-bytes", BUNDLE_FLOOR_BYTES)
-LOADED_BYTES = Limit("loaded-bytes", 32 << 20)
+EXPANDED_BYTES = Limit("expanded-bytes", BUNDLE_FLOOR_BYTES, ExpansionError)
+LOADED_BYTES = Limit("loaded-bytes", 32 << 20, ExpansionError)
 REREAD_BYTES = Limit("reread-bytes", 1 << 30)
 DESIGN_BYTES = Limit("design-bytes", 2 << 20)
 TABLE_BYTES = Limit("table-bytes", 64 << 20)

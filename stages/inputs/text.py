@@ -23,7 +23,7 @@ def errors_at(place: object, caught: type[Exception] = InputError) -> Iterator[N
     try:
         yield
     except LimitError as error:
-        raise LimitError(f"{place}: {error}") from None
+        raise type(error)(f"{place}: {error}") from None
     except caught as error:
         raise InputError(f"{place}: {error}") from None
 

@@ -126,6 +126,13 @@ def test_expansion_stops_at_the_limit(path, monkeypatch, length, count):
         read(path, pack(HEADER + record(b"event", bytes(length)) * count))
 
 
+@pytest.mark.parametrize("limit", ["expanded-bytes", "loaded-bytes"])
+def test_a_program_that_catches_input_errors_catches_too_much_expansion(path, limit):
+    path.write_bytes(pack(HEADER + record(b"event", bytes(2 << 20))))
+    with ledger.raise_limits({limit: 1 << 20}), pytest.raises(InputError, match=limit):
+        ledger.open(path)
+
+
 def test_a_file_that_cannot_be_read_gets_a_plain_message(path):
     with pytest.raises(InputError, match="cannot read"):
         bundle.load(path)
