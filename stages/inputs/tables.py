@@ -54,7 +54,8 @@ def _text_rows(
     looks_json = text.lstrip().startswith(("{", "["))
     if suffix in (".json", ".jsonl", ".ndjson") or (looks_json and suffix not in (".csv", ".tsv")):
         return Rows(name, list(_json_rows(name, with_newlines(text), layout, suffix)))
-    _refuse_setting(name, "rows", bool(layout.within), "holds one table")
+    # With `columns` the design expects this kind of file, and `rows` is for any of another kind.
+    _refuse_setting(name, "rows", bool(layout.within and not layout.columns), "holds one table")
     text = with_newlines(text) if version == 1 else text
     return delimited_rows(name, text, layout, reading, version)
 

@@ -168,6 +168,12 @@ def test_the_further_headers_of_qualtrics_are_no_items(tmp_path, content):
     assert [fields["Q1"] for fields in read(tmp_path, {"a.csv": content}).values()] == ["4"]
 
 
+def test_columns_and_rows_each_apply_to_the_files_that_they_fit(tmp_path):
+    files = {"a.csv": "p,A\n", "a.json": '{"examples": [["q", "B"]], "other": []}'}
+    items = read(tmp_path, files, file="a.*", columns=["question", "answer"], rows="examples")
+    assert [fields["answer"] for fields in items.values()] == ["A", "B"]
+
+
 def test_rows_2_still_reads_the_further_headers_as_items(tmp_path):
     assert len(read(tmp_path, {"a.csv": QUALTRICS}, version=2, id="ResponseId")) == 3
 
