@@ -12,12 +12,13 @@ from ledger.blobs import to_text
 from ledger.events import Record
 from ledger.runners.engine.journal import Journal, JournalEntry, logged_entry
 from ledger.runners.engine.run import report_changed_software, require_runnable, run_trials
-from ledger.runners.engine.runner import RunOptions, runner_for
+from ledger.runners.engine.runner import Runner, RunOptions, runner_for
 from ledger.stages.agent.findings import Findings
 from ledger.stages.agent.records import Ended, Stepped
 from ledger.stages.agent.rules.loops import mask_volatile
 from ledger.stages.components import same_facts
 from ledger.stages.events.calls import ModelReplied
+from ledger.stages.events.effects import Observation
 from ledger.stages.events.history import History, Logged, Stage
 from ledger.stages.events.log import StudyLog
 from ledger.stages.events.records import REDACTED, Executed, TrialFinished
@@ -64,7 +65,7 @@ def replay(log: StudyLog, name: str, options: RunOptions) -> ReplayResult:
         raise CheckError(f"stage {name} has no finished trial to replay")
     with (
         closing(runner_for(stage.frozen, options)) as runner,
-        closing(_ComparingJournal(history, stage)) as journal,
+        closing(_ComparingJournal(history, stage, runner)) as journal,
     ):
         runner.resources.caller.completed = completed
         run_trials(runner, journal, trials, f"Replaying {name}")
@@ -75,9 +76,9 @@ def replay(log: StudyLog, name: str, options: RunOptions) -> ReplayResult:
 
 
 class _ComparingJournal(Journal):
-    def __init__(self, history: History, stage: Stage) -> None:
+    def __init__(self, history: History, stage: Stage, runner: Runner) -> None:
         super().__init__()
-        self._history, self._stage = history, stage
+        self._history, self._stage, self._runner = history, stage, runner
         self.divergences: list[Divergence] = []
         self.executions = self.redacted = 0
 
@@ -93,7 +94,7 @@ class _ComparingJournal(Journal):
             case Executed() if record.effect in self._stage.effects:
                 self.executions += 1
                 event = self._history.event(self._stage.effects[record.effect])
-                self._compare_blob(event, entry, "observation")
+                self._compare_blob(event, entry, "observation", self._repeatable)
             case Stepped() | Ended() if record.effect in self._stage.effects:
                 return self._compare_step(record, entry)
             case TrialFinished() if record.cause == REDACTED:
@@ -101,6 +102,12 @@ class _ComparingJournal(Journal):
             case TrialFinished():
                 self._compare_outcome(record, entry)
         return None
+
+    def _repeatable(self, observation: str) -> object:
+        try:
+            return self._runner.repeatable(msgspec.json.decode(observation, type=Observation))
+        except msgspec.MsgspecError:  # absent or redacted
+            return observation
 
     def _compare_step(self, new: Stepped | Ended, entry: JournalEntry) -> JournalEntry:
         """Compare a step, and return the recorded one, which the recorded replies answer."""

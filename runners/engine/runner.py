@@ -19,6 +19,7 @@ from ledger.runners.threads import in_threads
 from ledger.stages import registry
 from ledger.stages.components import require_available
 from ledger.stages.design.frozen import FrozenDesign, Trial
+from ledger.stages.events.effects import Observation
 from ledger.stages.events.records import FlagRaised, Metrics
 
 T = TypeVar("T")
@@ -121,6 +122,10 @@ class Runner:
 
     def preview(self) -> Preview:
         return Preview(None if self.frozen.design.models else 0)
+
+    def repeatable(self, observed: Observation) -> object:
+        """Return the part of an execution that a replay must reproduce."""
+        return observed
 
     def handle(self, journal: Journal, repeat: int = 0) -> Handle:
         return Handle(self.frozen, journal, self.resources, repeat)

@@ -11,7 +11,7 @@ from ledger.runners.runtimes.install import supervisor_python
 from ledger.runners.runtimes.pool import Pool
 from ledger.runners.sandboxes.bubblewrap import BubblewrapSandbox
 from ledger.runners.sandboxes.sandbox import Sandbox, SandboxError
-from ledger.stages.prompt.executed import PROGRAMS, RUNTIME, Expected
+from ledger.stages.prompt.executed import PROGRAMS, RUNTIME, Expected, error_in
 from ledger.stages.prompt.scorers import CODE, MATH
 
 _PROBES = {MATH: (r"\boxed{0.5}", r"\frac{1}{2}"), CODE: ("x = 1", "assert x == 1")}
@@ -27,7 +27,7 @@ def pool_for(scorer: str, options: RunOptions) -> Pool:
         sandbox = options.for_a_models_code("programs that a model writes").choose_sandbox()
         if sandbox.name == "docker":
             python = supervisor_python(sandbox)[1]
-        pool = Pool({RUNTIME: python}, sandbox, guard=False)
+        pool = Pool({RUNTIME: python}, sandbox, guard=False, caught=error_in)
     try:
         answer, target = _PROBES[scorer]
         probe = PROGRAMS[scorer](answer, Expected([target]), _PROBE_SECONDS)

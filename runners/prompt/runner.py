@@ -15,6 +15,7 @@ from ledger.stages.design.frozen import FrozenDesign, Trial
 from ledger.stages.events.effects import Job, Observation
 from ledger.stages.models.messages import Reply, Request
 from ledger.stages.prompt import scoring
+from ledger.stages.prompt.executed import error_in
 from ledger.stages.prompt.prompts import Prompts
 from ledger.stages.prompt.protocol import PromptProtocol
 
@@ -55,6 +56,12 @@ class PromptRunner(Runner):
 
     def preview(self) -> Preview:
         return preview(self.frozen, self._protocol, self._question, self.resources.pool.execute)
+
+    def repeatable(self, observed: Observation) -> object:
+        """Leave out an error's message, in which a reply's code may put a time or a random name."""
+        if error := error_in(observed):
+            return observed.exit, error.partition(":")[0]
+        return observed
 
     def _execute(self, handle: Handle, job: Job) -> Observation:
         with self._cores:

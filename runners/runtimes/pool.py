@@ -4,7 +4,7 @@ import ast
 import json
 import signal
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
@@ -47,7 +47,8 @@ class Pool:
     """Workers for the runtimes in `prefixes`, each given as a folder or an interpreter's file.
 
     Without `guard`, forbidden effects are neither refused nor reported. The programs may then
-    do anything, so each Python or Node.js program gets a new process.
+    do anything, so each Python or Node.js program gets a new process. `caught` finds an error that
+    a program caught and reported itself, which the machine may have caused like any other.
     """
 
     def __init__(
@@ -57,7 +58,9 @@ class Pool:
         *,
         guard: bool = True,
         hash_seed: int = 0,
+        caught: Callable[[Observation], str] = lambda observation: "",
     ) -> None:
+        self._caught = caught
         self.sandbox, self._guard = sandbox or ProcessSandbox(), guard
         self._environment = ENVIRONMENT | {"PYTHONHASHSEED": str(hash_seed)}
         self._pools = {
@@ -73,10 +76,14 @@ class Pool:
         """
         return confirmed(
             lambda: self._execute(job),
-            failed=lambda observation: observation.exit != 0,
-            is_doubtful=_is_doubtful,
+            failed=lambda observation: observation.exit != 0 or bool(self._caught(observation)),
+            is_doubtful=self._is_doubtful,
             require_health=lambda: self._require_health(job.runtime),
         )
+
+    def _is_doubtful(self, observation: Observation) -> bool:
+        said = f"{observation.stderr}\n{self._caught(observation)}"
+        return is_kill(observation.exit) or "KeyboardInterrupt" in said or bool(symptom_in(said))
 
     def _require_health(self, runtime: str) -> None:
         if not self.sandbox.isolates:
@@ -117,11 +124,6 @@ class Pool:
         argv = [*python, str(_WORKER), language, str(target), mode]
         channel = self.sandbox.start(Command(argv, self._environment, readable))
         return _RuntimeWorker(runtime, channel)
-
-
-def _is_doubtful(observation: Observation) -> bool:
-    stderr = observation.stderr
-    return is_kill(observation.exit) or "KeyboardInterrupt" in stderr or bool(symptom_in(stderr))
 
 
 def interpreter_in(language: str, place: Path) -> Path:

@@ -18,6 +18,7 @@ from ledger.stages.prompt.scorers import CODE, MATH
 from ledger.strictjson import Json
 
 RUNTIME = "python"  # this machine's, whose version and packages each run records
+_FAILED = "failed: "  # and then the type of the error, a colon and its message
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,11 @@ def code(answer: str, expected: Expected, seconds: float) -> ScoringJob | None:
 PROGRAMS = Components[Callable[[str, Expected, float], ScoringJob | None]](
     {MATH: [math], CODE: [code]}
 )
+
+
+def error_in(observed: Observation) -> str:
+    """Return the error with which a reply's code failed, which `code` reports with status 0."""
+    return observed.stdout.removeprefix(_FAILED) if observed.stdout.startswith(_FAILED) else ""
 
 
 def _job(program: str, seconds: float, **values: Json) -> ScoringJob:

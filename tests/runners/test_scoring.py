@@ -9,6 +9,7 @@ from msgspec.structs import replace
 import ledger
 from ledger.runners.engine.journal import LogJournal
 from ledger.runners.runtimes.pool import Pool
+from ledger.stages.events.effects import Observation
 from ledger.stages.events.records import Executed, TrialFinished
 from tests.model_server import openai_reply
 from tests.study import ROOT, program
@@ -136,6 +137,34 @@ def test_code_passes_only_if_its_tests_ran_to_their_end(study, server):
     assert [r for r, row in zip(replies, rows, strict=True) if row["score"]] == right
     assert [(r["timed_out"], r["answered"]) for r in rows[-2:]] == [(True, True), (False, False)]
     assert {event.data["sandbox"] for event in study.events(Executed.TYPE)} == {"bubblewrap"}
+
+
+def test_code_that_fails_in_other_words_each_time_replays(study, server, monkeypatch):
+    program("bwrap")
+    reply = "import time\nraise ValueError(time.time_ns())"
+    run(study, server, "code", [{"target": "assert True", "reply": reply}])
+    assert study.ledger("replay", "pilot", "--json").json["ok"]
+    execute, other = Pool._execute, Observation(0, "failed: KeyError: 1\n")
+    monkeypatch.setattr(
+        Pool, "_execute", lambda pool, job: other if b"time_ns" in job.input else execute(pool, job)
+    )
+    assert not ledger.Study(study.folder).replay("pilot").ok
+
+
+@pytest.mark.parametrize(
+    "error", ["MemoryError: ", "KeyboardInterrupt: ", "OSError: [Errno 24] Too many open files"]
+)
+def test_code_that_meets_a_passing_shortage_is_run_again(study, server, monkeypatch, error):
+    program("bwrap")
+    execute, spoiled = Pool._execute, [Observation(0, f"failed: {error}\n")]
+
+    def once_spoiled(pool, job):
+        return spoiled.pop() if spoiled and b"root" in job.input else execute(pool, job)
+
+    monkeypatch.setattr(Pool, "_execute", once_spoiled)
+    item = {"stub": STUB, "target": TESTS, "reply": WHOLE}
+    (row,) = run(study, server, "code", [item], 'stub = "stub"')
+    assert (row["score"], spoiled) == (1, [])
 
 
 def test_tests_may_be_a_list_of_asserts_or_functions_or_cases_and_stay_sealed(study, server):
