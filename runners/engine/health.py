@@ -124,7 +124,8 @@ class Health:
             # At the end of a run the neighbours may be used up. But any that fails too, having no
             # strike, shows an outage.
             struck = all(self._suspects[name].strikes for name in self._failing | {trial})
-            return suspect.may_be_own and struck and lasted >= min(_ALONE_SECONDS, self._patience)
+            long_enough = max(min(_ALONE_SECONDS, self._patience), self._patience / 3)
+            return suspect.may_be_own and struck and lasted >= long_enough
 
     def wait(
         self, trial: str, reason: str, began: float, pause: Callable[[str, float], None]
