@@ -2,9 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-QUICK := $(filter-out %/test_sealing.py %/test_redaction.py,$(wildcard tests/stages/test_*.py)) \
-	$(addprefix tests/,audit/test_golden.py audit/test_confirmatory.py \
-	audit/test_decisions.py audit/test_protocol_rules.py api/test_trials.py runners/test_import.py \
+QUICK := $(filter-out %/test_sealing.py %/test_redaction.py %/test_code.py,$(wildcard tests/stages/test_*.py)) \
+	$(addprefix tests/,audit/test_golden.py \
+	audit/test_decisions.py audit/test_protocol_rules.py runners/test_import.py \
 	ledger/test_library.py ledger/test_merkle.py ledger/test_notes.py ledger/test_tampering.py)
 SMOKE := $(addprefix tests/,api/test_serve.py api/test_export.py ledger/test_bundle.py)
 LOWEST := .venv/lowest/bin
