@@ -63,7 +63,7 @@ def analyze(
     contrasts = [explore(history, stage, question)] if question else []
     shared, arms = stage_caveats(history, stage), accounting.accounts_by_condition(stage)
     results = verdicts(history, stage, shared)
-    own = (caveat for result in results for caveat in result.caveat_details if caveat not in shared)
+    own = (caveat for result in results for caveat in result.caveat_details)
     caveats = list(dict.fromkeys([*shared, *own]))
     return Analysis(
         name,

@@ -16,10 +16,9 @@ def layout_of(
     frozen: FrozenDesign, hypothesis: Hypothesis, history: History | None
 ) -> tuple[GroupLayout, ...]:
     """Return each independent group, on the items that all of its cells have."""
-    rules, cells = frozen.design.analysis, cells_of(frozen.design, hypothesis)
+    cells = cells_of(frozen.design, hypothesis)
     items, groups = items_of(frozen, hypothesis.where), []
-    weighted = rules.weight == "size" and rules.unit is None
-    weighted &= not frozen.metric(hypothesis.metric).jackknifed
+    weighted = frozen.weighs_units(hypothesis.metric)
     for key in dict.fromkeys(cell.group for cell in cells):
         own = [cell for cell in cells if cell.group == key]
         # A draft may name a stage that is not frozen yet. Its arm is taken to be like the other.

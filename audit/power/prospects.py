@@ -20,7 +20,7 @@ from ledger.audit.statistics.simulation import (
     standard_error,
     stopping_looks,
 )
-from ledger.audit.verdicts.claims import claim_of
+from ledger.audit.verdicts.claims import claim_of, reported
 from ledger.stages.design.frozen import FrozenDesign
 from ledger.stages.design.hypotheses import Hypothesis
 from ledger.stages.design.looks import ALPHA_SHARES
@@ -138,7 +138,7 @@ class Prospect:
     def effect_at(self, mean: float) -> float:
         """Return a mean as treatment minus control, or as their ratio on a log scale."""
         effect = mean - self.centre
-        return tidy(math.exp(min(effect, 700.0)) if self.metric.scale == "log" else effect)
+        return tidy(reported(effect, self.metric))
 
     def is_possible(self, mean: float) -> bool:
         low, high = self._possible

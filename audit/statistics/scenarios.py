@@ -14,8 +14,8 @@ from typing import Protocol
 import numpy as np
 
 from ledger.audit.statistics.sample import Floats
+from ledger.stages.design.metrics import Range, signed_range
 
-Range = tuple[float, float]
 UNLIMITED: Range = (-math.inf, math.inf)
 _QUANTILES = 1_024  # that stand for a normal distribution
 
@@ -31,8 +31,7 @@ class GroupLayout:
 
     def span(self, limits: Range) -> Range:
         """Return the range of a unit's value, if each cell's mean lies within `limits`."""
-        ends = [sorted(sign * end for end in limits) for sign in self.signs]
-        return sum(low for low, _ in ends), sum(high for _, high in ends)
+        return signed_range(self.signs, limits)
 
 
 @dataclass(frozen=True, eq=False)

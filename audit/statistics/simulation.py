@@ -11,7 +11,8 @@ import numpy as np
 from ledger.audit.statistics.batch_tails import bounded_tails, flip_tails, t_tails
 from ledger.audit.statistics.batches import STUDIES, Batch, Mask, draw
 from ledger.audit.statistics.inference import Claim, Test
-from ledger.audit.statistics.scenarios import Range, Scenario
+from ledger.audit.statistics.scenarios import Scenario
+from ledger.stages.design.metrics import Range
 
 _MOST_STEPS = 12  # of each phase of a search
 

@@ -8,7 +8,7 @@ from ledger.audit.statistics.inference import Claim
 from ledger.stages.design.contrasts import ContrastCell
 from ledger.stages.design.frozen import FrozenDesign
 from ledger.stages.design.hypotheses import Hypothesis
-from ledger.stages.design.metrics import Metric, Range
+from ledger.stages.design.metrics import Metric, Range, signed_range
 
 
 def claim_of(hypothesis: Hypothesis, metric: Metric) -> Claim:
@@ -26,16 +26,17 @@ def claim_of(hypothesis: Hypothesis, metric: Metric) -> Claim:
 
 def contrast_range(cells: Iterable[ContrastCell], limits: Range | None) -> Range | None:
     """Return the range of the cells' signed sum, if each cell's mean lies within `limits`."""
-    if limits is None:
-        return None
-    lows, highs = zip(*(sorted(cell.sign * end for end in limits) for cell in cells), strict=True)
-    return sum(lows), sum(highs)
+    return None if limits is None else signed_range((cell.sign for cell in cells), limits)
+
+
+def reported(value: float, metric: Metric) -> float:
+    """Return a value of the analysis in the metric's own terms."""
+    return tidy(math.exp(min(value, 700.0))) if metric.scale == "log" else value
 
 
 def thresholds(claim: Claim, metric: Metric) -> list[float]:
     """Return the claim's finite ends, in the metric's own terms."""
-    ends = sorted(filter(math.isfinite, {claim.low, claim.high}))
-    return [tidy(math.exp(min(end, 700.0))) for end in ends] if metric.scale == "log" else ends
+    return [reported(end, metric) for end in sorted(filter(math.isfinite, {claim.low, claim.high}))]
 
 
 def claim_text(hypothesis: Hypothesis, metric: Metric) -> str:

@@ -12,7 +12,7 @@ from ledger.audit.statistics.exact import INPUT_BITS, denoise, finite, tidy
 from ledger.audit.statistics.intervals import mean
 from ledger.audit.statistics.sample import Group, Sample
 from ledger.audit.verdicts.arms import ArmSample, ArmValues, Slot
-from ledger.audit.verdicts.claims import contrast_range
+from ledger.audit.verdicts.claims import contrast_range, reported
 from ledger.stages.design.contrasts import ROLE_SIGNS, ContrastCell
 from ledger.stages.design.frozen import FrozenDesign
 from ledger.stages.design.hypotheses import Role
@@ -33,7 +33,7 @@ class PairedUnits:
 
     @classmethod
     def of(cls, frozen: FrozenDesign, cells: Cells, name: str) -> "PairedUnits":
-        arms, rules = [arm.values(name) for _, arm in cells], frozen.design.analysis
+        arms = [arm.values(name) for _, arm in cells]
         slots: dict[str, list[Slot]] = defaultdict(list)
         for slot in sorted(set(arms[0].by_slot).intersection(*(a.by_slot for a in arms[1:]))):
             slots[slot[0]].append(slot)
@@ -42,13 +42,14 @@ class PairedUnits:
         means = [values for values in found if values is not None]
         if len(means) < len(found):
             return cls({}, [cell for cell, _ in cells], [[] for _ in cells], [], None)
-        scales = [
-            max(abs(value) for arm in arms for slot in unit for value in arm.by_slot[slot])
-            for unit in units
-        ]
         if metric.jackknifed:
             scales = [max(map(abs, values)) for values in zip(*means, strict=True)]
-        by_size = rules.weight == "size" and rules.unit is None and not metric.jackknifed
+        else:
+            scales = [
+                max(abs(value) for arm in arms for slot in unit for value in arm.by_slot[slot])
+                for unit in units
+            ]
+        by_size = frozen.weighs_units(name)
         weights = [float(len(unit)) for unit in units] if by_size else None
         return cls(dict(slots), [cell for cell, _ in cells], means, scales, weights)
 
@@ -154,9 +155,7 @@ class ContrastSample:
 
     def reported(self, value: float | None) -> float | None:
         """Return a value of the analysis in the metric's own terms."""
-        if value is None or self.metric.scale != "log":
-            return value
-        return tidy(math.exp(min(value, 700.0)))
+        return None if value is None else reported(value, self.metric)
 
     def _discordant(self) -> int:
         """Count the units in which paired arms differ.

@@ -8,7 +8,7 @@ from ledger.stages.events.stage import Stage
 def unwitnessed(history: History) -> str:
     """Return a phrase that counts the replies, imported results and observed runs, if any."""
     stages = history.stages.values()
-    replies = sum(use.finishes.total() for stage in stages for use in stage.calls.usage.values())
+    replies = sum(stage.calls.replied for stage in stages)
     imported = sum(len(stage.outcomes) for stage in stages if _is_imported(stage))
     kinds = [
         (replies + history.gate_replies, "recorded model reply", "recorded model replies"),

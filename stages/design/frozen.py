@@ -103,6 +103,11 @@ class FrozenDesign:
         """Return what the design, and failing that its protocol, says of a metric."""
         return resolved_metric(self.design, name, self.manifest.metrics, self.manifest.defaults)
 
+    def weighs_units(self, metric: str) -> bool:
+        """Return whether a metric's units count by their number of items."""
+        rules = self.design.analysis
+        return rules.weight == "size" and rules.unit is None and not self.metric(metric).jackknifed
+
     def unit_of(self, trial: Trial) -> str:
         """Return the independent unit to which a trial belongs. It may be a baseline's trial."""
         if (unit := self.design.analysis.unit) is None:

@@ -1,6 +1,7 @@
 """What a design says of a metric: its range, its scale, and what a trial without it counts as."""
 
 import math
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -70,6 +71,12 @@ class Metric(TomlTable):
     def allows(self, value: float) -> bool:
         low, high = self.range or (-math.inf, math.inf)
         return low <= value <= high and (value > 0 or self.scale != "log")
+
+
+def signed_range(signs: Iterable[int], limits: Range) -> Range:
+    """Return the range of a sum of values with these signs, each of which lies within `limits`."""
+    lows, highs = zip(*(sorted(sign * end for end in limits) for sign in signs), strict=True)
+    return sum(lows), sum(highs)
 
 
 def proportions(*names: str, undefined: Literal["drop"] | None = None) -> Declared:
